@@ -1,0 +1,66 @@
+"""The ``race`` fixture, and the table of ratios that ends a run."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from bench.timing import best_time
+
+
+@dataclass
+class Row:
+    job: str
+    seconds: float
+    rivals: dict
+    floor: float | None
+
+    @property
+    def ratio(self):
+        return min(self.rivals.values()) / self.seconds
+
+
+_rows = []
+
+
+@pytest.fixture
+def race(benchmark, request):
+    """Time our call beside its rivals, and check that each answer agrees with ours.
+
+    ``race(ours, {"name": rival}, agree=check, floor=8)``: all are calls without arguments, and
+    ``check(our_answer, their_answer)`` asserts. The floor is printed, never asserted. With
+    ``--benchmark-disable`` everything runs once, for the checks alone.
+    """
+
+    def run(ours, rivals, *, agree, floor=None):
+        answer = ours()
+        for rival in rivals.values():
+            agree(answer, rival())
+        if benchmark.disabled:
+            return benchmark(lambda: answer)
+        benchmark(ours)
+        times = {
+            name: best_time(rival) / getattr(rival, "fraction", 1) for name, rival in rivals.items()
+        }
+        benchmark.extra_info.update(times)
+        job = request.node.name.removeprefix("test_")
+        _rows.append(Row(job, benchmark.stats.stats.min, times, floor))
+        return answer
+
+    return run
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter):
+    if not _rows:
+        return
+    write = terminalreporter.write_line
+    terminalreporter.section("ratios to the fastest rival, worst first")
+    width = max(len(row.job) for row in _rows)
+    write(f"{'job':{width}}  {'ours, ms':>10}  {'ratio':>8}  {'floor':>12}  rivals, ms")
+    for row in sorted(_rows, key=lambda row: row.ratio):
+        floor = "" if row.floor is None else f"{row.floor:g}{' SHORT' * (row.ratio < row.floor)}"
+        ranked = sorted(row.rivals.items(), key=lambda item: item[1])
+        rivals = "; ".join(f"{name} {1e3 * seconds:.4g}" for name, seconds in ranked)
+        write(
+            f"{row.job:{width}}  {1e3 * row.seconds:10.4g}  {row.ratio:8.2f}  {floor:>12}  {rivals}"
+        )

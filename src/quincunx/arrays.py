@@ -1,0 +1,8 @@
+"""Names for the array types in annotations."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Key: TypeAlias = NDArray[Any]  # two uint64 words that fix every random draw of a call

@@ -1,0 +1,68 @@
+"""What every result shares: intervals, tables, pickling and plots."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from quincunx.arrays import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Interval(NamedTuple):
+    """The ends of an interval: floats, arrays, or Series where the quantities have names."""
+
+    low: Any
+    high: Any
+
+    def __repr__(self) -> str:
+        return f"Interval(low={brief(self.low)}, high={brief(self.high)})"
+
+
+def brief(value: Any) -> str:
+    """A number, array or Series in a few digits, on one line."""
+    if np.ndim(value) == 0:
+        return f"{value:.6g}"
+    if hasattr(value, "items"):
+        items = [f"{label}: {number:.6g}" for label, number in value.iloc[:6].items()]
+        return "{" + ", ".join(items + ["..."] * (len(value) > 6)) + "}"
+    formats: Any = {"float_kind": "{:.6g}".format}
+    text = np.array2string(np.asarray(value), threshold=6, separator=", ", formatter=formats)
+    return " ".join(text.split())
+
+
+def labelled(values: Any, names: Any = None) -> Any:
+    """Values as users get them: a float, a read-only array, or a Series if they have names."""
+    if np.ndim(values) == 0:
+        return np.float64(values)
+    if names is None:
+        return read_only(np.asarray(values))
+    import pandas as pd
+
+    return pd.Series(values, index=list(names))
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Result:
+    """The base of the frozen result classes."""
+
+    def summary(self) -> "pd.DataFrame":
+        """The result as a tidy table."""
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return str(self.summary().to_html(escape=True, max_rows=60))
+
+    # Results keep the user's functions for later questions, and pickle alone refuses a lambda.
+    def __getstate__(self) -> bytes:
+        return bytes(cloudpickle.dumps(self.__dict__))
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(cloudpickle.loads(state))

@@ -1,0 +1,137 @@
+"""Cutting a long run into chunks, so that it shows progress, answers Ctrl-C and can travel."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.runner.executors import check_executor, run_remotely
+from quincunx.runner.memory import require_memory
+from quincunx.runner.threads import thread_count
+
+_LOCAL_SECONDS = 0.1
+_REMOTE_SECONDS = 0.4
+_SECONDS_BEFORE_BAR = 2.0
+_CHUNK_BYTES_PER_THREAD = 2**21
+
+
+@dataclass(frozen=True)
+class Task:
+    """Work on numbered replicates (or grid cells), each a pure function of its number.
+
+    Attributes
+    ----------
+    compute : ``compute(start, stop)`` gives the answer for that range. It must survive
+        cloudpickle, so it holds no addresses of compiled functions.
+    cost : a rough time for one replicate on one thread, in nanoseconds.
+    footprint : the bytes of working memory that each replicate of a chunk takes.
+    tile : chunks start and end on multiples of this, except at the ends of the run.
+    batch : the most replicates in a chunk, if the user set a limit.
+    """
+
+    compute: Callable[[int, int], Any]
+    cost: float
+    footprint: float = 8
+    tile: int = 1
+    batch: int | None = None
+
+
+class _Pacer:
+    """Cuts ranges that take about a set time, learning from those already run."""
+
+    def __init__(self, task: Task, seconds: float) -> None:
+        self.tile, self.seconds, self.least = task.tile, seconds, task.tile * thread_count()
+        self.most = max(self.least, _CHUNK_BYTES_PER_THREAD * thread_count() / task.footprint)
+        self.most = min(self.most, task.batch or self.most)
+        self.size = max(self.least, 1e9 * seconds / max(task.cost, 1e-3))
+
+    def learn(self, count: int, seconds: float) -> None:
+        self.size = max(self.least, count * min(8.0, self.seconds / max(seconds, 1e-9)))
+
+    def ranges(self, start: int, stops: Sequence[int]) -> Iterator[tuple[int, int]]:
+        for stop in stops:
+            while start < stop:
+                tiles = max(1, int(min(self.size, self.most)) // self.tile)
+                end = min(stop, (start // self.tile + tiles) * self.tile)
+                yield start, end
+                start = end
+
+
+def _run_locally(
+    compute: Callable[[int, int], Any], ranges: Iterator[tuple[int, int]]
+) -> Generator[tuple[int, int, Any, float]]:
+    for start, stop in ranges:
+        began = time.perf_counter()
+        answer = compute(start, stop)
+        yield start, stop, answer, time.perf_counter() - began
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where tasks run, and whether they show a bar: the user's ``executor`` and ``progress``."""
+
+    executor: Any = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.executor is not None:
+            check_executor(self.executor)
+        if self.progress not in (None, True, False):
+            raise TypeError(f"progress is {self.progress!r} but must be None, True or False")
+
+    def chunks(
+        self, task: Task, count: int, *, first: int = 0, checkpoints: Sequence[int] = ()
+    ) -> Generator[tuple[int, int, Any]]:
+        """Yield ``(start, stop, answer)`` in order for ``count`` replicates from ``first``.
+
+        A chunk ends at every checkpoint. Elsewhere the cuts depend on timing.
+        """
+        pacer = _Pacer(task, _LOCAL_SECONDS if self.executor is None else _REMOTE_SECONDS)
+        ranges = pacer.ranges(first, [*checkpoints, first + count])
+        if self.executor is None:
+            answers = _run_locally(task.compute, ranges)
+        else:
+            answers = run_remotely(self.executor, task.compute, ranges)
+        bar, began = None, time.perf_counter()
+        with contextlib.closing(answers), contextlib.ExitStack() as stack:
+            for start, stop, answer, seconds in answers:
+                pacer.learn(stop - start, seconds)
+                if bar is not None:
+                    bar.update(stop - start)
+                elif self._wants_bar(time.perf_counter() - began, stop < first + count):
+                    from tqdm.auto import tqdm
+
+                    bar = tqdm(total=count, initial=stop - first, unit_scale=True, leave=False)
+                    stack.enter_context(bar)
+                yield start, stop, answer
+
+    def _wants_bar(self, seconds: float, unfinished: bool) -> bool:
+        if self.progress is None:
+            return unfinished and seconds > _SECONDS_BEFORE_BAR and _is_watched()
+        return self.progress
+
+    def collect(self, task: Task, count: int, *, first: int = 0) -> Array:
+        """Join answers that are arrays with one replicate per position of their last axis.
+
+        Callers check with `require_memory` first, in their own words.
+        """
+        whole = np.empty(0)
+        for start, stop, answer in self.chunks(task, count, first=first):
+            if stop - start == count:
+                whole = answer
+                continue
+            if start == first:
+                size = answer[..., 0].nbytes * count
+                require_memory(size, f"{count:,} results", "ask for fewer")
+                whole = np.empty((*answer.shape[:-1], count), answer.dtype)
+            whole[..., start - first : stop - first] = answer
+        return whole

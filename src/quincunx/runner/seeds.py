@@ -1,0 +1,42 @@
+"""From the user's ``rng`` to the 128-bit key that fixes every draw."""
+
+import hashlib
+from typing import TypeAlias
+
+import numpy as np
+
+from quincunx.arrays import Key
+
+Seed: TypeAlias = (
+    "int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None"
+)
+
+
+def key_from(rng: Seed, random_state: Seed = None) -> Key:
+    """The key of a seed. Generators are advanced; NumPy's global state is never used.
+
+    ``random_state`` is SciPy's older spelling of ``rng``.
+    """
+    if random_state is not None:
+        if rng is not None:
+            raise TypeError("rng and random_state are the same option; give only rng")
+        rng = random_state
+    if isinstance(rng, np.random.BitGenerator):
+        rng = np.random.Generator(rng)
+    if isinstance(rng, np.random.Generator | np.random.RandomState):
+        return np.frombuffer(rng.bytes(16), np.uint64).copy()
+    if not isinstance(rng, np.random.SeedSequence):
+        try:
+            rng = np.random.SeedSequence(rng)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"rng is {rng!r} but must be None, a whole number from 0 up, a SeedSequence, "
+                "a Generator or a RandomState; try rng=1"
+            ) from None
+    return rng.generate_state(2, np.uint64)
+
+
+def derive_key(key: Key, label: int | str) -> Key:
+    """An independent key for one part of a job."""
+    digest = hashlib.blake2b(str(label).encode(), digest_size=16, key=key.tobytes()).digest()
+    return np.frombuffer(digest, np.uint64).copy()
