@@ -16,6 +16,7 @@ NEAR = np.linspace(-0.99, 3, 4000)
         (vector_math.log1p, np.log1p, np.r_[EDGES, WIDE, -WIDE, NEAR]),
         (vector_math.exp, np.exp, np.r_[EDGES, NEAR, np.linspace(-760, 720, 4000)]),
         (vector_math.sine, np.sin, np.linspace(-np.pi / 4, np.pi / 4, 800)),
+        (vector_math.cosine, np.cos, np.linspace(-np.pi / 4, np.pi / 4, 800)),
     ],
 )
 def test_scalars_and_vectors_agree_with_numpy(ours, numpys, x):

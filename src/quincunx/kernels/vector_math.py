@@ -25,6 +25,7 @@ _LOG_2_HEAD, _LOG_2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the hea
 _ATANH_SERIES = tuple(2 / k for k in range(19, 1, -2))
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(7, -1, -1))
+_COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(8, -1, -1))
 
 
 @simd.with_twin(lambda x, coefficients: np.polyval(coefficients, x))
@@ -110,3 +111,19 @@ def exp(x: Vector) -> Vector:
 def sine(angle: Vector) -> Vector:
     """For angles up to pi / 4 either side of zero."""
     return angle * polynomial(angle * angle, _SINE_SERIES)
+
+
+@inline
+def cosine(angle: Vector) -> Vector:
+    """For angles up to pi / 4 either side of zero."""
+    return polynomial(angle * angle, _COSINE_SERIES)
+
+
+@inline
+def at_most(x: Vector, limit: Vector) -> Vector:
+    return simd.select(x > limit, limit, x)
+
+
+@inline
+def at_least(x: Vector, limit: Vector) -> Vector:
+    return simd.select(x < limit, limit, x)

@@ -1,0 +1,258 @@
+"""A distribution as users meet it: densities, tails, quantiles, moments and draws."""
+
+import functools
+import math
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.distributions.family import Family
+from quincunx.distributions.formulas import fill_from_table
+from quincunx.distributions.parameters import count, probability
+from quincunx.inputs.numbers import first_position, to_floats
+from quincunx.inputs.options import as_count
+from quincunx.kernels.draws import inversion_table
+from quincunx.results import brief
+from quincunx.runner import key_from, require_memory
+from quincunx.runner.seeds import Seed
+
+_DRAWS_BETWEEN_INTERRUPTS = 2**22
+_LONGEST_TABLE = 2**13
+_NEGLIGIBLE = 1e-25
+
+
+def _as_input(values: Any, name: str) -> Array:
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values  # only ever read
+    return to_floats(values, name)
+
+
+class Distribution(Family):
+    """A family with values for its parameters, which may be arrays that broadcast.
+
+    `Family` describes what the class itself offers to likelihoods, and what a new family defines.
+
+    Attributes
+    ----------
+    params : the parameters by name. Each is also an attribute.
+    batch_shape : the shape that they broadcast to.
+
+    Examples
+    --------
+    >>> import quincunx as qx
+    >>> heights = qx.Normal(154.7, 7.8)
+    >>> print(heights.sf(170).round(4), heights.ppf([0.05, 0.95]).round(1))
+    0.0249 [141.9 167.5]
+    >>> heights.rvs((2, 3), rng=1).shape
+    (2, 3)
+    """
+
+    def __init__(self, *values: Any) -> None:
+        checked = {p.name: p.check(value) for p, value in zip(self.parameters, values)}
+        try:
+            shape = np.broadcast(*checked.values()).shape
+        except ValueError:
+            shapes = ", ".join(f"{name} {value.shape}" for name, value in checked.items())
+            raise ValueError(f"the parameters' shapes do not broadcast: {shapes}") from None
+        self.__dict__.update(checked, batch_shape=shape)
+
+    def __getattr__(self, name: str) -> Any:
+        sibling = {"pdf": "pmf", "logpdf": "logpmf", "pmf": "pdf", "logpmf": "logpdf"}.get(name)
+        hint = f"; use {sibling}" if sibling else ""
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a distribution cannot be changed; make a new {type(self).__name__}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.params, "batch_shape": self.batch_shape}
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={brief(value)}" for name, value in self.params.items())
+        return f"{type(self).__name__}({listed})"
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return MappingProxyType({p.name: self.__dict__[p.name] for p in self.parameters})
+
+    def _require(self, holds: Any, rule: str) -> None:
+        """Refuse parameters that are each valid but do not go together."""
+        if not np.all(holds):
+            where = f" at {first_position(~holds)}" if np.ndim(holds) else ""
+            raise ValueError(f"{self!r} is impossible{where}: {rule}")
+
+    def _scipy(self, stats: Any) -> Any:
+        """The same law from ``scipy.stats``, or anything with the same methods."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _law(self) -> Any:
+        from scipy import stats
+
+        return self._scipy(stats)
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return np.asarray(getattr(self._law, method)(*arguments), np.float64)[()]
+
+    def log_density(self, x: Any) -> Any:
+        """`logpdf` or `logpmf`, whichever the family has."""
+        x = _as_input(x, "x")
+        value = self._log_density(x)
+        missing = np.isnan(x)
+        return (np.where(missing, np.nan, value) if missing.any() else value)[()]
+
+    def _log_density(self, x: Array) -> Array:
+        return self.log_densities(x, **self.params)
+
+    def _density(self, x: Any) -> Any:
+        with np.errstate(over="ignore"):
+            return np.exp(self.log_density(x))
+
+    def cdf(self, x: Any) -> Any:
+        """The probability of x or less."""
+        return self._ask("cdf", _as_input(x, "x"))
+
+    def sf(self, x: Any) -> Any:
+        """The probability of more than x."""
+        return self._ask("sf", _as_input(x, "x"))
+
+    def logcdf(self, x: Any) -> Any:
+        return self._log_tail("logcdf", "sf", _as_input(x, "x"))
+
+    def logsf(self, x: Any) -> Any:
+        return self._log_tail("logsf", "cdf", _as_input(x, "x"))
+
+    def _log_tail(self, method: str, complement: str, x: Array) -> Any:
+        rest = self._ask(complement, x)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(rest < 0.5, np.log1p(-rest) + 0.0, self._ask(method, x))[()]
+
+    def ppf(self, q: Any) -> Any:
+        """The least value whose `cdf` reaches q."""
+        return self._quantile("ppf", q)
+
+    def isf(self, q: Any) -> Any:
+        """The least value whose `sf` is q or less."""
+        return self._quantile("isf", q)
+
+    def _quantile(self, method: str, q: Any) -> Any:
+        q = _as_input(q, "q")
+        probability("q").check(np.where(np.isnan(q), 0.5, q))
+        low, high = self._range(self.params)[:: 1 if method == "ppf" else -1]
+        return np.where(q == 0, low, np.where(q == 1, high, self._ask(method, q)))[()]
+
+    def mean(self) -> Any:
+        return (self.mean_of(**self.params) + np.zeros(self.batch_shape))[()]
+
+    def var(self) -> Any:
+        return self._moment("v")
+
+    def std(self) -> Any:
+        return np.sqrt(self.var())
+
+    def skew(self) -> Any:
+        return self._moment("s")
+
+    def kurtosis(self) -> Any:
+        """The excess kurtosis, which is 0 for a normal."""
+        return self._moment("k")
+
+    def _moment(self, letter: str) -> Any:
+        return (self._ask("stats", letter) + np.zeros(self.batch_shape))[()]
+
+    def rvs(self, size: Any = None, rng: Seed = None, *, random_state: Seed = None) -> Any:
+        """Random values: an array of shape ``size``, or else one for each set of parameters.
+
+        With the same seed, a longer run begins with the shorter one.
+        """
+        shape = self.batch_shape
+        if size is not None:
+            shape = tuple(as_count(n, "size", least=0) for n in (size if np.ndim(size) else [size]))
+        tail = shape[max(0, len(shape) - len(self.batch_shape)) :]
+        if len(tail) < len(self.batch_shape) or any(
+            have not in (1, want) for have, want in zip(self.batch_shape, tail)
+        ):
+            raise ValueError(
+                f"size is {size} but must end in the shape of the parameters, {self.batch_shape}"
+            )
+        require_memory(8 * math.prod(shape), f"{math.prod(shape):,} values", "ask for fewer")
+        key = key_from(rng, random_state)
+        out = np.empty(shape, np.int64 if self._fits_integers() else np.float64)
+        flat = out.reshape(-1)
+        for first in range(0, flat.size, _DRAWS_BETWEEN_INTERRUPTS):
+            self._fill(flat[first : first + _DRAWS_BETWEEN_INTERRUPTS], key, first, tail)
+        return out[()]
+
+    def draw(self, key: Key, start: int, stop: int, size: int, out: Array | None = None) -> Array:
+        """Replicates ``start`` to ``stop`` of a sample of ``size``, as rows of float64.
+
+        Row r is a pure function of (key, r). Parameters are numbers, or have one value for each
+        column. ``out``, if given, is C-contiguous and has the result's shape.
+        """
+        out = np.empty((stop - start, size)) if out is None else out
+        self._fill(out.reshape(-1), key, int(start) * int(size), (size,))
+        return out
+
+    def _fits_integers(self) -> bool:
+        return False
+
+    def _fill(self, out: Array, key: Key, first: int, shape: tuple[int, ...]) -> None:
+        values = self.params
+        if self.batch_shape:
+            values = {name: np.broadcast_to(value, shape) for name, value in values.items()}
+        self.sampler.fill(out, key, first, values)
+
+
+class Continuous(Distribution):
+    def pdf(self, x: Any) -> Any:
+        return self._density(x)
+
+    def logpdf(self, x: Any) -> Any:
+        return self.log_density(x)
+
+
+class Discrete(Distribution):
+    discrete = True
+    support = count("x")
+
+    def pmf(self, x: Any) -> Any:
+        return self._density(x)
+
+    def logpmf(self, x: Any) -> Any:
+        return self.log_density(x)
+
+    def _fits_integers(self) -> bool:
+        low, high = self._range(self.params)
+        bounded = np.all(np.maximum(-low, high) < 2.0**63)
+        return bool(bounded or np.all(np.abs(self.mean()) < 1e16))
+
+    def _likely_range(self) -> tuple[float, float]:
+        """Where nearly all the mass should lie; `_table` checks."""
+        mean = self.mean()
+        reach = 11 * math.sqrt(mean) + 30
+        return mean - reach, mean + reach
+
+    @functools.cached_property
+    def _table(self) -> Array | None:
+        """The cdf, if it is short. What it leaves out is far below the rounding of a uniform."""
+        if self.batch_shape:
+            return None
+        least, greatest = self._range(self.params)
+        low, high = self._likely_range()
+        low, high = max(least, np.floor(low)), min(greatest, np.ceil(high))
+        if not (high - low < _LONGEST_TABLE and high < 2.0**53):
+            return None
+        masses = self.pmf(np.arange(low, high + 1))
+        if max(masses[0] * (low > least), masses[-1] * (high < greatest)) > _NEGLIGIBLE:
+            return None
+        return inversion_table(low, masses)
+
+    def _fill(self, out: Array, key: Key, first: int, shape: tuple[int, ...]) -> None:
+        if self._table is None:
+            super()._fill(out, key, first, shape)
+        else:
+            fill_from_table(out, key, first, self._table)

@@ -1,0 +1,114 @@
+"""A family's compiled formulas, joined to the general kernels that run them on arrays."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from quincunx.arrays import Array, Key
+from quincunx.kernels import draws, grid
+from quincunx.kernels.calls import address_of
+from quincunx.kernels.compile import Compiled, inline
+from quincunx.kernels.tiles import FLOATS, LENGTH, SLOTS
+from quincunx.runner import spread
+
+Values = Mapping[str, Any]
+Domains = Mapping[str, tuple[float, float, bool]]
+
+_ANY_NUMBER = (-math.inf, math.inf, False)
+_ZERO, _ONE = np.zeros(1), np.ones(1)
+
+
+def _flatten(array: Array, points: tuple[int, ...]) -> tuple[Array, int, int]:
+    """An operand's numbers, its step from point to point, and its step from row to row."""
+    rows = array.shape[-1] if array.ndim else 1
+    by_point = array.size != rows
+    if by_point and array.size != rows * math.prod(points):
+        array = np.broadcast_to(array, (*points, rows))
+    flat = array.ravel()
+    return flat if flat.flags.writeable else flat.copy(), rows * by_point, int(rows > 1)
+
+
+class Term:
+    """One term of a log density: a formula whose arguments are named after what it needs.
+
+    The formula takes vectors (`quincunx.kernels.simd`), or numbers if ``lanes`` is 1. It need not
+    check its arguments' domains, and may return NaN for a combination that is impossible.
+    """
+
+    def __init__(self, formula: Callable[..., Any], *, lanes: int = 8) -> None:
+        self.names = tuple(inspect.signature(formula).parameters)
+        self.formula, self._lanes = inline(formula), lanes
+
+    @functools.cached_property
+    def _loop(self) -> tuple[Compiled, int]:
+        loop = grid.tile_loop(self.formula, len(self.names), self._lanes)
+        return loop, address_of(loop, FLOATS, types.intp)
+
+    def total(
+        self, values: Values, domains: Domains, counts: Array = _ONE, base: Array = _ZERO
+    ) -> Array:
+        """``base`` plus the sum of ``counts * formula(values)`` over the last axis, which is kept.
+
+        All are float64 arrays that broadcast. A value outside its domain gives minus infinity.
+        """
+        arrays = [*(values[name] for name in self.names), counts, base]
+        shape = np.broadcast(*arrays).shape
+        points, rows = shape[:-1], shape[-1]
+        size = math.prod(points)
+        if size * rows == 0:
+            return base + np.zeros((*points, 1))
+        operands = [_flatten(array, points) for array in arrays]
+        operands[-2:-2] = [(_ZERO, 0, 0)] * (SLOTS - len(self.names))
+        flats, *strides = zip(*operands)
+        limits = np.array([domains.get(name, _ANY_NUMBER) for name in self.names], np.float64)
+        blocks = -(-rows // grid.BLOCK)
+        out = np.empty(size * blocks)
+        items = -(-size // LENGTH) if rows <= grid.FEW_ROWS else out.size
+        arguments = (self._loop[1], flats, np.array(strides).T.copy(), limits, rows, out)
+        cost = (8 / self._lanes) * size * rows / items
+        spread(grid.sum_formula, items, *arguments, cost=cost)
+        if blocks > 1:
+            with np.errstate(invalid="ignore", over="ignore"):
+                out = np.fmax(out.reshape(size, blocks).sum(axis=1), -np.inf)
+        return out.reshape(*points, 1)
+
+
+class Sampler:
+    """``draw(stream, ...)`` with arguments named after parameters: 16 lanes of each, or numbers."""
+
+    def __init__(self, draw: Callable[..., Any], *, lanes: int = 16) -> None:
+        self.names = tuple(inspect.signature(draw).parameters)[1:]
+        self.draw, self._lanes = inline(draw), lanes
+
+    @functools.cached_property
+    def _loop(self) -> tuple[Compiled, int]:
+        return _with_address(draws.tile_loop(self.draw, len(self.names), self._lanes))
+
+    def fill(self, out: Array, key: Key, first: int, values: Values) -> None:
+        """Write draws ``first``, ``first + 1``, ... to a flat array, cycling through the values."""
+        columns = np.array(np.broadcast_arrays(*(values[name] for name in self.names)), np.float64)
+        columns = np.ascontiguousarray(columns.reshape(len(self.names), -1))
+        _fill(self._loop[1], out, key, first, columns, _ZERO, 32 / (1 + self._lanes))
+
+
+def fill_from_table(out: Array, key: Key, first: int, table: Array) -> None:
+    """`Sampler.fill` for a law given by `quincunx.kernels.draws.inversion_table`."""
+    _fill(_with_address(draws.invert_table)[1], out, key, first, np.empty((0, 1)), table, 1.5)
+
+
+@functools.cache
+def _with_address(loop: Compiled) -> tuple[Compiled, int]:
+    return loop, address_of(loop, types.uint64[::1], FLOATS, types.intp, FLOATS)
+
+
+def _fill(
+    loop: int, out: Array, key: Key, first: int, columns: Array, table: Array, cost: float
+) -> None:
+    tiles = -(-(first % LENGTH + out.size) // LENGTH)
+    arguments = (loop, key, columns, table, first, out.dtype == np.int64, out.view(np.float64))
+    spread(draws.fill, tiles, *arguments, cost=cost * LENGTH)

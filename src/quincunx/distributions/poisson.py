@@ -1,0 +1,70 @@
+"""The Poisson distribution."""
+
+from typing import Any
+
+from quincunx.arrays import Array
+from quincunx.distributions.base import Discrete
+from quincunx.distributions.family import Estimates
+from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.parameters import non_negative
+from quincunx.distributions.sample import Sample
+from quincunx.kernels import variates
+from quincunx.kernels.special import deviance, factorial_excess
+from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_type import Vector
+
+
+@Term
+def _peak(x: Vector) -> Vector:
+    return -factorial_excess(x)
+
+
+@Term
+def _fall(x: Vector, rate: Vector) -> Vector:
+    return -deviance(x, rate, x - rate)
+
+
+@Term
+def _mean_fall(centre: Vector, at_centre: Vector, rate: Vector) -> Vector:
+    return at_centre - deviance(centre, rate, centre - rate)
+
+
+def _draw(stream: Stream, rate: float) -> float:
+    return variates.poisson(stream, rate)
+
+
+class Poisson(Discrete):
+    """The number of events when ``rate`` are expected.
+
+    >>> print(Poisson(3).pmf([0, 3]).round(4))
+    [0.0498 0.224 ]
+    """
+
+    parameters = (non_negative("rate"),)
+    terms = (_peak, _fall)
+    sampler = Sampler(_draw, lanes=1)
+    _mean_term = _mean_fall
+
+    def __init__(self, rate: Any) -> None:
+        super().__init__(rate)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.poisson(self.rate)
+
+    @staticmethod
+    def _mean(values: Values) -> Any:
+        return values["rate"]
+
+    @staticmethod
+    def _row_estimates(x: Array, others: Values) -> Estimates:
+        return {"rate": x}
+
+    @staticmethod
+    def _statistics(sample: Sample, known: Values) -> Values:
+        return {"centre": sample.mean, "at_centre": sample.mean_of_term(_fall, rate=sample.mean)}
+
+    @staticmethod
+    def _from_moments(sample: Sample, known: Values) -> Estimates:
+        return {"rate": sample.average(sample.x)}
+
+    _maximum = _from_moments

@@ -1,0 +1,81 @@
+"""Student's t distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from quincunx.distributions.base import Continuous
+from quincunx.distributions.family import Estimates
+from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.normal import median_and_mad, normal_moments
+from quincunx.distributions.parameters import Parameter, positive
+from quincunx.distributions.sample import Sample
+from quincunx.kernels.simd import absolute, select, sqrt
+from quincunx.kernels.special import AS_IF_INFINITE, HALF_LOG_TWO_PI, factorial_excess
+from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_math import at_most, log, log1p
+from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.vector_variates import gammas, normals
+
+
+@Term
+def _constant(df: Vector, sigma: Vector) -> Vector:
+    half = 0.5 * at_most(df, AS_IF_INFINITE)
+    excess = factorial_excess(half + 0.5) - factorial_excess(half)
+    return excess + ((half - 0.5) * log1p(0.5 / half) - 0.5) - HALF_LOG_TWO_PI - log(sigma)
+
+
+@Term
+def _decay(x: Vector, df: Vector, mu: Vector, sigma: Vector) -> Vector:
+    df = at_most(df, AS_IF_INFINITE)
+    w = absolute(x - mu) / (sigma * sqrt(df))
+    huge = w > 1e100  # its square could overflow
+    return -(df + 1.0) * select(huge, 1.0, 0.5) * log1p(select(huge, w, w * w))
+
+
+@Sampler
+def _draw(stream: Stream, df: Vector, mu: Vector, sigma: Vector) -> Vector:
+    half = 0.5 * at_most(df, AS_IF_INFINITE)
+    return mu + sigma * normals(stream) * sqrt(half / gammas(stream, half))
+
+
+class StudentT(Continuous):
+    """Student's t with ``df`` degrees of freedom, centred on ``mu`` and scaled by ``sigma``.
+
+    ``sigma`` is not the standard deviation. ``df=1`` is the Cauchy and ``df=inf`` the normal.
+
+    >>> print(StudentT(9).ppf(0.975).round(3))
+    2.262
+    """
+
+    parameters = (positive("df", or_infinite=True), Parameter("mu"), positive("sigma"))
+    terms = (_constant, _decay)
+    sampler = _draw
+
+    def __init__(self, df: Any, mu: Any = 0.0, sigma: Any = 1.0) -> None:
+        super().__init__(df, mu, sigma)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.t(self.df, self.mu, self.sigma)
+
+    def mean(self) -> Any:
+        """NaN where df is 1 or less. (A fitted curve is still the centre, ``mu``.)"""
+        return np.where(self.df > 1, super().mean(), np.nan)[()]
+
+    @staticmethod
+    def _from_moments(sample: Sample, known: Values) -> Estimates:
+        mu, deviation = normal_moments(sample, known).values()
+        if "df" in known:
+            df = known["df"]
+        elif "sigma" in known:
+            df = 2 / np.maximum(1 - sample.average(known["sigma"] ** 2) / deviation**2, 0)
+        else:
+            squares = ((sample.x - mu) / deviation) ** 2
+            df = 4 + 6 / np.maximum(
+                sample.average(squares**2) / sample.average(squares) ** 2 - 3, 0
+            )
+        return {"df": df, "mu": mu, "sigma": deviation * np.sqrt(1 - 2 / df)}
+
+    @staticmethod
+    def _resistant_estimates(sample: Sample, known: Values) -> Estimates:
+        return {"df": 4.0, **median_and_mad(sample, known)}

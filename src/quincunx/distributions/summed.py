@@ -1,0 +1,84 @@
+"""The log-likelihood of fixed rows, prepared once and then evaluated at any number of points."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.distributions.formulas import Term, Values
+from quincunx.distributions.sample import Sample
+
+if TYPE_CHECKING:
+    from quincunx.distributions.family import Family
+
+
+def as_arrays(values: Values) -> dict[str, Array]:
+    return {name: np.asarray(value, np.float64) for name, value in values.items()}
+
+
+def by_row(array: Array) -> bool:
+    return array.ndim > 0 and array.shape[-1] > 1
+
+
+class SummedDensity:
+    """See `Family.summed`. Inside, every result keeps a last axis of length 1."""
+
+    def __init__(self, family: type["Family"], sample: Sample, known: Values) -> None:
+        self.family, self.sample, self.known = family, sample, as_arrays(known)
+
+    def __call__(self, **values: Any) -> Array:
+        values = {**self.known, **as_arrays(values), "x": self.sample.x}
+        *minor, main = self.family.terms
+        rows = self
+        if self.family.discrete and not any(by_row(values[name]) for name in self._unknown):
+            rows = self._distinct
+            values |= {**rows.known, "x": rows.sample.x}
+        total = rows._fixed_part
+        for term in minor:
+            if not self._unknown.isdisjoint(term.names):
+                total = rows.add(term, values, total)
+        quick = self.family._shortcut(rows, values, total)
+        return (rows.add(main, values, total) if quick is None else quick)[..., 0]
+
+    def add(self, term: Term, values: Values, base: Array) -> Array:
+        """``base`` plus the sum of a term over the rows."""
+        counts = self.sample.size
+        if any(by_row(values[name]) for name in term.names):
+            counts = np.ones(1) if self.sample.counts is None else self.sample.counts
+        return term.total(values, self.family.domains, counts, base)
+
+    @functools.cached_property
+    def statistics(self) -> Values | None:
+        """The family's sufficient statistics, unless the data are impossible anyway."""
+        if self.family.outside_support(self.sample.x, **self.known).any():
+            return None
+        with np.errstate(all="ignore"):
+            return self.family._statistics(self.sample, self.known)
+
+    @functools.cached_property
+    def _unknown(self) -> frozenset[str]:
+        return frozenset(p.name for p in self.family.parameters) - self.known.keys()
+
+    @functools.cached_property
+    def _fixed_part(self) -> Array:
+        total = np.zeros(1)
+        for term in self.family.terms[:-1]:
+            if self._unknown.isdisjoint(term.names):
+                total = self.add(term, {**self.known, "x": self.sample.x}, total)
+        return total
+
+    @functools.cached_property
+    def _distinct(self) -> "SummedDensity":
+        """The same likelihood from the distinct rows and their counts."""
+        x, counts = self.sample.x, self.sample.counts
+        varying = {name: value for name, value in self.known.items() if by_row(value)}
+        columns = [x, *varying.values()]
+        if any(array is not None and array.ndim > 1 for array in (*columns, counts)):
+            return self
+        order = np.lexsort(columns) if varying else np.argsort(x)
+        table = np.array([column[order] for column in columns])
+        starts = np.flatnonzero(np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0)))
+        counts = np.add.reduceat(np.ones(x.size) if counts is None else counts[order], starts)
+        x, *rest = np.ascontiguousarray(table[:, starts])
+        return SummedDensity(self.family, Sample(x, counts), self.known | dict(zip(varying, rest)))
