@@ -1,0 +1,138 @@
+"""The bootstrap as counts: how often each row is drawn, for a tile of replicates.
+
+Independent Poisson counts, given their total, are exactly multinomial. So each row first gets a
+Poisson count with a mean a little under 1, which takes a few vector comparisons, and each
+replicate is then topped up to its exact size with uniform draws. A replicate whose total came
+out too large is drawn afresh. Either way its law is that of the naive loop.
+"""
+
+import math
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.kernels import simd
+from quincunx.kernels.bounded import FIELDS, fill_below
+from quincunx.kernels.compile import kernel, routine
+from quincunx.kernels.streams import (
+    WIDE,
+    Stream,
+    advance,
+    load_lanes,
+    next_unit,
+    save_lanes,
+    seed,
+)
+from quincunx.kernels.weighted_sums import TILE, accumulate
+
+MOST_ROWS = 16384  # in a segment, so that its counts stay in cache and its totals fit 16 bits
+LEAST_POISSON_ROWS = 48
+_CELLS = 65536.0
+_TABLED = 7
+
+
+@routine
+def _leftover_count(stream: Stream, mean: float, leftover_cells: float) -> int:
+    """A count from the part of the Poisson law that whole cells of the table could not hold."""
+    remaining = next_unit(stream) * leftover_cells
+    count, cells = 0, _CELLS * math.exp(-mean)
+    while cells > 1e-30:
+        remaining -= cells - simd.floor(cells) if count < _TABLED else cells
+        if remaining < 0:
+            break
+        count += 1
+        cells *= mean / count
+    return count
+
+
+@routine
+def _poisson_counts(stream: Stream, mean: float, counts: Array, totals: Array, cuts: Array) -> None:
+    cells, used = _CELLS * math.exp(-mean), 0.0
+    for count in range(_TABLED):
+        used += simd.floor(cells)
+        cuts[count] = used
+        cells *= mean / (count + 1)
+    c0, c1, c2, c3, c4, c5, c6 = cuts[0], cuts[1], cuts[2], cuts[3], cuts[4], cuts[5], cuts[6]
+    state, total = load_lanes(stream), simd.splat(np.uint16(0), TILE)
+    for row in range(counts.shape[0]):
+        state, low = advance(state)
+        state, high = advance(state)
+        fields = simd.reinterpret(simd.concatenate(low, high), np.uint16)
+        drawn = simd.convert(fields >= c0, np.uint16)
+        drawn = simd.select(fields >= c1, 2, drawn)
+        drawn = simd.select(fields >= c2, 3, drawn)
+        drawn = simd.select(fields >= c3, 4, drawn)
+        drawn = simd.select(fields >= c4, 5, drawn)
+        drawn = simd.select(fields >= c5, 6, drawn)
+        leftover = simd.to_bits(fields >= c6)
+        while leftover:
+            rest = leftover & (leftover - np.uint64(1))
+            count = _leftover_count(stream, mean, _CELLS - used)
+            drawn = simd.select(simd.from_bits(leftover ^ rest, TILE), count, drawn)
+            leftover = rest
+        simd.store(counts, row * TILE, simd.convert(drawn, np.uint8))
+        total = total + drawn
+    simd.store(totals, 0, total)
+    save_lanes(stream, state)
+
+
+@routine
+def _top_up(stream: Stream, counts: Array, lane: int, missing: int, draws: Array) -> None:
+    rows = counts.shape[0]
+    if missing < 0:
+        for row in range(rows):
+            missing += counts[row, lane]
+            counts[row, lane] = 0
+    fill_below(stream, rows, draws, missing)
+    for i in range(missing):
+        counts[draws[i], np.uint64(lane)] += 1
+
+
+@routine
+def _direct_counts(stream: Stream, counts: Array, draws: Array) -> None:
+    rows = counts.shape[0]
+    for row in range(rows):
+        simd.store(counts, row * TILE, simd.splat(np.uint8(0), TILE))
+    fill_below(stream, rows, draws, rows * TILE)
+    for row in range(rows):
+        for lane in range(TILE):
+            counts[draws[np.uint64(row * TILE + lane)], lane] += 1
+
+
+@kernel
+def count_sums(
+    start: int,
+    stop: int,
+    key: Key,
+    first_tile: int,
+    segments: Array,
+    shares: Array,
+    features: Array,
+    sums: Array,
+    kept: Array,
+) -> None:
+    """Add up features over bootstrap resamples, and keep the counts unless ``kept`` is empty.
+
+    A segment is (first row, end row, slot of ``sums``, row of ``shares``). It is a whole stratum,
+    with -1 as its row, or a piece of one whose number of draws stands in ``shares``.
+    """
+    stream = np.empty(WIDE, np.uint64)
+    scratch = np.empty((MOST_ROWS + 1, TILE), np.uint8)
+    draws = np.empty(2 * MOST_ROWS + FIELDS, np.uint32)
+    totals, cuts = np.empty(TILE, np.uint16), np.empty(_TABLED, np.uint16)
+    for tile in range(start, stop):
+        seed(stream, key, first_tile + tile)
+        for segment in range(segments.shape[0]):
+            low, high, share = segments[segment, 0], segments[segment, 1], segments[segment, 3]
+            rows = high - low
+            counts = kept[tile, low:high] if kept.shape[0] else scratch[:rows]
+            if rows < LEAST_POISSON_ROWS:
+                _direct_counts(stream, counts, draws)
+            else:
+                # The margin that balances topping up against drawing afresh.
+                margin = math.sqrt(math.log(rows / 6.0) * (1 if share < 0 else 2) / rows)
+                _poisson_counts(stream, 1.0 - margin, counts, totals, cuts)
+                for lane in range(TILE):
+                    size = rows if share < 0 else np.int64(shares[tile, share, lane])
+                    _top_up(stream, counts, lane, size - np.int64(totals[lane]), draws)
+            accumulate(counts, features, low, sums[segments[segment, 2]], tile * TILE)
