@@ -44,6 +44,20 @@ def labelled(values: Any, names: Any = None) -> Any:
     return pd.Series(values, index=list(names))
 
 
+def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "pd.Index":
+    """The rows of a summary: one for a scalar, else one for each value, named by ``labels``."""
+    import pandas as pd
+
+    if not shape:
+        return pd.Index([label])
+    levels = [range(size) for size in shape]
+    if labels is not None:
+        levels[0] = labels
+    if len(shape) > 1:
+        return pd.MultiIndex.from_product(levels).to_flat_index().rename(label)
+    return pd.Index(levels[0], name=label)
+
+
 def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
@@ -56,6 +70,12 @@ class Result:
     def summary(self) -> "pd.DataFrame":
         """The result as a tidy table."""
         raise NotImplementedError
+
+    @staticmethod
+    def _footnotes(n_undefined: Any, n_omitted: int) -> list[str]:
+        """Lines for the printed form, about what the answer leaves out."""
+        counts = {"undefined resamples": np.max(n_undefined), "rows omitted": n_omitted}
+        return [f"  {what}: {count:,}" for what, count in counts.items() if count]
 
     def _repr_html_(self) -> str:
         return str(self.summary().to_html(escape=True, max_rows=60))

@@ -1,0 +1,73 @@
+"""Resamples as row numbers, for statistics that must see the data themselves."""
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.kernels.bounded import FIELDS, fill_below, fill_below_each
+from quincunx.kernels.compile import kernel
+from quincunx.kernels.streams import WIDE, seed
+
+_RUN = 2048
+
+
+@kernel
+def draw_rows(start: int, stop: int, key: Key, first: int, spans: Array, drawn: Array) -> None:
+    """For every row, draw a row of the same span (first row, end row), with replacement."""
+    stream, draws = np.empty(WIDE, np.uint64), np.empty(_RUN + FIELDS, np.uint32)
+    for r in range(start, stop):
+        seed(stream, key, first + r)
+        for span in range(spans.shape[0]):
+            low, high = spans[span, 0], spans[span, 1]
+            for begin in range(low, high, _RUN):
+                part = drawn[r, begin : begin + _RUN if begin + _RUN < high else high]
+                fill_below(stream, high - low, draws, part.size)
+                for i in range(part.size):
+                    part[i] = draws[i] + np.uint32(low)
+
+
+@kernel
+def shuffle_rows(
+    start: int, stop: int, key: Key, first: int, choices: Array, orders: Array
+) -> None:
+    """Fisher-Yates within strata. ``choices[i]`` counts the rows of i's stratum up to i itself.
+
+    Each row in turn takes a uniform place among those, and that place's row moves to the end.
+    ``choices`` is padded with ones to a multiple of `FIELDS`.
+    """
+    stream, draws = np.empty(WIDE, np.uint64), np.empty(_RUN, np.uint32)
+    for r in range(start, stop):
+        seed(stream, key, first + r)
+        order = orders[r]
+        for begin in range(0, order.size, _RUN):
+            fill_below_each(stream, choices[begin : begin + _RUN], draws)
+            for step in range(_RUN if begin + _RUN < order.size else order.size - begin):
+                row = np.uint64(begin + step)
+                place = row - np.uint64(draws[step])
+                order[row] = order[place]
+                order[place] = row
+
+
+@kernel
+def take_rows(
+    start: int, stop: int, drawn: Array, places: Array, first: int, pool: Array, taken: Array
+) -> None:
+    """``taken[j, r] = pool[j, drawn[r, places] - first]``."""
+    offset = np.uint64(first)
+    for j in range(pool.shape[0]):
+        for r in range(start, stop):
+            for i in range(places.size):
+                taken[j, r, i] = pool[j, drawn[r, places[i]] - offset]
+
+
+@kernel
+def take_clusters(
+    start: int, stop: int, drawn: Array, bounds: Array, pool: Array, starts: Array, taken: Array
+) -> None:
+    """Lay the clusters ``drawn[r]`` end to end in ``taken``, from ``starts[r]``."""
+    for j in range(pool.shape[0]):
+        for r in range(start, stop):
+            end = np.uint64(starts[r])
+            for i in range(drawn.shape[1]):
+                for row in range(bounds[drawn[r, i]], bounds[drawn[r, i] + 1]):
+                    taken[j, end] = pool[j, np.uint64(row)]
+                    end += np.uint64(1)

@@ -1,0 +1,82 @@
+"""Running a user's ``@njit`` statistic over a block of resamples."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.extending import intrinsic
+
+from quincunx.arrays import Array
+from quincunx.kernels.compile import Compiled, kernel
+
+_CAUSE = re.compile(
+    r"Untyped|Unknown|No implementation|Use of|Invalid|Cannot|Can't|No conv|nsupported"
+)
+
+
+def compile_or_explain(function: Compiled, kinds: Sequence[Any], takes: str) -> Any:
+    """Compile the user's function and give its return type, or a short account of why not."""
+    try:
+        context = function.typingctx
+        context.refresh()
+        signature = context.resolve_function_type(numba.typeof(function), tuple(kinds), {})
+        if signature is not None:
+            return signature.return_type
+        cause = "its declared signature does not allow that"
+    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        lines = [line.strip() for line in re.sub(r"\x1b\[\d+m", "", str(error)).splitlines()]
+        cause = next(filter(_CAUSE.search, lines), lines[0])[:200].rstrip(".: ")
+    raise TypeError(
+        f"Numba cannot compile {function.__name__} for {takes}: {cause}. Change that, or remove "
+        "@njit to run the function as plain Python."
+    ) from None
+
+
+def compile_for(function: Compiled, count: int, dtypes: Sequence[Any] | None = None) -> None:
+    kinds = [numba.from_dtype(dtype)[::1] for dtype in dtypes or [np.float64] * count]
+    compile_or_explain(function, kinds, f"{count} one-dimensional array{'s' * (count > 1)}")
+
+
+@intrinsic
+def _slices(typer: Any, arrays: Any, starts: Any, row: Any) -> Any:
+    """For each array j, the slice from ``starts[j, row]`` to ``starts[j, row + 1]``."""
+
+    def cut(array: Array, starts: Array, j: int, row: int) -> Array:
+        return array[starts[j, row] : starts[j, row + 1]]
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        inner = arrays.dtype(arrays.dtype, starts, types.intp, types.intp)
+        slices = [
+            context.compile_internal(
+                builder, cut, inner, (array, values[1], cgutils.intp_t(j), values[2])
+            )
+            for j, array in enumerate(cgutils.unpack_tuple(builder, values[0]))
+        ]
+        return context.make_tuple(builder, arrays, slices)
+
+    return arrays(arrays, starts, types.intp), lower
+
+
+@functools.cache
+def row_worker(function: Compiled, is_scalar: bool) -> Compiled:
+    """A worker that stores the function's value on each row of the samples."""
+
+    def scalars(start: int, stop: int, samples: Any, starts: Array, values: Array) -> None:
+        for row in range(start, stop):
+            values[row, 0] = function(*_slices(samples, starts, row))
+
+    def vectors(start: int, stop: int, samples: Any, starts: Array, values: Array) -> None:
+        for row in range(start, stop):
+            value = np.asarray(function(*_slices(samples, starts, row)))
+            if value.size != values.shape[1]:
+                raise ValueError("statistic must return the same number of values each time")
+            for index, number in enumerate(value.flat):
+                values[row, index] = number
+
+    return kernel(scalars if is_scalar else vectors)

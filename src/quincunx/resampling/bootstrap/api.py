@@ -1,0 +1,214 @@
+"""``qx.bootstrap``."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.inputs.options import ALTERNATIVES, as_choice, as_count, as_level, omits_missing
+from quincunx.inputs.reading import Request
+from quincunx.inputs.samples import Samples
+from quincunx.resampling.bootstrap.plan import Plan
+from quincunx.resampling.bootstrap.rank_plan import RankPlan
+from quincunx.resampling.bootstrap.result import BootstrapResult, Refinements, choose_method
+from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme
+from quincunx.resampling.bootstrap.smooth_plan import SmoothPlan
+from quincunx.resampling.bootstrap.window_plan import WindowPlan
+from quincunx.resampling.calling import analyse
+from quincunx.runner import Runner, key_from, require_memory
+from quincunx.runner.seeds import Seed
+from quincunx.statistics.base import Statistic
+from quincunx.statistics.choosing import (
+    arity_of,
+    as_statistic,
+    describe,
+    fitted_to,
+    pairing_for,
+    quantity_names,
+)
+from quincunx.statistics.functions import Function
+from quincunx.statistics.ranked import Ranked
+from quincunx.statistics.smooth import Smooth
+from quincunx.statistics.windows import Windowed
+
+_PLANS: dict[type, Any] = {
+    Smooth: SmoothPlan,
+    Windowed: WindowPlan,
+    Ranked: RankPlan,
+    Function: Plan,
+}
+
+
+def bootstrap(
+    data: Any,
+    statistic: Any,
+    *,
+    n_resamples: int = 9999,
+    confidence_level: float = 0.95,
+    method: str | None = None,
+    alternative: str | None = None,
+    paired: bool | None = None,
+    contrast: str = "difference",
+    strata: Any = None,
+    cluster: Any = None,
+    scheme: Scheme | None = None,
+    columns: Any = None,
+    group: Any = None,
+    order: Any = None,
+    by: Any = None,
+    nan_policy: str = "raise",
+    axis: int = 0,
+    vectorized: bool | None = None,
+    batch: int | None = None,
+    bootstrap_result: Any = None,
+    rng: Seed = None,
+    random_state: Seed = None,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> Any:
+    """A confidence interval, standard error and bias for any statistic, by resampling.
+
+    A call written for ``scipy.stats.bootstrap`` runs unchanged.
+
+    Parameters
+    ----------
+    data : one sample, a sequence of samples, or a data frame.
+    statistic : a name such as "mean", "median" or "pearson"; `quantile`, `trimmed_mean` or
+        `from_means`; an ``@njit`` function of the samples; or any other callable.
+    method : "BCa", "percentile", "basic", "normal" or "studentized". The default is BCa, or
+        percentile for block and Bayesian schemes.
+    alternative : "less" or "greater" for a one-sided interval.
+    paired : resample the rows of the samples together, as a statistic of pairs always does.
+    contrast : how a named statistic compares two samples: "difference" or "ratio".
+    strata, cluster : labels (a tuple of them for independent samples) or a column name. Rows are
+        drawn within strata, and clusters are drawn whole.
+    scheme : `Blocks` or `Stationary` for a series, or `Bayesian`.
+    columns, group, order, by : for a data frame, the column(s) to analyse; the column that
+        splits them into samples, and those samples' order; and the column(s) for whose every label
+        the analysis is repeated.
+    nan_policy : "raise", or "omit" to leave out rows with a missing value.
+    axis : the axis along which each sample has its rows; other axes hold separate outcomes.
+    vectorized, batch : whether a callable takes ``axis``, and the most resamples it gets at once.
+    bootstrap_result : an earlier result, which this call extends by ``n_resamples``.
+    rng : the seed. ``random_state`` is another name for it.
+    executor, progress : where the work runs, and whether it shows a bar.
+
+    Returns
+    -------
+    A `BootstrapResult`; with ``by``, a mapping from each label to one.
+
+    References
+    ----------
+    Efron (1987), Better bootstrap confidence intervals, JASA 82, 171-185.
+
+    Examples
+    --------
+    >>> import quincunx as qx
+    >>> qx.bootstrap([1, 2, 3, 3, 3, 4, 5], "median", rng=1).confidence_interval
+    Interval(low=2, high=4)
+    """
+    scheme = Scheme() if scheme is None else scheme
+    if not isinstance(scheme, Scheme):
+        raise TypeError(
+            f"scheme is {scheme!r} but must be qx.Blocks(length), qx.Stationary(length) or "
+            "qx.Bayesian()"
+        )
+    if bootstrap_result is not None and not hasattr(bootstrap_result, "bootstrap_distribution"):
+        raise TypeError("bootstrap_result must be the result of one earlier bootstrap")
+    if bootstrap_result is not None and by is not None:
+        raise TypeError("bootstrap_result continues one result, so it cannot be used with by")
+    job = _Job(
+        statistic=as_statistic(statistic, vectorized),
+        scheme=scheme,
+        count=as_count(n_resamples, "n_resamples", least=int(bootstrap_result is None)),
+        level=as_level(confidence_level),
+        method=choose_method(method, scheme.methods),
+        alternative=as_choice(alternative or "two-sided", "alternative", ALTERNATIVES),
+        contrast=as_choice(contrast, "contrast", ("difference", "ratio")),
+        batch=None if batch is None else as_count(batch, "batch"),
+        earlier=getattr(bootstrap_result, "bootstrap_distribution", None),
+        runner=Runner(executor, progress),
+    )
+    key = getattr(bootstrap_result, "_key", None) if rng is random_state is None else None
+    request = Request(
+        arity=arity_of(job.statistic),
+        paired=pairing_for(job.statistic, paired),
+        axis=axis,
+        strata=strata,
+        cluster=cluster,
+        columns=columns,
+        group=group,
+        order=order,
+        omit=omits_missing(nan_policy),
+        least=2,
+    )
+    return analyse(data, request, by, key_from(rng, random_state) if key is None else key, job.run)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The checked options of one call."""
+
+    statistic: Statistic
+    scheme: Scheme
+    count: int
+    level: float
+    method: str
+    alternative: str
+    contrast: str
+    batch: int | None
+    earlier: Array | None
+    runner: Runner
+
+    def run(self, samples: Samples, key: Key) -> BootstrapResult:
+        weighted = isinstance(self.scheme, Bayesian)
+        if weighted and isinstance(self.statistic, Function) and len(samples.panels) > 1:
+            raise ValueError(
+                "under qx.Bayesian() your own statistic gets one set of weights, so its samples "
+                "must be paired; use a named statistic or qx.from_means for independent ones"
+            )
+        statistic = fitted_to(self.statistic, samples, contrast=self.contrast, weighted=weighted)
+        kind = next(plan for base, plan in _PLANS.items() if isinstance(statistic, base))
+        plan = kind(statistic, samples, self.scheme, key)
+        plan.batch = self.batch if isinstance(statistic, Function) else None
+        estimate = plan.estimate()
+        replicates = self._replicates(plan, estimate)
+        methods = self.scheme.methods
+        pivots = functools.partial(plan.pivots, replicates.shape[-1])
+        return BootstrapResult.from_replicates(
+            estimate,
+            replicates,
+            label=describe(statistic, samples),
+            refinements=Refinements(
+                plan.acceleration if "BCa" in methods else None,
+                pivots if "studentized" in methods else None,
+            ),
+            runner=self.runner,
+            method=self.method,
+            confidence_level=self.level,
+            alternative=self.alternative,
+            names=quantity_names(statistic, samples, estimate.shape),
+            components=statistic.components,
+            n_omitted=samples.n_omitted,
+            key=key,
+        )
+
+    def _replicates(self, plan: Plan, estimate: Array) -> Array:
+        earlier = np.empty((*estimate.shape, 0)) if self.earlier is None else self.earlier
+        if earlier.shape[:-1] != estimate.shape or earlier.shape[-1] + self.count == 0:
+            raise ValueError(
+                f"bootstrap_result has replicates of shape {earlier.shape}, but this statistic has "
+                f"shape {estimate.shape}; continue a result with the same data and statistic"
+            )
+        require_memory(
+            26 * estimate.size * (earlier.shape[-1] + self.count),
+            f"{self.count:,} resamples of {estimate.size:,} value(s), with room to sort them,",
+            "lower n_resamples",
+        )
+        if self.count == 0:
+            return np.array(earlier, np.float64)
+        task = replace(plan.task(), batch=plan.batch)
+        new = self.runner.collect(task, self.count, first=earlier.shape[-1])
+        return np.concatenate([earlier, new], axis=-1) if earlier.size else new

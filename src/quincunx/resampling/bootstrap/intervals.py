@@ -1,0 +1,144 @@
+"""Interval ends from replicates. Arrays here have one row for each quantity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+
+# Replicates this near the estimate, relative to their quartiles, equal it but for rounding.
+_TIE = 1e-6
+
+
+def acceleration_from(
+    jackknife: Array, sizes: Array | None = None, copies: Array | None = None
+) -> Array:
+    """BCa's acceleration from leave-one-out values along the last axis (Efron 1987).
+
+    ``sizes`` counts the values of each stratum, and ``copies`` the rows that each stands for.
+    """
+    sizes = np.array([jackknife.shape[-1]]) if sizes is None else sizes
+    starts = np.cumsum(sizes) - sizes
+    defined = np.isfinite(jackknife)
+    if not defined.all():
+        jackknife = np.where(defined, jackknife, 0.0)
+        copies = defined * (1 if copies is None else copies)
+
+    def by_stratum(values: Array) -> Array:
+        return np.add.reduceat(values if copies is None else values * copies, starts, axis=-1)
+
+    with np.errstate(all="ignore"):
+        n = sizes if copies is None else np.maximum(by_stratum(np.ones(1)), 1)
+        means = by_stratum(jackknife) / n
+        influence = (means if sizes.size == 1 else np.repeat(means, sizes, axis=-1)) - jackknife
+        largest = abs(influence).max(axis=-1, keepdims=True)
+        influence /= largest
+        squares, shrink = influence * influence, (n - 1) / n
+        second = (by_stratum(squares) * shrink**2).sum(axis=-1)
+        third = (by_stratum(squares * influence) * shrink**3).sum(axis=-1)
+        varies = (largest[..., 0] > 4e-16 * abs(means).max(axis=-1)) & (second > 0)
+        return np.where(varies, third / (6 * second**1.5), 0.0)
+
+
+class Ordered:
+    """Sorted replicates, of which the undefined ones (NaN) are set aside."""
+
+    def __init__(self, replicates: Array) -> None:
+        self.values = np.sort(replicates, axis=-1)
+        self.count = np.full((len(replicates), 1), replicates.shape[-1])
+        if np.isnan(self.values[:, -1]).any():
+            self.count = self.count - np.isnan(self.values).sum(axis=-1, keepdims=True)
+        self._rows = np.arange(len(replicates))[:, None]
+
+    def quantiles(self, levels: Any) -> Array:
+        """Linear interpolation, as in NumPy, that also allows infinite replicates."""
+        position = np.fmax(np.fmin(levels, 1.0), 0.0) * np.maximum(self.count - 1, 0)
+        below = position.astype(np.int64)
+        share = position - below
+        low, high = self.values[self._rows, below], self.values[self._rows, below + (share > 0)]
+        return np.where((low == high) | np.isinf(low), low, low + share * (high - low))
+
+    def share_below(self, estimate: Array) -> Array:
+        """The share of replicates below the estimate, with ties counted half."""
+        quartiles = self.values[self._rows, self.count * [1, 3] // 4]
+        width = quartiles[:, 1:] - quartiles[:, :1]
+        near = _TIE * np.where(width < np.inf, width, 0.0) + 2e-15 * abs(estimate)
+        below = np.count_nonzero(self.values < estimate - near, axis=-1, keepdims=True)
+        not_above = np.count_nonzero(self.values <= estimate + near, axis=-1, keepdims=True)
+        return np.minimum(np.maximum(below + not_above, 1), 2 * self.count - 1) / (2 * self.count)
+
+
+@dataclass(frozen=True)
+class Ends:
+    """Interval ends that are ``offset + scale * quantile(levels)``.
+
+    ``variance`` is that of one replicate's effect on each level, for the Monte Carlo error.
+    """
+
+    ordered: Ordered
+    levels: Array
+    variance: Array
+    offset: Any = 0.0
+    scale: Any = 1.0
+
+    def values(self) -> Array:
+        return self.offset + self.scale * self.ordered.quantiles(self.levels)
+
+    def errors(self) -> Array:
+        step = np.sqrt(self.variance / self.ordered.count)
+        above, below = (self.ordered.quantiles(self.levels + s) for s in (step, -step))
+        return abs(self.scale * (above - below)) / 2
+
+
+def quantile_ends(replicates: Array, tail: float, pivot: Any = None, scale: Any = 1.0) -> Ends:
+    """The percentile interval; given a ``pivot``, the quantiles scaled and taken from it."""
+    levels = np.array([tail, 1 - tail])
+    variance = levels * (1 - levels)
+    if pivot is None:
+        return Ends(Ordered(replicates), levels, variance)
+    return Ends(Ordered(replicates), levels[::-1], variance, pivot, -scale)
+
+
+def bca_ends(replicates: Array, tail: float, estimate: Array, acceleration: Array) -> Ends:
+    from scipy.special import ndtr, ndtri
+
+    ordered = Ordered(replicates)
+    share = ordered.share_below(estimate)
+    bias = ndtri(share)
+    shifted = bias + ndtri(np.array([tail, 1 - tail]))
+    # Past the pole of the correction, the end is the most extreme replicate.
+    stretch = 1 / np.maximum(1 - acceleration * shifted, 1e-9)
+    z = bias + shifted * stretch
+    levels = ndtr(z)
+    # The bias correction is estimated from the same replicates, and moves the levels by this.
+    gain = np.exp((bias * bias - z * z) / 2) * (1 + stretch * stretch)
+    variance = gain * (
+        gain * share * (1 - share) - 2 * (np.minimum(share, levels) - share * levels)
+    )
+    return Ends(ordered, levels, variance + levels * (1 - levels))
+
+
+@dataclass(frozen=True)
+class NormalEnds:
+    """The estimate less its bias, give or take z standard errors."""
+
+    replicates: Array
+    tail: float
+    estimate: Array
+    bias: Array
+    standard_error: Array
+
+    def _z(self) -> Array:
+        from scipy.special import ndtri
+
+        return np.asarray(ndtri([self.tail, 1 - self.tail]))
+
+    def values(self) -> Array:
+        return self.estimate - self.bias + self._z() * self.standard_error
+
+    def errors(self) -> Array:
+        deviations = np.ma.masked_invalid(self.replicates - self.estimate - self.bias)
+        spreads = deviations**2 / (2 * self.standard_error)
+        errors = [(z * spreads - deviations).std(axis=-1).filled(0.0) for z in self._z()]
+        return np.asarray(np.transpose(errors) / np.sqrt(deviations.count(axis=-1))[:, None])

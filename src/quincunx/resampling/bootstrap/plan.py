@@ -1,0 +1,147 @@
+"""How one statistic is bootstrapped. This base builds every resample; the others take shortcuts."""
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.inputs.samples import Samples
+from quincunx.kernels.weighted_sums import TILE
+from quincunx.resampling.bootstrap.intervals import acceleration_from
+from quincunx.resampling.bootstrap.schemes import Dirichlet, Sampler, Scheme
+from quincunx.resampling.bootstrap.units import Placement, Units
+from quincunx.resampling.gathering import Source, cost_of, evaluate
+from quincunx.runner import Runner, Task, derive_key, require_memory
+from quincunx.runner.threads import thread_count
+from quincunx.runner.tiling import Tiled
+from quincunx.statistics.base import Statistic
+
+INNER_RESAMPLES = 128
+
+
+def by_replicate(tiles: Array) -> Array:
+    """Tiles of weights as (replicates, units)."""
+    return tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])
+
+
+class Plan:
+    def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
+        self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
+        self.units = Units.of_panels(samples.panels, samples.one_table)
+        self.sampler: Sampler = scheme.sampler(self.units, key)
+        self.size = sum(sample.size for sample in samples.arrays)
+
+    @property
+    def placed(self) -> list[tuple[Array, Placement]]:
+        """Each sample, with the placement of its rows."""
+        pairs = zip(self.samples.panels, self.units.placements)
+        return [(sample, placement) for panel, placement in pairs for sample in panel.samples]
+
+    @functools.cached_property
+    def sources(self) -> list[Source]:
+        return [placement.source(sample) for sample, placement in self.placed]
+
+    def estimate(self) -> Array:
+        arrays = self.samples.arrays
+        if getattr(self.statistic, "weighted", False):
+            arrays.append(np.ones_like(arrays[0]))
+        return self.statistic(arrays)
+
+    def task(self) -> Task:
+        """The task whose answers are the replicates."""
+        cost, footprint = cost_of(self.statistic, self.size), 8 * self.size + 4 * self.units.count
+        if isinstance(self.sampler, Dirichlet):
+            return self.tile_task(self._reweighted, cost, 2 * footprint)
+        return Task(self._resampled, cost, footprint)
+
+    def tile_task(self, compute: object, cost: float, footprint: float = 0) -> Task:
+        """A task that holds whole tiles of weights."""
+        footprint += self.units.count * self.sampler.bytes_per_weight
+        require_memory(
+            footprint * TILE * thread_count(),
+            f"the {self.statistic.name} of {self.size:,} values under this scheme",
+            "use fewer rows, or set NUMBA_NUM_THREADS lower",
+        )
+        return Task(Tiled(compute), self.sampler.cost(0) + cost, footprint, TILE)  # type: ignore[arg-type]
+
+    def _resampled(self, start: int, stop: int) -> Array:
+        drawn = self.sampler.indices(start, stop)
+        return evaluate(self.statistic, [source.take(drawn) for source in self.sources])
+
+    def _reweighted(self, first_tile: int, n_tiles: int) -> Array:
+        weights = by_replicate(self.sampler.tiles(first_tile, n_tiles))
+        weights = weights[:, self.units.placements[0].unit_of_rows()]
+        arrays = [sample[..., None, :] for sample in self.samples.arrays] + [weights]
+        return evaluate(self.statistic, [block.copy() for block in np.broadcast_arrays(*arrays)])
+
+    def acceleration(self, runner: Runner) -> Array:
+        spans = self.units.spans
+        return acceleration_from(self.jackknife(runner), spans[:, 1] - spans[:, 0])
+
+    def jackknife(self, runner: Runner) -> Array:
+        """The statistic without each unit in turn, along the last axis."""
+        parts = []
+        for first, count in dict.fromkeys((p.first, p.count) for p in self.units.placements):
+            compute = functools.partial(self._without, first)
+            task = Task(compute, cost_of(self.statistic, self.size), 16 * self.size)
+            parts.append(runner.collect(replace(task, batch=self.batch), count))
+        return np.concatenate(parts, axis=-1)
+
+    batch: int | None = None
+
+    def _without(self, first: int, start: int, stop: int) -> Array:
+        blocks, left_out = [], np.arange(start, stop, dtype=np.uint32)[:, None]
+        for (sample, placement), source in zip(self.placed, self.sources):
+            if placement.bounds is None:  # rows keep their own order
+                source = Source(sample, source.places)
+            kept = np.arange(placement.count - (placement.first == first), dtype=np.uint32)
+            if placement.first != first:
+                drawn = np.tile(kept, (stop - start, 1))
+            elif placement.bounds is None and placement.order is not None:
+                drawn = kept + (kept >= placement.order[left_out])
+            else:
+                drawn = kept + (kept >= left_out)
+            blocks.append(replace(source, places=kept, first=0).take(drawn))
+        return evaluate(self.statistic, blocks)
+
+    def pivots(self, count: int, runner: Runner) -> tuple[Array, Array | None]:
+        """Each replicate's distance from the estimate, in its own standard errors."""
+        inner = self.task()
+        task = Task(self._nested, 2e5 + inner.cost * INNER_RESAMPLES, inner.footprint)
+        values, errors = runner.collect(task, count)
+        return self.standardised(values, errors), None
+
+    def standardised(self, values: Array, errors: Array) -> Array:
+        with np.errstate(all="ignore"):
+            estimate = self.estimate()[..., None]
+            moved = ~np.isclose(values, estimate, rtol=1e-14, atol=0)
+            return np.where(moved, (values - estimate) / errors, 0.0)
+
+    def _nested(self, start: int, stop: int) -> Array:
+        """Each resample's statistic, and its standard error by a bootstrap of that resample."""
+        answers = []
+        for replicate, drawn in enumerate(self.sampler.indices(start, stop), start):
+            resample, key = self._as_samples(drawn), derive_key(self.key, replicate)
+            if min(panel.size for panel in resample.panels) == 0:
+                answers.append(np.full((2, *self.estimate().shape), math.nan))
+                continue
+            plan = type(self)(self.statistic, resample, self.scheme, key)
+            inner = np.ma.masked_invalid(
+                Runner(progress=False).collect(plan.task(), INNER_RESAMPLES)
+            )
+            answers.append([plan.estimate(), np.ma.filled(inner.std(axis=-1, ddof=1), math.nan)])
+        return np.moveaxis(np.array(answers), 0, -1)
+
+    def _as_samples(self, drawn: Array) -> Samples:
+        panels = []
+        for panel, placement in zip(self.samples.panels, self.units.placements):
+            source = placement.source(np.arange(float(panel.size)))
+            taken = source.take(drawn[None])
+            panel = panel.take(np.ravel(getattr(taken, "values", taken)).astype(np.int64))
+            if placement.bounds is not None:  # a cluster drawn twice is two clusters
+                sizes = np.diff(placement.bounds)[drawn[source.places] - placement.first]
+                panel = replace(panel, cluster=np.repeat(source.places, sizes))
+            panels.append(panel)
+        return self.samples.with_panels(panels)

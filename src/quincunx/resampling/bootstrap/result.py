@@ -1,0 +1,266 @@
+"""The result of any bootstrap."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.errors import DegenerateDataWarning, warn
+from quincunx.inputs.options import ALTERNATIVES, as_choice, as_level
+from quincunx.resampling.bootstrap.intervals import Ends, NormalEnds, bca_ends, quantile_ends
+from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
+from quincunx.runner import Runner
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = ("BCa", "percentile", "basic", "normal", "studentized")
+
+
+def choose_method(method: str | None, allowed: tuple[str, ...]) -> str:
+    """The interval method that was named, or else the first that the scheme allows."""
+    method = allowed[0] if method is None else as_choice(method, "method", METHODS)
+    if method not in allowed:
+        raise ValueError(
+            f"method {method!r} has no sound form for this scheme; use one of "
+            + ", ".join(map(repr, allowed))
+        )
+    return method
+
+
+@dataclass(frozen=True)
+class Refinements:
+    """What the better intervals need. Each is computed when first asked for; None rules it out.
+
+    Attributes
+    ----------
+    acceleration : gives BCa's acceleration, shaped as the estimate (see `acceleration_from`).
+    pivots : gives (replicate - estimate) / (its own standard error) for each replicate, and the
+        estimate's standard error, or None to use the bootstrap's.
+    """
+
+    acceleration: Callable[[Runner], Array] | None = None
+    pivots: Callable[[Runner], tuple[Array, Array | None]] | None = None
+    _known: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        missing = {"BCa": self.acceleration is None, "studentized": self.pivots is None}
+        return tuple(method for method in METHODS if not missing.get(method))
+
+    def get(self, name: str, runner: Runner) -> Any:
+        if name not in self._known:
+            self._known[name] = getattr(self, name)(runner)
+        return self._known[name]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResult(Result):
+    """An estimate, its bootstrap distribution and its intervals.
+
+    Attributes
+    ----------
+    estimate, standard_error, bias : floats, arrays, or Series where the quantities have names.
+    confidence_interval : by ``method``, at ``confidence_level``, for ``alternative``.
+    bootstrap_distribution : the replicates, along the last axis.
+    n_undefined : replicates that were NaN or infinite. The standard error and bias leave them
+        out; intervals leave out NaN and keep infinities in their place.
+    n_omitted : rows left out by ``nan_policy="omit"``.
+    label : what was estimated, and for two groups which was taken from which.
+    """
+
+    estimate: Any
+    standard_error: Any
+    bias: Any
+    confidence_interval: Interval = field(init=False)
+    bootstrap_distribution: Array
+    confidence_level: float
+    method: str
+    alternative: str
+    n_undefined: Any
+    n_omitted: int
+    label: str
+    _names: Any
+    _components: Any
+    _refinements: Refinements
+    _key: Key | None
+
+    @classmethod
+    def from_replicates(
+        cls,
+        estimate: Array,
+        replicates: Array,
+        *,
+        label: str,
+        refinements: Refinements,
+        runner: Runner,
+        method: str | None = None,
+        confidence_level: float = 0.95,
+        alternative: str = "two-sided",
+        names: Any = None,
+        components: Any = None,
+        n_omitted: int = 0,
+        key: Key | None = None,
+        undefined: str = "the statistic is undefined or infinite",
+    ) -> "BootstrapResult":
+        """Summarise replicates, which lie along the last axis with NaN for those that failed.
+
+        ``names`` makes Series of the quantities, ``components`` only labels their first axis in
+        the summary, and ``undefined`` words the warning about failures. Check the interval's
+        options before resampling, with `choose_method` and `as_level`.
+        """
+        mean, error, n_undefined = _moments(replicates)
+        with np.errstate(invalid="ignore"):
+            bias = mean - estimate
+        result = cls(
+            estimate=labelled(estimate, names),
+            standard_error=labelled(error, names),
+            bias=labelled(bias, names),
+            bootstrap_distribution=read_only(replicates),
+            confidence_level=confidence_level,
+            method=choose_method(method, refinements.methods),
+            alternative=alternative,
+            n_undefined=n_undefined,
+            n_omitted=n_omitted,
+            label=label,
+            _names=names,
+            _components=components,
+            _refinements=refinements,
+            _key=key,
+        )
+        interval = result._interval(confidence_level, result.method, alternative, runner)
+        object.__setattr__(result, "confidence_interval", interval)
+        result._warn_if_degenerate(undefined)
+        return result
+
+    @property
+    def n_resamples(self) -> int:
+        return int(self.bootstrap_distribution.shape[-1])
+
+    @property
+    def acceleration(self) -> Any:
+        """BCa's acceleration, from leaving out each row or cluster in turn."""
+        choose_method("BCa", self._refinements.methods)
+        return labelled(self._refinements.get("acceleration", Runner()), self._names)
+
+    @functools.cached_property
+    def monte_carlo_error(self) -> Interval:
+        """The standard deviation that each end of the interval would have over new seeds."""
+        with np.errstate(all="ignore"):
+            ends = self._ends(self.confidence_level, self.method, self.alternative, Runner())
+            return self._pair(ends.errors(), self.alternative, (0.0, 0.0))
+
+    def interval(
+        self,
+        confidence_level: float = 0.95,
+        *,
+        method: str | None = None,
+        alternative: str | None = None,
+    ) -> Interval:
+        """Another interval from the same resamples; by default this result's method and sides."""
+        return self._interval(
+            as_level(confidence_level),
+            choose_method(method or self.method, self._refinements.methods),
+            as_choice(alternative or self.alternative, "alternative", ALTERNATIVES),
+            Runner(),
+        )
+
+    def _interval(self, level: float, method: str, alternative: str, runner: Runner) -> Interval:
+        with np.errstate(all="ignore"):
+            values = self._ends(level, method, alternative, runner).values()
+        values[np.isnan(_column(self.estimate))[:, 0]] = np.nan
+        return self._pair(values, alternative, (-np.inf, np.inf))
+
+    def _ends(self, level: float, method: str, sides: str, runner: Runner) -> Ends | NormalEnds:
+        tail = (1 - level) / (2 if sides == "two-sided" else 1)
+        estimate, error = _column(self.estimate), _column(self.standard_error)
+        replicates = self.bootstrap_distribution.reshape(len(estimate), -1)
+        if method == "BCa":
+            acceleration = self._refinements.get("acceleration", runner)
+            return bca_ends(replicates, tail, estimate, _column(acceleration))
+        if method == "normal":
+            return NormalEnds(replicates, tail, estimate, _column(self.bias), error)
+        if method == "studentized":
+            pivots, own_error = self._refinements.get("pivots", runner)
+            error = error if own_error is None else _column(own_error)
+            pivots = np.where(error == 0, 0.0, pivots.reshape(len(estimate), -1))
+            return quantile_ends(pivots, tail, estimate, error)
+        return quantile_ends(replicates, tail, 2 * estimate if method == "basic" else None)
+
+    def _pair(self, values: Array, alternative: str, unused: tuple[float, float]) -> Interval:
+        if alternative != "two-sided":
+            side = int(alternative == "greater")
+            values[:, side] = unused[side]
+        shape = np.shape(self.estimate)
+        return Interval(*(labelled(end.reshape(shape), self._names) for end in values.T))
+
+    def _warn_if_degenerate(self, undefined: str) -> None:
+        if np.isnan(_column(self.estimate)).any():
+            message = f"the {self.label} is undefined on the data; are they constant?"
+        elif worst := np.max(self.n_undefined):
+            message = (
+                f"{undefined} on {worst:,} of {self.n_resamples:,} resamples (see n_undefined); "
+                "the answer describes the others"
+            )
+        elif self.n_resamples > 1 and not _column(self.standard_error).all():
+            message = (
+                f"every resample has the same {self.label}, so the interval is a single point: the "
+                "data are constant, or too tied for this statistic"
+            )
+        else:
+            return
+        warn(message, DegenerateDataWarning)
+
+    def summary(self) -> "pd.DataFrame":
+        """A row for each quantity: the estimate, standard error, bias and interval."""
+        import pandas as pd
+
+        low, high = self.confidence_interval
+        numbers = {"estimate": self.estimate, "standard_error": self.standard_error}
+        numbers |= {"bias": self.bias, "low": low, "high": high}
+        columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
+        columns |= {"confidence_level": self.confidence_level, "method": self.method}
+        shape = np.shape(self.estimate)
+        labels = self._components if self._names is None else self._names
+        return pd.DataFrame(columns, index=quantity_index(self.label, shape, labels))
+
+    def __repr__(self) -> str:
+        low, high = self.confidence_interval
+        lines = [
+            f"Bootstrap of the {self.label} ({self.n_resamples:,} resamples)",
+            f"  estimate {brief(self.estimate)}",
+            f"  standard error {brief(self.standard_error)}, bias {brief(self.bias)}",
+            f"  {100 * self.confidence_level:g}% {self.method} interval {brief(low)} to {brief(high)}",
+        ]
+        return "\n".join(lines + self._footnotes(self.n_undefined, self.n_omitted))
+
+
+def _column(values: Any) -> Array:
+    return np.asarray(values).reshape(-1, 1)
+
+
+def _moments(replicates: Array) -> tuple[Array, Array, Any]:
+    """The mean and standard deviation of the finite replicates, and the number of others."""
+    count = replicates.shape[-1]
+    with np.errstate(all="ignore"):
+        # Taken from one replicate, so that equal replicates have exactly no spread.
+        anchor = replicates[..., :1]
+        deviations = replicates - anchor
+        shift = np.add.reduce(deviations, axis=-1, keepdims=True) / count
+        n_finite: Any = np.full(replicates.shape[:-1], count)
+        if np.isfinite(shift).all():
+            deviations -= shift
+        else:
+            finite = np.isfinite(replicates)
+            n_finite = finite.sum(axis=-1)
+            anchor = np.take_along_axis(replicates, finite.argmax(axis=-1)[..., None], axis=-1)
+            deviations = np.where(finite, replicates - anchor, 0.0)
+            shift = deviations.sum(axis=-1, keepdims=True) / n_finite[..., None]
+            deviations = np.where(finite, deviations - shift, 0.0)
+        squares = np.add.reduce(np.square(deviations, out=deviations), axis=-1)
+        error = np.sqrt(squares / np.maximum(n_finite - 1, 0))
+    n_undefined = count - n_finite
+    return (anchor + shift)[..., 0], error, n_undefined if n_undefined.ndim else int(n_undefined)

@@ -1,0 +1,164 @@
+"""The bootstrap of a function of sums: the kernel adds up features and builds no resample."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.inputs.samples import Samples
+from quincunx.kernels.weighted_sums import TILE, influence_variance
+from quincunx.resampling.bootstrap.intervals import acceleration_from
+from quincunx.resampling.bootstrap.plan import Plan, by_replicate
+from quincunx.resampling.bootstrap.repeats import without_repeats
+from quincunx.resampling.bootstrap.schemes import RepeatedRows, Scheme
+from quincunx.resampling.summing import Summands
+from quincunx.runner import Runner, Task, spread
+from quincunx.runner.tiling import Tiled
+from quincunx.statistics.smooth import Smooth
+
+_JACKKNIFE_BLOCK = 2**15
+_GRADIENT_STEP = 1e-3
+
+
+class SmoothPlan(Plan):
+    statistic: Smooth
+
+    def __init__(self, statistic: Smooth, samples: Samples, scheme: Scheme, key: Key) -> None:
+        self._estimate = statistic(samples.arrays)
+        copies: Sequence[Array] | None = None
+        if scheme == Scheme() and (distinct := without_repeats(samples)):
+            samples, copies = distinct
+        super().__init__(statistic, samples, scheme, key)
+        self.copies = None
+        if copies is not None:
+            self.copies = np.concatenate(
+                [p.in_order(c) for p, c in zip(self.units.placements, copies)]
+            )
+            self.sampler = RepeatedRows(self.units, key, self.copies)
+
+        self.placements = [group[0][1] for group in statistic.grouped(self.placed)]
+        variables = statistic.variables_of(samples.arrays)
+        sizes = [group[0].shape[-1] for group in variables]
+        if self.copies is not None:
+            sizes = [self.copies[p.first : p.first + p.count].sum() for p in self.placements]
+        self.summands = Summands(statistic, variables, None if samples.clustered else sizes)
+        self.per_unit = [p.per_unit(f) for p, f in zip(self.placements, self.summands.features())]
+        self.features = self._side_by_side()
+
+    def _side_by_side(self) -> Array:
+        """Groups that share units are further features; the others are further units."""
+        flat = [features.reshape(-1, features.shape[-1]) for features in self.per_unit]
+        if len(flat) == 1:
+            return flat[0]
+        return np.concatenate(flat, axis=0 if self.units.slots == 1 else 1)
+
+    def _by_group(self, sums: Array) -> Array:
+        return sums.reshape(len(self.per_unit), *self.per_unit[0].shape[:-1], -1)
+
+    def estimate(self) -> Array:
+        return self._estimate
+
+    def task(self) -> Task:
+        footprint = 24 * self.units.slots * len(self.features)
+        if self.copies is not None:
+            footprint += 8 * self.units.count
+        return Task(Tiled(self._replicates), self.sampler.cost(len(self.features)), footprint, TILE)
+
+    def _replicates(self, first_tile: int, n_tiles: int) -> Array:
+        sums = self._by_group(self.sampler.sums(self.features, first_tile, n_tiles))
+        values, spoilt = self.summands.values(sums)
+        self.summands.mend_tiles(
+            values,
+            spoilt,
+            lambda tile, count: self._row_weights(
+                by_replicate(self.sampler.tiles(first_tile + tile, count))
+            ),
+        )
+        return values
+
+    def _row_weights(self, unit_weights: Array) -> list[Array]:
+        return [unit_weights[:, placement.unit_of_rows()] for placement in self.placements]
+
+    def acceleration(self, runner: Runner) -> Array:
+        spans = self.units.spans
+        return acceleration_from(self.jackknife(runner), spans[:, 1] - spans[:, 0], self.copies)
+
+    def _totals(self) -> list[Array]:
+        weighted = self.per_unit
+        if self.copies is not None:
+            pairs = zip(self.per_unit, self.placements)
+            weighted = [f * self.copies[p.first : p.first + p.count] for f, p in pairs]
+        return [np.add.reduce(features, axis=-1, keepdims=True) for features in weighted]
+
+    def jackknife(self, runner: Runner) -> Array:
+        totals, parts = self._totals(), []
+        wholes = self.summands.moments(totals)
+        step = max(1, _JACKKNIFE_BLOCK // len(self.features))
+        for first, count in dict.fromkeys((p.first, p.count) for p in self.placements):
+            for low in range(0, count, step):
+                groups = list(wholes)
+                for g, placement in enumerate(self.placements):
+                    if placement.first == first:
+                        rest = totals[g] - self.per_unit[g][..., low : low + step]
+                        groups[g] = self.summands.of_group(g, rest, rows_dropped=1)
+                values, spoilt = self.summands.combine(groups, wholes)
+                for index in np.unique(np.nonzero(spoilt)[-1]) if spoilt is not None else ():
+                    weights = (
+                        np.ones(self.units.count) if self.copies is None else 1.0 * self.copies
+                    )
+                    weights[first + low + index] -= 1
+                    values[..., index] = self.summands.afresh(
+                        [w[0] for w in self._row_weights(weights[None])]
+                    )
+                parts.append(values)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def pivots(self, count: int, runner: Runner) -> tuple[Array, Array | None]:
+        """Standard errors by the delta method, where the units are drawn independently."""
+        if self.scheme != Scheme():
+            return super().pivots(count, runner)
+        cost = 0.1 * self.features.size * self._estimate.size
+        task = self.tile_task(self._with_errors, cost, 80 * self.units.slots * len(self.features))
+        values, errors = runner.collect(task, count)
+        weights = np.ones(self.units.count) if self.copies is None else self.copies
+        tile = np.repeat(weights.astype(self.sampler.tiles(0, 1).dtype)[None, :, None], TILE, 2)
+        return self.standardised(values, errors), self._delta_errors(tile)[..., 0]
+
+    def _with_errors(self, first_tile: int, n_tiles: int) -> Array:
+        errors = self._delta_errors(self.sampler.tiles(first_tile, n_tiles))
+        return np.stack([self._replicates(first_tile, n_tiles), errors])
+
+    def _delta_errors(self, tiles: Array) -> Array:
+        sums = self._by_group(self.sampler.sums_under(tiles, self.features))
+        squares = self._by_group(self.sampler.sums_under(tiles, self.features**2))
+        gradient = self._gradient(sums, squares)
+        width, outcomes = sums.shape[-1], int(np.prod(self.samples.shape))
+        # Outcomes do not affect each other, so each needs only its own features.
+        features = self.features.reshape(-1, outcomes, self.units.count)
+        gradient = gradient.reshape(self.units.slots, len(features), -1, outcomes, width)
+        variance = np.zeros(gradient.shape[2:])
+        for value, outcome in np.ndindex(variance.shape[:2]):
+            own = (features[:, outcome].copy(), gradient[:, :, value, outcome].copy())
+            arguments = (tiles, self.units.spans, *own, variance[value, outcome])
+            spread(influence_variance, len(tiles), *arguments, cost=8.0 * own[0].size)
+        return np.sqrt(variance).reshape(*self._estimate.shape, width)
+
+    def _gradient(self, sums: Array, squares: Array) -> Array:
+        """Central differences, in steps of a small part of each sum's own sampling error."""
+        moments, slopes = self.summands.moments(sums), []
+        with np.errstate(all="ignore"):
+            for group, term in np.ndindex(sums.shape[:2]):
+                scale = squares[group, term]
+                spread_only = scale - sums[group, term] ** 2 / moments[group].n
+                step = _GRADIENT_STEP * np.sqrt(
+                    np.where(spread_only > 1e-12 * scale, spread_only, 1e-6 * scale)
+                )
+                ends = []
+                for sign in (1, -1):
+                    moved = sums[group].copy()
+                    moved[term] += sign * step
+                    groups = list(moments)
+                    groups[group] = self.summands.of_group(group, moved)
+                    ends.append(self.statistic.combine(groups))
+                slopes.append(np.where(step > 0, (ends[0] - ends[1]) / (2 * step), 0.0))
+        return np.array(slopes)

@@ -1,0 +1,63 @@
+"""Building resamples from the units that were drawn, for statistics that must see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.kernels.indices import take_clusters, take_rows
+from quincunx.runner import spread
+from quincunx.statistics.base import Statistic
+from quincunx.statistics.functions import Function, Ragged, one_by_one
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one sample comes from.
+
+    Attributes
+    ----------
+    pool : values in the order of their units, which are numbered from ``first``.
+    places : the columns of a table of drawn units that belong to this sample, in its own order.
+    bounds : where each unit's rows start in the pool; None if every unit is one row.
+    """
+
+    pool: Array
+    places: Array
+    first: int = 0
+    bounds: Array | None = None
+
+    def take(self, drawn: Array) -> Array | Ragged:
+        """The resample for each row of ``drawn``."""
+        *shape, size = self.pool.shape
+        pool, count = np.ascontiguousarray(self.pool).reshape(-1, size), len(drawn)
+        if self.bounds is None:
+            taken = np.empty((len(pool), count, self.places.size))
+            places = self.places.astype(np.uint32, copy=False)
+            cost = 0.5 * taken.size / count
+            spread(take_rows, count, drawn, places, self.first, pool, taken, cost=cost)
+            return taken.reshape(*shape, count, -1)
+        clusters = np.ascontiguousarray(drawn[:, self.places], np.int64) - self.first
+        starts = np.concatenate([[0], np.cumsum(np.diff(self.bounds)[clusters].sum(axis=1))])
+        taken = np.empty((len(pool), starts[-1]))
+        cost = taken.size / count
+        spread(take_clusters, count, clusters, self.bounds, pool, starts, taken, cost=cost)
+        if np.ptp(np.diff(self.bounds)) == 0:
+            return taken.reshape(*shape, count, -1)
+        return Ragged(taken.reshape(*shape, -1), starts)
+
+
+def evaluate(statistic: Statistic, blocks: Sequence[Any]) -> Array:
+    """Any statistic on blocks of resamples, with the replicates along the last axis."""
+    if any(isinstance(block, Ragged) for block in blocks):
+        blocks = [Ragged.of(block) for block in blocks]
+    if isinstance(statistic, Function):
+        return statistic.on_resamples(blocks)
+    return one_by_one(statistic, blocks) if isinstance(blocks[0], Ragged) else statistic(blocks)
+
+
+def cost_of(statistic: Statistic, size: int) -> float:
+    """Nanoseconds to build one resample of ``size`` values and evaluate the statistic on it."""
+    return 2 * size + (statistic.cost if isinstance(statistic, Function) else 5 * size)

@@ -1,0 +1,179 @@
+"""The result of a permutation or Monte Carlo test."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.errors import DegenerateDataWarning, warn
+from quincunx.inputs.options import as_level
+from quincunx.resampling.tails import UNDEFINED, Tally
+from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ENOUGH_TO_SEE_MOVEMENT = 20
+
+
+def spelled_out(count: int) -> str:
+    """A count for a message, however large."""
+    return f"{count:,}" if count < 10**15 else f"{Decimal(count):.3g}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NullTestResult(Result):
+    """A statistic, its null distribution and its p-value.
+
+    Attributes
+    ----------
+    statistic, pvalue : floats, or for many outcomes arrays or Series.
+    null_distribution : the replicates along the first axis; None if they were not kept.
+    exact : every arrangement was counted, so the p-value has no Monte Carlo error.
+    n_resamples : the replicates run, or the number of arrangements if exact.
+    stopped_early : ``stop_at`` ended the run.
+    n_omitted : rows left out by ``nan_policy="omit"``.
+    label : what was tested, and for two groups which was taken from which.
+    """
+
+    statistic: Any
+    pvalue: Any
+    null_distribution: Array | None
+    exact: bool
+    n_resamples: int
+    stopped_early: bool
+    n_omitted: int
+    label: str
+    _title: str
+    _tally: Tally
+    _names: Any
+    _components: Any
+    _invert: Callable[[float], Array] | None
+
+    @classmethod
+    def from_tally(
+        cls,
+        statistic: Array,
+        tally: Tally,
+        null: Array | None,
+        *,
+        title: str,
+        label: str,
+        n_resamples: int | None = None,
+        stopped_early: bool = False,
+        n_omitted: int = 0,
+        names: Any = None,
+        components: Any = None,
+        invert: Callable[[float], Array] | None = None,
+    ) -> "NullTestResult":
+        """``null`` is (outcomes, replicates); ``invert(level)`` gives the two ends of a shift."""
+        shape = statistic.shape
+        result = cls(
+            statistic=labelled(statistic, names),
+            pvalue=labelled(tally.pvalue.reshape(shape), names),
+            null_distribution=None if null is None else read_only(null.T.reshape(-1, *shape)),
+            exact=tally.exact,
+            n_resamples=int(tally.total) if n_resamples is None else n_resamples,
+            stopped_early=stopped_early,
+            n_omitted=n_omitted,
+            label=label,
+            _title=title,
+            _tally=tally,
+            _names=names,
+            _components=components,
+            _invert=invert,
+        )
+        result._warn_if_degenerate()
+        return result
+
+    def _shaped(self, values: Array) -> Any:
+        return labelled(values.reshape(np.shape(self.statistic)), self._names)
+
+    @property
+    def alternative(self) -> str:
+        tail = self._tally.tails.tail
+        return tail if tail in ("less", "greater") else "two-sided"
+
+    @property
+    def n_undefined(self) -> Any:
+        """Replicates on which the statistic was NaN. The p-value is a share of the others."""
+        counts = self._tally.counts[:, UNDEFINED].astype(np.int64)
+        return (
+            counts.reshape(np.shape(self.statistic)) if np.ndim(self.statistic) else int(counts[0])
+        )
+
+    @functools.cached_property
+    def adjusted_pvalue(self) -> Any:
+        """P-values that hold the family-wise error over all outcomes, by step-down max-T."""
+        return self._shaped(self._tally.adjusted_pvalue)
+
+    @functools.cached_property
+    def pvalue_interval(self) -> Interval:
+        """95% limits for the p-value that endless resampling would give."""
+        return Interval(*map(self._shaped, self._tally.interval(self.stopped_early)))
+
+    def interval(self, confidence_level: float = 0.95) -> Interval:
+        """The shifts of the first sample from the second that this test would not reject."""
+        level = as_level(confidence_level)
+        if self._invert is None:
+            raise ValueError(
+                "an interval for the shift needs a permutation test of two samples or of pairs, "
+                f"with one statistic of location; this is of the {self.label}. Try qx.bootstrap"
+            )
+        return Interval(*map(self._shaped, self._invert(level)))
+
+    def _warn_if_degenerate(self) -> None:
+        tally = self._tally
+        undefined = np.isnan(tally.tails.observed)
+
+        def where(mask: Array) -> str:
+            return f" in {mask.sum():,} of {mask.size:,} outcomes" if mask.size > 1 else ""
+
+        if undefined.any():
+            message = (
+                f"is undefined{where(undefined)}, and so is its p-value; are the data constant?"
+            )
+        elif worst := tally.counts[:, UNDEFINED].max():
+            message = (
+                f"is undefined on {worst:,} of {self.n_resamples:,} resamples (see n_undefined); "
+                "the p-value is a share of the others"
+            )
+        elif tally.unmoved.any() and (self.exact or self.n_resamples >= _ENOUGH_TO_SEE_MOVEMENT):
+            message = (
+                f"is the same on every resample{where(tally.unmoved)}, so the test can detect "
+                "nothing: the data are constant, or this design cannot move the statistic"
+            )
+        else:
+            return
+        warn(f"the {self.label} {message}", DegenerateDataWarning)
+
+    def summary(self) -> "pd.DataFrame":
+        """A row for each outcome: the statistic, its p-value and that value's Monte Carlo limits."""
+        import pandas as pd
+
+        numbers = {"statistic": self.statistic, "pvalue": self.pvalue}
+        if np.size(self.statistic) > 1:
+            numbers["adjusted_pvalue"] = self.adjusted_pvalue
+        numbers |= dict(zip(("pvalue_low", "pvalue_high"), self.pvalue_interval))
+        columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
+        columns |= {"alternative": self.alternative, "exact": self.exact}
+        labels = self._components if self._names is None else self._names
+        return pd.DataFrame(
+            columns, index=quantity_index(self.label, np.shape(self.statistic), labels)
+        )
+
+    def __repr__(self) -> str:
+        count = spelled_out(self.n_resamples)
+        how = f"exact, {count} arrangements" if self.exact else f"{count} resamples"
+        lines = [
+            f"{self._title} of the {self.label} ({how}{', stopped early' * self.stopped_early})",
+            f"  statistic {brief(self.statistic)}",
+            f"  p-value {brief(self.pvalue)} ({self.alternative})",
+        ]
+        if np.size(self.statistic) > 1:
+            lines.append(f"  adjusted p-value {brief(self.adjusted_pvalue)}")
+        return "\n".join(lines + self._footnotes(self.n_undefined, self.n_omitted))

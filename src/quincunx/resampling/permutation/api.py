@@ -1,0 +1,191 @@
+"""``qx.permutation_test``."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Key
+from quincunx.inputs.options import as_choice, as_count, as_flag, as_level, omits_missing
+from quincunx.inputs.reading import Request, is_table
+from quincunx.inputs.samples import Samples
+from quincunx.resampling.calling import analyse
+from quincunx.resampling.null_result import NullTestResult
+from quincunx.resampling.permutation.inversion import Inversion, can_invert
+from quincunx.resampling.permutation.planning import require_movable, scorer_for
+from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
+from quincunx.resampling.tails import as_tail
+from quincunx.runner import Runner, key_from
+from quincunx.runner.seeds import Seed
+from quincunx.statistics import named
+from quincunx.statistics.base import Statistic
+from quincunx.statistics.choosing import arity_of, as_statistic, describe, fitted_to, quantity_names
+from quincunx.statistics.functions import Function
+
+_KINDS = ("independent", "samples", "pairings")
+_INVERTED_AT_RANDOM = 99_999
+_RANK_SUMS = (named.RANK_SUM, named.SIGNED_RANK_SUM)
+
+
+def permutation_test(
+    data: Any,
+    statistic: Any,
+    *,
+    permutation_type: str | None = None,
+    n_resamples: float = 9999,
+    alternative: str | None = None,
+    two_sided: str = "doubled",
+    strata: Any = None,
+    cluster: Any = None,
+    stop_at: float | None = None,
+    keep: bool | None = None,
+    paired: bool | None = None,
+    columns: Any = None,
+    group: Any = None,
+    order: Any = None,
+    by: Any = None,
+    nan_policy: str = "raise",
+    axis: int = 0,
+    vectorized: bool | None = None,
+    batch: int | None = None,
+    rng: Seed = None,
+    random_state: Seed = None,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> Any:
+    """A p-value from rearranging the data in the ways that the null hypothesis allows.
+
+    A call written for ``scipy.stats.permutation_test`` runs unchanged. To compare means when the
+    spreads may differ, use "t"; "mean" tests whether two distributions are the same.
+
+    Parameters
+    ----------
+    data, statistic : as for `bootstrap`. "f" compares any number of groups.
+    permutation_type : "independent" moves rows between samples; "samples" exchanges values within
+        each row, or flips the signs of one sample; "pairings" shuffles samples against each other.
+        The default is "pairings" for a statistic of pairs, "samples" for ``paired=True`` or
+        several columns, and otherwise "independent".
+    n_resamples : the test is exact if there are no more arrangements than this, or on ``np.inf``.
+    alternative : "two-sided", "less" or "greater"; for "f" the default is "greater".
+    two_sided : "doubled" doubles the smaller tail; "absolute" counts results as far from the
+        statistic's null value, on either side.
+    strata, cluster : labels (a tuple of them for independent samples) or a column name. Rows move
+        only within strata, and clusters move whole.
+    stop_at : a significance level; the run ends once it is settled which side the p-value is on.
+    keep : whether to keep the null distribution. By default it is kept, unless the statistic is
+        named and there would be over 33 million values.
+    columns, group, order, by, nan_policy, axis, vectorized, batch, rng, executor, progress :
+        as for `bootstrap`. Outcomes along other axes share the permutations.
+
+    Returns
+    -------
+    A `NullTestResult`; with ``by``, a mapping from each label to one.
+
+    References
+    ----------
+    Phipson and Smyth (2010), Permutation p-values should never be zero, SAGMB 9, article 39.
+
+    Examples
+    --------
+    >>> import quincunx as qx
+    >>> fed, starved = [37.1, 36.8, 37.0, 37.1, 36.9], [36.8, 36.7, 36.9, 36.8, 36.5]
+    >>> qx.permutation_test((fed, starved), "t")
+    Permutation test of the t, x - y (exact, 252 arrangements)
+      statistic 2.69408
+      p-value 0.0555556 (two-sided)
+    """
+    chosen = as_statistic(statistic, vectorized)
+    is_endless = isinstance(n_resamples, float | np.floating) and n_resamples == math.inf
+    run = Run(
+        n_resamples=math.inf if is_endless else as_count(n_resamples, "n_resamples"),
+        keep=None if keep is None else as_flag(keep, "keep"),
+        stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
+        batch=None if batch is None else as_count(batch, "batch"),
+        runner=Runner(executor, progress),
+    )
+    several = is_table(data) and np.ndim(columns) == 1 and len(columns) > 1
+    kind = _kind_of(chosen, permutation_type, paired, group is not None, several)
+    require_movable(chosen, kind, group is not None)
+    name = None if isinstance(chosen, Function) else chosen.name
+    job = _Job(chosen, kind, as_tail(alternative, two_sided, name), run)
+    request = Request(
+        arity=arity_of(chosen),
+        paired=None if kind == "independent" else True,
+        axis=axis,
+        strata=strata,
+        cluster=cluster,
+        columns=columns,
+        group=group,
+        order=order,
+        omit=omits_missing(nan_policy),
+        least=2 if getattr(chosen, "products", ()) and chosen != named.F else 1,
+    )
+    return analyse(data, request, by, key_from(rng, random_state), job.test)
+
+
+def _kind_of(
+    statistic: Statistic, given: str | None, paired: bool | None, grouped: bool, several: bool
+) -> str:
+    if given is not None:
+        kind = as_choice(given, "permutation_type", _KINDS)
+    elif grouped:
+        kind = "independent"
+    elif statistic.arity > 1:
+        kind = "pairings"
+    else:
+        kind = "samples" if paired or several else "independent"
+    needs_pairs = kind != "independent" or statistic.arity > 1
+    if paired is not None and as_flag(paired, "paired") != needs_pairs:
+        raise ValueError(f"paired={paired} contradicts permutation_type={kind!r}; leave it out")
+    if grouped and kind != "independent":
+        raise ValueError(
+            f"permutation_type={kind!r} needs paired columns, but group makes independent samples; "
+            "put each group in a column of its own, or name the pairs with strata"
+        )
+    return kind
+
+
+@dataclass(frozen=True)
+class _Job:
+    statistic: Statistic
+    kind: str
+    tail: str
+    run: Run
+
+    def _fitted(self, samples: Samples) -> Statistic:
+        if self.statistic == named.RANK_SUM and self.kind == "samples" and len(samples.names) == 1:
+            return named.SIGNED_RANK_SUM
+        if self.kind != "pairings" and not samples.one_table:  # values change samples, or signs
+            common = np.result_type(*samples.dtypes, np.int64 if len(samples.names) == 1 else bool)
+            samples = replace(samples, dtypes=(common.type,) * len(samples.dtypes))
+        return fitted_to(self.statistic, samples, replicates_first=True)
+
+    def test(self, samples: Samples, key: Key) -> NullTestResult:
+        statistic = self._fitted(samples)
+        scorer, observed = scorer_for(statistic, samples, self.kind, self.tail)
+        outcome = self.run.of(scorer, observed, key)
+        invert = None
+        if can_invert(statistic, samples, self.kind, observed.shape):
+            count: float = outcome.n_resamples
+            if outcome.stopped_early or count > ALWAYS_ENUMERATED:
+                count = min(self.run.n_resamples, _INVERTED_AT_RANDOM)
+            if (
+                outcome.tally.exact and statistic in _RANK_SUMS
+            ):  # shifted ranks are still ranks
+                count = math.inf
+            again = Run(count, False, None, self.run.batch, Runner(progress=False))
+            invert = Inversion(statistic, samples, self.kind, self.tail, again, key)
+        return NullTestResult.from_tally(
+            observed,
+            outcome.tally,
+            outcome.null,
+            title="Permutation test",
+            label=describe(statistic, samples),
+            n_resamples=outcome.n_resamples,
+            stopped_early=outcome.stopped_early,
+            n_omitted=samples.n_omitted,
+            names=quantity_names(statistic, samples, observed.shape),
+            components=statistic.components,
+            invert=invert,
+        )

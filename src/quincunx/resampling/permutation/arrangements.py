@@ -1,0 +1,141 @@
+"""The arrangements of a design, at random or all in turn, as orders, masks or sums."""
+
+import functools
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.kernels.bounded import FIELDS
+from quincunx.kernels.enumeration import enumerate_masks, enumerate_orders
+from quincunx.kernels.indices import shuffle_rows
+from quincunx.kernels.masks import flip_sums, group_sums
+from quincunx.kernels.weighted_sums import TILE, tile_sums
+from quincunx.resampling.permutation.design import Design
+from quincunx.runner import spread
+
+
+class Arrangements:
+    """`masks` and `sums` describe the same arrangements; `orders` has the same law."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+
+    def orders(self, start: int, stop: int) -> Array:
+        """The unit put in the place of each, as uint32 (replicates, units)."""
+        raise NotImplementedError
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        """Which replicates put each unit in each group, as the bits of (groups, tiles, units)."""
+        raise NotImplementedError
+
+    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
+        """Sums of (features, units) for the first groups, as (groups, features, replicates)."""
+        raise NotImplementedError
+
+    def cost(self, n_features: int) -> float:
+        """Nanoseconds for one replicate of `sums`."""
+        strata, groups = self.design.sizes.shape
+        return 2 + 0.5 * strata + self.design.count * (0.06 * (groups - 1) + 0.02 * n_features)
+
+
+class Shuffles(Arrangements):
+    def __init__(self, design: Design, key: Key) -> None:
+        super().__init__(design)
+        self.key = key
+        fits = design.count < 2**16 or np.diff(design.edges).max() < 2**16
+        self._sizes = design.sizes.astype(np.uint16 if fits else np.uint32)
+
+    @functools.cached_property
+    def _choices(self) -> Array:
+        edges, count = self.design.edges, self.design.count
+        choices = np.ones(-(-count // FIELDS) * FIELDS, np.uint32)
+        choices[:count] = np.arange(1, count + 1) - np.repeat(edges[:-1], np.diff(edges))
+        return choices
+
+    def orders(self, start: int, stop: int) -> Array:
+        orders = np.empty((stop - start, self.design.count), np.uint32)
+        cost = 40 + self.design.count
+        spread(shuffle_rows, len(orders), self.key, start, self._choices, orders, cost=cost)
+        return orders
+
+    def _run(
+        self, features: Array, groups: int, first_tile: int, n_tiles: int, kept: Array
+    ) -> Array:
+        sums = np.zeros((groups, len(features), n_tiles * TILE))
+        arguments = (self.key, first_tile, self._sizes, features, sums, kept)
+        spread(group_sums, n_tiles, *arguments, cost=TILE * self.cost(groups * len(features)))
+        return sums
+
+    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
+        return self._run(features, groups, first_tile, n_tiles, np.empty((0, 0, 0), np.uint64))
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        masks = np.empty((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
+        self._run(np.empty((0, 0)), 0, first_tile, n_tiles, masks)
+        return masks
+
+
+class Enumeration(Arrangements):
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        sizes = design.sizes.ravel()
+        runs = np.ones(design.count, np.int64) if design.ordered else np.repeat(sizes, sizes)
+        self._layout = (design.edges, np.array(design.arrangements_by_stratum()), runs)
+        self._groups = np.repeat(np.arange(sizes.size) % design.sizes.shape[1], sizes)
+
+    def orders(self, start: int, stop: int) -> Array:
+        orders = np.empty((stop - start, self.design.count), np.uint32)
+        spread(
+            enumerate_orders, len(orders), start, *self._layout, orders, cost=5 + orders.shape[1]
+        )
+        return orders
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        masks = np.zeros((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
+        arguments = (first_tile, *self._layout, self._groups, masks)
+        spread(enumerate_masks, n_tiles, *arguments, cost=TILE * self.cost(0))
+        return masks
+
+    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
+        sums = np.zeros((groups, len(features), n_tiles * TILE))
+        spans = np.array([[0, self.design.count, 0]])
+        for masks, out in zip(self.masks(first_tile, n_tiles), sums):
+            spread(tile_sums, n_tiles, masks, spans, features, out[None], cost=20.0 + features.size)
+        return sums
+
+    def cost(self, n_features: int) -> float:
+        # A step rewrites about as many rows as lie between two of the rarer labels.
+        return 15 + self.design.count * (
+            0.02 * n_features + 2 / self.design.sizes.sum(axis=0).min()
+        )
+
+
+class CoinFlips(Shuffles):
+    """For strata of two units, where a coin picks the one for the first group.
+
+    The group's sum is that of the second units, plus the differences of the pairs whose first won.
+    """
+
+    def _flip(self, differences: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
+        sums = np.zeros((len(differences), n_tiles * TILE))
+        cost = TILE * self.cost(len(differences))
+        spread(flip_sums, n_tiles, self.key, first_tile, differences, sums, kept, cost=cost)
+        return sums
+
+    def sums_of_differences(self, differences: Array, first_tile: int, n_tiles: int) -> Array:
+        return self._flip(differences, first_tile, n_tiles, np.empty((0, 0), np.uint64))
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        won = np.empty((n_tiles, self.design.count // 2), np.uint64)
+        self._flip(np.empty((0, won.shape[1])), first_tile, n_tiles, won)
+        first = np.stack([won, ~won], axis=-1).reshape(n_tiles, -1)
+        return np.stack([first, ~first])
+
+    def cost(self, n_features: int) -> float:
+        return 1 + self.design.count * (0.003 + 0.01 * n_features)
+
+
+def members(masks: Array) -> Array:
+    """Masks as truth values, with (tiles, units) turned into (replicates, units)."""
+    bits = np.unpackbits(masks[..., None].astype("<u8").view(np.uint8), axis=-1, bitorder="little")
+    return np.swapaxes(bits, -1, -2).reshape(*masks.shape[:-2], -1, masks.shape[-1]).view(bool)

@@ -1,0 +1,136 @@
+"""Running a test: by convolution, by enumeration or at random, and stopping early if asked."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.resampling.permutation.arrangements import Enumeration
+from quincunx.resampling.permutation.convolution import Convolution
+from quincunx.resampling.permutation.linear import LinearScorer, PairingScorer
+from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.tails import Tally
+from quincunx.runner import Runner, Task, require_memory
+from quincunx.statistics import named
+from quincunx.statistics.functions import Function
+
+_MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
+ALWAYS_ENUMERATED = 2**20
+_LONGEST_EXACT = 3600e9  # nanoseconds on one thread
+_COUNTABLE = 2**46
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tally: Tally
+    null: Array | None
+    n_resamples: int
+    stopped_early: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """The checked options that say how long a test runs and what it keeps."""
+
+    n_resamples: float
+    keep: bool | None
+    stop_at: float | None
+    batch: int | None
+    runner: Runner
+
+    def of(self, scorer: Scorer, observed: Array, key: Key) -> Outcome:
+        design = scorer.design
+        log_count = design.log_arrangements()
+        count: float = math.inf
+        if log_count < math.log(_COUNTABLE):
+            count = math.prod(design.arrangements_by_stratum())
+        if count > self.n_resamples:
+            task = scorer.task(scorer.shuffles(key))
+            return self._visit(scorer, observed, task, int(self.n_resamples), exact=False)
+
+        task = scorer.task(Enumeration(design)) if count < math.inf else None
+        cost = math.inf if task is None else task.cost * count
+        if count > ALWAYS_ENUMERATED and not self.keep and _can_convolve(scorer):
+            convolution = Convolution(scorer.features[0], design)  # type: ignore[attr-defined]
+            if convolution.cost < min(cost, _LONGEST_EXACT):
+                way_out = "round the data to fewer decimals, or use a finite n_resamples"
+                require_memory(convolution.n_bytes, "this exact test", way_out)
+                tally = Tally(scorer.tails, scorer.tails.weigh(*convolution.law()), 1.0, True)
+                return Outcome(tally, None, math.prod(design.arrangements_by_stratum()))
+        if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
+            power, digits = divmod(log_count / math.log(10), 1)
+            size = f"{count:,}" if task else f"{10**digits:.2f}e+{power:.0f}"
+            raise ValueError(
+                f"an exact test has {size} arrangements, which would take hours or more; use a "
+                "finite n_resamples, such as 10**6, whose p-value is just as valid"
+            )
+        return self._visit(scorer, observed, task, int(count), exact=True)
+
+    def _visit(
+        self, scorer: Scorer, observed: Array, task: Task, count: int, exact: bool
+    ) -> Outcome:
+        is_function, keep = isinstance(scorer.statistic, Function), self.keep
+        if keep is None:
+            keep = is_function or count * observed.size <= _MOST_KEPT
+        if keep:
+            what = f"keeping {count:,} resamples of {observed.size:,} value(s)"
+            require_memory(8 * count * observed.size, what, "pass keep=False to hold only counts")
+        null = np.empty((observed.size, count)) if keep else None
+        compute = functools.partial(
+            _count, scorer, task.compute, observed.ravel() if keep else None
+        )
+        task = replace(task, compute=compute, batch=self.batch if is_function else None)
+        looks = [] if exact or self.stop_at is None else _checkpoints(count)
+        counts = np.zeros((observed.size, 5), np.int64)
+        with contextlib.closing(self.runner.chunks(task, count, checkpoints=looks)) as chunks:
+            for start, stop, (part, values) in chunks:
+                counts += part
+                if null is not None:
+                    null[:, start:stop] = values
+                tally = Tally(scorer.tails, counts, stop, exact)
+                if self.stop_at is not None and stop in looks and tally.settles(self.stop_at):
+                    return Outcome(
+                        tally, None if null is None else null[:, :stop].copy(), stop, True
+                    )
+        return Outcome(tally, null, count)
+
+
+def _can_convolve(scorer: Scorer) -> bool:
+    if not isinstance(scorer, LinearScorer) or isinstance(scorer, PairingScorer):
+        return False
+    is_exact = scorer.is_whole[0] and abs(scorer.features).sum() < 2**52
+    return bool(len(scorer.features) == 1 and is_exact and not np.isnan(scorer.tails.observed[0]))
+
+
+def _checkpoints(count: int) -> list[int]:
+    looks, tiles = [], 1
+    while 64 * tiles < count:
+        looks.append(64 * tiles)
+        tiles += -(-tiles // 2)
+    return looks
+
+
+def _count(
+    scorer: Scorer,
+    score: Callable[[int, int], Array],
+    observed: Array | None,
+    start: int,
+    stop: int,
+) -> tuple[Array, Array | None]:
+    """A chunk's counts and, given the ``observed`` statistic, its values."""
+    scores, tails = score(start, stop), scorer.tails
+    if observed is None:
+        return tails.count(scores), None
+    values = scorer.values(scores)
+    if not isinstance(scorer.statistic, Function):
+        # Ties show as ties. A t whose groups lie far apart is also too cancelled to recompute.
+        at_most, at_least = tails.cuts[:, :1], tails.cuts[:, 1:2]
+        np.copyto(values, observed[:, None], where=(scores <= at_most) & (scores >= at_least))
+        if scorer.statistic == named.T and isinstance(scorer, LinearScorer):
+            mirrored = abs(scores - tails.mirror[:, None]) <= tails.tolerance[:, None]
+            np.copyto(values, -observed[:, None], where=mirrored)
+    return tails.count(scores), values

@@ -1,0 +1,86 @@
+"""From features to sums to the statistic, for the bootstrap and permutation tests alike."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.kernels.weighted_sums import TILE
+from quincunx.statistics.moments import Moments, features_of
+from quincunx.statistics.smooth import Smooth
+
+_MENDED_AT_ONCE = 2**20
+
+
+class Summands:
+    """The features of each group's variables, and the way back from their sums.
+
+    ``sizes`` are the groups' numbers of rows. If None they vary, and a last feature counts them.
+    Groups that are drawn from one pool give its variables once, with the number of ``repeats``.
+    """
+
+    def __init__(
+        self, statistic: Smooth, variables: Sequence[Sequence[Array]], sizes: Sequence[Any] | None, repeats: int = 1
+    ) -> None:
+        self.statistic, self.variables, self.sizes = statistic, list(variables) * repeats, sizes
+        self.origins = [[statistic.origin_for(v) for v in group] for group in variables] * repeats
+
+    def features(self, groups: slice = slice(None)) -> list[Array]:
+        """For each group, (terms, outcomes, rows)."""
+        result = []
+        for variables, origins in zip(self.variables[groups], self.origins[groups]):
+            terms = features_of(variables, origins, self.statistic.products)
+            if self.sizes is None:
+                terms.append(np.ones_like(terms[0]))
+            result.append(terms[0][None] if len(terms) == 1 else np.stack(terms))
+        return result
+
+    def of_group(self, group: int, sums: Array, rows_dropped: int = 0) -> Moments:
+        n = sums[-1] if self.sizes is None else self.sizes[group] - rows_dropped
+        return Moments(n, self.origins[group], sums, self.statistic.products)
+
+    def moments(self, sums: Sequence[Array] | Array) -> list[Moments]:
+        return [self.of_group(group, group_sums) for group, group_sums in enumerate(sums)]
+
+    def combine(
+        self, groups: Sequence[Moments], wholes: Sequence[Moments] | None = None
+    ) -> tuple[Array, Array | None]:
+        """The statistic, and a mask of the values that cancellation may have spoilt, if any."""
+        values = self.statistic.combine(groups)
+        if not self.statistic.products:
+            return values, None
+        spoilt = np.zeros(values.shape, bool)
+        with np.errstate(all="ignore"):
+            for index, group in enumerate(groups):
+                spoilt |= group.cancelled(wholes[index] if wholes else None)
+        return values, spoilt if spoilt.any() else None
+
+    def values(self, sums: Array) -> tuple[Array, Array | None]:
+        """`combine` for sums laid out as (groups, terms, outcomes, replicates)."""
+        return self.combine(self.moments(sums))
+
+    def afresh(self, weights: Sequence[Array], outcomes: tuple[Array, ...] = ()) -> Array:
+        """The statistic in two passes, from each group's row weights, for the chosen outcomes."""
+        pairs = zip(self.variables, weights)
+        two_pass = self.statistic.two_pass
+        return self.statistic.combine([two_pass([v[outcomes] for v in vs], w) for vs, w in pairs])
+
+    def mend_tiles(
+        self, values: Array, spoilt: Array | None, weights_of: Callable[[int, int], list[Array]]
+    ) -> None:
+        """Redo the spoilt values; ``weights_of(tile, n_tiles)`` gives (replicates, rows) by group."""
+        if spoilt is None:
+            return
+        rows = sum(group[0].shape[-1] for group in self.variables)
+        at_once = max(1, _MENDED_AT_ONCE // rows)
+        width = max(1, at_once // TILE) * TILE
+        for low in range(0, values.shape[-1], width):
+            part, flags = values[..., low : low + width], spoilt[..., low : low + width]
+            if flags.any():
+                weights = weights_of(low // TILE, flags.shape[-1] // TILE)
+                found = np.array(np.nonzero(flags))
+                for begin in range(0, found.shape[1], at_once):
+                    *outcomes, replicates = found[:, begin : begin + at_once]
+                    chosen = [w[replicates].astype(np.float64) for w in weights]
+                    part[(*outcomes, replicates)] = self.afresh(chosen, tuple(outcomes))

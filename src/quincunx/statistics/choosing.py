@@ -1,0 +1,142 @@
+"""From the user's ``statistic`` to one that fits their samples, or to an error."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quincunx.inputs.frames import shown
+from quincunx.inputs.numbers import first_position
+from quincunx.inputs.options import as_choice, as_flag
+from quincunx.inputs.samples import Samples
+from quincunx.statistics import named
+from quincunx.statistics.base import Statistic
+from quincunx.statistics.functions import Function, parameters_of
+from quincunx.statistics.smooth import Smooth
+
+
+def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
+    if vectorized is not None:
+        vectorized = as_flag(vectorized, "vectorized")
+    if isinstance(statistic, Statistic):
+        return statistic
+    if isinstance(statistic, str):
+        return named.NAMED[as_choice(statistic, "statistic", named.NAMED)]
+    if not callable(statistic):
+        raise TypeError(
+            f'statistic is {statistic!r:.40} but must be a function or a name like "mean"'
+        )
+    if vectorized is None:
+        vectorized = "axis" in parameters_of(statistic)
+    name = getattr(statistic, "__name__", "<unnamed>")
+    name = "statistic" if name.startswith("<") else name
+    return Function(name=name, function=statistic, vectorized=vectorized)
+
+
+def arity_of(statistic: Statistic) -> int | None:
+    return None if isinstance(statistic, Function) else statistic.arity
+
+
+def pairing_for(statistic: Statistic, paired: bool | None) -> bool | None:
+    """``paired`` as given, or as a statistic of pairs needs it."""
+    if paired is not None:
+        paired = as_flag(paired, "paired")
+    if statistic.arity > 1 and paired is False:
+        raise ValueError(f"{statistic.name} is a statistic of pairs, so paired cannot be False")
+    return True if statistic.arity > 1 else paired
+
+
+def fitted_to(
+    statistic: Statistic, samples: Samples, *, contrast: str = "difference", **ways: bool
+) -> Statistic:
+    """The statistic as it applies to these samples. ``ways`` are fields of `Function`."""
+    arrays = samples.arrays
+    if isinstance(statistic, Function):
+        function = statistic.function
+        if len(arrays) == 1 and isinstance(function, Hashable) and function in named.RECOGNISED:
+            return fitted_to(named.RECOGNISED[function], samples, contrast=contrast)
+        if contrast != "difference":
+            raise ValueError("contrast is for named statistics; take the ratio in your function")
+        dtypes = list(samples.dtypes)
+        if ways.get("weighted"):
+            arrays, dtypes = [*arrays, np.ones_like(arrays[0])], [*dtypes, np.float64]
+        return replace(statistic, **ways).tried_on(arrays, dtypes)  # type: ignore[arg-type]
+    if statistic == named.T and samples.paired:
+        statistic = named.PAIRED_T
+    count = _count_groups(statistic, samples)
+    if isinstance(statistic, Smooth) and statistic.variables is not None:
+        _require_finite_features(statistic, samples)
+    if contrast == "difference":
+        return statistic
+    if count != 2 or not is_contrast(statistic):
+        raise ValueError(f'contrast="ratio" needs two samples with a {statistic.name} each')
+    if hasattr(statistic, "of_ranks"):
+        statistic = replace(statistic, of_ranks=replace(statistic.of_ranks, contrast=contrast))  # type: ignore[call-arg]
+    return replace(statistic, contrast=contrast)
+
+
+def is_contrast(statistic: Statistic) -> bool:
+    """Whether the statistic is computed on each group alone, and two are then compared."""
+    inner = getattr(statistic, "of_ranks", statistic)
+    return not (isinstance(statistic, Function) or getattr(inner, "joint", False))
+
+
+def _count_groups(statistic: Statistic, samples: Samples) -> int:
+    width, arity = len(samples.panels[0].samples), statistic.arity
+    if arity > 1 and width != arity:
+        raise ValueError(f"{statistic.name} needs {arity} paired samples or columns, not {width}")
+    count, (least, most) = len(samples.arrays) // arity, statistic.groups
+    if not least <= count <= most:
+        names = list(dict.fromkeys(samples.names))
+        hint = '; check the labels, or compare more groups with "f"' if count > most else ""
+        if count > most and not samples.one_table:
+            hint = '; use "f" to compare them, or pass (table,) to treat each column alone'
+        raise ValueError(
+            f"{statistic.name} takes {f'at most {most}' if count > most else f'at least {least}'} "
+            f"groups, but data holds {count}: {shown(names, 12)}{hint}"
+        )
+    return count
+
+
+def _require_finite_features(statistic: Smooth, samples: Samples) -> None:
+    for group in statistic.variables_of(samples.arrays):
+        for index, feature in enumerate(group):
+            if not (finite := np.isfinite(feature)).all():
+                raise ValueError(
+                    f"feature {index + 1} is {feature[~finite][0]} at {first_position(~finite)}; "
+                    "features must be finite for every row"
+                )
+
+
+def describe(statistic: Statistic, samples: Samples) -> str:
+    """What was computed, in the user's names, and which group was taken from which."""
+    names = [str(name) for name in samples.names]
+    if samples.one_table:
+        names = names[:: len(samples.panels[0].samples)]
+    if len(names) > 4:
+        names = [*names[:3], "..."]
+    two = len(samples.arrays) == 2 * statistic.arity or statistic == named.PAIRED_T
+    if two and (
+        is_contrast(statistic)
+        or (
+            statistic.name == "t"
+            and statistic.groups[0] == 1
+            and not isinstance(statistic, Function)
+        )
+    ):
+        listed = (" / " if statistic.contrast == "ratio" else " - ").join(names)
+    else:
+        listed = ", ".join(names)
+    if samples.variable is not None:
+        return f"{statistic.name} of {samples.variable}, {listed}"
+    if listed == "x":
+        return statistic.name
+    return f"{statistic.name} of {listed}" if len(names) == 1 else f"{statistic.name}, {listed}"
+
+
+def quantity_names(statistic: Statistic, samples: Samples, shape: tuple[int, ...]) -> Any:
+    """Names for the values of the statistic, when there is one for each named column."""
+    outcomes = samples.outcomes
+    one_each = outcomes is not None and shape == (len(outcomes),) == samples.shape
+    return outcomes if one_each and statistic.components is None else None

@@ -1,0 +1,204 @@
+"""The user's own statistic: compiled and run in the kernel, or called from Python as written."""
+
+import inspect
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+
+from quincunx.arrays import Array
+from quincunx.kernels.user_functions import compile_for, row_worker
+from quincunx.runner import spread
+from quincunx.statistics.base import Statistic
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Resamples of different sizes: number r is ``values[..., starts[r]:starts[r + 1]]``."""
+
+    values: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, block: "Array | Ragged") -> "Ragged":
+        if isinstance(block, Ragged):
+            return block
+        *shape, count, n = block.shape
+        return cls(block.reshape(*shape, -1), n * np.arange(count + 1))
+
+    def __getitem__(self, index: int) -> Array:
+        return self.values[..., self.starts[index] : self.starts[index + 1]]
+
+
+def one_by_one(statistic: Callable[[Sequence[Array]], Array], blocks: Sequence[Ragged]) -> Array:
+    """A statistic of each ragged resample in turn, along the last axis."""
+    count = blocks[0].starts.size - 1
+    return np.stack([statistic([block[r] for block in blocks]) for r in range(count)], axis=-1)
+
+
+def parameters_of(function: Callable[..., Any]) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:  # built-in functions such as max have no signature
+        return []
+
+
+def as_numbers(value: Any, who: str) -> Array:
+    """What a user's function returned, as floats."""
+    try:
+        numbers = np.ma.filled(value, np.nan) if np.ma.isMA(value) else np.asarray(value)
+        if value is not None and numbers.dtype.kind in "biufO":
+            return numbers.astype(np.float64, copy=False)
+    except (TypeError, ValueError):
+        pass
+    raise TypeError(
+        f"{who} must return a number, or an array of the same shape each time, but gave "
+        f"{value!r:.80}"
+    )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Function(Statistic):
+    """A callable. `tried_on` must see it run once before it is given blocks of resamples.
+
+    Attributes
+    ----------
+    vectorized : it takes ``axis`` and is called on whole blocks.
+    dtypes : the type in which each sample is handed to it.
+    weighted : the last sample is handed over as ``weights``.
+    replicates_first : blocks are (replicates, outcomes, rows), as in SciPy's permutation test.
+    shape : that of its value on the data.
+    replicate_axis : where a vectorized function puts the replicates in its value.
+    cost : nanoseconds for one replicate.
+    """
+
+    function: Callable[..., Any]
+    vectorized: bool = False
+    compiled: bool = False
+    dtypes: tuple[Any, ...] = ()
+    weighted: bool = False
+    replicates_first: bool = False
+    shape: tuple[int, ...] = ()
+    replicate_axis: int = -1
+    cost: float = 1e4
+
+    def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
+        """Compile the function or learn its ways, before any resampling."""
+        self._require_arguments(len(samples))
+        exact = [t if abs(s).max() <= 2**53 else np.float64 for s, t in zip(samples, dtypes)]
+        ready = replace(self, dtypes=tuple(exact))
+        if is_jitted(self.function):
+            try:
+                compile_for(self.function, len(samples))
+                ready = replace(ready, compiled=True, vectorized=False)
+            except TypeError:
+                # It may need whole numbers, as indices; it then runs from Python.
+                if np.float64 in exact and len(set(exact)) == 1:
+                    raise
+                compile_for(self.function, len(samples), exact)
+        began = time.perf_counter()
+        shape = ready(samples).shape
+        cost = 1e9 * (time.perf_counter() - began)
+        if ready.compiled:  # that call was mostly Python's
+            cost = max(cost - 3e4, 20.0 + sum(sample.size for sample in samples))
+        ready = replace(ready, shape=shape, cost=cost)
+        return (
+            replace(ready, replicate_axis=ready._find_axis(samples)) if ready.vectorized else ready
+        )
+
+    def _require_arguments(self, count: int) -> None:
+        parameters = parameters_of(self.function)
+        if self.weighted and "weights" not in parameters:
+            raise TypeError(
+                "the Bayesian bootstrap reweights rows, so the statistic needs an argument named "
+                "weights, as np.average has"
+            )
+        if "axis" in parameters[: count - self.weighted]:
+            raise TypeError(
+                f"{self.name} takes {parameters.index('axis')} sample(s), but data holds "
+                f'{count - self.weighted}; use a name such as "mean", or a function of them all'
+            )
+
+    def _find_axis(self, samples: Sequence[Array]) -> int:
+        rank = len(self.shape)
+        usual = 0 if self.replicates_first else rank
+        if rank == samples[0].ndim - 1:
+            return usual
+        count = min({2, 3, 4, 5, 6, 7} - set(self.shape))
+        shape = self._on_block([np.repeat(s[..., None, :], count, axis=-2) for s in samples]).shape
+        return shape.index(count) if count in shape else usual
+
+    def _run(self, samples: Sequence[Array], **options: Any) -> Any:
+        if self.weighted:
+            return self.function(*samples[:-1], weights=samples[-1], **options)
+        return self.function(*samples, **options)
+
+    def _typed(self, samples: Sequence[Array]) -> list[Array]:
+        if self.compiled:
+            return list(samples)
+        return [sample.astype(dtype, copy=False) for sample, dtype in zip(samples, self.dtypes)]
+
+    def _on_block(self, blocks: Sequence[Array]) -> Array:
+        if self.replicates_first:
+            blocks = [np.moveaxis(block, -2, 0) for block in blocks]
+        return as_numbers(self._run(self._typed(blocks), axis=-1), "statistic")
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        """Its value on copies, since a function may sort or centre its arguments in place."""
+        copies = self._typed([sample.copy() for sample in samples])
+        if self.vectorized:
+            return as_numbers(self._run(copies, axis=-1), "statistic")
+        return self._row_by_row(copies)
+
+    def _row_by_row(self, samples: Sequence[Array]) -> Array:
+        rows: Any = zip(*(sample.reshape(-1, sample.shape[-1]) for sample in samples))
+        function = self.function
+        values = [self._run(r) for r in rows] if self.weighted else [function(*r) for r in rows]
+        as_numbers(values[0], "statistic")
+        return _rows_to_back(as_numbers(values, "statistic"), samples[0].shape[:-1])
+
+    def on_resamples(self, blocks: Sequence[Any]) -> Array:
+        """Its values, along the last axis, on `Ragged` or (outcomes, replicates, rows) blocks."""
+        if self.compiled:
+            return self._in_kernel(blocks)
+        if isinstance(blocks[0], Ragged):
+            return one_by_one(self, blocks)
+        if not self.vectorized:
+            return self._row_by_row(self._typed(blocks))
+        values, count = self._on_block(blocks), blocks[0].shape[-2]
+        if values.ndim > self.replicate_axis:
+            values = np.moveaxis(values, self.replicate_axis, -1)
+        if values.shape != (*self.shape, count):
+            raise ValueError(
+                f"{self.name} takes axis, so it must give a value for each of a block "
+                f"of {count} resamples, but its answer has shape {values.shape}; use axis in it, "
+                "or pass vectorized=False"
+            )
+        return values
+
+    def _in_kernel(self, blocks: Sequence[Any]) -> Array:
+        if isinstance(blocks[0], Ragged):
+            shape = (*blocks[0].values.shape[:-1], blocks[0].starts.size - 1)
+            outcomes = int(np.prod(shape[:-1]))
+            ends = [np.cumsum(np.tile(np.diff(b.starts), outcomes)) for b in blocks]
+            starts = np.pad(ends, ((0, 0), (1, 0)))
+            blocks = [block.values for block in blocks]
+        else:
+            shape = blocks[0].shape[:-1]
+            rows = np.arange(blocks[0].size // blocks[0].shape[-1] + 1)
+            starts = np.array([block.shape[-1] for block in blocks])[:, None] * rows
+        own = self.shape[: len(self.shape) - len(shape) + 1]
+        values = np.empty((starts.shape[1] - 1, int(np.prod(own))))
+        flat = tuple(np.require(block, np.float64, "CW").reshape(-1) for block in blocks)
+        # A function with threads of its own must not be started from ours.
+        threaded = self.function.targetoptions.get("parallel")  # type: ignore[attr-defined]
+        cost = 0 if threaded else self.cost * shape[-1] / len(values)
+        spread(row_worker(self.function, own == ()), len(values), flat, starts, values, cost=cost)
+        return _rows_to_back(values.reshape(-1, *own), shape)
+
+
+def _rows_to_back(values: Array, shape: tuple[int, ...]) -> Array:
+    return np.moveaxis(values, 0, -1).reshape((*values.shape[1:], *shape))

@@ -1,0 +1,156 @@
+"""Statistics that are functions of sums, so that a kernel need only add up features."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.kernels.row_sums import power_sums
+from quincunx.runner import spread
+from quincunx.statistics.base import Statistic
+from quincunx.statistics.moments import Moments, Product, features_of
+
+_SAMPLED_FOR_ORIGIN = 31
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Smooth(Statistic):
+    """A formula applied to `Moments`.
+
+    Attributes
+    ----------
+    formula : the statistic from one group's `Moments`, or from every group's if ``joint``.
+    products : the products of centred variables whose sums the formula needs.
+    variables : turns a group's samples into the variables, where these differ.
+    dimension : the power of each variable's unit that the statistic carries.
+    """
+
+    # Functions do not compare equal after pickling, and the other fields tell statistics apart.
+    formula: Callable[..., Any] = field(compare=False)
+    products: tuple[Product, ...] = ()
+    joint: bool = False
+    variables: Callable[..., Sequence[Array]] | None = field(default=None, compare=False)
+    dimension: tuple[int, ...] = ()
+
+    def variables_of(self, samples: Sequence[Array]) -> list[Sequence[Array]]:
+        """The variables of each group."""
+        groups = self.grouped(samples)
+        return groups if self.variables is None else [self.variables(*group) for group in groups]
+
+    def combine(self, groups: Sequence[Moments]) -> Array:
+        with np.errstate(all="ignore"):
+            if self.joint:
+                return np.asarray(self.formula(*groups))
+            return np.asarray(self.contrasted([self.formula(group) for group in groups]))
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        return self.combine([self.two_pass(group) for group in self.variables_of(samples)])
+
+    def two_pass(self, variables: Sequence[Array], weights: Array | None = None) -> Moments:
+        """Moments about the group's own means, where nothing cancels."""
+        first = variables[0]
+        if weights is None and len(variables) == 1 and first.ndim > 1:
+            return self._two_pass_by_rows(first)
+
+        def add_up(values: Array) -> Any:
+            return np.add.reduce(values if weights is None else values * weights, axis=-1)
+
+        n = first.shape[-1] if weights is None else weights.sum(axis=-1)
+        if not self.products:
+            return Moments(n, [0] * len(variables), [add_up(v) for v in variables], ())
+        with np.errstate(all="ignore"):
+            means = [add_up(variable) / n for variable in variables]
+            features = features_of(
+                variables, [np.asarray(m)[..., None] for m in means], self.products
+            )
+            return Moments(n, means, [add_up(feature) for feature in features], self.products)
+
+    def _two_pass_by_rows(self, values: Array) -> Moments:
+        *shape, n = values.shape
+        rows = np.require(values, np.float64, "CW").reshape(-1, n)
+        sums = np.empty((2 + len(self.products), len(rows)))
+        spread(power_sums, len(rows), rows, sums, cost=10 + 0.2 * n)
+        sums = sums.reshape(-1, *shape)
+        return Moments(n, sums[:1], sums[1:], self.products)
+
+    def origin_for(self, variable: Array) -> Array:
+        """A value to take sums about, with a last axis of length 1.
+
+        It is a typical row, so that an outlier cannot drag it off and whole numbers stay whole.
+        Plain means keep zero unless the data lie far from it, so that zeros add up to zero.
+        """
+        step = -(-variable.shape[-1] // _SAMPLED_FOR_ORIGIN)
+        some = np.sort(variable[..., ::step], axis=-1)
+        middle = some[..., some.shape[-1] // 2, None]
+        if self.products:
+            return middle
+        is_far = some[..., -1:] - some[..., :1] < abs(middle) / 16
+        return (
+            np.where(is_far & variable.all(axis=-1, keepdims=True), middle, 0.0)
+            if is_far.any()
+            else 0 * middle
+        )
+
+
+@dataclass(frozen=True)
+class _Features:
+    function: Callable[..., Any]
+
+    def __call__(self, *samples: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            made = self.function(*(sample.copy() for sample in samples))
+        shape = samples[0].shape
+        made = [made] if isinstance(made, np.ndarray) and made.shape == shape else made
+        if not np.iterable(made) or any(np.shape(feature) not in (shape, ()) for feature in made):
+            raise ValueError("features must return arrays with one value for each row of the data")
+        return [np.array(np.broadcast_to(feature, shape), np.float64) for feature in made]
+
+
+@dataclass(frozen=True)
+class _OfMeans:
+    function: Callable[..., Any]
+
+    def __call__(self, group: Moments) -> Array:
+        means = map(group.mean, range(len(group.origins)))
+        return np.asarray(self.function(*means), np.float64)
+
+
+def from_means(features: Callable[..., Any], combine: Callable[..., Any]) -> Statistic:
+    """Any function of means, at the speed of a named statistic and with nothing to compile.
+
+    Parameters
+    ----------
+    features : takes one array for each paired sample, and returns a tuple of arrays, each computed
+        row by row. It is called on the data, not on each resample.
+    combine : takes the mean of each feature and returns the statistic, or a tuple of them. The
+        means are arrays, so use NumPy's functions. With two groups the first minus the second is
+        taken.
+
+    Examples
+    --------
+    The coefficient of variation:
+
+    >>> import numpy as np, quincunx as qx
+    >>> cv = qx.from_means(lambda x: (x, x * x), lambda m1, m2: np.sqrt(m2 - m1**2) / m1)
+    >>> print(round(qx.bootstrap([2, 4, 4, 4, 5, 5, 7, 9], cv, rng=1).estimate, 3))
+    0.4
+    """
+    for name, function in (("features", features), ("combine", combine)):
+        if not callable(function):
+            raise TypeError(f"{name} is {function!r} but must be a function")
+    if isinstance(features, np.ufunc):
+        arity = features.nin
+    else:
+        parameters = inspect.signature(features).parameters.values()
+        arity = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+    if arity == 0:
+        raise TypeError("features must name one argument for each sample, as in lambda x, y: ...")
+    return Smooth(
+        name="function of means",
+        arity=arity,
+        variables=_Features(features),
+        formula=_OfMeans(combine),
+    )

@@ -1,0 +1,97 @@
+"""Quantiles and trimmed means: the mean of the sorted data over a window of ranks.
+
+The i-th smallest value, from 0, covers the ranks from i to i + 1. A window of width 1 that starts
+at (n - 1) q is then exactly NumPy's default, linearly interpolated, quantile.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.inputs.frames import shown
+from quincunx.inputs.numbers import finite_floats
+from quincunx.inputs.options import as_real
+from quincunx.statistics.base import Statistic
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Windowed(Statistic):
+    dimension = (1,)
+
+    def windows(self, n: Any) -> list[tuple[Any, Any]]:
+        """The ends of each window in a sample of ``n``, which may be an array or a Decimal."""
+        raise NotImplementedError
+
+    def shaped(self, values: Sequence[Array] | Array) -> Array:
+        """One value for each window, as the statistic returns them."""
+        return values[0] if self.components is None else np.asarray(values)
+
+    def of_sorted(self, ordered: Array) -> Array:
+        n = ordered.shape[-1]
+        means = []
+        for low, high in self.windows(Decimal(n) if ordered.dtype == object else n):
+            first, last = math.floor(low), math.ceil(high)
+            overlaps = np.diff(np.clip(np.arange(first, last + 1).astype(ordered.dtype), low, high))
+            means.append((ordered[..., first:last] * overlaps).sum(axis=-1) / (high - low))
+        return self.shaped(means)
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.contrasted([self.of_sorted(np.sort(s)) for s in samples]))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Quantile(Windowed):
+    q: float | tuple[float, ...]
+
+    @property
+    def components(self) -> tuple[float, ...] | None:
+        return self.q if isinstance(self.q, tuple) else None
+
+    def windows(self, n: Any) -> list[tuple[Any, Any]]:
+        levels: Any = self.q if isinstance(self.q, tuple) else (self.q,)
+        if isinstance(n, Decimal):
+            levels = [Decimal(repr(q)) for q in levels]
+        return [((n - 1) * q, (n - 1) * q + 1) for q in levels]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TrimmedMean(Windowed):
+    proportion: float
+
+    def windows(self, n: Any) -> list[tuple[Any, Any]]:
+        cut: Any = np.floor(self.proportion * (float(n) if isinstance(n, Decimal) else n))
+        cut = Decimal(cut) if isinstance(n, Decimal) else cut
+        return [(cut, n - cut)]
+
+
+def quantile(q: Any) -> Statistic:
+    """The quantile at ``q``, or at each of a list, interpolated as by ``np.quantile``.
+
+    >>> import quincunx as qx
+    >>> qx.bootstrap(range(101), qx.quantile([0.1, 0.9]), rng=1).estimate
+    array([10., 90.])
+    """
+    levels = finite_floats(q, "q")
+    if levels.ndim > 1 or levels.min() < 0 or levels.max() > 1:
+        raise ValueError(f"q is {shown(levels.ravel())} but must be numbers from 0 to 1")
+    value = float(levels) if levels.ndim == 0 else tuple(levels.tolist())
+    return Quantile(name=f"{value:g} quantile" if levels.ndim == 0 else "quantiles", q=value)
+
+
+def trimmed_mean(proportion: float) -> Statistic:
+    """The mean without this proportion of the values at each end, as ``scipy.stats.trim_mean``.
+
+    >>> import quincunx as qx
+    >>> print(qx.bootstrap([1, 2, 3, 4, 100], qx.trimmed_mean(0.2), rng=1).estimate)
+    3.0
+    """
+    cut = as_real(proportion, "proportion")
+    if not 0 <= cut < 0.5:
+        raise ValueError(f"proportion is {proportion!r} but must be at least 0 and below 0.5")
+    return TrimmedMean(name=f"{100 * cut:g}% trimmed mean", proportion=cut)
