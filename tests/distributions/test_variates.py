@@ -7,7 +7,7 @@ from scipy import stats
 
 from quincunx.kernels import streams, variates
 from quincunx.runner import key_from
-from tests.laws import assert_counts_fit, assert_integers_fit
+from tests.distributions.families import assert_follows
 
 
 @functools.cache
@@ -28,24 +28,17 @@ def draw(sampler, *parameters, count=500_000):
     return out
 
 
-def assert_continuous_fit(draws, law):
-    tail = np.geomspace(1e-5, 5e-3, 12)
-    levels = np.concatenate([tail, np.linspace(0.01, 0.99, 99), 1 - tail[::-1]])
-    counts = np.bincount(np.searchsorted(law.ppf(levels), draws), minlength=levels.size + 1)
-    assert_counts_fit(counts, np.diff([0, *levels, 1]))
-
-
 def test_normal_has_its_law_in_the_wedges_and_the_tail():
-    assert_continuous_fit(draw(variates.standard_normal, count=4_000_000), stats.norm())
+    assert_follows(draw(variates.standard_normal, count=4_000_000), stats.norm())
 
 
 def test_exponential():
-    assert_continuous_fit(draw(variates.standard_exponential), stats.expon())
+    assert_follows(draw(variates.standard_exponential), stats.expon())
 
 
 @pytest.mark.parametrize("shape", [0.05, 0.999, 1.0, 2.5, 1e6])
 def test_gamma(shape):
-    assert_continuous_fit(draw(variates.standard_gamma, shape), stats.gamma(shape))
+    assert_follows(draw(variates.standard_gamma, shape), stats.gamma(shape))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +46,7 @@ def test_gamma(shape):
     [(1, 0.3), (19, 0.5), (20, 0.5), (99, 0.9), (101, 0.9), (10**9, 0.3), (10**15, 2e-14)],
 )
 def test_binomial(n, p):
-    assert_integers_fit(draw(variates.binomial, n, p), stats.binom(n, p))
+    assert_follows(draw(variates.binomial, n, p), stats.binom(n, p))
 
 
 @pytest.mark.parametrize(("n", "p"), [(0, 0.3), (7, 0.0), (7, 1.0)])
@@ -63,11 +56,11 @@ def test_binomial_without_chance(n, p):
 
 @pytest.mark.parametrize("rate", [0.01, 9.99, 10.0, 47.3, 1e8])
 def test_poisson(rate):
-    assert_integers_fit(draw(variates.poisson, rate), stats.poisson(rate))
+    assert_follows(draw(variates.poisson, rate), stats.poisson(rate))
 
 
 @pytest.mark.parametrize(
     "urn", [(17, 10, 8), (17, 3, 15), (40, 20, 19), (40, 20, 20), (900, 700, 600), (10**5, 50, 999)]
 )
 def test_hypergeometric(urn):
-    assert_integers_fit(draw(variates.hypergeometric, *urn), stats.hypergeom(*urn))
+    assert_follows(draw(variates.hypergeometric, *urn), stats.hypergeom(*urn))

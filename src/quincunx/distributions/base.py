@@ -10,24 +10,26 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.distributions.family import Family
-from quincunx.distributions.formulas import fill_from_table
-from quincunx.distributions.parameters import count, probability
+from quincunx.distributions.formulas import Values
+from quincunx.distributions.parameters import probability
 from quincunx.inputs.numbers import first_position, to_floats
 from quincunx.inputs.options import as_count
-from quincunx.kernels.draws import inversion_table
 from quincunx.results import brief
 from quincunx.runner import key_from, require_memory
 from quincunx.runner.seeds import Seed
 
 _DRAWS_BETWEEN_INTERRUPTS = 2**22
-_LONGEST_TABLE = 2**13
-_NEGLIGIBLE = 1e-25
+NEAR_UNDERFLOW = -600.0  # a log probability
 
 
 def _as_input(values: Any, name: str) -> Array:
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values  # only ever read
     return to_floats(values, name)
+
+
+def masked(values: Any, mask: Array) -> Array:
+    return np.broadcast_to(values, mask.shape)[mask]
 
 
 class Distribution(Family):
@@ -101,12 +103,12 @@ class Distribution(Family):
     def log_density(self, x: Any) -> Any:
         """`logpdf` or `logpmf`, whichever the family has."""
         x = _as_input(x, "x")
-        value = self._log_density(x)
+        value = self._log_density(x, self.params)
         missing = np.isnan(x)
         return (np.where(missing, np.nan, value) if missing.any() else value)[()]
 
-    def _log_density(self, x: Array) -> Array:
-        return self.log_densities(x, **self.params)
+    def _log_density(self, x: Array, values: Values) -> Array:
+        return self.log_densities(x, **values)
 
     def _density(self, x: Any) -> Any:
         with np.errstate(over="ignore"):
@@ -121,15 +123,30 @@ class Distribution(Family):
         return self._ask("sf", _as_input(x, "x"))
 
     def logcdf(self, x: Any) -> Any:
-        return self._log_tail("logcdf", "sf", _as_input(x, "x"))
+        return self._log_tail(_as_input(x, "x"), upper=False)
 
     def logsf(self, x: Any) -> Any:
-        return self._log_tail("logsf", "cdf", _as_input(x, "x"))
+        return self._log_tail(_as_input(x, "x"), upper=True)
 
-    def _log_tail(self, method: str, complement: str, x: Array) -> Any:
-        rest = self._ask(complement, x)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(rest < 0.5, np.log1p(-rest) + 0.0, self._ask(method, x))[()]
+    @np.errstate(all="ignore")
+    def _log_tail(self, x: Array, upper: bool) -> Any:
+        rest = self._ask("cdf" if upper else "sf", x)
+        value = np.where(
+            rest < 0.5, np.log1p(-rest) + 0.0, self._ask("logsf" if upper else "logcdf", x)
+        )
+        # Most of SciPy's log tails are logs of tails, which underflow.
+        end = self._range(self.params)[upper]
+        inside = x < end if upper else (x > end) | ((x == end) & self.discrete)
+        lost = inside & (value < NEAR_UNDERFLOW) & ~(value < -746) | inside & (value == -np.inf)
+        if lost.any():
+            value[lost] = self._far_log_tail(x, lost, upper)
+        return value[()]
+
+    def _far_log_tail(self, x: Array, mask: Array, upper: bool) -> Array:
+        raise NotImplementedError
+
+    def _values_at(self, mask: Array) -> Values:
+        return {name: masked(value, mask) for name, value in self.params.items()}
 
     def ppf(self, q: Any) -> Any:
         """The least value whose `cdf` reaches q."""
@@ -143,26 +160,34 @@ class Distribution(Family):
         q = _as_input(q, "q")
         probability("q").check(np.where(np.isnan(q), 0.5, q))
         low, high = self._range(self.params)[:: 1 if method == "ppf" else -1]
-        return np.where(q == 0, low, np.where(q == 1, high, self._ask(method, q)))[()]
+        return np.where(q == 0, low, np.where(q == 1, high, self._invert(method, q)))[()]
+
+    def _invert(self, method: str, q: Array) -> Array:
+        raise NotImplementedError
 
     def mean(self) -> Any:
         return (self.mean_of(**self.params) + np.zeros(self.batch_shape))[()]
 
     def var(self) -> Any:
-        return self._moment("v")
+        return self._moment(0)
 
     def std(self) -> Any:
         return np.sqrt(self.var())
 
     def skew(self) -> Any:
-        return self._moment("s")
+        return self._moment(1)
 
     def kurtosis(self) -> Any:
         """The excess kurtosis, which is 0 for a normal."""
-        return self._moment("k")
+        return self._moment(2)
 
-    def _moment(self, letter: str) -> Any:
-        return (self._ask("stats", letter) + np.zeros(self.batch_shape))[()]
+    @np.errstate(all="ignore")
+    def _moment(self, index: int) -> Any:
+        return (self._moments()[index] + np.zeros(self.batch_shape))[()]
+
+    def _moments(self) -> tuple[Any, Any, Any]:
+        """The variance, skewness and excess kurtosis."""
+        return self._law.stats("vsk")
 
     def rvs(self, size: Any = None, rng: Seed = None, *, random_state: Seed = None) -> Any:
         """Random values: an array of shape ``size``, or else one for each set of parameters.
@@ -205,54 +230,3 @@ class Distribution(Family):
         if self.batch_shape:
             values = {name: np.broadcast_to(value, shape) for name, value in values.items()}
         self.sampler.fill(out, key, first, values)
-
-
-class Continuous(Distribution):
-    def pdf(self, x: Any) -> Any:
-        return self._density(x)
-
-    def logpdf(self, x: Any) -> Any:
-        return self.log_density(x)
-
-
-class Discrete(Distribution):
-    discrete = True
-    support = count("x")
-
-    def pmf(self, x: Any) -> Any:
-        return self._density(x)
-
-    def logpmf(self, x: Any) -> Any:
-        return self.log_density(x)
-
-    def _fits_integers(self) -> bool:
-        low, high = self._range(self.params)
-        bounded = np.all(np.maximum(-low, high) < 2.0**63)
-        return bool(bounded or np.all(np.abs(self.mean()) < 1e16))
-
-    def _likely_range(self) -> tuple[float, float]:
-        """Where nearly all the mass should lie; `_table` checks."""
-        mean = self.mean()
-        reach = 11 * math.sqrt(mean) + 30
-        return mean - reach, mean + reach
-
-    @functools.cached_property
-    def _table(self) -> Array | None:
-        """The cdf, if it is short. What it leaves out is far below the rounding of a uniform."""
-        if self.batch_shape:
-            return None
-        least, greatest = self._range(self.params)
-        low, high = self._likely_range()
-        low, high = max(least, np.floor(low)), min(greatest, np.ceil(high))
-        if not (high - low < _LONGEST_TABLE and high < 2.0**53):
-            return None
-        masses = self.pmf(np.arange(low, high + 1))
-        if max(masses[0] * (low > least), masses[-1] * (high < greatest)) > _NEGLIGIBLE:
-            return None
-        return inversion_table(low, masses)
-
-    def _fill(self, out: Array, key: Key, first: int, shape: tuple[int, ...]) -> None:
-        if self._table is None:
-            super()._fill(out, key, first, shape)
-        else:
-            fill_from_table(out, key, first, self._table)

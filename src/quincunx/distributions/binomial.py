@@ -1,15 +1,14 @@
 """The binomial distribution."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.base import Discrete
+from quincunx.distributions.discrete import Discrete, bell_range
 from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
-from quincunx.distributions.parameters import count, probability
+from quincunx.distributions.parameters import probability, trials
 from quincunx.distributions.sample import Sample
 from quincunx.kernels import variates
 from quincunx.kernels.simd import select
@@ -49,21 +48,19 @@ class Binomial(Discrete):
     0.03515625
     """
 
-    parameters = (count("n", given=True), probability("p"))
+    parameters = (trials("n"), probability("p"))
     terms = (peak, _fall)
     sampler = Sampler(_draw, lanes=1)
     _mean_term = _mean_fall
 
     def __init__(self, n: Any, p: Any) -> None:
         super().__init__(n, p)
-        self._require(self.n <= 2.0**53, "floats cannot count beyond 2**53 trials")
 
     def _scipy(self, stats: Any) -> Any:
         return stats.binom(self.n, self.p)
 
     def _likely_range(self) -> tuple[float, float]:
-        reach = 11 * math.sqrt(self.n * self.p * (1 - self.p)) + 30
-        return self.n * self.p - reach, self.n * self.p + reach
+        return bell_range(self.n * self.p, self.n * self.p * (1 - self.p))
 
     @classmethod
     def _range(cls, values: Values) -> tuple[Any, Any]:

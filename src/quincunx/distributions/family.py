@@ -1,6 +1,7 @@
 """What likelihoods and simulations need of a family, so that they hold no code for any one."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -8,10 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.compiled import compile_log_density
 from quincunx.distributions.formulas import Domains, Sampler, Term, Values
 from quincunx.distributions.parameters import Parameter
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.summed import SummedDensity, as_arrays, by_row
+from quincunx.kernels.compile import Compiled
 
 Estimates = dict[str, Any]
 
@@ -34,6 +37,7 @@ class Family:
     parameters : the `Parameter` records, in order.
     support : the domain of the data, as a `Parameter`; see also `outside_support`.
     discrete : whether the data are whole numbers.
+    has_likelihood : False for a family that cannot be a model for rows, and has none of the rest.
     terms : formulas that add up to the log density. Each is evaluated only as often as its own
         arguments vary, so constants cost nothing. The last joins the data to the parameters.
     sampler : the formula for a draw.
@@ -42,6 +46,7 @@ class Family:
     parameters: ClassVar[tuple[Parameter, ...]]
     support: ClassVar[Parameter] = Parameter("x")
     discrete: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
     terms: ClassVar[tuple[Term, ...]]
     sampler: ClassVar[Sampler]
     domains: ClassVar[Domains]
@@ -74,6 +79,12 @@ class Family:
         for term in cls.terms:
             total = term.total(values, cls.domains, base=total)
         return total[..., 0]
+
+    @classmethod
+    @functools.cache
+    def compiled_log_density(cls) -> Compiled:
+        """`log_densities` as a compiled function of the numbers ``(x, *parameters)``."""
+        return compile_log_density(cls.terms, cls.domains)
 
     @classmethod
     def outside_support(cls, x: Array, **known: Any) -> Array:

@@ -33,6 +33,28 @@ def _flatten(array: Array, points: tuple[int, ...]) -> tuple[Array, int, int]:
     return flat if flat.flags.writeable else flat.copy(), rows * by_point, int(rows > 1)
 
 
+class Layout:
+    """Arrays that broadcast to (points..., rows), as the grid kernels take them."""
+
+    def __init__(self, arrays: list[Array]) -> None:
+        shape = np.broadcast(*arrays).shape
+        self.points, self.rows, self.size = shape[:-1], shape[-1], math.prod(shape[:-1])
+        self.operands = [_flatten(array, self.points) for array in arrays]
+
+    def run(self, worker: Compiled, *first: Any, cost: float, items: int | None = None) -> Array:
+        """Each point's sum. ``cost`` is for one row at one point; an item is by default a block."""
+        flats, *strides = zip(*self.operands)
+        blocks = -(-self.rows // grid.BLOCK)
+        out = np.empty(self.size * blocks)
+        items = items or out.size
+        arguments = (*first, flats, np.array(strides).T.copy(), self.rows, out)
+        spread(worker, items, *arguments, cost=cost * self.size * self.rows / items)
+        if blocks > 1:
+            with np.errstate(invalid="ignore", over="ignore"):
+                out = np.fmax(out.reshape(self.size, blocks).sum(axis=1), -np.inf)
+        return out.reshape(*self.points, 1)
+
+
 class Term:
     """One term of a log density: a formula whose arguments are named after what it needs.
 
@@ -57,25 +79,15 @@ class Term:
         All are float64 arrays that broadcast. A value outside its domain gives minus infinity.
         """
         arrays = [*(values[name] for name in self.names), counts, base]
-        shape = np.broadcast(*arrays).shape
-        points, rows = shape[:-1], shape[-1]
-        size = math.prod(points)
-        if size * rows == 0:
-            return base + np.zeros((*points, 1))
-        operands = [_flatten(array, points) for array in arrays]
-        operands[-2:-2] = [(_ZERO, 0, 0)] * (SLOTS - len(self.names))
-        flats, *strides = zip(*operands)
+        layout = Layout(arrays)
+        if layout.size * layout.rows == 0:
+            return base + np.zeros((*layout.points, 1))
+        layout.operands[-2:-2] = [(_ZERO, 0, 0)] * (SLOTS - len(self.names))
         limits = np.array([domains.get(name, _ANY_NUMBER) for name in self.names], np.float64)
-        blocks = -(-rows // grid.BLOCK)
-        out = np.empty(size * blocks)
-        items = -(-size // LENGTH) if rows <= grid.FEW_ROWS else out.size
-        arguments = (self._loop[1], flats, np.array(strides).T.copy(), limits, rows, out)
-        cost = (8 / self._lanes) * size * rows / items
-        spread(grid.sum_formula, items, *arguments, cost=cost)
-        if blocks > 1:
-            with np.errstate(invalid="ignore", over="ignore"):
-                out = np.fmax(out.reshape(size, blocks).sum(axis=1), -np.inf)
-        return out.reshape(*points, 1)
+        items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else None
+        return layout.run(
+            grid.sum_formula, self._loop[1], limits, cost=8 / self._lanes, items=items
+        )
 
 
 class Sampler:

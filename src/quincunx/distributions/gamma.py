@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.base import Continuous
+from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.laws import Law, gamma_tail
 from quincunx.distributions.parameters import positive
 from quincunx.distributions.sample import Sample
 from quincunx.kernels.simd import multiply_add, select
@@ -67,6 +68,15 @@ def _shape_for(gap: Array) -> Array:
     return a
 
 
+class _Tails(Law):
+    def __init__(self, shape: Any, scale: Any, frozen: Any) -> None:
+        self.shape, self.scale = shape, scale
+        self.ppf, self.isf, self.stats = frozen.ppf, frozen.isf, frozen.stats
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return gamma_tail(self.shape, x / self.scale, upper)
+
+
 class Gamma(Continuous):
     """The gamma distribution, with mean ``shape * scale``. A rate is ``scale=1 / rate``.
 
@@ -84,7 +94,7 @@ class Gamma(Continuous):
         super().__init__(shape, scale)
 
     def _scipy(self, stats: Any) -> Any:
-        return stats.gamma(self.shape, scale=self.scale)
+        return _Tails(self.shape, self.scale, stats.gamma(self.shape, scale=self.scale))
 
     @staticmethod
     def _mean(values: Values) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.base import Continuous
+from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.parameters import Parameter, positive
@@ -59,9 +59,7 @@ def _by_precision(sample: Sample, sigma: Array) -> tuple[Sample, Array]:
 
 
 def normal_moments(sample: Sample, known: Values) -> Estimates:
-    if "mu" in known:
-        return {"mu": known["mu"], "sigma": sample.root_mean_square(sample.x - known["mu"])}
-    return {"mu": sample.mean, "sigma": sample.std}
+    return dict(zip(("mu", "sigma"), sample.mean_and_std(known.get("mu"))))
 
 
 def normal_maximum(sample: Sample, known: Values) -> Estimates:

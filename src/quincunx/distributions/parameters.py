@@ -87,5 +87,10 @@ def probability(name: str) -> Parameter:
     return Parameter(name, 0.0, 1.0, low_closed=True, high_closed=True)
 
 
-def count(name: str, *, least: float = 0.0, given: bool = False) -> Parameter:
-    return Parameter(name, least, low_closed=True, whole=True, given=given)
+def count(name: str, *, least: float = 0.0) -> Parameter:
+    return Parameter(name, least, low_closed=True, whole=True)
+
+
+def trials(name: str, *, given: bool = True) -> Parameter:
+    """A count up to 2**53, beyond which floats skip whole numbers."""
+    return Parameter(name, 0.0, 2.0**53, True, True, whole=True, given=given)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from quincunx.arrays import Array
-from quincunx.distributions.base import Discrete
+from quincunx.distributions.discrete import Discrete, bell_range
 from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.laws import Law, gamma_tail
 from quincunx.distributions.parameters import non_negative
 from quincunx.distributions.sample import Sample
 from quincunx.kernels import variates
@@ -33,6 +36,14 @@ def _draw(stream: Stream, rate: float) -> float:
     return variates.poisson(stream, rate)
 
 
+class _Tails(Law):
+    def __init__(self, rate: Any) -> None:
+        self.rate = rate
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return gamma_tail(np.floor(x) + 1, self.rate, not upper)
+
+
 class Poisson(Discrete):
     """The number of events when ``rate`` are expected.
 
@@ -49,7 +60,13 @@ class Poisson(Discrete):
         super().__init__(rate)
 
     def _scipy(self, stats: Any) -> Any:
-        return stats.poisson(self.rate)
+        return _Tails(self.rate)
+
+    def _moments(self) -> tuple[Any, Any, Any]:
+        return self.rate, self.rate**-0.5, 1 / self.rate
+
+    def _likely_range(self) -> tuple[float, float]:
+        return bell_range(self.rate, self.rate)
 
     @staticmethod
     def _mean(values: Values) -> Any:

@@ -71,6 +71,12 @@ class Sample:
         """The standard deviation with ddof 1."""
         return self.spread * np.sqrt(self.size / (self.size - 1))
 
+    def mean_and_std(self, mean: Array | None) -> tuple[Array, Array]:
+        """The sample's own, or a known mean and the root mean square about it."""
+        if mean is None:
+            return self.mean, self.std
+        return mean, self.root_mean_square(self.x - mean)
+
     def median(self, values: Array) -> Array:
         if self.counts is None:
             return np.median(values, axis=-1, keepdims=True)

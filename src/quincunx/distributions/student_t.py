@@ -1,15 +1,19 @@
 """Student's t distribution."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from quincunx.distributions.base import Continuous
+from quincunx.arrays import Array
+from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.family import Estimates
-from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.formulas import Layout, Sampler, Term, Values
 from quincunx.distributions.normal import median_and_mad, normal_moments
 from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
+from quincunx.distributions.summed import SummedDensity, by_row
+from quincunx.kernels.log_product import WIDTH, sum_log1p_squares
 from quincunx.kernels.simd import absolute, select, sqrt
 from quincunx.kernels.special import AS_IF_INFINITE, HALF_LOG_TWO_PI, factorial_excess
 from quincunx.kernels.streams import Stream
@@ -28,9 +32,11 @@ def _constant(df: Vector, sigma: Vector) -> Vector:
 @Term
 def _decay(x: Vector, df: Vector, mu: Vector, sigma: Vector) -> Vector:
     df = at_most(df, AS_IF_INFINITE)
-    w = absolute(x - mu) / (sigma * sqrt(df))
-    huge = w > 1e100  # its square could overflow
-    return -(df + 1.0) * select(huge, 1.0, 0.5) * log1p(select(huge, w, w * w))
+    distance, factor = absolute(x - mu), 1.0 / (sigma * sqrt(df))
+    w = distance * factor
+    huge = w > 1e100  # it or its square could overflow
+    logarithm = log1p(select(huge, distance * 1e-70 * factor, w * w))
+    return -(df + 1.0) * select(huge, logarithm + 70 * math.log(10), 0.5 * logarithm)
 
 
 @Sampler
@@ -61,6 +67,29 @@ class StudentT(Continuous):
     def mean(self) -> Any:
         """NaN where df is 1 or less. (A fitted curve is still the centre, ``mu``.)"""
         return np.where(self.df > 1, super().mean(), np.nan)[()]
+
+    def _far_log_tail(self, x: Array, mask: Array, upper: bool) -> Array:
+        distance = np.abs(x - self.mu)
+        power_law = (self.logpdf(x) + np.log(distance) - np.log(self.df))[mask]
+        exact = (distance / self.sigma > 1e9 * np.sqrt(self.df + 1))[mask]
+        return np.where(
+            exact, power_law, power_law if exact.all() else super()._far_log_tail(x, mask, upper)
+        )
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:
+        x, df, mu, sigma = (values[name] for name in _decay.names)
+        if rows.sample.counts is not None or x.shape[-1] < WIDTH or by_row(df) or by_row(sigma):
+            return None
+        df = np.minimum(df, AS_IF_INFINITE)
+        layout = Layout([x, mu, np.asarray(1 / (sigma * np.sqrt(df)))])
+        total = base - (df + 1) / 2 * layout.run(sum_log1p_squares, cost=0.1)
+        if np.isfinite(total).all():
+            return total
+        overflowed = ~np.isfinite(total) & (base > -np.inf) & np.isfinite(mu).all(-1, keepdims=True)
+        slowly = rows.add(_decay, values, base) if overflowed.any() else -np.inf
+        return np.where(np.isfinite(total), total, slowly)
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

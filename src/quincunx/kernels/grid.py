@@ -77,9 +77,9 @@ def sum_formula(
     start: int,
     stop: int,
     loop: int,
+    domains: Array,
     operands: tuple[Array, ...],
     strides: Array,
-    domains: Array,
     rows: int,
     out: Array,
 ) -> None:

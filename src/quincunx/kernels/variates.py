@@ -78,6 +78,16 @@ def standard_gamma(stream: Stream, shape: float) -> float:
 
 
 @routine
+def beta(stream: Stream, a: float, b: float) -> float:
+    """A ratio of gammas. Small shapes shrink theirs on the log scale, which cannot give 0 / 0."""
+    odds = standard_gamma(stream, b + (b < 1)) / standard_gamma(stream, a + (a < 1))
+    if a < 1 or b < 1:
+        shrink_a = standard_exponential(stream) / a if a < 1 else 0.0
+        odds *= np.exp(shrink_a - (standard_exponential(stream) / b if b < 1 else 0.0))
+    return 1 - odds / (1 + odds) if odds < 1 else 1 / (1 + odds)
+
+
+@routine
 def _stirling_error(x: float) -> float:
     if x < 16:
         return math.lgamma(x) - (x - 0.5) * math.log(x) + x - _HALF_LOG_TWO_PI

@@ -1,0 +1,130 @@
+"""A normal distribution with a share of outliers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.distributions.continuous import Continuous
+from quincunx.distributions.family import Estimates
+from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.laws import LogLaw
+from quincunx.distributions.normal import median_and_mad, normal_constant
+from quincunx.distributions.parameters import Parameter, positive, probability
+from quincunx.distributions.sample import Sample
+from quincunx.kernels.simd import select
+from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_math import exp, log
+from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.vector_variates import normals, units
+
+
+@Term
+def _mixture(x: Vector, mu: Vector, sigma: Vector, fraction: Vector, inflation: Vector) -> Vector:
+    """The wide part has the heavier tails, so it is factored out."""
+    shrink = select(fraction == 0.0, 1.0, 1.0 / inflation)
+    z = (x - mu) / sigma
+    narrow = exp(-0.5 * z * z * (1.0 - shrink * shrink))
+    return log(fraction * shrink + (1.0 - fraction) * narrow) - 0.5 * (z * shrink) * (z * shrink)
+
+
+@Sampler
+def _draw(stream: Stream, mu: Vector, sigma: Vector, fraction: Vector, inflation: Vector) -> Vector:
+    return mu + select(units(stream) < fraction, sigma * inflation, sigma) * normals(stream)
+
+
+def _lower_log_tail(z: Array, fraction: Array, inflation: Array) -> Array:
+    from scipy.special import log_ndtr
+
+    return np.logaddexp(
+        np.log1p(-fraction) + log_ndtr(z), np.log(fraction) + log_ndtr(z / inflation)
+    )
+
+
+class _Mixture(LogLaw):
+    def __init__(self, mu: Any, sigma: Any, *mixing: Any) -> None:
+        self.mu, self.sigma, self.mixing = mu, sigma, mixing
+
+    def logcdf(self, x: Array) -> Array:
+        return _lower_log_tail((x - self.mu) / self.sigma, *self.mixing)
+
+    def logsf(self, x: Array) -> Array:
+        return _lower_log_tail((self.mu - x) / self.sigma, *self.mixing)
+
+    def ppf(self, q: Array) -> Array:
+        return self.mu + self.sigma * self._standard_quantile(q)
+
+    def isf(self, q: Array) -> Array:
+        return self.mu - self.sigma * self._standard_quantile(q)
+
+    def _standard_quantile(self, q: Array) -> Array:
+        from scipy.optimize.elementwise import find_root
+        from scipy.special import ndtri
+
+        tail = np.minimum(q, 1 - q)
+        root = find_root(
+            lambda z, target, *mixing: _lower_log_tail(z, *mixing) - target,
+            ((ndtri(tail) - 1) * self.mixing[1], 1.0),
+            args=(np.log(tail), *self.mixing),
+        )
+        return root.x * np.sign(0.5 - q)
+
+
+class ContaminatedNormal(Continuous):
+    """``Normal(mu, sigma)``, except that a ``fraction`` of values have sd ``sigma * inflation``.
+
+    >>> print(ContaminatedNormal(0, 1, fraction=0.1, inflation=3).var().round(6))
+    1.8
+    """
+
+    parameters = (
+        Parameter("mu"),
+        positive("sigma"),
+        probability("fraction"),
+        Parameter("inflation", 1.0, low_closed=True),
+    )
+    terms = (normal_constant, _mixture)
+    sampler = _draw
+
+    def __init__(self, mu: Any, sigma: Any, fraction: Any, inflation: Any) -> None:
+        super().__init__(mu, sigma, fraction, inflation)
+
+    def _scipy(self, stats: Any) -> Any:
+        return _Mixture(*self.params.values())
+
+    def _moments(self) -> tuple[Any, Any, Any]:
+        extra, fraction = self.inflation**2 - 1, self.fraction
+        growth = 1 + fraction * extra
+        return self.sigma**2 * growth, 0.0, 3 * fraction * (1 - fraction) * (extra / growth) ** 2
+
+    @staticmethod
+    def _from_moments(sample: Sample, known: Values) -> Estimates:
+        """The even moments up to the sixth are those of a variance that takes two values.
+
+        A known fraction or inflation takes the place of the sixth, and a known sigma is unused.
+        """
+        mu, deviation = sample.mean_and_std(known.get("mu"))
+        squares = ((sample.x - mu) / sample.root_mean_square(sample.x - mu)) ** 2
+        scatter = np.maximum(sample.average(squares**2) / 3 - 1, 0)  # of the variance, about 1
+        if "fraction" in known:
+            fraction = known["fraction"]
+        elif "inflation" in known:
+            extra = known["inflation"] ** 2 - 1
+            root = np.sqrt(np.maximum(extra**2 - 4 * scatter * (extra + 1), 0))
+            fraction = np.clip((extra - 2 * scatter - root) / (2 * extra * (1 + scatter)), 0, 1)
+        else:
+            skew = (sample.average(squares**3) / 15 - 3 * scatter - 1) / scatter**1.5
+            fraction = np.where(scatter > 0, (1 - skew / np.sqrt(4 + skew**2)) / 2, 0.0)
+        gap = np.nan_to_num(np.sqrt(scatter / (fraction * (1 - fraction))), posinf=0.0)
+        narrow = np.maximum(1 - fraction * gap, 0)
+        if "inflation" in known:
+            narrow = 1 / (1 + fraction * (known["inflation"] ** 2 - 1))
+        sigma, inflation = deviation * np.sqrt(narrow), np.sqrt(1 + gap / narrow)
+        return {"mu": mu, "sigma": sigma, "fraction": fraction, "inflation": inflation}
+
+    @staticmethod
+    def _resistant_estimates(sample: Sample, known: Values) -> Estimates:
+        mu, sigma = median_and_mad(sample, known).values()
+        inflation = np.maximum(3.0, math.sqrt(10) * sample.spread / sigma)
+        return {"mu": mu, "sigma": sigma, "fraction": 0.1, "inflation": inflation}
