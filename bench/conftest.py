@@ -20,6 +20,13 @@ class Row:
 
 
 _rows = []
+_figures = {}
+
+
+@pytest.fixture
+def figures():
+    """Measurements that are no race, by name, for the end of the report."""
+    return _figures
 
 
 @pytest.fixture
@@ -51,9 +58,13 @@ def race(benchmark, request):
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    if _figures:
+        terminalreporter.section("other figures")
+        for name, figure in _figures.items():
+            write(f"{name}: {figure}")
     if not _rows:
         return
-    write = terminalreporter.write_line
     terminalreporter.section("ratios to the fastest rival, worst first")
     width = max(len(row.job) for row in _rows)
     write(f"{'job':{width}}  {'ours, ms':>10}  {'ratio':>8}  {'floor':>12}  rivals, ms")

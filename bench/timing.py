@@ -22,3 +22,9 @@ class Share:
 
     def __call__(self):
         return self.call()
+
+
+def shortened(call, count, seconds_each):
+    """``call(replicates)``, cut to about 0.15 s if the whole would take longer."""
+    part = min(count, max(8, int(0.15 / seconds_each)))
+    return Share(part / count, lambda: call(part))

@@ -85,6 +85,12 @@ class Samples:
     def with_panels(self, panels: Any) -> "Samples":
         return replace(self, panels=tuple(panels))
 
+    def outcome(self, index: tuple[int, ...]) -> "Samples":
+        return self.with_panels(
+            replace(panel, samples=tuple(sample[index] for sample in panel.samples))
+            for panel in self.panels
+        )
+
     def complete(self, omit: bool, least: int) -> "Samples":
         """The samples without their missing rows, each with at least ``least`` rows left."""
         panels, n_omitted = [], self.n_omitted

@@ -20,7 +20,7 @@ _TOSSES_PER_LOOK = 4
 def gene_totals(
     start: int, stop: int, key: Key, first_tile: int, p: Array, effects: Array, totals: Array
 ) -> None:
-    """``effects`` is (1, genes), ``totals`` is (1, people), and ``p`` is padded to whole vectors."""
+    """``effects`` is (1, genes), ``totals`` (1, people), and ``p`` is padded to whole vectors."""
     stream, masks = np.empty(WIDE, np.uint64), np.empty(BLOCK, np.uint64)
     genes = effects.shape[1]
     for tile in range(start, stop):

@@ -1,4 +1,4 @@
-"""Running a user's ``@njit`` statistic over a block of resamples."""
+"""Running a user's ``@njit`` function once for each replicate."""
 
 import functools
 import re
@@ -43,8 +43,13 @@ def compile_for(function: Compiled, count: int, dtypes: Sequence[Any] | None = N
     compile_or_explain(function, kinds, f"{count} one-dimensional array{'s' * (count > 1)}")
 
 
+def has_own_threads(function: Compiled) -> bool:
+    """Such a function must not be started from our threads."""
+    return bool(function.targetoptions.get("parallel"))
+
+
 @intrinsic
-def _slices(typer: Any, arrays: Any, starts: Any, row: Any) -> Any:
+def slices(typer: Any, arrays: Any, starts: Any, row: Any) -> Any:
     """For each array j, the slice from ``starts[j, row]`` to ``starts[j, row + 1]``."""
 
     def cut(array: Array, starts: Array, j: int, row: int) -> Array:
@@ -64,18 +69,18 @@ def _slices(typer: Any, arrays: Any, starts: Any, row: Any) -> Any:
 
 
 @functools.cache
-def row_worker(function: Compiled, is_scalar: bool) -> Compiled:
-    """A worker that stores the function's value on each row of the samples."""
+def row_worker(function: Compiled, arguments: Compiled, is_scalar: bool) -> Compiled:
+    """A worker that stores ``function(*arguments(source, where, row))`` for each row."""
 
-    def scalars(start: int, stop: int, samples: Any, starts: Array, values: Array) -> None:
+    def scalars(start: int, stop: int, source: Any, where: Any, values: Array) -> None:
         for row in range(start, stop):
-            values[row, 0] = function(*_slices(samples, starts, row))
+            values[row, 0] = function(*arguments(source, where, row))
 
-    def vectors(start: int, stop: int, samples: Any, starts: Array, values: Array) -> None:
+    def vectors(start: int, stop: int, source: Any, where: Any, values: Array) -> None:
         for row in range(start, stop):
-            value = np.asarray(function(*_slices(samples, starts, row)))
+            value = np.asarray(function(*arguments(source, where, row)))
             if value.size != values.shape[1]:
-                raise ValueError("statistic must return the same number of values each time")
+                raise ValueError("the function must return the same number of values each time")
             for index, number in enumerate(value.flat):
                 values[row, index] = number
 

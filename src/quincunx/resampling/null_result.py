@@ -152,7 +152,7 @@ class NullTestResult(Result):
         warn(f"the {self.label} {message}", DegenerateDataWarning)
 
     def summary(self) -> "pd.DataFrame":
-        """A row for each outcome: the statistic, its p-value and that value's Monte Carlo limits."""
+        """A row for each outcome: the statistic, and its p-value with Monte Carlo limits."""
         import pandas as pd
 
         numbers = {"statistic": self.statistic, "pvalue": self.pvalue}

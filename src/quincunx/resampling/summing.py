@@ -21,7 +21,11 @@ class Summands:
     """
 
     def __init__(
-        self, statistic: Smooth, variables: Sequence[Sequence[Array]], sizes: Sequence[Any] | None, repeats: int = 1
+        self,
+        statistic: Smooth,
+        variables: Sequence[Sequence[Array]],
+        sizes: Sequence[Any] | None,
+        repeats: int = 1,
     ) -> None:
         self.statistic, self.variables, self.sizes = statistic, list(variables) * repeats, sizes
         self.origins = [[statistic.origin_for(v) for v in group] for group in variables] * repeats
@@ -69,7 +73,7 @@ class Summands:
     def mend_tiles(
         self, values: Array, spoilt: Array | None, weights_of: Callable[[int, int], list[Array]]
     ) -> None:
-        """Redo the spoilt values; ``weights_of(tile, n_tiles)`` gives (replicates, rows) by group."""
+        """Redo spoilt values. ``weights_of(tile, count)`` gives (replicates, rows) by group."""
         if spoilt is None:
             return
         rows = sum(group[0].shape[-1] for group in self.variables)

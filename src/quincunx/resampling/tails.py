@@ -11,6 +11,8 @@ from quincunx.inputs.options import ALTERNATIVES, as_choice
 from quincunx.kernels.tallies import count_step_down, count_tails
 from quincunx.runner import spread
 from quincunx.runner.threads import thread_count
+from quincunx.statistics import named
+from quincunx.statistics.base import Statistic
 
 EPSILON = float(np.finfo(np.float64).eps)
 PILOT = 32
@@ -20,10 +22,10 @@ _WRONG_SIDE = 1e-6  # the chance that stopping early lands on the other side tha
 _PIECE = 2**14
 
 
-def as_tail(alternative: str | None, two_sided: str, statistic_name: str | None) -> str:
-    """ "less", "greater", "doubled" or "absolute"."""
+def as_tail(alternative: str | None, two_sided: str, statistic: Statistic) -> str:
+    """One of "less", "greater", "doubled" and "absolute"."""
     rule = as_choice(two_sided, "two_sided", ("doubled", "absolute"))
-    default = "greater" if statistic_name == "f" else "two-sided"
+    default = "greater" if statistic == named.F else "two-sided"
     alternative = as_choice(alternative or default, "alternative", ALTERNATIVES)
     return rule if alternative == "two-sided" else alternative
 
@@ -54,14 +56,15 @@ class Tails:
     observed : the data's score, which is the statistic or rises with it.
     centre : the score's null value.
     tolerance : scores this near the observed one, or its mirror image, tie with it.
-    scale : makes the scores of different outcomes comparable.
+    scale : makes the scores of different outcomes comparable; None if they were not drawn
+        together.
     """
 
     tail: str
     observed: Array
     centre: Array
     tolerance: Array
-    scale: Array
+    scale: Array | None
 
     @property
     def mirror(self) -> Array:
@@ -78,13 +81,14 @@ class Tails:
     @functools.cached_property
     def _step_down(self) -> tuple[Array, Array]:
         """The defined outcomes from weakest to strongest, and the rules for the kernel."""
-        above = -self.scale if self.tail == "less" else self.scale
-        below = self.scale if self.tail == "greater" else -self.scale
+        scale = np.asarray(self.scale)
+        above = -scale if self.tail == "less" else scale
+        below = scale if self.tail == "greater" else -scale
         with np.errstate(invalid="ignore"):
             distance = self.observed - self.centre
             strength = distance * np.where(distance > 0, above, below)
             # Different outcomes can tie with each other only as nearly as their scales are known.
-            slack = self.tolerance * self.scale + 1e-10 * np.nan_to_num(abs(strength), posinf=0)
+            slack = self.tolerance * scale + 1e-10 * np.nan_to_num(abs(strength), posinf=0)
         order = np.argsort(strength)[: np.count_nonzero(~np.isnan(strength))]
         return order, np.array([self.centre, above, below, strength - slack]).T.copy()
 
@@ -97,7 +101,7 @@ class Tails:
         spread(count_tails, len(parts) * outcomes, scores, self.cuts, parts, cost=cost)
         counts = np.zeros((outcomes, 5), np.int64)
         counts[:, :FAMILY] = parts.sum(axis=0)
-        if outcomes > 1:
+        if outcomes > 1 and self.scale is not None:
             parts = np.zeros((max(thread_count(), n // 1024), outcomes), np.int64)
             cost = 0.3 * scores.size / len(parts)
             spread(count_step_down, len(parts), scores, *self._step_down, parts, cost=cost)
@@ -149,9 +153,16 @@ class Tally:
 
     @property
     def adjusted_pvalue(self) -> Array:
-        """Step-down max-T (Westfall and Young 1993), never below the outcome's own p-value."""
+        """Step-down max-T (Westfall and Young 1993), never below the outcome's own p-value.
+
+        Without the outcomes' joint law, it is Holm's adjustment.
+        """
         adjusted, extra = self.pvalue, 0 if self.exact else 1
-        if adjusted.size > 1:
+        if self.tails.scale is None:
+            order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
+            holm = np.maximum.accumulate(adjusted[order] * np.arange(order.size, 0, -1))
+            adjusted[order] = np.minimum(holm, 1.0)
+        elif adjusted.size > 1:
             order = self.tails._step_down[0][::-1]
             family = (self.counts[order, FAMILY] + extra) / (self.total + extra)
             adjusted[order] = np.maximum(np.maximum.accumulate(family), adjusted[order])

@@ -15,6 +15,8 @@ from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function, parameters_of
 from quincunx.statistics.smooth import Smooth
 
+CONTRASTS = ("difference", "ratio")
+
 
 def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
     if vectorized is not None:

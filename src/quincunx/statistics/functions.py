@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from quincunx.arrays import Array
-from quincunx.kernels.user_functions import compile_for, row_worker
+from quincunx.kernels.user_functions import compile_for, has_own_threads, row_worker, slices
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
 
@@ -193,10 +193,9 @@ class Function(Statistic):
         own = self.shape[: len(self.shape) - len(shape) + 1]
         values = np.empty((starts.shape[1] - 1, int(np.prod(own))))
         flat = tuple(np.require(block, np.float64, "CW").reshape(-1) for block in blocks)
-        # A function with threads of its own must not be started from ours.
-        threaded = self.function.targetoptions.get("parallel")  # type: ignore[attr-defined]
-        cost = 0 if threaded else self.cost * shape[-1] / len(values)
-        spread(row_worker(self.function, own == ()), len(values), flat, starts, values, cost=cost)
+        cost = 0 if has_own_threads(self.function) else self.cost * shape[-1] / len(values)
+        worker = row_worker(self.function, slices, own == ())
+        spread(worker, len(values), flat, starts, values, cost=cost)
         return _rows_to_back(values.reshape(-1, *own), shape)
 
 

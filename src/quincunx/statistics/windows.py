@@ -70,6 +70,13 @@ class TrimmedMean(Windowed):
         return [(cut, n - cut)]
 
 
+def as_levels(q: Any) -> Array:
+    levels = finite_floats(q, "q")
+    if levels.ndim > 1 or levels.min() < 0 or levels.max() > 1:
+        raise ValueError(f"q is {shown(levels.ravel())} but must be numbers from 0 to 1")
+    return levels
+
+
 def quantile(q: Any) -> Statistic:
     """The quantile at ``q``, or at each of a list, interpolated as by ``np.quantile``.
 
@@ -77,9 +84,7 @@ def quantile(q: Any) -> Statistic:
     >>> qx.bootstrap(range(101), qx.quantile([0.1, 0.9]), rng=1).estimate
     array([10., 90.])
     """
-    levels = finite_floats(q, "q")
-    if levels.ndim > 1 or levels.min() < 0 or levels.max() > 1:
-        raise ValueError(f"q is {shown(levels.ravel())} but must be numbers from 0 to 1")
+    levels = as_levels(q)
     value = float(levels) if levels.ndim == 0 else tuple(levels.tolist())
     return Quantile(name=f"{value:g} quantile" if levels.ndim == 0 else "quantiles", q=value)
 

@@ -21,6 +21,7 @@ from quincunx.runner import Runner, key_from, require_memory
 from quincunx.runner.seeds import Seed
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
+    CONTRASTS,
     arity_of,
     as_statistic,
     describe,
@@ -126,7 +127,7 @@ def bootstrap(
         level=as_level(confidence_level),
         method=choose_method(method, scheme.methods),
         alternative=as_choice(alternative or "two-sided", "alternative", ALTERNATIVES),
-        contrast=as_choice(contrast, "contrast", ("difference", "ratio")),
+        contrast=as_choice(contrast, "contrast", CONTRASTS),
         batch=None if batch is None else as_count(batch, "batch"),
         earlier=getattr(bootstrap_result, "bootstrap_distribution", None),
         runner=Runner(executor, progress),

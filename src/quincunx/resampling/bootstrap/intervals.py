@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-
-# Replicates this near the estimate, relative to their quartiles, equal it but for rounding.
-_TIE = 1e-6
+from quincunx.resampling.replicates import Ordered
 
 
 def acceleration_from(
@@ -39,34 +37,6 @@ def acceleration_from(
         third = (by_stratum(squares * influence) * shrink**3).sum(axis=-1)
         varies = (largest[..., 0] > 4e-16 * abs(means).max(axis=-1)) & (second > 0)
         return np.where(varies, third / (6 * second**1.5), 0.0)
-
-
-class Ordered:
-    """Sorted replicates, of which the undefined ones (NaN) are set aside."""
-
-    def __init__(self, replicates: Array) -> None:
-        self.values = np.sort(replicates, axis=-1)
-        self.count = np.full((len(replicates), 1), replicates.shape[-1])
-        if np.isnan(self.values[:, -1]).any():
-            self.count = self.count - np.isnan(self.values).sum(axis=-1, keepdims=True)
-        self._rows = np.arange(len(replicates))[:, None]
-
-    def quantiles(self, levels: Any) -> Array:
-        """Linear interpolation, as in NumPy, that also allows infinite replicates."""
-        position = np.fmax(np.fmin(levels, 1.0), 0.0) * np.maximum(self.count - 1, 0)
-        below = position.astype(np.int64)
-        share = position - below
-        low, high = self.values[self._rows, below], self.values[self._rows, below + (share > 0)]
-        return np.where((low == high) | np.isinf(low), low, low + share * (high - low))
-
-    def share_below(self, estimate: Array) -> Array:
-        """The share of replicates below the estimate, with ties counted half."""
-        quartiles = self.values[self._rows, self.count * [1, 3] // 4]
-        width = quartiles[:, 1:] - quartiles[:, :1]
-        near = _TIE * np.where(width < np.inf, width, 0.0) + 2e-15 * abs(estimate)
-        below = np.count_nonzero(self.values < estimate - near, axis=-1, keepdims=True)
-        not_above = np.count_nonzero(self.values <= estimate + near, axis=-1, keepdims=True)
-        return np.minimum(np.maximum(below + not_above, 1), 2 * self.count - 1) / (2 * self.count)
 
 
 @dataclass(frozen=True)

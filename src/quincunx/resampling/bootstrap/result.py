@@ -11,6 +11,7 @@ from quincunx.arrays import Array, Key
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.inputs.options import ALTERNATIVES, as_choice, as_level
 from quincunx.resampling.bootstrap.intervals import Ends, NormalEnds, bca_ends, quantile_ends
+from quincunx.resampling.replicates import finite_moments
 from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
 from quincunx.runner import Runner
 
@@ -112,7 +113,7 @@ class BootstrapResult(Result):
         the summary, and ``undefined`` words the warning about failures. Check the interval's
         options before resampling, with `choose_method` and `as_level`.
         """
-        mean, error, n_undefined = _moments(replicates)
+        mean, error, n_undefined = finite_moments(replicates)
         with np.errstate(invalid="ignore"):
             bias = mean - estimate
         result = cls(
@@ -233,34 +234,11 @@ class BootstrapResult(Result):
             f"Bootstrap of the {self.label} ({self.n_resamples:,} resamples)",
             f"  estimate {brief(self.estimate)}",
             f"  standard error {brief(self.standard_error)}, bias {brief(self.bias)}",
-            f"  {100 * self.confidence_level:g}% {self.method} interval {brief(low)} to {brief(high)}",
+            f"  {100 * self.confidence_level:g}% {self.method} interval "
+            f"{brief(low)} to {brief(high)}",
         ]
         return "\n".join(lines + self._footnotes(self.n_undefined, self.n_omitted))
 
 
 def _column(values: Any) -> Array:
     return np.asarray(values).reshape(-1, 1)
-
-
-def _moments(replicates: Array) -> tuple[Array, Array, Any]:
-    """The mean and standard deviation of the finite replicates, and the number of others."""
-    count = replicates.shape[-1]
-    with np.errstate(all="ignore"):
-        # Taken from one replicate, so that equal replicates have exactly no spread.
-        anchor = replicates[..., :1]
-        deviations = replicates - anchor
-        shift = np.add.reduce(deviations, axis=-1, keepdims=True) / count
-        n_finite: Any = np.full(replicates.shape[:-1], count)
-        if np.isfinite(shift).all():
-            deviations -= shift
-        else:
-            finite = np.isfinite(replicates)
-            n_finite = finite.sum(axis=-1)
-            anchor = np.take_along_axis(replicates, finite.argmax(axis=-1)[..., None], axis=-1)
-            deviations = np.where(finite, replicates - anchor, 0.0)
-            shift = deviations.sum(axis=-1, keepdims=True) / n_finite[..., None]
-            deviations = np.where(finite, deviations - shift, 0.0)
-        squares = np.add.reduce(np.square(deviations, out=deviations), axis=-1)
-        error = np.sqrt(squares / np.maximum(n_finite - 1, 0))
-    n_undefined = count - n_finite
-    return (anchor + shift)[..., 0], error, n_undefined if n_undefined.ndim else int(n_undefined)

@@ -1,5 +1,6 @@
 """Ways of redrawing units. Each gives sums of features, tiles of weights, or unit numbers."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -85,7 +86,7 @@ class Rows(Sampler):
                 continue
             edges = [low + (high - low) * piece // pieces for piece in range(pieces + 1)]
             spans.append((len(copies), len(copies) + pieces, 0))
-            for begin, end in zip(edges, edges[1:]):
+            for begin, end in itertools.pairwise(edges):
                 segments.append((begin, end, slot, len(copies)))
                 copies.append(end - begin)
         self._segments, self._pieces = np.array(segments), (np.array(spans), np.array(copies))

@@ -21,7 +21,6 @@ from quincunx.runner.seeds import Seed
 from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import arity_of, as_statistic, describe, fitted_to, quantity_names
-from quincunx.statistics.functions import Function
 
 _KINDS = ("independent", "samples", "pairings")
 _INVERTED_AT_RANDOM = 99_999
@@ -107,8 +106,7 @@ def permutation_test(
     several = is_table(data) and np.ndim(columns) == 1 and len(columns) > 1
     kind = _kind_of(chosen, permutation_type, paired, group is not None, several)
     require_movable(chosen, kind, group is not None)
-    name = None if isinstance(chosen, Function) else chosen.name
-    job = _Job(chosen, kind, as_tail(alternative, two_sided, name), run)
+    job = _Job(chosen, kind, as_tail(alternative, two_sided, chosen), run)
     request = Request(
         arity=arity_of(chosen),
         paired=None if kind == "independent" else True,
@@ -170,9 +168,7 @@ class _Job:
             count: float = outcome.n_resamples
             if outcome.stopped_early or count > ALWAYS_ENUMERATED:
                 count = min(self.run.n_resamples, _INVERTED_AT_RANDOM)
-            if (
-                outcome.tally.exact and statistic in _RANK_SUMS
-            ):  # shifted ranks are still ranks
+            if outcome.tally.exact and statistic in _RANK_SUMS:  # shifted ranks are still ranks
                 count = math.inf
             again = Run(count, False, None, self.run.batch, Runner(progress=False))
             invert = Inversion(statistic, samples, self.kind, self.tail, again, key)

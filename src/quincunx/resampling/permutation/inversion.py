@@ -48,10 +48,7 @@ class Inversion:
         return np.array(ends).T
 
     def _one_outcome(self, index: tuple[int, ...]) -> "Inversion":
-        panels = [
-            replace(p, samples=tuple(s[index] for s in p.samples)) for p in self.samples.panels
-        ]
-        samples, statistic = self.samples.with_panels(panels), self.statistic
+        samples, statistic = self.samples.outcome(index), self.statistic
         if hasattr(statistic, "tried_on"):
             statistic = statistic.tried_on(samples.arrays, [np.float64] * len(samples.arrays))
         return replace(self, samples=samples, statistic=statistic)
@@ -74,8 +71,8 @@ class Inversion:
         ]
         if leans[0] * leans[1] >= 0:
             raise ValueError(
-                f"the {self.statistic.name} does not rise or fall with a shift of the first sample, "
-                "so its test gives no interval; use a signed statistic, or qx.bootstrap"
+                f"the {self.statistic.name} does not rise or fall with a shift of the first "
+                "sample, so its test gives no interval; use a signed statistic, or qx.bootstrap"
             )
         ends = []
         for side, lean in zip((-1, 1), leans):

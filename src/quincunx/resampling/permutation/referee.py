@@ -48,7 +48,7 @@ class Referee:
         sums: Array | None = None,
         observed_sums: Array | None = None,
     ) -> None:
-        """``sums`` are exact (features, outcomes, replicates) that fix the score, if there are any."""
+        """``sums``, if given, are exact (features, outcomes, replicates) that fix the scores."""
         for which, target in enumerate(self.targets):
             with np.errstate(invalid="ignore"):
                 near = abs(scores - target[:, None]) <= self.band[:, None]
