@@ -1,0 +1,144 @@
+"""Profile likelihood curves and intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.errors import FitError, warn
+from quincunx.likelihood.options import Setup
+from quincunx.likelihood.search.curvature import Peak
+from quincunx.likelihood.search.profile import Profile
+from quincunx.likelihood.search.surface import rounding
+from quincunx.results import Result, read_only
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DRAWN_DROP = 4.5  # three standard errors
+_DRAWN_POINTS = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProfileCurve(Result):
+    """The highest log-likelihood at each value of one parameter. As an array it is ``loglik``.
+
+    Attributes
+    ----------
+    name, values : the parameter, and the values at which it was held.
+    maximum : the highest log-likelihood over all the parameters.
+    """
+
+    name: str
+    values: Array
+    loglik: Array
+    maximum: float
+
+    @property
+    def support(self) -> Array:
+        """The likelihood as a share of the maximum."""
+        return np.exp(self.loglik - self.maximum)
+
+    @property
+    def deviance(self) -> Array:
+        """Twice the fall from the maximum; the 95% interval is where this is below 3.84."""
+        return 2 * (self.maximum - self.loglik)
+
+    def __len__(self) -> int:
+        return self.values.size
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.loglik, dtype, copy=copy)
+
+    def summary(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = {"loglik": self.loglik, "support": self.support, "deviance": self.deviance}
+        return pd.DataFrame(columns, pd.Index(self.values, name=self.name))
+
+    def __repr__(self) -> str:
+        return (
+            f"Profile of {self.name} at {len(self)} values from {self.values.min():.6g} to "
+            f"{self.values.max():.6g}\n  highest at {self.values[self.loglik.argmax()]:.6g}, "
+            f"log-likelihood {self.loglik.max():.8g}"
+        )
+
+
+def _refuse_higher(setup: Setup, peak: Peak, profile: Profile) -> None:
+    point, value = profile.highest()
+    if value > peak.value + 1e-3 + 100 * rounding(value):
+        start = {name: float(f"{v:.10g}") for name, v in setup.named(point).items()}
+        raise FitError(
+            f"profiling {setup.model.names[profile.index]} found a higher likelihood ({value:.10g} "
+            f"against {peak.value:.10g}), so this fit is not the highest maximum; fit again with "
+            f"start={start}"
+        )
+
+
+@np.errstate(all="ignore")
+def _reaches(
+    setup: Setup, peaks: Sequence[Peak], index: int, drop: float
+) -> list[tuple[Profile, float, float]]:
+    """For each peak within the drop of the first, its profile and the two ends of that."""
+    level, surface, reaches = peaks[0].value - drop, setup.surface, []
+    for peak in peaks:
+        if peak.value > level:
+            profile = Profile(surface, setup.free, peak, index)
+            reaches.append((profile, profile.crossing(-1, level), profile.crossing(1, level)))
+            _refuse_higher(setup, peaks[0], profile)
+    return reaches
+
+
+def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
+    """Each parameter's least and greatest value within its drop of the maximum."""
+    ends, broken = np.array([peaks[0].point] * 2), []
+    for index in np.flatnonzero(setup.free):
+        spans = np.array(sorted(reach[1:] for reach in _reaches(setup, peaks, index, drops[index])))
+        ends[:, index] = spans.min(), spans.max()
+        if (spans[1:, 0] > np.maximum.accumulate(spans[:-1, 1])).any():
+            pieces = ", ".join(f"{low:.6g} to {high:.6g}" for low, high in spans)
+            broken.append(f"{setup.model.names[index]} ({pieces})")
+    if broken:
+        warn(
+            f"the likely values lie in separate pieces for {'; '.join(broken)}; the interval "
+            "spans them all, and values in the gaps fit poorly (see other_optima)"
+        )
+    return ends
+
+
+@np.errstate(all="ignore")
+def profile_curve(
+    setup: Setup, peaks: Sequence[Peak], index: int, values: Array | None
+) -> ProfileCurve:
+    if values is None:
+        runs = []
+        for profile, *ends in _reaches(setup, peaks, index, _DRAWN_DROP):
+            centre = profile.peak.point[index]
+            if np.isfinite([centre, *ends]).all():
+                runs += [np.linspace(centre, end, _DRAWN_POINTS + 1) for end in ends]
+                continue
+            # With no end on one side, go out until the curve has plainly levelled off.
+            anchor = (
+                ends[0] if np.isfinite(ends[0]) else ends[1] if np.isfinite(ends[1]) else centre
+            )
+            reach = 5 * (
+                abs(centre - anchor)
+                if np.isfinite(centre) and centre != anchor
+                else abs(anchor) * 4 or 1
+            )
+            low, high = np.clip([anchor - reach, anchor + reach], *ends)
+            runs += [np.linspace(low, high, 2 * _DRAWN_POINTS), [centre] * int(np.isfinite(centre))]
+        values = np.unique(np.concatenate(runs))
+    heights = np.full(values.size, -np.inf)
+    inside = np.flatnonzero((values >= setup.low[index]) & (values <= setup.high[index]))
+    for peak in peaks[:3]:
+        profile = Profile(setup.surface, setup.free, peak, index)
+        distances = np.abs(values[inside] - peak.point[index])
+        for i in inside[np.lexsort([-values[inside], distances])]:
+            heights[i] = max(heights[i], profile.at(values[i]))
+        _refuse_higher(setup, peaks[0], profile)
+    return ProfileCurve(
+        setup.model.names[index], read_only(values), read_only(heights), peaks[0].value
+    )

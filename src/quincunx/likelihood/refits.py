@@ -1,0 +1,202 @@
+"""Fitting one model to many data sets, all in step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.kernels.curves import gauss_newton
+from quincunx.likelihood.models.model import Resamples, pieces
+from quincunx.likelihood.options import Setup
+from quincunx.likelihood.search.ascent import ascend, crawl, patterns
+from quincunx.likelihood.search.curvature import Peak, measure
+from quincunx.likelihood.search.newton import Tops, wanted_bend
+from quincunx.likelihood.search.problem import IMPOSSIBLE, guarded
+from quincunx.likelihood.search.squares import Squares
+from quincunx.likelihood.search.surface import Surface, rounding
+from quincunx.likelihood.search.verdict import find_collapse
+from quincunx.runner import spread
+
+_NUDGE = 1e-4  # in standard errors, as is the next
+_LAST_STEP = 1e-4
+_MOST_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Refitter:
+    """Refits that start from the peaks of the original fit."""
+
+    setup: Setup
+    peaks: Sequence[Peak]
+
+    def _surface(self, resamples: Resamples) -> Surface:
+        setup = self.setup
+        loglik = partial(guarded, partial(setup.model.loglik_on, resamples), IMPOSSIBLE)
+        return Surface(loglik, setup.low, setup.high, setup.model.has_limit)
+
+    @np.errstate(all="ignore")
+    def estimates(self, resamples: Resamples) -> Array:
+        """A row for each data set, of NaN if its likelihood has no single maximum."""
+        surface, points = self._surface(resamples), self._quick(resamples)
+        sets = np.flatnonzero(np.isnan(points).any(axis=1))
+        if sets.size:
+            tops = self._climbed(surface, sets, [])
+            proved = self._proved(surface, tops, sets)
+            points[sets] = np.where(proved[:, None], tops.points, np.nan)
+        return points
+
+    @np.errstate(all="ignore")
+    def heights(self, resamples: Resamples) -> Array:
+        """Each data set's highest log-likelihood, even if on a ridge; NaN if there is no limit.
+
+        These data need not resemble the fit, so their own estimates are tried as starts too.
+        """
+        setup, surface, points = self.setup, self._surface(resamples), self._quick(resamples)
+        heights = np.full(len(points), np.nan)
+        done = ~np.isnan(points).any(axis=1)
+        heights[done] = surface(points[done], np.flatnonzero(done))
+        sets = np.flatnonzero(~done)
+        if sets.size:
+            starts = setup.model.starts_for(resamples.pick(sets), self.peaks[0].point, setup.free)
+            tops = self._climbed(surface, sets, starts)
+            heights[sets] = tops.values
+            for i in np.flatnonzero(~tops.converged):
+                heights[sets[i]] = self._crawled(surface.of(sets[i]), tops.points[i])[1]
+        return np.where(np.isfinite(heights), heights, np.nan)
+
+    def _quick(self, resamples: Resamples) -> Array:
+        """The maxima that a formula or least squares gives; NaN for the others."""
+        setup, peak = self.setup, self.peaks[0]
+        model, free = setup.model, setup.free
+        points = np.tile(peak.point, (resamples.size, 1))
+        if not free.any():
+            return points
+        found = model.closed_forms(resamples, peak.point, free)
+        if found is None and peak.root is not None and len(peak.root) == free.sum():
+            squares = model.squares(peak.point, free)
+            if squares is not None and squares.exact and not self._close_rivals():
+                found = self._least_squares(squares, resamples)
+        points[:] = np.nan if found is None else found
+        points[~((points >= setup.low) & (points <= setup.high)).all(axis=1)] = np.nan
+        edge = np.flatnonzero(((points == model.low) | (points == model.high)).any(axis=1))
+        points[edge[self._surface(resamples)(points[edge], edge) == -np.inf]] = np.nan
+        return points
+
+    def _close_rivals(self) -> list[Peak]:
+        return [peak for peak in self.peaks[1:] if peak.value > self.peaks[0].value - 15]
+
+    def _least_squares(self, squares: Squares, resamples: Resamples) -> Array:
+        """Gauss and Newton's method, kept only where every step went down and the last was tiny."""
+        peak, free = self.peaks[0], self.setup.free
+        size, rows = int((free & squares.uses).sum()), squares.target.size
+        assert peak.root is not None
+        nudges = np.zeros((size + 1, free.size))
+        nudges[1:, free & squares.uses] = _NUDGE * np.linalg.qr(
+            peak.root[:, free & squares.uses], "r"
+        )
+        targets, weights = squares.target[None].copy(), np.ones((1, rows))
+        if resamples.responses is not None:
+            targets = (
+                resamples.responses
+                if np.all(squares.weight == 1)
+                else resamples.responses * squares.weight
+            )
+        if resamples.counts is not None:
+            weights = np.sqrt(resamples.counts)
+        targets = np.require(targets, np.float64, "CW")
+
+        points = np.tile(peak.point, (resamples.size, 1))
+        found, totals = np.full(points.shape, np.nan), np.full(len(points), np.inf)
+        sets = np.arange(len(points))
+        for _ in range(_MOST_STEPS):
+            out = np.empty((sets.size, size + 2))
+            around = points[sets, None] + nudges
+            for piece in pieces(sets.size, (size + 1) * rows):
+                curves = squares.curve(around[piece].reshape(-1, free.size)).reshape(
+                    -1, size + 1, rows
+                )
+                arguments = (curves, sets[piece], targets, weights, out[piece])
+                spread(gauss_newton, len(curves), *arguments, cost=0.3 * (size + 1) * rows)
+            total, removed = out[:, size], out[:, size + 1]
+            points[sets] += (out[:, :size, None] * nudges[1:]).sum(axis=1)
+            going = (total <= totals[sets] * (1 + 1e-12)) & (removed >= 0)
+            done = going & (removed < _LAST_STEP**2 * total / rows)
+            totals[sets], found[sets[done]] = total, points[sets[done]]
+            sets = sets[going & ~done]
+            if not sets.size:
+                break
+        if squares.sigma is not None and free[squares.sigma]:
+            exact = totals < 1e-28 * (squares.target @ squares.target)
+            found[:, squares.sigma] = np.where(exact, np.nan, np.sqrt(totals / rows))
+        return found
+
+    def _climbed(self, surface: Surface, sets: Array, starts: list[Array]) -> Tops:
+        """The highest top for each data set, from the fit's peaks and from these starts."""
+        free, best = self.setup.free, None
+        peaks = [self.peaks[0], *self._close_rivals()]
+        tries = [(np.tile(p.point, (sets.size, 1)), self._frame(surface, p)) for p in peaks]
+        for points, frame in tries + [
+            (start.clip(surface.low, surface.high), None) for start in starts
+        ]:
+            tops = ascend(surface, points, free, sets, frame)
+            if best is None:
+                best = tops
+            best.take_higher(tops)
+        assert best is not None
+        return best
+
+    @staticmethod
+    def _frame(surface: Surface, peak: Peak) -> Array | None:
+        if peak.root is None:
+            return None
+        moves = np.where(peak.root != 0, peak.root / surface.unit(peak.point), 0)
+        return moves * np.sqrt(wanted_bend(peak.value))
+
+    def _proved(self, surface: Surface, tops: Tops, sets: Array) -> Array:
+        """Which tops are maxima. They are polished in place."""
+        free, proved = self.setup.free, np.zeros(sets.size, bool)
+        for inside, rows in patterns(free & ~surface.on_bound(tops.points)):
+            rows = rows[tops.converged[rows]]
+            if not inside.any():
+                proved[rows] = True
+            for length in (3, 0.3):
+                rows = rows[~proved[rows]]
+                if rows.size:
+                    top = tops[rows]
+                    frames = length * top.frames[:, : inside.sum()]
+                    steps, _, errors = measure(surface, top.points, top.values, sets[rows], frames)
+                    good = errors < 0.02
+                    proved[rows[good]] = True
+                    tops.points[rows[good]] = surface.move(top.points[good], steps[good])
+
+        # The rest are kinks and cliffs, unless some parameter can move a long way at no cost.
+        rows = np.flatnonzero(~proved & (tops.values > -np.inf))
+        for index in np.flatnonzero(free):
+            axis = np.arange(free.size) == index
+            for side in (1, -1):
+                if not rows.size:
+                    return proved
+                top = tops[rows]
+                step = 0.5 if surface.bounded[index] else self._reach(index)
+                moved = surface.move(top.points, side * step * axis)
+                values = ascend(surface, moved, free & ~axis, sets[rows], rounds=1).values
+                level = np.abs(values - top.values) < 1e3 * rounding(top.values)
+                rows = rows[~level | (moved == top.points).all(axis=1)]
+        for i in rows:
+            tops.points[i], value = self._crawled(surface.of(sets[i]), tops.points[i])
+            proved[i] = np.isfinite(value)
+        return proved
+
+    def _reach(self, index: int) -> float:
+        peak = self.peaks[0]
+        if peak.root is not None:
+            return float(np.linalg.norm(peak.root[:, index]))
+        return 0.3 * abs(peak.point[index]) or 1.0
+
+    def _crawled(self, surface: Surface, point: Array) -> tuple[Array, float]:
+        free, names = self.setup.free, self.setup.model.names
+        if find_collapse(surface, point, free, names):
+            return point, np.nan
+        return crawl(surface, point, free)

@@ -1,0 +1,110 @@
+"""Local maxima in a box: climb, rest on a bound or leave it, and cope with kinks."""
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.likelihood.search.newton import WIDEST_LOG_STEP, Tops, axis_frames, climb
+from quincunx.likelihood.search.surface import LONGEST_MOVE, Surface, replaced, rounding
+
+
+def patterns(masks: Array) -> list[tuple[Array, Array]]:
+    """Each distinct row of a table of flags, with the positions at which it occurs."""
+    if (masks == masks[0]).all():
+        return [(masks[0], np.arange(len(masks)))]
+    distinct, which = np.unique(masks, axis=0, return_inverse=True)
+    return [(mask, np.flatnonzero(which.ravel() == i)) for i, mask in enumerate(distinct)]
+
+
+def ascend(
+    surface: Surface,
+    points: Array,
+    free: Array,
+    sets: Array | None = None,
+    frame: Array | None = None,
+    rounds: int = 5,
+) -> Tops:
+    """`climb`, with maxima on a bound put exactly there. ``frame`` is a guess for every point."""
+    count, size = points.shape
+    sets = np.zeros(count, np.int64) if sets is None else sets
+    tops = Tops(
+        points.copy(), np.empty(count), np.zeros(count, bool), np.zeros((count, size, size))
+    )
+    rows = np.arange(count)
+    for turn in range(rounds):
+        for inside, members in patterns(free & ~surface.on_bound(tops.points[rows])):
+            group = rows[members]
+            suits = frame is not None and not turn and np.array_equal(frame.any(axis=0), inside)
+            found = climb(
+                surface, tops.points[group], sets[group], inside, frame if suits else None
+            )
+            tops.points[group], tops.values[group] = found.points, found.values
+            tops.converged[group], tops.frames[group] = found.converged, 0
+            tops.frames[group, : inside.sum()] = found.frames
+        rows = rows[tops.values[rows] > -np.inf]
+        again = ~tops.converged[rows] & (turn == 0)
+        for index in np.flatnonzero(free & surface.bounded):
+            # Near a bound the log scale is level, whether or not the maximum lies there.
+            step = np.abs(tops.frames[rows, :, index]).max(axis=1)
+            level = (step == 0) | (step > WIDEST_LOG_STEP / 5) | ~tops.converged[rows]
+            if level.any():
+                again[level] |= _settle(surface, tops, rows[level], sets[rows[level]], index)
+        rows = rows[again]
+        if not rows.size:
+            break
+    tops.converged[rows] = False
+    return tops
+
+
+def _settle(surface: Surface, tops: Tops, rows: Array, sets: Array, index: int) -> Array:
+    """Move one parameter onto a bound that is as good, or to a better value inside."""
+    before = tops.points[rows, index]
+    for end, inward in ((surface.low[index], 1), (surface.high[index], -1)):
+        points, values = tops.points[rows], tops.values[rows]
+        closer = surface.move(
+            points, -inward * LONGEST_MOVE * (np.arange(points.shape[1]) == index)
+        )
+        near = (points[:, index] == end) | (
+            ~surface.on_bound(points)[:, index] & (surface(closer, sets) > values - 1e-3)
+        )
+        if not near.any():
+            continue
+        rungs = np.append(end, surface.ladder(index, end, inward))
+        heights = surface(replaced(points[near], index, rungs), sets[near])
+        if np.isinf(end) and not surface.has_limit[index]:
+            heights[:, 0] = -np.inf
+        values, slack = values[near], rounding(values[near])
+        best = np.where(heights[:, 0] >= heights.max(axis=1) - slack, 0, heights.argmax(axis=1))
+        height = heights[np.arange(best.size), best]
+        go = np.where(best == 0, height >= values - slack, height > values + slack)
+        tops.points[rows[near][go], index] = rungs[best[go]]
+        tops.values[rows[near][go]] = height[go]
+    return tops.points[rows, index] != before
+
+
+def crawl(surface: Surface, point: Array, free: Array) -> tuple[Array, float]:
+    """Nelder and Mead's search, which needs no derivatives: for kinks, cliffs and noise."""
+    from scipy.optimize import minimize
+
+    free = free & ~surface.on_bound(point)
+    size, sets = int(free.sum()), np.zeros(1, np.int64)
+    value = float(surface(point))
+    if not size or value == -np.inf:
+        return point, value
+    axes = axis_frames(surface, point[None], np.array([value]), sets, free)[0]
+    # Against a cliff or a kink the frame shrinks to nothing, and the simplex must not.
+    least = np.where(surface.bounded, 1e-2, 1e-4 * np.abs(point))[free]
+    axes = np.maximum(100 * axes[:, free].diagonal(), least)[:, None] * np.eye(free.size)[free]
+    for turn in range(8):
+        simplex = np.vstack([np.zeros(size), (-1) ** turn * np.eye(size)])
+        options = {"initial_simplex": simplex, "adaptive": size > 2, "maxfev": 300 * size}
+        found = minimize(
+            lambda step, origin=point: -float(surface(surface.move(origin, step @ axes))),
+            np.zeros(size),
+            method="Nelder-Mead",
+            options=options | {"xatol": 1e-5, "fatol": rounding(value) / 10},
+        )
+        gain = -found.fun - value
+        point, value = surface.move(point, found.x @ axes), -float(found.fun)
+        if gain < 10 * rounding(value):
+            break
+    return point, value

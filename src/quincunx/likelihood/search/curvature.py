@@ -1,0 +1,81 @@
+"""Proof that a point is a smooth maximum, and the observed information there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.likelihood.search.newton import differences, stencil
+from quincunx.likelihood.search.surface import Surface, rounding
+
+
+@dataclass(frozen=True)
+class Peak:
+    """A maximum. ``root.T @ root`` is its covariance; ``root`` is None where it is not smooth.
+
+    The root has a row for each free parameter that is not on a bound, and zeros in the columns
+    of the others. ``fall(index, value)`` is how far a profile lies below, if a formula is known:
+    where a curve fits almost exactly, rounding errors would drown a search for it.
+    """
+
+    point: Array
+    value: float
+    root: Array | None
+    fall: Callable[[int, float], float] | None = None
+
+
+def measure(
+    surface: Surface, points: Array, values: Array, sets: Array, frames: Array
+) -> tuple[Array, Array, Array]:
+    """Newton's step, a root of the covariance (both as moves), and the relative error in them.
+
+    Differences are taken over one step and over two. Where the surface is smooth and bends down
+    in every direction the two agree, and Richardson's extrapolation removes what is left of their
+    error. On a curved ridge, a plateau or a kink they do not, and the error is large or infinite.
+    """
+    size = frames.shape[1]
+    offsets = stencil(size) @ frames
+    around = surface(surface.move(points[:, None], np.concatenate([offsets, 2 * offsets], 1)), sets)
+    blocked = ~(np.abs(around) < 1e150).all(axis=1)
+    around[blocked] = values[blocked, None]
+    (slope, bend), (far_slope, far_bend) = (
+        differences(half, values, size) for half in np.split(around, 2, axis=1)
+    )
+    bends, turns = np.linalg.eigh((16 * bend - far_bend) / 12)
+    firm = bends[:, 0] > 1e-12 * (1 + np.abs(values))
+    whiten = turns / np.sqrt(np.where(firm[:, None], bends, 1))[:, None]
+    mismatch = np.abs(whiten.swapaxes(1, 2) @ (far_bend / 4 - bend) @ whiten).max(axis=(1, 2))
+    steps = ((8 * slope - far_slope) / 6)[:, None] @ whiten
+    roots = whiten.swapaxes(1, 2) @ frames
+    error = np.maximum(mismatch, np.abs(steps).max(axis=(1, 2)))
+    return (steps @ roots)[:, 0], roots, np.where(firm, error, np.inf)
+
+
+def confirm(
+    surface: Surface,
+    point: Array,
+    frame: Array,
+    lengths: tuple[float, ...] = (3, 0.3, 30, 0.03),
+    doubt: float = 0.02,
+) -> Peak | None:
+    """The polished peak, or None unless gradient and curvature both say that it is one."""
+    point, sets = point[None], np.zeros(1, np.int64)
+    frame, value = frame[frame.any(axis=1)], surface(point)
+    if not len(frame):
+        return Peak(point[0], float(value[0]), frame)
+    tries = []
+    # Shorter steps suit a sharply curved ridge, and longer ones a noisy function.
+    for length in lengths:
+        step, root, error = measure(surface, point, value, sets, length * frame[None])
+        tries.append((error[0], step, root[0]))
+        if error[0] < 2e-3:
+            break
+    least, step, root = min(tries, key=lambda found: found[0])
+    if not least < doubt:
+        return None
+    moved = surface.move(point, step)
+    reached = surface(moved)
+    if reached[0] >= value[0] - rounding(value[0]):
+        point, value = moved, reached
+    return Peak(point[0], float(value[0]), root * np.nan_to_num(surface.unit(point)))

@@ -1,0 +1,230 @@
+"""The search for the highest maximum, from the user's start and from the data's own."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.errors import FitError
+from quincunx.likelihood.search.ascent import ascend
+from quincunx.likelihood.search.curvature import Peak, confirm
+from quincunx.likelihood.search.newton import Tops
+from quincunx.likelihood.search.problem import Problem
+from quincunx.likelihood.search.squares import Squares, polish
+from quincunx.likelihood.search.starts import Pool, best_few, curve_starts, relabelled, rival_starts
+from quincunx.likelihood.search.surface import rounding
+from quincunx.likelihood.search.verdict import collapse_error, examine, find_collapse
+
+_MOST_PEAKS = 8
+# Random starts are tried unasked only where an iteration of Newton's method is this cheap.
+_CHEAP_NANOSECONDS = 3e6
+
+
+def _linear_fall(peak: Peak, sigma: int, count: int, index: int, held: float) -> float:
+    """The fall of the profile of a linear model with normal errors."""
+    assert peak.root is not None
+    if index == sigma:
+        ratio = peak.point[index] / held
+        return float(count * ((ratio * ratio - 1) / 2 - np.log(ratio)))
+    t = (held - peak.point[index]) / np.linalg.norm(peak.root[:, index])
+    return float(count / 2 * np.log1p(t * t / count))
+
+
+class Search:
+    """One maximisation. In ``start``, NaN is left to the data, and what is not free is held."""
+
+    def __init__(
+        self, problem: Problem, start: Array, free: Array, low: Array, high: Array
+    ) -> None:
+        self.problem, self.start, self.free = problem, start, free
+        self.surface = problem.surface(low, high)
+        self.open = free & problem.guessed()
+
+    @np.errstate(all="ignore")
+    def peaks(self) -> list[Peak]:
+        """The highest maximum and then its rivals, or a `FitError`."""
+        problem, surface = self.problem, self.surface
+        if not self.free.any():
+            return [Peak(self.start, float(surface(self.start)), np.empty((0, self.free.size)))]
+        exact = problem.closed_form(self.start, self.free)
+        inside = exact is not None and np.array_equal(exact, exact.clip(surface.low, surface.high))
+        if exact is not None and inside and (value := float(surface(exact))) > -np.inf:
+            top = ascend(surface, exact[None], self.free)
+            peak = examine(surface, top.points[0], top.frames[0], self.free, problem.names)
+            return [replace(peak, point=exact, value=value)]
+        small = problem.thinned()
+        if small is not problem:
+            rough = Search(small, self.start, self.free, surface.low, surface.high)
+            try:
+                peaks = self._finish(rough.scout())
+            except FitError:  # perhaps only for want of the rows that were left out
+                pass
+            else:
+                return peaks
+        return self._finish(self.scout())
+
+    def height(self) -> float:
+        """The highest log-likelihood, even if it is reached on a ridge or at infinity."""
+        try:
+            return self.peaks()[0].value
+        except FitError:
+            tops = self.scout()
+            if not len(tops) or find_collapse(self.surface, tops[0], self.free, self.problem.names):
+                raise
+            return float(self.surface(tops[0]))
+
+    @np.errstate(all="ignore")
+    def scout(self) -> Array:
+        """The tops of climbs from many starts, best first, each once, and none yet proved."""
+        problem, surface, free = self.problem, self.surface, self.free
+        pool = Pool(problem.columns(), surface.low, surface.high)
+        squares = problem.squares(self.start, free)
+        own = self._filled(self.start)
+        starts = problem.suggestions(self.start, free, surface.low, surface.high)
+        if squares is not None:
+            starts += curve_starts(squares, pool, own, free)
+        starts = [
+            self._filled(np.where(self.open, np.nan, point)) if squares else point
+            for point in starts
+        ]
+        if squares is not None and squares.exact:
+            found = self._distinct(np.array(starts), surface(np.array(starts)))
+            if len(found) and not surface.on_bound(found[0])[free].any():
+                return found
+        starts = [own, self._filled(np.where(self.open, np.nan, own)), *starts]
+        starts = self._distinct(np.array(starts), surface(np.array(starts)), sort=False)
+        tops = ascend(surface, np.vstack([starts, own]) if not len(starts) else starts, free)
+        points, values = tops.points, tops.values
+
+        size = int(free.sum())
+        trouble = not tops.converged[values.argmax()]
+        guessed = free & ~self.open
+        if trouble or (guessed.any() and problem.cost * size**2 < _CHEAP_NANOSECONDS):
+            drawn = pool.sample(own, guessed if guessed.any() else free, min(60 * size, 400))
+            drawn[0] = self._inside(np.where(guessed, 0, own))
+            if more := best_few(drawn, surface(drawn), 6 if trouble else 3):
+                points, values = self._joined(points, values, ascend(surface, np.array(more), free))
+        for _ in range(3):
+            best = values.max()
+            if best == -np.inf:
+                break
+            if more := rival_starts(surface, pool, points[values.argmax()], free, 4):
+                points, values = self._joined(points, values, ascend(surface, np.array(more), free))
+            if values.max() < best + 1e-3:
+                break
+        return self._distinct(points, values)
+
+    @staticmethod
+    def _joined(points: Array, values: Array, tops: Tops) -> tuple[Array, Array]:
+        return np.vstack([points, tops.points]), np.append(values, tops.values)
+
+    def _inside(self, point: Array) -> Array:
+        """The point, with free parameters on or beyond a bound brought a little way in."""
+        low, high = self.surface.low, self.surface.high
+        edge = np.where(point <= low, low, high)
+        margin = np.fmin((high - low) / 20, np.where(edge == 0, 1, np.abs(edge)) / 20)
+        outside = self.free & ((point < low) | (point > high))
+        return np.where(outside, np.where(point <= low, low + margin, high - margin), point)
+
+    def _filled(self, point: Array) -> Array:
+        return self._inside(self.problem.complete(point))
+
+    def _distinct(self, points: Array, values: Array, sort: bool = True) -> Array:
+        """Points of finite height, each once. Among ties the earliest comes first."""
+        order = np.arange(len(points))
+        if sort:
+            ties = values >= values.max() - 10 * rounding(values.max())
+            order = np.argsort(np.where(ties, -np.inf, -values), kind="stable")
+        kept: list[int] = []
+        for i in order[values[order] > -np.inf]:
+            twins = [j for j in kept if abs(values[i] - values[j]) < 100 * rounding(values[j])]
+            if not any(np.isclose(points[i], points[j], 1e-2, 0).all() for j in twins):
+                kept.append(i)
+        return points[kept]
+
+    def _finish(self, points: Array) -> list[Peak]:
+        problem, surface, free = self.problem, self.surface, self.free
+        if not len(points):
+            raise FitError(
+                "the likelihood is zero or undefined at the start, and wherever else it was "
+                "tried; give a start at which the model can produce these data"
+            )
+        squares = problem.squares(self.start, free)
+        exact = squares if squares is not None and squares.exact else None
+        points = points[:_MOST_PEAKS].copy()
+        if (free & ~self.open).any():
+            points[0] = relabelled(
+                surface, exact, points[0], np.where(self.open, np.nan, self.start)
+            )
+        peaks: list[Peak] = []
+        unproved, collapse = [], None
+        for point in points:
+            peak = self._polished(exact, point)
+            if peak is None:
+                if exact is not None and peaks and surface(point) < peaks[0].value - 10:
+                    continue
+                top = ascend(surface, point[None], free)
+                point = top.points[0]
+                peak = self._polished(exact, point) or confirm(surface, point, top.frames[0])
+            if peak is not None and not surface.on_bound(peak.point)[free].any():
+                peaks.append(peak)
+            elif peak is None and (error := find_collapse(surface, point, free, problem.names)):
+                # Mixtures have such spikes on single rows, and the maximum wanted is a proper one.
+                collapse = collapse or error
+            else:
+                unproved.append((top, peak))
+        best = max([peak.value for peak in peaks], default=-np.inf)
+        for top, peak in sorted(unproved, key=lambda pair: -pair[0].values[0]):
+            if top.values[0] > best + 10 * rounding(top.values[0]):
+                try:
+                    peak = examine(surface, top.points[0], top.frames[0], free, problem.names)
+                except FitError as error:
+                    raise (collapse if collapse and not peaks else error) from None
+                best = peak.value
+            if peak is not None:
+                peaks.append(peak)
+        if not peaks:
+            raise collapse or FitError("no maximum was found; try another start")
+        return self._ranked(peaks)
+
+    def _polished(self, squares: Squares | None, point: Array) -> Peak | None:
+        """The peak by least squares, where the errors are normal and no bound is in the way."""
+        surface, free = self.surface, self.free
+        if (
+            squares is None
+            or not squares.exact
+            or surface.on_bound(point)[free & squares.uses].any()
+        ):
+            return None
+        found = polish(squares, point, free & squares.uses, surface.low, surface.high)
+        if found is None:
+            return None
+        point, total, root, straight = found
+        count, index = squares.target.size, squares.sigma
+        if index is not None:
+            point = point.copy()
+            if free[index]:
+                point[index] = np.sqrt(total / count)
+                if total == 0 == surface.low[index]:
+                    raise collapse_error(self.problem.names[index])
+                if not surface.low[index] < point[index] < surface.high[index]:
+                    return None
+                root = np.vstack([root, (np.arange(free.size) == index) / np.sqrt(2 * count)])
+            root = root * point[index]
+        peak = Peak(point, float(surface(point)), root)
+        if straight and index is not None and free[index]:
+            return replace(peak, fall=partial(_linear_fall, peak, index, count))
+        return peak
+
+    @staticmethod
+    def _ranked(peaks: list[Peak]) -> list[Peak]:
+        best = max(peak.value for peak in peaks)
+        peaks = sorted(peaks, key=lambda peak: -min(peak.value, best - 10 * rounding(best)))
+        kept: list[Peak] = []
+        for peak in peaks:
+            errors = np.inf if peak.root is None else np.linalg.norm(peak.root, axis=0)
+            reach = 0.05 * errors + 1e-9 * np.abs(peak.point)
+            if not any(np.isclose(peak.point, other.point, 0, reach).all() for other in kept):
+                kept.append(peak)
+        return kept

@@ -1,0 +1,123 @@
+"""Deciding whether the top of a climb is a maximum, and if not, saying what it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.errors import FitError
+from quincunx.likelihood.search.ascent import ascend, crawl
+from quincunx.likelihood.search.curvature import Peak, confirm
+from quincunx.likelihood.search.profile import Profile
+from quincunx.likelihood.search.surface import Surface, replaced, rounding
+
+_LEVEL_WITHIN = 1e-3
+_ROUNDS = 5
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def collapse_error(name: str, end: float = 0) -> FitError:
+    return FitError(
+        f"the likelihood is unbounded: it rises without limit as {name} goes to {end:g}, because "
+        f"the model can match data exactly (they are constant, tied or too few); hold {name} "
+        f"with fixed={{{name!r}: ...}}, bound it, or use a simpler model"
+    )
+
+
+def find_collapse(
+    surface: Surface, point: Array, free: Array, names: Sequence[str]
+) -> FitError | None:
+    """The error to raise if a spread has shrunk onto data that the model matches exactly."""
+    value = surface(point)
+    size = np.abs(point[np.isfinite(point)]).max(initial=0)
+    for index in np.flatnonzero(free & np.isfinite(point)):
+        end = surface.low[index] if np.isfinite(surface.low[index]) else 0.0
+        gap = point[index] - end
+        tried = np.minimum(end + gap * np.array([1e-2, 0.1, 1e3]), surface.high[index])
+        closest, closer, wider = surface(replaced(point, index, tried))
+        spent = 0 < abs(gap) < max(1e-10 * size, 1e-150) and wider < value - 1
+        if spent or (closer > value + 0.1 and closest - closer > 0.9 * (closer - value)):
+            return collapse_error(names[index], end)
+    return None
+
+
+def examine(
+    surface: Surface, point: Array, frame: Array, free: Array, names: Sequence[str]
+) -> Peak:
+    """The maximum at or above a top, or a `FitError`.
+
+    Gradient and curvature settle a smooth maximum. Where they cannot, on a bound or at a kink,
+    each parameter's profile must fall on both sides before it reaches the end of its range.
+    """
+    for turn in range(_ROUNDS):
+        peak = confirm(surface, point, frame)
+        doubtful = free & surface.on_bound(point)
+        if peak is None:
+            if collapse := find_collapse(surface, point, free, names):
+                raise collapse
+            peak, doubtful = Peak(*crawl(surface, point, free), None), free
+        profiles = [Profile(surface, free, peak, index) for index in np.flatnonzero(doubtful)]
+        level = peak.value - _LEVEL_WITHIN - 100 * rounding(peak.value)
+        ends = np.array([[p.crossing(side, level, 1e3) for side in (-1, 1)] for p in profiles])
+        visited = [(peak.point, peak.value), *(profile.highest() for profile in profiles)]
+        highest, value = max(visited, key=lambda found: found[1])
+        rising = value > peak.value + 100 * rounding(value) + (1e-3 if turn > 1 else 0)
+        error = _level_error(surface, peak.point, np.flatnonzero(doubtful), ends, names)
+        if error is not None and (turn or not rising):
+            raise error
+        if not rising and (peak.root is not None or turn):
+            return peak if peak.root is not None else _seen_coarsely(surface, peak, free)
+        top = ascend(surface, highest[None], free)
+        point, frame = top.points[0], top.frames[0]
+    raise FitError(
+        f"no maximum was found for {listed(np.array(names)[free].tolist())}: the likelihood was "
+        "still rising and may be unbounded; try another start, bounds, or a simpler model"
+    )
+
+
+def _seen_coarsely(surface: Surface, peak: Peak, free: Array) -> Peak:
+    """The peak with its curvature over long steps, which pass over noise and slight kinks."""
+    coarse = replace(surface, loglik=lambda points, sets: 1e-3 * surface.loglik(points, sets))
+    top = ascend(coarse, peak.point[None], free, rounds=1)
+    found = confirm(surface, top.points[0], top.frames[0], lengths=(1, 3), doubt=0.1)
+    if found is None or abs(found.value - peak.value) > 0.01:
+        return peak
+    return replace(peak, root=found.root)
+
+
+def _level_error(
+    surface: Surface, point: Array, indices: Array, ends: Array, names: Sequence[str]
+) -> FitError | None:
+    """The error to raise if some profiles are level as far as the end of their range."""
+    level, escaping = [], []
+    for index, (low, high) in zip(indices, ends):
+        estimate, floor, ceiling = point[index], surface.low[index], surface.high[index]
+        reached = [end for end in (low, high) if end in (floor, ceiling) and end != estimate]
+        if not reached:
+            continue
+        other = low if reached[0] == high else high
+        # A ridge such as a * b = constant runs to infinity one way, and down to zero the other.
+        if len(reached) == 2 or estimate in (floor, ceiling) or other / estimate < 1e-3:
+            level.append(names[index])
+        elif np.isinf(reached[0]):
+            escaping.append(f"{names[index]} goes to {reached[0]:+g}")
+        else:
+            level.append(names[index])
+    if escaping:
+        also = f" (nor is {listed(level)})" if level else ""
+        return FitError(
+            f"the estimate is unbounded: the likelihood keeps rising as {listed(escaping)}, so "
+            f"it is not identifiable from these data{also}. Perfectly separated outcomes and a "
+            "curve that never levels off do this; add bounds, fix a parameter or simplify the model"
+        )
+    if level:
+        return FitError(
+            f"{listed(level)} {'are' if len(level) > 1 else 'is'} not identifiable: very different "
+            f"values fit equally well; hold one with fixed={{{level[-1]!r}: ...}}, or simplify "
+            "the model"
+        )
+    return None
