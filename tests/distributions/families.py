@@ -97,8 +97,14 @@ CASES = [
         (30, 0.5, 1),
         [(900, 0.4, 0.3), (9000, 0.01, 300)],
     ),
-    Case(qx.Binomial, stats.binom, (30, 0.3), (30, 0.8), [(1, 0.2), (10**9, 0.3), (10**6, 1e-6)]),
-    Case(qx.Poisson, stats.poisson, (7,), (12,), [(0.01,), (1e5,), (2e5,)]),
+    Case(
+        qx.Binomial,
+        stats.binom,
+        (30, 0.3),
+        (30, 0.8),
+        [(1, 0.2), (10**9, 0.3), (10**6, 1e-6), (59, 0.5), (60, 0.5), (301, 0.9)],
+    ),
+    Case(qx.Poisson, stats.poisson, (7,), (12,), [(0.01,), (29.9,), (30,), (1e5,), (2e5,)]),
     Case(qx.Geometric, stats.geom, (0.2,), (0.5,), [(1e-4,), (0.999,)]),
     Case(
         qx.NegativeBinomial,
@@ -112,7 +118,7 @@ CASES = [
         stats.hypergeom,
         (200, 80, 30),
         (260, 70, 30),
-        [(17, 10, 12), (10_000, 5000, 2000)],
+        [(17, 10, 12), (120, 60, 59), (120, 60, 60), (900, 700, 600), (10_000, 5000, 2000)],
     ),
     Case(qx.DiscreteUniform, lambda low, high: stats.randint(low, high + 1), (-2, 6), (-3, 9)),
 ]

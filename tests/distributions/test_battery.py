@@ -68,9 +68,10 @@ def test_draws_have_the_law_from_numbers_and_from_arrays(case):
     sets = [case.usual, case.nearby, *case.others]
     mixed = case.build(np.transpose(sets)).rvs((100_000, len(sets)), rng=2)
     for values, column in zip(sets, mixed.T):
-        draws = np.append(case.build(values).rvs(100_000, rng=1), column)
+        draws = case.build(values).rvs(100_000, rng=1)
         assert draws.dtype == (np.int64 if case.family.discrete else np.float64)
         assert_follows(draws, case.twin(*values))
+        assert_follows(column, case.twin(*values))
 
 
 @every_family

@@ -136,6 +136,13 @@ def test_tails_where_scipy_falls_short():
     assert qx.TruncatedNormal(0, 1, 0, INF).isf(1e-100) == pytest.approx(stats.norm.isf(5e-101))
 
 
+@pytest.mark.parametrize("p", [1e-12, 1e-4, 0.5])
+def test_slow_tails_beyond_underflow(p):
+    k = np.round(np.array([650, 5000]) / p)
+    assert_allclose(qx.Geometric(p).logsf(k), k * np.log1p(-p), 1e-12)
+    assert_allclose(qx.NegativeBinomial.from_successes(1, p).logsf(k - 1), k * np.log1p(-p), 1e-7)
+
+
 def test_poisson_binomial_against_enumeration():
     p = np.array([0.1, 0.0, 0.5, 1.0, 0.93, 0.3])
     flips = np.array(list(itertools.product([0, 1], repeat=p.size)))
@@ -203,6 +210,24 @@ def test_student_t_products_survive_outliers(outlier, copies):
     logs = [[mpmath.log1p((mpmath.mpf(v) / s) ** 2) for v in x] for s in sigma[:, 0]]
     exact = -np.array(logs, float).sum(axis=1) - x.size * np.log(np.pi * sigma[:, 0])
     assert_allclose(qx.StudentT.summed(x)(df=1, mu=0, sigma=sigma), exact, 1e-13)
+
+
+@pytest.mark.parametrize("copies", [1, 300])
+def test_contaminated_products_survive_outliers(copies):
+    x = np.append(np.linspace(-3, 3, 333), [60.0] * copies)
+    fraction = np.array([[0], [1e-290], [1e-30], [0.1], [1]])
+    with np.errstate(divide="ignore"):
+        parts = (
+            np.log1p(-fraction) + stats.norm.logpdf(x),
+            np.log(fraction) + stats.norm.logpdf(x, 0, 4),
+        )
+    found = qx.ContaminatedNormal.summed(x)(mu=0, sigma=1, fraction=fraction, inflation=4)
+    assert_allclose(found, np.logaddexp(*parts).sum(axis=1), 1e-13)
+
+
+def test_wide_discrete_uniform_is_unbiased_where_rejection_matters():
+    law = qx.DiscreteUniform(-(10**15), 10**15)
+    assert_follows(law.rvs(100_000, rng=1) / 1e15, stats.uniform(-1, 2))
 
 
 def test_counts_too_large_for_integers_come_as_floats():

@@ -41,6 +41,11 @@ def test_gamma(shape):
     assert_follows(draw(variates.standard_gamma, shape), stats.gamma(shape))
 
 
+@pytest.mark.parametrize(("a", "b"), [(0.05, 3.0), (0.5, 0.5), (6.0, 4.0)])
+def test_beta(a, b):
+    assert_follows(draw(variates.beta, a, b), stats.beta(a, b))
+
+
 @pytest.mark.parametrize(
     ("n", "p"),
     [(1, 0.3), (19, 0.5), (20, 0.5), (99, 0.9), (101, 0.9), (10**9, 0.3), (10**15, 2e-14)],

@@ -52,6 +52,8 @@ class Distribution(Family):
     (2, 3)
     """
 
+    _has_log_tails = False  # most of SciPy's are logs of tails, and so underflow
+
     def __init__(self, *values: Any) -> None:
         checked = {p.name: p.check(value) for p, value in zip(self.parameters, values)}
         try:
@@ -134,10 +136,11 @@ class Distribution(Family):
         value = np.where(
             rest < 0.5, np.log1p(-rest) + 0.0, self._ask("logsf" if upper else "logcdf", x)
         )
-        # Most of SciPy's log tails are logs of tails, which underflow.
+        if self._has_log_tails:
+            return value[()]
         end = self._range(self.params)[upper]
         inside = x < end if upper else (x > end) | ((x == end) & self.discrete)
-        lost = inside & (value < NEAR_UNDERFLOW) & ~(value < -746) | inside & (value == -np.inf)
+        lost = inside & (value < NEAR_UNDERFLOW)
         if lost.any():
             value[lost] = self._far_log_tail(x, lost, upper)
         return value[()]
@@ -208,8 +211,9 @@ class Distribution(Family):
         key = key_from(rng, random_state)
         out = np.empty(shape, np.int64 if self._fits_integers() else np.float64)
         flat = out.reshape(-1)
-        for first in range(0, flat.size, _DRAWS_BETWEEN_INTERRUPTS):
-            self._fill(flat[first : first + _DRAWS_BETWEEN_INTERRUPTS], key, first, tail)
+        step = max(_DRAWS_BETWEEN_INTERRUPTS, math.prod(tail))
+        for first in range(0, flat.size, step):
+            self._fill(flat[first : first + step], key, first, tail)
         return out[()]
 
     def draw(self, key: Key, start: int, stop: int, size: int, out: Array | None = None) -> Array:

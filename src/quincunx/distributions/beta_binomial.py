@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.binomial import Binomial, peak, pooled_share
+from quincunx.distributions.binomial import Binomial, binomials, peak, pooled_share
 from quincunx.distributions.discrete import Discrete
 from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.parameters import positive, probability
 from quincunx.distributions.sample import Sample
-from quincunx.kernels import variates
 from quincunx.kernels.simd import select
 from quincunx.kernels.special import (
     AS_IF_INFINITE,
@@ -21,6 +20,7 @@ from quincunx.kernels.special import (
 from quincunx.kernels.streams import Stream
 from quincunx.kernels.vector_math import at_most, log
 from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.vector_variates import betas
 
 
 @Term
@@ -41,10 +41,11 @@ def _fall(x: Vector, n: Vector, mu: Vector, phi: Vector) -> Vector:
     return log(shrink) - binomial_peak(a + x, b + y) - falls
 
 
-def _draw(stream: Stream, n: float, mu: float, phi: float) -> float:
-    if 0 < mu < 1 and phi < AS_IF_INFINITE:
-        mu = variates.beta(stream, mu * phi, (1 - mu) * phi)
-    return np.float64(variates.binomial(stream, np.int64(n), mu))
+@Sampler
+def _draw(stream: Stream, n: Vector, mu: Vector, phi: Vector) -> Vector:
+    phi = at_most(phi, AS_IF_INFINITE)
+    p = betas(stream, mu * phi, (1.0 - mu) * phi)
+    return binomials(stream, n, select(p == p, p, mu))
 
 
 class BetaBinomial(Discrete):
@@ -58,7 +59,7 @@ class BetaBinomial(Discrete):
 
     parameters = (Binomial.parameters[0], probability("mu"), positive("phi", or_infinite=True))
     terms = (peak, _constant, _fall)
-    sampler = Sampler(_draw, lanes=1)
+    sampler = _draw
 
     def __init__(self, n: Any, mu: Any, phi: Any) -> None:
         super().__init__(n, mu, phi)

@@ -10,10 +10,11 @@ from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.parameters import probability, trials
 from quincunx.distributions.sample import Sample
-from quincunx.kernels import variates
-from quincunx.kernels.simd import select
+from quincunx.kernels.compile import inline
+from quincunx.kernels.simd import floor, select
 from quincunx.kernels.special import binomial_deviance, binomial_peak
 from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_counts import count_sampler
 from quincunx.kernels.vector_type import Vector
 
 
@@ -33,8 +34,26 @@ def _mean_fall(hits: Vector, misses: Vector, at_best: Vector, p: Vector) -> Vect
     return at_best - binomial_deviance(hits, misses, p, 1.0 - p, hits * (1.0 - p) - misses * p)
 
 
-def _draw(stream: Stream, n: float, p: float) -> float:
-    return np.float64(variates.binomial(stream, np.int64(n), p))
+@inline
+def _log_mass(k: Vector, n: Vector, p: Vector) -> Vector:
+    return binomial_peak(k, n - k) - binomial_deviance(k, n - k, p, 1.0 - p, k - n * p)
+
+
+_counts = count_sampler(_log_mass, inline(lambda k, n, p: (n - k) * p / ((k + 1.0) * (1.0 - p))))
+
+
+@inline
+def binomials(stream: Stream, n: Vector, p: Vector) -> Vector:
+    rarer = select(p > 0.5, 1.0 - p, p)
+    count = _counts(
+        stream, n * rarer, n * rarer * (1.0 - rarer), floor((n + 1.0) * rarer), (n, rarer)
+    )
+    return select(p > 0.5, n - count, count)
+
+
+@Sampler
+def _draw(stream: Stream, n: Vector, p: Vector) -> Vector:
+    return binomials(stream, n, p)
 
 
 def pooled_share(sample: Sample, n: Array) -> Array:
@@ -50,7 +69,7 @@ class Binomial(Discrete):
 
     parameters = (trials("n"), probability("p"))
     terms = (peak, _fall)
-    sampler = Sampler(_draw, lanes=1)
+    sampler = _draw
     _mean_term = _mean_fall
 
     def __init__(self, n: Any, p: Any) -> None:

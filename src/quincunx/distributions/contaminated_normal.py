@@ -8,14 +8,17 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.family import Estimates
-from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.formulas import Layout, Sampler, Term, Values
 from quincunx.distributions.laws import LogLaw
 from quincunx.distributions.normal import median_and_mad, normal_constant
 from quincunx.distributions.parameters import Parameter, positive, probability
 from quincunx.distributions.sample import Sample
-from quincunx.kernels.simd import select
+from quincunx.distributions.summed import SummedDensity
+from quincunx.kernels.compile import inline
+from quincunx.kernels.log_product import product_kernel
+from quincunx.kernels.simd import multiply_add, select
 from quincunx.kernels.streams import Stream
-from quincunx.kernels.vector_math import exp, log
+from quincunx.kernels.vector_math import at_least, exp, exp_of_ordinary, log, log_of_ordinary
 from quincunx.kernels.vector_type import Vector
 from quincunx.kernels.vector_variates import normals, units
 
@@ -27,6 +30,24 @@ def _mixture(x: Vector, mu: Vector, sigma: Vector, fraction: Vector, inflation: 
     z = (x - mu) / sigma
     narrow = exp(-0.5 * z * z * (1.0 - shrink * shrink))
     return log(fraction * shrink + (1.0 - fraction) * narrow) - 0.5 * (z * shrink) * (z * shrink)
+
+
+@inline
+def _fold(
+    state: tuple[Vector, Vector], w: Vector, wide_share: float, steepness: float
+) -> tuple[Vector, Vector]:
+    """Against its peak, the density is exp(-w^2) times a factor of at most 1."""
+    narrow = exp_of_ordinary(at_least(-steepness * (w * w), -700.0))
+    factor = multiply_add(narrow, 1.0 - wide_share, wide_share)
+    return multiply_add(w, w, state[0]), state[1] * factor
+
+
+@inline
+def _finish(state: tuple[Vector, Vector]) -> Vector:
+    return select(state[1] > 1e-280, log_of_ordinary(state[1]) - state[0], np.nan)
+
+
+_by_products = product_kernel(_fold, _finish)
 
 
 @Sampler
@@ -86,6 +107,7 @@ class ContaminatedNormal(Continuous):
     )
     terms = (normal_constant, _mixture)
     sampler = _draw
+    _has_log_tails = True
 
     def __init__(self, mu: Any, sigma: Any, fraction: Any, inflation: Any) -> None:
         super().__init__(mu, sigma, fraction, inflation)
@@ -98,28 +120,47 @@ class ContaminatedNormal(Continuous):
         growth = 1 + fraction * extra
         return self.sigma**2 * growth, 0.0, 3 * fraction * (1 - fraction) * (extra / growth) ** 2
 
+    @classmethod
+    @np.errstate(all="ignore")
+    def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:
+        x, mu, sigma, fraction, inflation = (values[name] for name in _mixture.names)
+        if not rows.suits_products(sigma, fraction, inflation):
+            return None
+        valid = cls.parameters[2].contains(fraction) & cls.parameters[3].contains(inflation)
+        base, peak = np.where(valid, base, -np.inf), 1 - fraction + fraction / inflation
+        scales = math.sqrt(0.5) / (sigma * inflation), fraction / inflation / peak, inflation**2 - 1
+        total = Layout([x, mu, *map(np.asarray, scales)]).run(_by_products, cost=0.5)
+        return rows.mend(base + x.shape[-1] * np.log(peak) + total, values, base)
+
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:
-        """The even moments up to the sixth are those of a variance that takes two values.
-
-        A known fraction or inflation takes the place of the sixth, and a known sigma is unused.
-        """
         mu, deviation = sample.mean_and_std(known.get("mu"))
         squares = ((sample.x - mu) / sample.root_mean_square(sample.x - mu)) ** 2
-        scatter = np.maximum(sample.average(squares**2) / 3 - 1, 0)  # of the variance, about 1
-        if "fraction" in known:
-            fraction = known["fraction"]
+        # In these units the variance is `narrow` or `narrow + gap`, with mean 1. Its own scatter
+        # and skewness follow from the data's fourth and sixth moments.
+        scatter = np.maximum(sample.average(squares**2) / 3 - 1, 0)
+        skew = (sample.average(squares**3) / 15 - 3 * scatter - 1) / scatter**1.5
+        fraction = np.where(scatter > 0, (1 - skew / np.sqrt(4 + skew**2)) / 2, 0.0)
+        extra = known.get("inflation", np.nan) ** 2 - 1
+        if "sigma" in known:
+            narrow = (known["sigma"] / deviation) ** 2
+            rest = np.maximum(1 - narrow, 1e-100)
+            gap = rest / known["fraction"] if "fraction" in known else rest + scatter / rest
+            gap = narrow * extra if "inflation" in known else gap
+            fraction = np.minimum(rest / gap, 1)
         elif "inflation" in known:
-            extra = known["inflation"] ** 2 - 1
+            # Two fractions give this scatter, and the skewness chooses between them.
+            middle = extra - 2 * scatter
             root = np.sqrt(np.maximum(extra**2 - 4 * scatter * (extra + 1), 0))
-            fraction = np.clip((extra - 2 * scatter - root) / (2 * extra * (1 + scatter)), 0, 1)
+            divisor = 2 * extra * (1 + scatter)
+            fraction = (middle + np.copysign(root, fraction * divisor - middle)) / divisor
+            fraction = known.get("fraction", np.clip(fraction, 0, 1))
+            narrow = 1 / (1 + fraction * extra)
+            gap = narrow * extra
         else:
-            skew = (sample.average(squares**3) / 15 - 3 * scatter - 1) / scatter**1.5
-            fraction = np.where(scatter > 0, (1 - skew / np.sqrt(4 + skew**2)) / 2, 0.0)
-        gap = np.nan_to_num(np.sqrt(scatter / (fraction * (1 - fraction))), posinf=0.0)
-        narrow = np.maximum(1 - fraction * gap, 0)
-        if "inflation" in known:
-            narrow = 1 / (1 + fraction * (known["inflation"] ** 2 - 1))
+            fraction = known.get("fraction", fraction)
+            gap = np.nan_to_num(np.sqrt(scatter / (fraction * (1 - fraction))), posinf=0.0)
+            narrow = np.maximum(1 - fraction * gap, 0)
         sigma, inflation = deviation * np.sqrt(narrow), np.sqrt(1 + gap / narrow)
         return {"mu": mu, "sigma": sigma, "fraction": fraction, "inflation": inflation}
 

@@ -18,7 +18,7 @@ from quincunx.runner import require_memory
 
 _LONGEST_TABLE = 2**13
 _NEGLIGIBLE = 1e-25
-_ROUNDING = 16 * np.finfo(np.float64).eps
+_ROUNDING = 64 * np.finfo(np.float64).eps
 
 
 def bell_range(mean: float, variance: float) -> tuple[float, float]:
@@ -59,17 +59,18 @@ class Discrete(Distribution):
 
         q = np.where((q == 0) | (q == 1), 0.5, q)
         upper = (q <= 0.5) == (method == "isf")
-        # A q within rounding of a step counts as that step, so ppf(cdf(k)) is k.
-        tail = np.minimum(q, 1 - q) + np.where(upper, 1, -1) * q * np.where(
-            q > 0.5, 2**-53, _ROUNDING
-        )
+        # A q within rounding of a step counts as that step.
+        tail = np.minimum(q, 1 - q) * (1 + np.where(upper, _ROUNDING, -_ROUNDING))
 
         def reached(k: Array) -> Array:
             lower_reached = self.cdf(k) >= tail if not upper.all() else False
             return np.where(upper, self.sf(k) <= tail if upper.any() else False, lower_reached)
 
         guess = self.mean() + np.nan_to_num(self.std()) * ndtri(q) * (1 if method == "ppf" else -1)
-        return least_count(reached, *self._range(self.params), guess)
+        k = least_count(reached, *self._range(self.params), guess)
+        # So that ppf(cdf(k)) is k, though 1 - cdf(k) need not be sf(k) to the last bit.
+        forward = self.cdf if method == "ppf" else self.sf
+        return k - ((forward(k - 1) == q) & (forward(k - 2) != q))
 
     def _fits_integers(self) -> bool:
         low, high = self._range(self.params)

@@ -47,6 +47,7 @@ class Exponential(Continuous):
     support = non_negative("x")
     terms = (_constant, _decay)
     sampler = _draw
+    _has_log_tails = True
     _mean_term = _mean_decay
 
     def __init__(self, rate: Any = 1.0) -> None:

@@ -13,7 +13,7 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels import draws, grid
 from quincunx.kernels.calls import address_of
 from quincunx.kernels.compile import Compiled, inline
-from quincunx.kernels.tiles import FLOATS, LENGTH, SLOTS
+from quincunx.kernels.tiles import FLOATS, LENGTH, SLOTS, WIDTH
 from quincunx.runner import spread
 
 Values = Mapping[str, Any]
@@ -62,7 +62,7 @@ class Term:
     check its arguments' domains, and may return NaN for a combination that is impossible.
     """
 
-    def __init__(self, formula: Callable[..., Any], *, lanes: int = 8) -> None:
+    def __init__(self, formula: Callable[..., Any], *, lanes: int = WIDTH) -> None:
         self.names = tuple(inspect.signature(formula).parameters)
         self.formula, self._lanes = inline(formula), lanes
 
@@ -86,14 +86,14 @@ class Term:
         limits = np.array([domains.get(name, _ANY_NUMBER) for name in self.names], np.float64)
         items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else None
         return layout.run(
-            grid.sum_formula, self._loop[1], limits, cost=8 / self._lanes, items=items
+            grid.sum_formula, self._loop[1], limits, cost=WIDTH / self._lanes, items=items
         )
 
 
 class Sampler:
     """``draw(stream, ...)`` with arguments named after parameters: 16 lanes of each, or numbers."""
 
-    def __init__(self, draw: Callable[..., Any], *, lanes: int = 16) -> None:
+    def __init__(self, draw: Callable[..., Any], *, lanes: int = WIDTH) -> None:
         self.names = tuple(inspect.signature(draw).parameters)[1:]
         self.draw, self._lanes = inline(draw), lanes
 
@@ -105,7 +105,7 @@ class Sampler:
         """Write draws ``first``, ``first + 1``, ... to a flat array, cycling through the values."""
         columns = np.array(np.broadcast_arrays(*(values[name] for name in self.names)), np.float64)
         columns = np.ascontiguousarray(columns.reshape(len(self.names), -1))
-        _fill(self._loop[1], out, key, first, columns, _ZERO, 32 / (1 + self._lanes))
+        _fill(self._loop[1], out, key, first, columns, _ZERO, 2 * WIDTH / (1 + self._lanes))
 
 
 def fill_from_table(out: Array, key: Key, first: int, table: Array) -> None:

@@ -46,6 +46,7 @@ class Geometric(Discrete):
     support = count("x", least=1.0)
     terms = (_success, _failures)
     sampler = _draw
+    _has_log_tails = True
     _mean_term = _mean_failures
 
     def __init__(self, p: Any) -> None:

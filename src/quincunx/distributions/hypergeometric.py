@@ -10,13 +10,14 @@ from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.parameters import trials
 from quincunx.distributions.sample import Sample
-from quincunx.kernels import variates
-from quincunx.kernels.simd import select
+from quincunx.kernels.compile import inline
+from quincunx.kernels.simd import floor, select
 from quincunx.kernels.special import (
     binomial_deviance,
     binomial_peak,
 )
 from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_counts import count_sampler
 from quincunx.kernels.vector_math import at_least
 from quincunx.kernels.vector_type import Vector
 
@@ -37,9 +38,30 @@ def _ways(x: Vector, population: Vector, marked: Vector, draws: Vector) -> Vecto
     return peaks - falls - binomial_deviance(plain, plain_left, p, q, -gap)
 
 
-def _draw(stream: Stream, population: float, marked: float, draws: float) -> float:
-    urn = np.int64(population), np.int64(marked), np.int64(draws)
-    return np.float64(variates.hypergeometric(stream, *urn))
+@inline
+def _next_ratio(k: Vector, population: Vector, marked: Vector, draws: Vector) -> Vector:
+    return (marked - k) * (draws - k) / ((k + 1.0) * (population - marked - draws + k + 1.0))
+
+
+_above, _below = _ways.formula, _constant.formula
+_counts = count_sampler(
+    inline(lambda k, total, marked, draws: _above(k, total, marked, draws) + _below(total, draws)),
+    _next_ratio,
+)
+
+
+@Sampler
+def _draw(stream: Stream, population: Vector, marked: Vector, draws: Vector) -> Vector:
+    """Count the rarer kind of item, in the smaller part of the population."""
+    other_kind, left_behind = 2.0 * marked > population, 2.0 * draws > population
+    kind = select(other_kind, population - marked, marked)
+    part = select(left_behind, population - draws, draws)
+    share = kind / at_least(population, 1.0)
+    variance = part * share * (1.0 - share) * (population - part) / (population - 1.0)
+    mode = floor((part + 1.0) * (kind + 1.0) / (population + 2.0))
+    count = _counts(stream, part * share, variance, mode, (population, kind, part))
+    count = select(left_behind, kind - count, count)
+    return select(other_kind, draws - count, count)
 
 
 def _above_underflow(population: float, marked: float, draws: float) -> tuple[float, float]:
@@ -57,7 +79,7 @@ class Hypergeometric(Discrete):
 
     parameters = (trials("population", given=False), trials("marked", given=False), trials("draws"))
     terms = (_constant, _ways)
-    sampler = Sampler(_draw, lanes=1)
+    sampler = _draw
 
     def __init__(self, population: Any, marked: Any, draws: Any) -> None:
         super().__init__(population, marked, draws)
@@ -70,7 +92,8 @@ class Hypergeometric(Discrete):
     def _moments(self) -> tuple[Any, Any, Any]:
         from scipy import stats
 
-        return stats.hypergeom.stats(*self.params.values(), moments="vsk")
+        variance, skew, kurtosis = stats.hypergeom.stats(*self.params.values(), moments="vsk")
+        return np.where(self.population > 1, variance, 0.0), skew, kurtosis
 
     def _likely_range(self) -> tuple[float, float]:
         return bell_range(self.mean(), self.mean() * (1 - self.marked / max(self.population, 1)))

@@ -53,6 +53,7 @@ class LogNormal(Continuous):
     support = positive("x")
     terms = (normal_constant, _stretch, _square)
     sampler = _draw
+    _has_log_tails = True
     _mean_term = mean_square
 
     def __init__(self, mu: Any = 0.0, sigma: Any = 1.0) -> None:

@@ -10,9 +10,9 @@ from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.laws import Law
 from quincunx.distributions.parameters import Parameter, non_negative, positive
+from quincunx.distributions.poisson import poissons
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.summed import by_row
-from quincunx.kernels import variates
 from quincunx.kernels.special import (
     AS_IF_INFINITE,
     binomial_deviance,
@@ -21,6 +21,7 @@ from quincunx.kernels.special import (
 from quincunx.kernels.streams import Stream
 from quincunx.kernels.vector_math import at_most, log
 from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.vector_variates import gammas
 
 _POISSON_BEYOND = 1e20  # times the mean
 
@@ -38,9 +39,10 @@ def _fall(x: Vector, mu: Vector, size: Vector) -> Vector:
     return -binomial_deviance(size, x, p, q, (mu - x) * p)
 
 
-def _draw(stream: Stream, mu: float, size: float) -> float:
+@Sampler
+def _draw(stream: Stream, mu: Vector, size: Vector) -> Vector:
     size = at_most(size, AS_IF_INFINITE)
-    return variates.poisson(stream, mu * (variates.standard_gamma(stream, size) / size))
+    return poissons(stream, mu * (gammas(stream, size) / size))
 
 
 class _Tails(Law):
@@ -69,7 +71,7 @@ class NegativeBinomial(Discrete):
 
     parameters = (non_negative("mu"), positive("size", or_infinite=True))
     terms = (_peak, _fall)
-    sampler = Sampler(_draw, lanes=1)
+    sampler = _draw
 
     def __init__(self, *, mu: Any, size: Any) -> None:
         super().__init__(mu, size)

@@ -86,6 +86,7 @@ class Normal(Continuous):
     parameters = (Parameter("mu"), positive("sigma"))
     terms = (normal_constant, _square)
     sampler = _draw
+    _has_log_tails = True
     _mean_term = mean_square
     _from_moments = staticmethod(normal_moments)
     _maximum = staticmethod(normal_maximum)

@@ -11,9 +11,11 @@ from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.laws import Law, gamma_tail
 from quincunx.distributions.parameters import non_negative
 from quincunx.distributions.sample import Sample
-from quincunx.kernels import variates
+from quincunx.kernels.compile import inline
+from quincunx.kernels.simd import floor
 from quincunx.kernels.special import deviance, factorial_excess
 from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_counts import count_sampler
 from quincunx.kernels.vector_type import Vector
 
 
@@ -32,8 +34,20 @@ def _mean_fall(centre: Vector, at_centre: Vector, rate: Vector) -> Vector:
     return at_centre - deviance(centre, rate, centre - rate)
 
 
-def _draw(stream: Stream, rate: float) -> float:
-    return variates.poisson(stream, rate)
+_counts = count_sampler(
+    inline(lambda k, rate: -factorial_excess(k) - deviance(k, rate, k - rate)),
+    inline(lambda k, rate: rate / (k + 1.0)),
+)
+
+
+@inline
+def poissons(stream: Stream, rate: Vector) -> Vector:
+    return _counts(stream, rate, rate, floor(rate), (rate,))
+
+
+@Sampler
+def _draw(stream: Stream, rate: Vector) -> Vector:
+    return poissons(stream, rate)
 
 
 class _Tails(Law):
@@ -53,7 +67,7 @@ class Poisson(Discrete):
 
     parameters = (non_negative("rate"),)
     terms = (_peak, _fall)
-    sampler = Sampler(_draw, lanes=1)
+    sampler = _draw
     _mean_term = _mean_fall
 
     def __init__(self, rate: Any) -> None:

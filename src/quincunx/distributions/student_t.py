@@ -12,9 +12,10 @@ from quincunx.distributions.formulas import Layout, Sampler, Term, Values
 from quincunx.distributions.normal import median_and_mad, normal_moments
 from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
-from quincunx.distributions.summed import SummedDensity, by_row
-from quincunx.kernels.log_product import WIDTH, sum_log1p_squares
-from quincunx.kernels.simd import absolute, select, sqrt
+from quincunx.distributions.summed import SummedDensity
+from quincunx.kernels.compile import inline
+from quincunx.kernels.log_product import product_kernel
+from quincunx.kernels.simd import absolute, multiply_add, select, sqrt
 from quincunx.kernels.special import AS_IF_INFINITE, HALF_LOG_TWO_PI, factorial_excess
 from quincunx.kernels.streams import Stream
 from quincunx.kernels.vector_math import at_most, log, log1p
@@ -37,6 +38,15 @@ def _decay(x: Vector, df: Vector, mu: Vector, sigma: Vector) -> Vector:
     huge = w > 1e100  # it or its square could overflow
     logarithm = log1p(select(huge, distance * 1e-70 * factor, w * w))
     return -(df + 1.0) * select(huge, logarithm + 70 * math.log(10), 0.5 * logarithm)
+
+
+@inline
+def _fold(state: tuple[Vector, Vector], w: Vector, a: float, b: float) -> tuple[Vector, Vector]:
+    """The product of 1 + w^2, less 1: its terms are positive, so tiny squares keep their digits."""
+    return multiply_add(state[0], multiply_add(w, w, 1.0), w * w), state[1]
+
+
+_by_products = product_kernel(_fold, inline(lambda state: log1p(state[0])))
 
 
 @Sampler
@@ -80,16 +90,11 @@ class StudentT(Continuous):
     @np.errstate(all="ignore")
     def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:
         x, df, mu, sigma = (values[name] for name in _decay.names)
-        if rows.sample.counts is not None or x.shape[-1] < WIDTH or by_row(df) or by_row(sigma):
+        if not rows.suits_products(df, sigma):
             return None
-        df = np.minimum(df, AS_IF_INFINITE)
-        layout = Layout([x, mu, np.asarray(1 / (sigma * np.sqrt(df)))])
-        total = base - (df + 1) / 2 * layout.run(sum_log1p_squares, cost=0.1)
-        if np.isfinite(total).all():
-            return total
-        overflowed = ~np.isfinite(total) & (base > -np.inf) & np.isfinite(mu).all(-1, keepdims=True)
-        slowly = rows.add(_decay, values, base) if overflowed.any() else -np.inf
-        return np.where(np.isfinite(total), total, slowly)
+        df, unused = np.minimum(df, AS_IF_INFINITE), np.zeros(1)
+        layout = Layout([x, mu, np.asarray(1 / (sigma * np.sqrt(df))), unused, unused])
+        return rows.mend(base - (df + 1) / 2 * layout.run(_by_products, cost=0.15), values, base)
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

@@ -8,6 +8,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.distributions.formulas import Term, Values
 from quincunx.distributions.sample import Sample
+from quincunx.kernels.tiles import WIDTH
 
 if TYPE_CHECKING:
     from quincunx.distributions.family import Family
@@ -31,7 +32,8 @@ class SummedDensity:
         values = {**self.known, **as_arrays(values), "x": self.sample.x}
         *minor, main = self.family.terms
         rows = self
-        if self.family.discrete and not any(by_row(values[name]) for name in self._unknown):
+        alike = not any(by_row(values[name]) for name in self._unknown)
+        if self.family.discrete and alike and self.statistics is None:
             rows = self._distinct
             values |= {**rows.known, "x": rows.sample.x}
         total = rows._fixed_part
@@ -47,6 +49,20 @@ class SummedDensity:
         if any(by_row(values[name]) for name in term.names):
             counts = np.ones(1) if self.sample.counts is None else self.sample.counts
         return term.total(values, self.family.domains, counts, base)
+
+    def suits_products(self, *scales: Array) -> bool:
+        """Whether `quincunx.kernels.log_product` applies, given all parameters but the centre."""
+        plain = self.sample.counts is None and self.sample.x.shape[-1] >= WIDTH
+        return plain and not any(map(by_row, scales))
+
+    def mend(self, total: Array, values: Values, base: Array) -> Array:
+        """A sum by products, with the points where one left the range of floats done row by row."""
+        finite = np.isfinite(total)
+        if finite.all():
+            return total
+        lost = ~finite & (base > -np.inf) & np.isfinite(values["mu"]).all(-1, keepdims=True)
+        slowly = self.add(self.family.terms[-1], values, base) if lost.any() else -np.inf
+        return np.where(finite, total, slowly)
 
     @functools.cached_property
     def statistics(self) -> Values | None:
@@ -76,7 +92,10 @@ class SummedDensity:
         columns = [x, *varying.values()]
         if any(array is not None and array.ndim > 1 for array in (*columns, counts)):
             return self
-        order = np.lexsort(columns) if varying else np.argsort(x)
+        if counts is None and not varying:
+            x, counts = np.unique(x, return_counts=True)
+            return SummedDensity(self.family, Sample(x, counts.astype(np.float64)), self.known)
+        order = np.lexsort(columns)
         table = np.array([column[order] for column in columns])
         starts = np.flatnonzero(np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0)))
         counts = np.add.reduceat(np.ones(x.size) if counts is None else counts[order], starts)

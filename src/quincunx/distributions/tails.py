@@ -11,6 +11,7 @@ from quincunx.distributions.formulas import Values
 LogDensity = Callable[[Array, Values], Array]
 
 _TERMS_AT_ONCE = 2**20
+_INTEGRALS_AT_ONCE = 2**11
 _MOST_TERMS = 2**16
 
 
@@ -26,10 +27,12 @@ def log_integral(
 
     bounded = np.isfinite(end)
     origin, step = np.where(bounded, end, x), np.where(bounded, x - end, np.copysign(unit, end))
-    arguments = (origin, step, *values.values())
-    limit = np.where(bounded, 1.0, np.inf)
-    found = tanhsinh(integrand, 0.0, limit, args=arguments, log=True, minlevel=4)
-    return np.real(found.integral) + np.log(np.abs(step))
+    columns = np.array([np.where(bounded, 1.0, np.inf), origin, step, *values.values()])
+    found = [
+        tanhsinh(integrand, 0.0, limit, args=arguments, log=True, minlevel=4).integral
+        for limit, *arguments in np.array_split(columns, 1 + x.size // _INTEGRALS_AT_ONCE, axis=1)
+    ]
+    return np.real(np.concatenate(found)) + np.log(np.abs(step))
 
 
 def log_sum(log_density: LogDensity, values: Values, first: Array, step: int) -> Array:
@@ -40,7 +43,8 @@ def log_sum(log_density: LogDensity, values: Values, first: Array, step: int) ->
         counts = first[open_, None] + step * np.arange(done, done + width)
         terms = log_density(counts, {name: value[open_, None] for name, value in values.items()})
         total[open_] = np.logaddexp(total[open_], np.logaddexp.reduce(terms, axis=1))
-        rest = terms[:, -1] - np.log(np.expm1(terms[:, -2] - terms[:, -1]))  # if it is geometric
+        fall = (terms[:, 0] - terms[:, -1]) / (width - 1)
+        rest = terms[:, -1] - np.log(np.expm1(fall))  # were the fall to stay the same
         done += width
         unfinished = rest > total[open_] - 35
         open_ = open_[unfinished]

@@ -19,12 +19,12 @@ from quincunx.distributions.laws import LogLaw
 from quincunx.distributions.normal import centre_and_spread, normal_moments
 from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
-from quincunx.kernels import variates
 from quincunx.kernels.compile import routine
-from quincunx.kernels.simd import select
+from quincunx.kernels.simd import absolute, select, sqrt
 from quincunx.kernels.streams import Stream
-from quincunx.kernels.vector_math import at_least, at_most, polynomial
+from quincunx.kernels.vector_math import any_lane, at_least, at_most, polynomial
 from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.vector_variates import exponentials, normals, units
 
 _ROOT_HALF, _ROOT_HALF_PI = math.sqrt(0.5), math.sqrt(math.pi / 2)
 _MILLS_SERIES = (2027025.0, -135135.0, 10395.0, -945.0, 105.0, -15.0, 3.0, -1.0, 1.0)
@@ -80,24 +80,32 @@ def _mean_decay(
     return -offset * ((anchor - mu) / sigma + 0.5 * offset) - 0.5 * w * w
 
 
-def _draw(stream: Stream, mu: float, sigma: float, low: float, high: float) -> float:
+@Sampler
+def _draw(stream: Stream, mu: Vector, sigma: Vector, low: Vector, high: Vector) -> Vector:
     """Rejection from a uniform, normal or exponential (Robert 1995); over 40% are accepted."""
-    anchor, width = at_most(at_least(mu, low), high), (high - low) / sigma
-    near = abs(anchor - mu) / sigma
-    rate = 0.5 * (near + math.hypot(near, 2.0))
-    while True:
-        if width * rate < 1.5:
-            x = low + (high - low) * variates.open_unit(stream)
-            offset = abs(x - anchor) / sigma
+    anchor = at_most(at_least(mu, low), high)
+    near = at_most(absolute(anchor - mu) / sigma, 1e150)
+    rate = 0.5 * (near + sqrt(near * near + 4.0))
+    narrow = (high - low) * rate < 1.5 * sigma
+    central, outward = ~narrow & (near == 0.0), select(anchor < mu, -sigma, sigma)
+    value, waiting = anchor, sigma > 0.0
+    while any_lane(waiting):
+        x, fall = anchor, near
+        if any_lane(narrow):
+            x = low + (high - low) * units(stream)
+            offset = absolute(x - anchor) / sigma
             fall = offset * (near + 0.5 * offset)
-        elif near == 0:
-            x, fall = mu + sigma * variates.standard_normal(stream), 0.0
-        else:
-            offset = variates.standard_exponential(stream) / rate
-            x = anchor + math.copysign(sigma * offset, anchor - mu)
-            fall = 0.5 * (offset - 1 / rate) ** 2
-        if low <= x <= high and (fall == 0 or fall < variates.standard_exponential(stream)):
-            return x
+        if any_lane(~narrow & ~central):
+            offset, peak = exponentials(stream) / rate, 1.0 / rate
+            x = select(narrow, x, anchor + outward * offset)
+            fall = select(narrow, fall, 0.5 * (offset - peak) * (offset - peak))
+        if any_lane(central):
+            x = select(central, mu + sigma * normals(stream), x)
+        passed = (low <= x) & (x <= high)
+        if any_lane(~central):
+            passed = passed & (central | (fall < exponentials(stream)))
+        value, waiting = select(waiting, x, value), waiting & ~passed
+    return value
 
 
 def _quadrature(values: Values) -> Iterator[tuple[Array, Array]]:
@@ -166,7 +174,8 @@ class TruncatedNormal(Continuous):
         Parameter("high", high_closed=True, given=True),
     )
     terms = (Term(_constant, lanes=1), _decay)
-    sampler = Sampler(_draw, lanes=1)
+    sampler = _draw
+    _has_log_tails = True
     _mean_term = _mean_decay
     _resistant_estimates = staticmethod(normal_moments)
 

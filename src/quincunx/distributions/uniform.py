@@ -12,13 +12,15 @@ from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
 from quincunx.distributions.parameters import Parameter
 from quincunx.distributions.sample import Sample
-from quincunx.kernels.simd import select
-from quincunx.kernels.streams import Stream, next_below
-from quincunx.kernels.vector_math import at_most, log
+from quincunx.kernels.simd import floor, select
+from quincunx.kernels.streams import Stream
+from quincunx.kernels.vector_math import any_lane, at_most, log
 from quincunx.kernels.vector_type import Vector
-from quincunx.kernels.vector_variates import units
+from quincunx.kernels.vector_variates import (
+    units,
+)
 
-_EXACT = 2.0**52
+_EXACT = 1e15
 
 
 @Term
@@ -46,8 +48,14 @@ def _draw(stream: Stream, low: Vector, high: Vector) -> Vector:
     return at_most(low + (high - low) * units(stream), high)
 
 
-def _draw_whole(stream: Stream, low: float, high: float) -> float:
-    return low + next_below(stream, np.int64(high - low) + 1)
+@Sampler
+def _draw_whole(stream: Stream, low: Vector, high: Vector) -> Vector:
+    """Each value has the same number of the 2**52 uniforms, and the few left over are redrawn."""
+    each = floor(2.0**52 / (high - low + 1.0))
+    value = high + 1.0
+    while any_lane(value > high):
+        value = select(value > high, low + floor(floor(units(stream) * 2.0**52) / each), value)
+    return value
 
 
 def _ends(sample: Sample, known: Values, width: Array) -> tuple[Array, Array]:
@@ -117,7 +125,7 @@ class DiscreteUniform(_BetweenEnds, Discrete):
     )
     support = Parameter("x", whole=True)
     terms = (_steps,)
-    sampler = Sampler(_draw_whole, lanes=1)
+    sampler = _draw_whole
     _mean_term = _mean_steps
 
     def __init__(self, low: Any, high: Any) -> None:

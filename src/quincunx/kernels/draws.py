@@ -7,8 +7,7 @@ from quincunx.kernels import simd, streams
 from quincunx.kernels.calls import call
 from quincunx.kernels.compile import Compiled, kernel
 from quincunx.kernels.streams import Stream
-from quincunx.kernels.tiles import LENGTH, RESULTS, kernel_named_after, new_tile, read, stage
-from quincunx.kernels.vector_variates import WIDTH
+from quincunx.kernels.tiles import LENGTH, RESULTS, WIDTH, kernel_named_after, new_tile, read, stage
 
 _LARGEST_INTEGER = 2.0**63 - 1024
 

@@ -14,7 +14,7 @@ from numba.np.arrayobj import populate_array
 from numba.np.random.generator_core import NumPyRandomGeneratorTypeModel
 
 from quincunx.kernels.simd import with_twin
-from quincunx.kernels.streams import NARROW, next_unit, next_word
+from quincunx.kernels.streams import NARROW, Stream, next_unit, next_word
 
 _WORDS = types.uint64[::1]
 _WORD = ir.IntType(64)
@@ -57,10 +57,22 @@ def _emit_step(context: Any, builder: Any, step: Any, result: Any) -> Any:
     return builder.ptrtoint(function, _WORD)
 
 
+def _next_uint32(words: Stream) -> np.uint32:
+    return np.uint32(next_word(words) >> np.uint64(32))
+
+
+def _next_uint64(words: Stream) -> np.uint64:
+    return next_word(words)
+
+
+def _next_double(words: Stream) -> float:
+    return next_unit(words)
+
+
 _STEPS = {
-    "fnptr_next_uint64": (lambda words: next_word(words), types.uint64),
-    "fnptr_next_uint32": (lambda words: np.uint32(next_word(words) >> np.uint64(32)), types.uint32),
-    "fnptr_next_double": (lambda words: next_unit(words), types.float64),
+    "fnptr_next_uint64": (_next_uint64, types.uint64),
+    "fnptr_next_uint32": (_next_uint32, types.uint32),
+    "fnptr_next_double": (_next_double, types.float64),
 }
 
 

@@ -18,6 +18,7 @@ from quincunx.kernels.tiles import (
     RESULTS,
     SLOTS,
     SUMS,
+    WIDTH,
     kernel_named_after,
     new_tile,
     read,
@@ -33,8 +34,8 @@ def tile_loop(formula: Compiled, count: int, lanes: int) -> Compiled:
     """The loop that applies a formula of ``count`` arguments to a tile."""
 
     def by_vector(tile: Array, size: int) -> None:
-        for i in range(0, size, 8):
-            simd.store(tile, RESULTS + i, formula(*read(tile, i, count, 8)))
+        for i in range(0, size, WIDTH):
+            simd.store(tile, RESULTS + i, formula(*read(tile, i, count, WIDTH)))
 
     def by_number(tile: Array, size: int) -> None:
         for i in range(size):

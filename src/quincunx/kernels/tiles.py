@@ -18,6 +18,7 @@ from quincunx.kernels.compile import Compiled, kernel, routine
 from quincunx.kernels.vector_type import VectorType
 
 LENGTH = 512
+WIDTH = 16  # the lanes of a formula: two registers or more, so that their latencies overlap
 SLOTS = 8  # the most arguments of a formula
 COUNTS, SUMS, RESULTS = (LENGTH * (SLOTS + column) for column in range(3))  # where they start
 FLOATS = types.float64[::1]
@@ -36,13 +37,13 @@ def stage(tile: Array, at: int, source: Array, start: int, stride: int, size: in
     """Copy numbers into a column, repeating the last to fill out a vector."""
     done = 0
     if stride == 0:
-        for i in range(0, size, 8):
-            simd.store(tile, at + i, simd.splat(source[start], 8))
+        for i in range(0, size, WIDTH):
+            simd.store(tile, at + i, simd.splat(source[start], WIDTH))
         return
     while stride == 1 and done + 8 <= size:
         simd.store(tile, at + done, simd.load(source, start + done, 8))
         done += 8
-    for i in range(done, (size + 7) // 8 * 8):
+    for i in range(done, (size + WIDTH - 1) // WIDTH * WIDTH):
         tile[at + i] = source[start + (i if i < size else size - 1) * stride]
 
 

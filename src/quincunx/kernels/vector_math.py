@@ -98,11 +98,24 @@ def _power_of_two(power: Vector) -> Vector:
 
 
 @inline
+def _exp_in_parts(x: Vector) -> tuple[Vector, Vector]:
+    """A value near 1, and the power of two to scale it by."""
+    power = simd.floor(simd.multiply_add(x, 1 / _LOG_2, 0.5))
+    rest = simd.multiply_add(power, -_LOG_2_TAIL, simd.multiply_add(power, -_LOG_2_HEAD, x))
+    return polynomial(rest, _EXP_SERIES), power
+
+
+@inline
+def exp_of_ordinary(x: Vector) -> Vector:
+    """`exp` without its checks, for x within 700 of zero."""
+    value, power = _exp_in_parts(x)
+    return value * _power_of_two(power)
+
+
+@inline
 def exp(x: Vector) -> Vector:
     vanishes = x < -746.0
-    x = simd.select(vanishes, 0.0, simd.select(x > 710.0, 710.0, x))
-    power = simd.floor(x * (1 / _LOG_2) + 0.5)
-    value = polynomial(x - power * _LOG_2_HEAD - power * _LOG_2_TAIL, _EXP_SERIES)
+    value, power = _exp_in_parts(simd.select(vanishes, 0.0, at_most(x, 710.0)))
     half = simd.floor(0.5 * power)  # two factors reach the subnormal numbers and infinity
     return simd.select(vanishes, 0.0, value * _power_of_two(half) * _power_of_two(power - half))
 

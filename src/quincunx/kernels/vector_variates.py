@@ -18,7 +18,6 @@ from quincunx.kernels.vector_math import (
 )
 from quincunx.kernels.vector_type import Vector
 
-WIDTH = 16
 _U = np.uint64
 _ONE_BITS = _U(0x3FF0000000000000)
 
@@ -83,6 +82,8 @@ def _raised_gammas(stream: Stream, shape: Vector) -> Vector:
 
 @inline
 def gammas(stream: Stream, shape: Vector) -> Vector:
+    if not any_lane(shape != 1.0):
+        return exponentials(stream)
     value = _raised_gammas(stream, shape)
     if any_lane(shape < 1.0):
         value = simd.select(shape < 1.0, value * exp(-exponentials(stream) / shape), value)
