@@ -1,0 +1,127 @@
+"""The Freedman-Lane permutation test of a term.
+
+With the tested columns last, the first directions of the basis span the nuisance columns. The
+reduced model's fit lies in those and cannot move the statistic, so only its residuals are needed.
+"""
+
+import functools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.inputs.options import as_count, as_flag, as_level
+from quincunx.kernels.regression_refits import robust_walds
+from quincunx.regression.least_squares import EPSILON, LeastSquares, lengths, solve
+from quincunx.regression.projection import project, projecting_task
+from quincunx.resampling.null_result import NullTestResult
+from quincunx.resampling.permutation.arrangements import Arrangements
+from quincunx.resampling.permutation.design import Design
+from quincunx.resampling.permutation.running import Run
+from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.tails import Tails, as_tail
+from quincunx.runner import Runner, Task, spread
+from quincunx.statistics import named
+
+if TYPE_CHECKING:
+    from quincunx.regression.model import LinearModel
+
+
+class _TermScorer(Scorer):
+    """Scores a term by the partial correlation that its t or F implies, which lies in [-1, 1]."""
+
+    def __init__(
+        self, fit: LeastSquares, response: Array, tested: int, covariance: str, tail: str
+    ) -> None:
+        n, self.tested, self.df = fit.residuals.size, tested, fit.df
+        self.statistic, self.basis = named.F, fit.basis.copy()
+        self.basis[-1] *= np.sign(fit.inverse[-1, -1])  # so that it rises with the coefficient
+        effects = np.linalg.solve(fit.inverse[-tested:, -tested:], fit.params[-tested:])
+        reduced = fit.residuals + np.einsum("j,ji->i", effects, fit.basis[-tested:])
+        length, size = float(lengths(reduced)), float(lengths(response))
+        self.residuals = reduced / length if length > EPSILON * size else np.zeros(n)
+        self.total = float(np.square(self.residuals).sum())
+        self.factors = None if covariance == "classical" else fit.robust_factors(covariance)
+        rows = np.arange(n, dtype=np.uint32)
+        self.design = Design((self.residuals,), np.array([[n]]), (rows,), ordered=True)
+        # Rounding the response, or the columns, moves a score by about this much.
+        doubt = 8 * EPSILON * (4 + fit.condition + size / (length or 1.0))
+        observed = self._scores(rows[None])[0]
+        self.tails = Tails(tail, observed, np.zeros(1), np.array([min(doubt, 1e-3)]), np.ones(1))
+
+    def task(self, arrangements: Arrangements) -> Task:
+        passes = 3 if self.factors is None else 6 + self.tested**2
+        return projecting_task(functools.partial(self._of_range, arrangements), self.basis, passes)
+
+    def _of_range(self, arrangements: Arrangements, start: int, stop: int) -> Array:
+        return self._scores(arrangements.orders(start, stop))
+
+    def _scores(self, orders: Array) -> Array:
+        shifts = project(orders, self.residuals, self.basis)
+        squares = shifts * shifts
+        left = self.total - sum(squares[: -self.tested])
+        with np.errstate(all="ignore"):
+            if self.factors is None:
+                share = np.minimum(sum(squares[-self.tested :]) / left, 1.0)
+            else:
+                walds = np.empty(len(orders))
+                arguments = (orders, self.residuals, self.basis, shifts.copy(), self.factors)
+                cost = 50 + self.basis.size * 0.1 + orders.shape[1] * (1 + 0.2 * self.tested**2)
+                spread(robust_walds, len(orders), *arguments, self.tested, walds, cost=cost)
+                share = 1 / (1 + self.df / walds)
+        # Where the nuisance columns explain everything, the statistic is 0 / 0.
+        scores = np.sqrt(np.where(left > 1e-13, share, np.nan))
+        return (np.copysign(scores, shifts[-1]) if self.tested == 1 else scores)[None]
+
+    def values(self, scores: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            root = scores * np.sqrt(self.df / self.tested / ((1 - scores) * (1 + scores)))
+        return root if self.tested == 1 else root * root
+
+
+def checked_run(n_resamples: Any, keep: Any, stop_at: Any, runner: Runner) -> Run:
+    return Run(
+        n_resamples=math.inf if n_resamples == math.inf else as_count(n_resamples, "n_resamples"),
+        keep=None if keep is None else as_flag(keep, "keep"),
+        stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
+        batch=None,
+        runner=runner,
+    )
+
+
+def freedman_lane(
+    model: "LinearModel", term: Any, alternative: str | None, two_sided: str, run: Run, key: Key
+) -> NullTestResult:
+    design, fit = model._design, model._fit
+    chosen, label = design.columns_in(term)
+    name = "t" if len(chosen) == 1 else "F"
+    tail = as_tail(alternative, two_sided, name.lower())
+    order = [j for j in range(len(design.names)) if j not in chosen] + chosen
+    if order != sorted(order):
+        fit = solve(design.columns[order], design.response, [design.names[j] for j in order])
+    constant = fit.constant
+    if constant is not None and lengths(constant[-len(chosen) :]) > 1e-6 * lengths(constant):
+        raise ValueError(
+            f"term {label!r} carries the model's constant, which permuting rows cannot move; test "
+            "it beside an intercept, or use .bootstrap()"
+        )
+    scorer = _TermScorer(fit, design.response, len(chosen), model.covariance_type, tail)
+    observed: Any
+    if not fit.residuals.any():
+        observed = scorer.values(np.rint(scorer.tails.observed)).reshape(())
+    elif name == "t":
+        observed = fit.params[-1] / model._errors[chosen[0]]
+    else:
+        observed = model.f_test(term).statistic
+    outcome = run.of(scorer, np.asarray(observed), key)
+    return NullTestResult.from_tally(
+        np.asarray(observed),
+        outcome.tally,
+        outcome.null,
+        title="Freedman-Lane test",
+        label=f"{name} of {label}",
+        n_resamples=outcome.n_resamples,
+        stopped_early=outcome.stopped_early,
+        n_omitted=design.n_omitted,
+    )

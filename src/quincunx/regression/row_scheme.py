@@ -1,0 +1,155 @@
+"""The bootstrap that redraws rows, or whole clusters.
+
+A replicate's coefficients are a function of the weighted sums of all products of the basis and the
+residuals. Where those sums have cancelled, the resample is refitted from its own rows.
+"""
+
+import functools
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.kernels.regression_refits import refit
+from quincunx.kernels.regression_sandwiches import redrawn_variances
+from quincunx.kernels.regression_tiles import gram_sums, solve_grams
+from quincunx.kernels.weighted_sums import TILE
+from quincunx.regression.clusters import bounds_of, condensed
+from quincunx.regression.design import Design
+from quincunx.regression.least_squares import LeastSquares, lengths
+from quincunx.regression.projection import require_tiles
+from quincunx.resampling.bootstrap.intervals import acceleration_from
+from quincunx.resampling.bootstrap.schemes import Rows
+from quincunx.resampling.bootstrap.units import Units
+from quincunx.runner import Runner, Task, spread
+from quincunx.runner.tiling import Tiled
+
+_MOST_STORED = 4  # times the size of the design: beyond it, products are formed as they are needed
+_SAFE_ROOM = 1e-4  # the least 1 - leverage that the jackknife's closed form may divide by
+_WEIGHTS_AT_ONCE = 2**22
+
+
+class RowScheme:
+    def __init__(self, design: Design, fit: LeastSquares, units: Units, key: Key) -> None:
+        self.fit, self.units, self.sampler = fit, units, Rows(units, key)
+        self.bounds, in_order = bounds_of(units), units.placements[0].in_order
+        self.n, size = fit.residuals.size, fit.params.size + 1
+        self.n_products = size * (size + 1) // 2
+        scale, sizes = fit.residual_length or 1.0, lengths(fit.inverse)[:, None]
+        self._inverse, self._units = fit.inverse / sizes, scale * sizes
+        self.variables = in_order(np.concatenate([fit.basis, fit.residuals[None] / scale]))
+        self.table = in_order(np.concatenate([design.columns, design.response[None]]))
+        self.products = None
+        if units.count * self.n_products <= _MOST_STORED * self.variables.size:
+            self.products = self._products(0, units.count)
+
+    def _products(self, first: int, end: int) -> Array:
+        """Every pair of variables multiplied, and added up within each of these units."""
+        bounds = self.bounds[first : end + 1]
+        rows = self.variables[:, bounds[0] : bounds[-1]]
+        parts = (rows[a] * rows[a:] for a in range(len(rows)))
+        if rows.shape[1] > end - first:
+            parts = (np.add.reduceat(part, bounds[:-1] - bounds[0], axis=1) for part in parts)
+        return np.concatenate(list(parts))
+
+    def _solve(self, sums: Array, with_errors: bool = False) -> Array:
+        """`solve_grams`, in units of `_units`."""
+        p, width = self.fit.params.size, sums.shape[0] * sums.shape[2]
+        answers = np.empty((p * (p + 2 if with_errors else 1), width))
+        cost = 500.0 + p**3 * (12 if with_errors else 2)
+        spread(solve_grams, width // TILE, sums, self._inverse, answers, cost=cost)
+        return answers
+
+    def _refit(self, counts: Array, with_errors: bool = False) -> Array:
+        """(coefficients, and perhaps their errors) by (coefficient, replicate); NaN if singular."""
+        fits = np.full((len(counts), 1 + with_errors, self.fit.params.size), np.nan)
+        spread(
+            refit, len(counts), counts, self.bounds, self._scaled[0], fits, cost=self._refit_cost
+        )
+        fits[:, 1:] **= 0.5
+        return np.moveaxis(fits * self._scaled[1], 0, -1)
+
+    @functools.cached_property
+    def _scaled(self) -> tuple[Array, Array]:
+        """The table in powers of two whose squares cannot overflow, and the coefficients' units."""
+        sizes = np.ldexp(1.0, np.frexp(lengths(self.table))[1])
+        return self.table / sizes[:, None], sizes[-1] / sizes[:-1]
+
+    @property
+    def _refit_cost(self) -> float:
+        return 100 + self.n * (2 + 0.3 * self.n_products)
+
+    def task(self, with_errors: bool) -> Task:
+        """Its answers are the replicates, stacked on their sandwich errors if those are wanted."""
+        count, size = self.units.count, len(self.table)
+        rows, footprint = (self.n if self.products is None else count), 16 * self.n_products
+        cost = self.sampler.cost(0) + self.n_products * (0.02 * rows + 0.03 * size)
+        sandwiched = None
+        if with_errors:
+            residuals = self.fit.residuals[None] / (self.fit.residual_length or 1.0)
+            sandwiched = condensed(np.concatenate([residuals, self.fit.basis]), self.units)
+            cost += 0.05 * (count * size**2 + 2 * sandwiched[0].size)
+        footprint += (count + 8 * size**2) * (with_errors or self.products is None)
+        require_tiles(footprint + count + self.table.nbytes / TILE, self.n)
+        return Task(Tiled(functools.partial(self._replicates, sandwiched)), cost, footprint, TILE)
+
+    def own_errors(self) -> Array:
+        return lengths(self.units.placements[0].per_unit(self.fit.pulls() * self.fit.residuals))
+
+    def _replicates(
+        self, sandwiched: tuple[Array, Array] | None, first_tile: int, n_tiles: int
+    ) -> Array:
+        counts, with_errors, p = None, sandwiched is not None, self.fit.params.size
+        if self.products is None:
+            counts = self.sampler.tiles(first_tile, n_tiles)
+            sums = np.zeros((n_tiles, self.n_products, TILE))
+            unit_of = np.repeat(np.arange(self.units.count), np.diff(self.bounds))
+            cost = 1.5 * self.n * self.n_products
+            spread(gram_sums, n_tiles, counts, unit_of, self.variables, sums, cost=cost)
+        else:
+            sums = self.sampler.sums(self.products, first_tile, n_tiles)
+        solved = self._solve(sums, with_errors)
+        answers = np.zeros((1 + with_errors, p, n_tiles * TILE))
+        answers[0] = solved[:p] * self._units + self.fit.params[:, None]
+        if sandwiched is not None:
+            rows, bounds = sandwiched
+            counts = self.sampler.tiles(first_tile, n_tiles) if counts is None else counts
+            arguments = (counts, bounds, rows, solved[p:], answers[1])
+            spread(
+                redrawn_variances,
+                n_tiles,
+                *arguments,
+                cost=3.0 * (counts.shape[1] * p**2 + 2 * rows.size),
+            )
+            answers[1] = np.sqrt(answers[1]) * self._units
+        self._mend(answers, first_tile)
+        return answers
+
+    def _mend(self, answers: Array, first_tile: int) -> None:
+        spoilt = np.isnan(answers[0, 0]).reshape(-1, TILE)
+        step = max(1, _WEIGHTS_AT_ONCE // (TILE * self.units.count))
+        for low in range(0, len(spoilt), step):
+            tile, lane = np.nonzero(spoilt[low : low + step])
+            if tile.size:
+                tiles = self.sampler.tiles(first_tile + low, int(tile[-1]) + 1)
+                counts = np.ascontiguousarray(tiles[tile, :, lane])
+                answers[..., (low + tile) * TILE + lane] = self._refit(counts, len(answers) > 1)
+
+    def acceleration(self, runner: Runner) -> Array:
+        fit, count = self.fit, self.units.count
+        if self.units.placements[0].bounds is None:
+            room = np.where(fit.leverage < 1 - _SAFE_ROOM, 1 - fit.leverage, np.nan)
+            shifts = fit.pulls() * (-fit.residuals / room)
+        else:
+            cost = self.n_products * (2 * self.n / count + 0.03 * len(self.table))
+            shifts = runner.collect(Task(self._without, cost, 24 * self.n_products, TILE), count)
+        for unit in np.flatnonzero(np.isnan(shifts[0])):
+            counts = (np.arange(count) != unit).astype(np.uint8)
+            shifts[:, unit] = self._refit(counts[None])[0, :, 0] - fit.params
+        return acceleration_from(shifts)
+
+    def _without(self, start: int, stop: int) -> Array:
+        """The change in the coefficients without each cluster. The whole sums are the identity."""
+        sums = np.zeros((1, self.n_products, -(-(stop - start) // TILE) * TILE))
+        sums[0] = np.eye(len(self.table))[np.triu_indices(len(self.table))][:, None]
+        sums[0, :, : stop - start] -= self._products(start, stop)
+        return self._solve(sums)[:, : stop - start] * self._units
