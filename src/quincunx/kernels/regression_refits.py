@@ -159,3 +159,16 @@ def robust_walds(
                 for k in range(j + 1):
                     along += recipe[j, k] * shifts[p - tested + k, r]
                 walds[r] += along * along / squares[j]
+
+
+@kernel
+def residual_squares(start: int, stop: int, responses: Array, basis: Array, squares: Array) -> None:
+    """The sum of squares that an orthonormal basis leaves of each response."""
+    n = basis.shape[1]
+    ones, residuals = np.empty(n), np.empty(n)
+    for r in range(start, stop):
+        for i in range(n):
+            ones[i], residuals[i] = 1.0, responses[r, i]
+        for j in range(basis.shape[0]):
+            _add_multiple(residuals, -_dot(ones, basis[j], residuals), basis[j], n)
+        squares[r] = _dot(ones, residuals, residuals)

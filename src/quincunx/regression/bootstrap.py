@@ -79,7 +79,7 @@ def bootstrap_model(
         method=method,
         confidence_level=level,
         alternative=alternative,
-        names=design.names,
+        names=design.labels,
         n_omitted=design.n_omitted,
         undefined="the columns are collinear (singular)",
     )

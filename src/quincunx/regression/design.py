@@ -1,5 +1,6 @@
 """The clean numbers of a linear model, and how they are read from arrays."""
 
+import functools
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,13 @@ class Design:
     @property
     def n_omitted(self) -> int:
         return self.kept.size - self.response.size
+
+    @functools.cached_property
+    def labels(self) -> Any:
+        """The names as an index, which is slow to make."""
+        import pandas as pd
+
+        return pd.Index(self.names, tupleize_cols=False)
 
     def columns_in(self, terms: Any) -> tuple[list[int], str]:
         """The columns of a term, a coefficient or a list of them, and what to call them."""

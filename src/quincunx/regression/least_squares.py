@@ -10,9 +10,10 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.inputs.frames import shown
 from quincunx.kernels.regression_refinement import misfits
-from quincunx.kernels.regression_refits import COLLINEAR
+from quincunx.kernels.regression_refits import COLLINEAR, residual_squares
+from quincunx.resampling.tails import EPSILON
+from quincunx.runner import spread
 
-EPSILON = float(np.finfo(np.float64).eps)
 FITTED_EXACTLY = 1e-10  # a row whose leverage is this near 1 has no residual to speak of
 _SECOND_REFINEMENT = 1e6
 
@@ -70,6 +71,13 @@ class LeastSquares:
     def locate(self, columns: Array) -> Array:
         """New rows in the basis."""
         return np.asarray(self.centred_inverse.T @ (columns - self.centres[:, None]))
+
+    def squares_left(self, responses: Array) -> Array:
+        """The residual sum of squares of each of (replicates, rows) other responses."""
+        squares, cost = np.empty(len(responses)), 20 + 0.3 * self.basis.size
+        responses = np.require(responses, np.float64, "CW")
+        spread(residual_squares, len(responses), responses, self.basis, squares, cost=cost)
+        return squares
 
     def robust_factors(self, covariance: str) -> Array:
         """What a sandwich estimator multiplies each squared residual by."""

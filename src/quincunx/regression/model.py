@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, Key
 from quincunx.inputs.options import as_choice
 from quincunx.regression.design import Design, index_of
 from quincunx.regression.inference import FTestResult, noise_root, t_quantile, wald
@@ -34,8 +34,9 @@ class LinearModel(Result):
     covariance, covariance_type : the coefficients' covariance as a DataFrame, and its estimator.
     r_squared, adjusted_r_squared : about the mean, or about zero if the model spans no constant.
     sigma, df_residual : the residuals' standard deviation, and its degrees of freedom.
-    loglik, k, aic, aicc, bic : under normal errors; sigma counts among the k parameters.
-    response, fitted, residuals, leverage, cooks_distance : for each row that was used; Series if
+    loglik, aic, aicc, bic, n_parameters : under normal errors; sigma counts as a parameter.
+    response : the values that were fitted, after any transform.
+    fitted, residuals, leverage, cooks_distance : for each row that was used; Series if
         the data had a pandas index, and otherwise arrays.
     n, n_omitted : the rows used, and those left out by ``nan_policy="omit"``.
     """
@@ -45,7 +46,7 @@ class LinearModel(Result):
     _fit: LeastSquares
 
     def _named(self, values: Array) -> Any:
-        return labelled(values.copy(), self._design.names)
+        return labelled(values.copy(), self._design.labels)
 
     def _by_row(self, values: Array) -> Any:
         design = self._design
@@ -125,31 +126,49 @@ class LinearModel(Result):
     def adjusted_r_squared(self) -> float:
         return 1 - (1 - self.r_squared) * (1 + len(self._explained[0]) / self.df_residual)
 
-    @property
-    def loglik(self) -> float:
-        spread = self._fit.residual_length / math.sqrt(self.n)
-        return -self.n * (math.log(spread) + (1 + math.log(math.tau)) / 2) if spread else math.inf
+    def _loglik_at(self, residual_length: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return -self.n * (np.log(residual_length) + (1 + math.log(math.tau / self.n)) / 2)
 
     @property
-    def k(self) -> int:
+    def loglik(self) -> float:
+        return float(self._loglik_at(self._fit.residual_length))
+
+    @property
+    def n_parameters(self) -> int:
         return self._fit.params.size + 1
+
+    def _criterion(self, name: str) -> float:
+        from quincunx.likelihood.criteria import criterion_value
+
+        return criterion_value(name, self.loglik, self.n_parameters, self.n)
 
     @property
     def aic(self) -> float:
-        return 2 * (self.k - self.loglik)
+        return self._criterion("aic")
 
     @property
     def aicc(self) -> float:
-        spare = self.n - self.k - 1
-        return self.aic + 2 * self.k * (self.k + 1) / spare if spare > 0 else math.inf
+        return self._criterion("aicc")
 
     @property
     def bic(self) -> float:
-        return self.k * math.log(self.n) - 2 * self.loglik
+        return self._criterion("bic")
+
+    def simulate_responses(self, key: Key, start: int, stop: int) -> Array:
+        """Responses with normal errors, at the maximum likelihood, for `likelihood_ratio_test`."""
+        from quincunx.distributions.normal import Normal
+
+        sigma = self._fit.residual_length / math.sqrt(self.n)
+        return Normal(self.response - self._fit.residuals, sigma).draw(key, start, stop, self.n)
+
+    def refit_logliks(self, responses: Array) -> Array:
+        """The maximum log-likelihood of this model for each row of other responses."""
+        return np.asarray(self._loglik_at(np.sqrt(self._fit.squares_left(responses))))
 
     @property
-    def response(self) -> Any:
-        return self._by_row(self._design.response)
+    def response(self) -> Array:
+        return read_only(self._design.response)
 
     @property
     def fitted(self) -> Any:

@@ -13,14 +13,14 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.inputs.options import as_count, as_flag, as_level
 from quincunx.kernels.regression_refits import robust_walds
-from quincunx.regression.least_squares import EPSILON, LeastSquares, lengths, solve
+from quincunx.regression.least_squares import LeastSquares, lengths, solve
 from quincunx.regression.projection import project, projecting_task
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.running import Run
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.resampling.tails import Tails, as_tail
+from quincunx.resampling.tails import EPSILON, Tails, as_tail
 from quincunx.runner import Runner, Task, spread
 from quincunx.statistics import named
 
@@ -96,7 +96,7 @@ def freedman_lane(
     design, fit = model._design, model._fit
     chosen, label = design.columns_in(term)
     name = "t" if len(chosen) == 1 else "F"
-    tail = as_tail(alternative, two_sided, name.lower())
+    tail = as_tail(alternative, two_sided, named.T if name == "t" else named.F)
     order = [j for j in range(len(design.names)) if j not in chosen] + chosen
     if order != sorted(order):
         fit = solve(design.columns[order], design.response, [design.names[j] for j in order])

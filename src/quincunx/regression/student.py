@@ -14,8 +14,8 @@ from quincunx.inputs.reading import Request, is_table
 from quincunx.inputs.samples import Samples
 from quincunx.kernels.row_sums import power_sums
 from quincunx.regression.inference import t_quantile
-from quincunx.regression.least_squares import EPSILON
 from quincunx.resampling.calling import analyse
+from quincunx.resampling.tails import EPSILON
 from quincunx.results import Interval, Result, brief, labelled, quantity_index
 from quincunx.runner import spread
 
