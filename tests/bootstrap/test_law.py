@@ -62,7 +62,7 @@ def test_small_samples_match_full_enumeration(statistic, twin, n):
     assert_matches_enumeration(replicates(x, statistic), outcomes, decimals=6)
 
 
-@pytest.mark.parametrize("n", [15, 16, 17, 47, 48, 49, 64, 65, 1000, 16384, 16385, 32769, 70_000])
+@pytest.mark.parametrize("n", [15, 16, 17, 55, 56, 57, 64, 65, 1000, 16384, 16385, 32769, 70_000])
 def test_marked_rows_are_binomial_and_the_total_is_fixed(n):
     # Columns keep the tied-data shortcut away. A Poisson bootstrap fails on the wide marks.
     marks = np.zeros((n, 5))

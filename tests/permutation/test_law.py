@@ -9,7 +9,7 @@ from scipy import stats
 
 import quincunx as qx
 from tests import naive
-from tests.laws import Z, assert_counts_fit, assert_integers_fit, assert_matches_enumeration
+from tests.laws import Z, assert_counts_fit, assert_integers_fit, assert_matches_enumeration, assert_same_law
 
 RNG = np.random.default_rng(0)
 
@@ -41,7 +41,7 @@ def test_every_subset_is_equally_likely(first, second, statistic):
     assert_matches_enumeration(draws, outcomes)
 
 
-@pytest.mark.parametrize("n", [63, 64, 65, 1023, 1024, 1025, 5000, 65_535, 65_536, 150_000])
+@pytest.mark.parametrize("n", [63, 64, 65, 1023, 1024, 1025, 5000, 65_535, 65_536, 131_070, 150_000])
 @pytest.mark.parametrize("share", [0.43, 0.01])
 def test_marked_rows_are_hypergeometric_and_group_sizes_fixed(n, share):
     # Independent coins with no correction would fail every column.
@@ -55,6 +55,17 @@ def test_marked_rows_are_hypergeometric_and_group_sizes_fixed(n, share):
             counts[:, column], stats.hypergeom(n, int(marks[:, column].sum()), first)
         )
     assert (counts[:, 0] + counts[:, 3] == first).all()
+
+
+def test_large_strata_and_three_groups_share_their_places_exactly():
+    sizes, strata = (60_000, 50_000, 40_000), np.arange(150_000) % 50 == 0
+    marks = np.arange(150_000) < 70_000
+    options = {"strata": tuple(np.split(strata, np.cumsum(sizes)[:-1])), "n_resamples": 2000, "rng": 1}
+    data = np.split(marks & ~strata, np.cumsum(sizes)[:-1])
+    fast = qx.permutation_test(data, "f", **options).null_distribution
+    counts = RNG.multivariate_hypergeometric([58_800, 49_000, 39_200], 68_600, 5000)
+    between = (counts**2 / sizes).sum(axis=1) - 68_600**2 / 150_000
+    assert_same_law(fast, between / 2 / ((68_600 * (1 - 68_600 / 150_000) - between) / 149_997))
 
 
 def test_chances_finer_than_a_random_field_are_exact():

@@ -38,6 +38,8 @@ def _reads_as_number(text: str) -> bool:
 
 
 def _unwrap(values: Any, name: str) -> Array:
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if is_instance(values, "pandas", "Series", "Index", "DataFrame"):
         dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
         if all(dtype.kind in "biuf" for dtype in dtypes):

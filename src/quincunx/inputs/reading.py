@@ -57,12 +57,10 @@ def read(data: Any, request: Request) -> Callable[[Array | None], Samples]:
 
 def _dtype_for_functions(values: Any) -> Any:
     """Whole numbers and truth values reach the user's function as such: they may be indices."""
-    dtype = np.asarray(values).dtype if isinstance(values, list | tuple | range) else None
-    dtype = getattr(values, "dtype", dtype)
-    kind = getattr(dtype, "kind", str(dtype)[:1].lower())
-    if kind == "b" and str(dtype) != "Binary":
-        return np.bool_
-    return np.int64 if kind in ("i", "u") else np.float64
+    is_sequence = isinstance(values, list | tuple | range)
+    dtype: Any = np.asarray(values).dtype if is_sequence else getattr(values, "dtype", None)
+    kind = dtype.kind if hasattr(dtype, "kind") else str(dtype)[0].lower()  # Polars has only names
+    return {"b": np.bool_, "i": np.int64, "u": np.int64}.get(kind, np.float64)
 
 
 def _split(data: Any, request: Request) -> list[Any]:

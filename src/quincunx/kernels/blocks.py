@@ -17,7 +17,10 @@ from quincunx.kernels.weights import exponentials
 def _draw_blocks(
     stream: Stream, n: int, length: float, geometric: bool, firsts: Array, lengths: Array
 ) -> int:
-    """Draw blocks until they cover ``n`` rows, cut the last one short, and count them."""
+    """Draw blocks until they cover ``n`` rows, cut the last one short, and count them.
+
+    Of fixed blocks, only the last one's length is written.
+    """
     count = covered = 0
     if geometric:
         # The whole part of an exponential variate is geometric.
@@ -36,11 +39,21 @@ def _draw_blocks(
     else:
         count = (n - 1) // int(length) + 1
         covered = count * int(length)
-        for block in range(count):
-            lengths[block] = int(length)
+        lengths[count - 1] = int(length)
     lengths[count - 1] -= covered - n
     fill_below(stream, n, firsts, count)
     return count
+
+
+@routine
+def _add_up(values: Array, picks: Array, count: int) -> float:
+    a = b = c = d = 0.0
+    for i in range(0, count - 3, 4):
+        four = picks[np.uint64(i) :]
+        a, b, c, d = a + values[four[0]], b + values[four[1]], c + values[four[2]], d + values[four[3]]
+    for i in range(count - count % 4, count):
+        a += values[picks[i]]
+    return (a + b) + (c + d)
 
 
 @kernel
@@ -53,12 +66,13 @@ def block_sums(
     length: float,
     geometric: bool,
     running: Array,
+    whole: Array,
     sums: Array,
 ) -> None:
     """Add up features a block at a time.
 
     From column ``2 * first row``, ``running`` holds each span's cumulative sums, from zero and
-    twice round.
+    twice round. ``whole`` holds the sum of the fixed block that starts at each row.
     """
     stream, room = np.empty(WIDE, np.uint64), running.shape[1] // 2 + FIELDS
     firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
@@ -69,9 +83,11 @@ def block_sums(
             count = _draw_blocks(stream, n, length, geometric, firsts, lengths)
             for j in range(running.shape[0]):
                 series, total = running[j, 2 * low :], 0.0
-                for block in range(count):
-                    begin = np.uint64(firsts[block])
-                    total += series[begin + np.uint64(lengths[block])] - series[begin]
+                if not geometric:
+                    total = _add_up(whole[j, low:], firsts, count - 1)
+                for block in range(0 if geometric else count - 1, count):
+                    begin = np.uint64(firsts[np.uint64(block)])
+                    total += series[begin + np.uint64(lengths[np.uint64(block)])] - series[begin]
                 sums[spans[span, 2], j, r] += total
 
 
@@ -93,11 +109,10 @@ def block_rows(
         seed(stream, key, first + r)
         for span in range(spans.shape[0]):
             low, high = spans[span, 0], spans[span, 1]
-            end = low
-            for block in range(
-                _draw_blocks(stream, high - low, length, geometric, firsts, lengths)
-            ):
-                part = drawn[r, end : end + lengths[block]]
+            end, count = low, _draw_blocks(stream, high - low, length, geometric, firsts, lengths)
+            for block in range(count):
+                size = lengths[block] if geometric or block == count - 1 else int(length)
+                part = drawn[r, end : end + size]
                 for i in range(part.size):
                     row = low + firsts[block] + i
                     part[i] = row if row < high else row - (high - low)

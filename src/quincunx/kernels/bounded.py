@@ -16,10 +16,18 @@ def lowest_lane(bits: np.uint64) -> np.int64:
     return np.int64(simd.count_bits(~bits & (bits - np.uint64(1))))
 
 
-@routine
+@inline
+def short_fields(state: State) -> tuple[State, Vector]:
+    """64 random fields of 16 bits."""
+    state, low = advance(state)
+    state, high = advance(state)
+    return state, simd.reinterpret(simd.concatenate(low, high), np.uint16)
+
+
+@inline
 def _reject(stream: Stream, draws: Array, index: int, remainder: int, bound: int) -> None:
     # A rejected field is replaced by a fresh exact draw, which keeps the whole exact.
-    if remainder < (2**32 - np.int64(bound)) % np.int64(bound):
+    if remainder < np.uint64(2**32 - bound) % np.uint64(bound):
         draws[index] = next_below(stream, bound)
 
 

@@ -9,13 +9,13 @@ from quincunx.kernels.compile import kernel
 
 
 @kernel
-def decimal_places(rows: Array, digits: int, tolerance: float, places: Array) -> None:
+def decimal_places(rows: Array, digits: int, tolerance: float, places: Array) -> int:
     """For each row whose ``places`` is NaN, the places that make all its values whole, if any.
 
     Each value must be a whole number already, or lie within the relative tolerance of a number
-    with at most ``digits`` significant digits.
+    with at most ``digits`` significant digits. Returns the number of rows filled in.
     """
-    limit = 10.0**digits
+    limit, found = 10.0**digits, 0
     for j in range(rows.shape[0]):
         if not math.isnan(places[j]):
             continue
@@ -38,3 +38,5 @@ def decimal_places(rows: Array, digits: int, tolerance: float, places: Array) ->
             if needed > most:
                 most, scale = needed, 10.0**needed
         places[j] = most
+        found += not math.isnan(most)
+    return found

@@ -17,6 +17,8 @@ from quincunx.kernels.calls import emit_call
 from quincunx.kernels.compile import kernel, parallel_kernel, routine
 
 FRAME_WORDS = 512
+LEDGER_WORDS = 16  # rows do not share a cache line
+DONE, FAILED_FROM, FAILED_TO = 1, 2, 3
 _WORD = ir.IntType(64)
 _ENTRY = ir.FunctionType(_WORD, [_WORD] * 4)  # (worker, frame, start, stop) -> whether it raised
 
@@ -88,24 +90,28 @@ def _claim(typer: Any, ledger: Any, step: Any) -> Any:
 def _serve(
     entry: int, worker: int, frame: Array, count: int, step: int, ledger: Array, thread: int
 ) -> None:
-    done = 0
-    start = _claim(ledger, step)
-    while start < count:
-        stop = start + step if start + step < count else count
-        if _enter(entry, worker, frame, start, stop):
-            ledger[1] = start + 1
-            _claim(ledger, count)
-        done += stop - start
-        start = _claim(ledger, step)
-    ledger[2 + thread] = done
+    threads, done = ledger.shape[0], 0
+    for turn in range(threads):
+        owner = (thread + turn) % threads
+        begin, end = count * owner // threads, count * (owner + 1) // threads
+        start = begin + _claim(ledger[owner], step)
+        while start < end:
+            stop = start + step if start + step < end else end
+            if _enter(entry, worker, frame, start, stop):
+                ledger[thread, FAILED_FROM], ledger[thread, FAILED_TO] = start, stop
+                return
+            done += stop - start
+            start = begin + _claim(ledger[owner], step)
+    ledger[thread, DONE] = done
 
 
 @parallel_kernel
 def drive(entry: int, worker: int, frame: Array, count: int, step: int, ledger: Array) -> None:
-    """Run ``range(count)`` in pieces of ``step``; each thread claims the next when it is free.
+    """Run ``range(count)`` in pieces of ``step``.
 
-    The ledger, all zeros at first, holds the next unclaimed item, one more than the start of a
-    piece that raised, and then the number of items that each thread did.
+    Each thread starts on its own share, which keeps the data of successive launches in its own
+    cache, and then helps with the others'. The ledger, all zeros at first, has a row for each
+    thread: how much of its share is claimed, how much it did, and any piece that raised.
     """
-    for thread in prange(ledger.size - 2):
+    for thread in prange(ledger.shape[0]):
         _serve(entry, worker, frame, count, step, ledger, np.intp(thread))

@@ -1,12 +1,19 @@
-"""The argument of a user's compiled experiment."""
+"""Handing a user's compiled experiment its stream."""
 
+import functools
 from typing import Any
 
-from quincunx import kernels
 from quincunx.arrays import Key
-from quincunx.kernels.compile import scalar
+from quincunx.kernels.compile import Compiled, scalar
+from quincunx.kernels.public import stream
 
 
 @scalar
 def stream_argument(key: Key, first: int, row: int) -> tuple[Any]:
-    return (kernels.stream(key, first + row),)
+    return (stream(key, first + row),)
+
+
+@functools.cache
+def first_replicate(experiment: Compiled) -> Compiled:
+    """A function of the key that runs the experiment once, to show the shape of its value."""
+    return scalar(lambda key: experiment(stream(key, 0)))

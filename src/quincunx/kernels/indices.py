@@ -48,15 +48,31 @@ def shuffle_rows(
 
 
 @kernel
+def skip_rows(start: int, stop: int, skipped: Array, kept: Array) -> None:
+    """For the jackknife: all the row numbers but ``skipped[r]``."""
+    for r in range(start, stop):
+        row, gap = kept[r], skipped[r]
+        for i in range(row.size):
+            row[i] = i + (i >= gap)
+
+
+@kernel
 def take_rows(
     start: int, stop: int, drawn: Array, places: Array, first: int, pool: Array, taken: Array
 ) -> None:
     """``taken[j, r] = pool[j, drawn[r, places] - first]``."""
-    offset = np.uint64(first)
+    offset, in_order = np.uint64(first), True
+    for i in range(places.size):
+        in_order &= places[i] == places[0] + i
     for j in range(pool.shape[0]):
         for r in range(start, stop):
-            for i in range(places.size):
-                taken[j, r, i] = pool[j, drawn[r, places[i]] - offset]
+            row, picks = taken[j, r], drawn[r, places[0] :]
+            if in_order:
+                for i in range(row.size):
+                    row[i] = pool[j, picks[i] - offset]
+            else:
+                for i in range(row.size):
+                    row[i] = pool[j, drawn[r, places[i]] - offset]
 
 
 @kernel

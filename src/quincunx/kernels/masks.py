@@ -6,19 +6,15 @@ field decides this at once unless the boundary falls inside its own cell. That h
 value of the field at most, and a further exact draw then settles it.
 """
 
-from typing import Any
-
 import numpy as np
-from numba.extending import overload
 
 from quincunx.arrays import Array, Key
 from quincunx.kernels import simd
-from quincunx.kernels.bounded import lowest_lane
+from quincunx.kernels.bounded import lowest_lane, short_fields
 from quincunx.kernels.compile import inline, kernel, routine
 from quincunx.kernels.streams import (
     LANES,
     WIDE,
-    State,
     Stream,
     advance,
     load_lanes,
@@ -26,60 +22,57 @@ from quincunx.kernels.streams import (
     save_lanes,
     seed,
 )
-from quincunx.kernels.weighted_sums import TILE, accumulate
 from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.weighted_sums import TILE, accumulate
 
 BLOCK = 1024
+MOST_ROWS = 2**16 - 1  # in a segment, so that its counters fit 16 bits
 
 
 @inline
-def _sixteen_words(state: State) -> tuple[State, Vector]:
-    state, low = advance(state)
-    state, high = advance(state)
-    return state, simd.concatenate(low, high)
-
-
-def _short_fields(state: State, counters: Array) -> tuple[State, Vector]:
-    state, words = _sixteen_words(state)
-    return state, simd.reinterpret(words, np.uint16)
-
-
-def _long_fields(state: State, counters: Array) -> tuple[State, Vector]:
-    state, low = _sixteen_words(state)
-    state, high = _sixteen_words(state)
-    return state, simd.reinterpret(simd.concatenate(low, high), np.uint32)
-
-
-def _fields(state: State, counters: Array) -> tuple[State, Vector]:
-    """64 random fields as wide as the counters."""
-    return (_short_fields if counters.itemsize == 2 else _long_fields)(state, counters)
-
-
-@overload(_fields, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _compiled_fields(state: Any, counters: Any) -> Any:
-    return _short_fields if counters.dtype.bitwidth == 16 else _long_fields
+def _joins(stream: Stream, fields: Vector, left: Vector, places: Vector) -> Vector:
+    """True with chance places / left."""
+    position = simd.multiply_high(fields, left)
+    joins = position < places
+    # The next field's position is past the boundary only if the boundary is in this one's cell.
+    doubtful = simd.to_bits(joins & (simd.multiply_high(fields + 1, left) == places))
+    while doubtful:
+        lane, rest = lowest_lane(doubtful), doubtful & (doubtful - np.uint64(1))
+        room = simd.lane_of(-(fields * left), lane)
+        if next_below(stream, np.int64(simd.lane_of(left, lane))) >= room:
+            joins = joins ^ simd.from_bits(doubtful ^ rest, TILE)
+        doubtful = rest
+    return joins
 
 
 @routine
-def _choose(stream: Stream, counters: Array, free: Array, chosen: Array) -> None:
-    """Move rows from ``free`` to ``chosen``. The counters are the rows and the places left."""
+def _choose_first(stream: Stream, counters: Array, chosen: Array, free: Array) -> None:
+    """Choose among all rows, leaving the rest ``free``. The counters are rows and places left."""
     state = load_lanes(stream)
     left, places = simd.load(counters, 0, TILE), simd.load(counters, TILE, TILE)
     for row in range(free.size):
-        state, fields = _fields(state, counters)
+        state, fields = short_fields(state)
+        joins = _joins(stream, fields, left, places)
+        left, places = left - 1, simd.select(joins, places - 1, places)
+        bits = simd.to_bits(joins)
+        chosen[row], free[row] = bits, ~bits
+    simd.store(counters, 0, left)
+    simd.store(counters, TILE, places)
+    save_lanes(stream, state)
+
+
+@routine
+def _choose_next(stream: Stream, counters: Array, chosen: Array, free: Array) -> None:
+    """Choose among the rows that are still free."""
+    state = load_lanes(stream)
+    left, places = simd.load(counters, 0, TILE), simd.load(counters, TILE, TILE)
+    for row in range(free.size):
+        state, fields = short_fields(state)
         is_free = simd.from_bits(free[row], TILE)
-        position, room = simd.multiply_high(fields, left), -(fields * left)
-        taken = is_free & (position < places)
-        straddles = simd.to_bits(is_free & (position + 1 == places) & (room - 1 < left - 1))
-        while straddles:
-            lane, rest = lowest_lane(straddles), straddles & (straddles - np.uint64(1))
-            if next_below(stream, np.int64(simd.lane_of(left, lane))) >= simd.lane_of(room, lane):
-                taken = taken ^ simd.from_bits(straddles ^ rest, TILE)
-            straddles = rest
-        places = simd.select(taken, places - 1, places)
-        left = simd.select(is_free, left - 1, left)
-        chosen[row] = simd.to_bits(taken)
-        free[row] ^= chosen[row]
+        joins = is_free & _joins(stream, fields, left, places)
+        left, places = simd.select(is_free, left - 1, left), simd.select(joins, places - 1, places)
+        bits = simd.to_bits(joins)
+        chosen[row], free[row] = bits, free[row] ^ bits
     simd.store(counters, 0, left)
     simd.store(counters, TILE, places)
     save_lanes(stream, state)
@@ -91,39 +84,42 @@ def group_sums(
     stop: int,
     key: Key,
     first_tile: int,
-    sizes: Array,
+    segments: Array,
+    shares: Array,
     features: Array,
     sums: Array,
     kept: Array,
 ) -> None:
     """Add up features for the first groups of random regroupings; keep the masks if asked.
 
-    ``sizes[stratum, group]`` is uint16 if every stratum is small enough for it, else uint32.
+    A row of ``segments`` is a stratum's group sizes and then -1. Or it is a piece of a large
+    stratum, and ends with the row of ``shares[tile]`` that holds its sizes in each lane.
     ``sums`` is (groups wanted, features, replicates), and ``kept`` is (groups, tiles, rows).
     """
-    groups = sizes.shape[1]
-    stream = np.empty(WIDE, np.uint64)
-    counters = np.empty((groups, 2, TILE), sizes.dtype)
-    masks = np.empty((groups, BLOCK), np.uint64)
+    groups = segments.shape[1] - 1
+    stream, masks = np.empty(WIDE, np.uint64), np.empty((groups, BLOCK), np.uint64)
+    counters = np.empty((groups, 2, TILE), np.uint16)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         end = 0
-        for stratum in range(sizes.shape[0]):
-            begin = end
+        for segment in range(segments.shape[0]):
+            share, left = segments[segment, groups], simd.splat(np.uint16(0), TILE)
             for group in range(groups - 1, -1, -1):
-                end += np.int64(sizes[stratum, group])
-                for lane in range(TILE):
-                    counters[group, 0, lane] = end - begin
-                    counters[group, 1, lane] = sizes[stratum, group]
+                places = simd.splat(np.uint16(segments[segment, group]), TILE)
+                if share >= 0:
+                    places = simd.load(shares[tile, share], group * TILE, TILE)
+                left = left + places
+                simd.store(counters, 2 * group * TILE, left)
+                simd.store(counters, (2 * group + 1) * TILE, places)
+            begin, end = end, end + np.int64(simd.lane_of(left, 0))
             for low in range(begin, end, BLOCK):
                 rows = BLOCK if low + BLOCK < end else end - low
-                free = masks[groups - 1, :rows]
-                for row in range(rows):
-                    free[row] = ~np.uint64(0)
                 for group in range(groups):
-                    chosen = masks[group, :rows]
-                    if group < groups - 1:
-                        _choose(stream, counters[group], free, chosen)
+                    chosen, free = masks[group, :rows], masks[groups - 1, :rows]
+                    if group == 0:
+                        _choose_first(stream, counters[group], chosen, free)
+                    elif group < groups - 1:
+                        _choose_next(stream, counters[group], chosen, free)
                     if group < sums.shape[0]:
                         accumulate(chosen, features, low, sums[group], tile * TILE)
                     if group < kept.shape[0]:

@@ -66,7 +66,8 @@ def next_unit(stream: Stream) -> float:
     return np.int64(next_word(stream) >> _U(11)) * 2.0**-53  # type: ignore[return-value]
 
 
-@routine
+# Inlined because a call, however rare, makes a vector loop keep its state in memory.
+@inline
 def next_below(stream: Stream, bound: int) -> np.int64:
     """A uniform integer in [0, bound), unbiased by rejection (Lemire 2019)."""
     size = _U(bound)

@@ -38,7 +38,8 @@ def compile_or_explain(function: Compiled, kinds: Sequence[Any], takes: str) -> 
     ) from None
 
 
-def compile_for(function: Compiled, count: int, dtypes: Sequence[Any] | None = None) -> None:
+@functools.cache
+def compile_for(function: Compiled, count: int, dtypes: tuple[Any, ...] = ()) -> None:
     kinds = [numba.from_dtype(dtype)[::1] for dtype in dtypes or [np.float64] * count]
     compile_or_explain(function, kinds, f"{count} one-dimensional array{'s' * (count > 1)}")
 

@@ -1,4 +1,4 @@
-"""Tiles of real weights: multinomial counts of repeated rows, and Dirichlet weights."""
+"""Tiles drawn from whole distributions: multinomial, hypergeometric and Dirichlet."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from quincunx.kernels import simd
 from quincunx.kernels.compile import inline, kernel
 from quincunx.kernels.streams import LANES, NARROW, WIDE, advance, load_lanes, seed
 from quincunx.kernels.weighted_sums import TILE, accumulate
-from quincunx.kernels.variates import binomial
+from quincunx.kernels.variates import binomial, hypergeometric
 from quincunx.kernels.vector_math import log
 from quincunx.kernels.vector_type import Vector
 
@@ -83,3 +83,30 @@ def dirichlet_sums(
             if kept.shape[0]:
                 for offset in range(low * TILE, high * TILE, TILE):
                     simd.store(kept[tile], offset, scale * simd.load(kept[tile], offset, TILE))
+
+
+@kernel
+def share_places(
+    start: int, stop: int, key: Key, first_tile: int, sizes: Array, pieces: Array, shares: Array
+) -> None:
+    """Share each stratum's group ``sizes`` among its pieces, by conditional hypergeometrics.
+
+    ``pieces`` has (stratum, rows) in order, and ``shares`` is (tiles, pieces, groups, 64).
+    """
+    stream, left = np.empty(NARROW, np.uint64), np.empty(sizes.shape[1], np.int64)
+    for tile in range(start, stop):
+        seed(stream, key, first_tile + tile)
+        for lane in range(TILE):
+            rows = 0
+            for piece in range(pieces.shape[0]):
+                if rows == 0:
+                    for group in range(left.size):
+                        left[group] = sizes[pieces[piece, 0], group]
+                        rows += left[group]
+                others, draws = rows, pieces[piece, 1]
+                for group in range(left.size):
+                    count = hypergeometric(stream, others, left[group], draws) if draws else 0
+                    shares[tile, piece, group, lane] = count
+                    others, draws = others - left[group], draws - count
+                    left[group] -= count
+                rows -= pieces[piece, 1]

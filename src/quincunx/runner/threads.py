@@ -18,7 +18,7 @@ _WORTH_A_LAUNCH = 120e3
 _WORTH_A_LAUNCH_WHEN_BUSY = 20e6
 _SHORTEST_PIECE = 15e3
 _PIECES_PER_THREAD = 32
-_BUSY_SECONDS = 0.25
+_BUSY_SECONDS = 0.5
 
 
 def _layer() -> str | None:
@@ -42,7 +42,13 @@ class _Pool:
         # GNU OpenMP kills a forked child that launches, if its parent had started the pool.
         self.usable = JIT_ENABLED and not (forked and _layer() == "omp")
         self.launching = threading.Lock()
-        self.busy_until = 0.0
+        self.busy_until, self.helped_last = 0.0, True
+
+    def record(self, helped: bool) -> None:
+        """Threads that twice get no work are not merely waking up: they are waiting for a core."""
+        if not (helped or self.helped_last):
+            self.busy_until = time.monotonic() + _BUSY_SECONDS
+        self.helped_last = helped or not self.helped_last
 
     def threads_for(self, work: float) -> int:
         busy = time.monotonic() < self.busy_until
@@ -82,15 +88,15 @@ def spread(worker: Compiled, count: int, *arguments: Any, cost: float) -> None:
             kinds = [numba.typeof(argument) for argument in (0, 0, *arguments)]
             _pool.addresses[worker, entry] = address_of(worker, *kinds)
         step = max(1, count // (threads * _PIECES_PER_THREAD), int(_SHORTEST_PIECE / cost))
-        ledger = np.zeros(2 + threads, np.int64)
+        ledger = np.zeros((threads, driver.LEDGER_WORDS), np.int64)
         driver.drive(entry, _pool.addresses[worker, entry], frame, count, step, ledger)
     finally:
         _pool.launching.release()
-    _, failed, *done = ledger.tolist()
-    if failed:
-        # Threads cannot carry an exception out, so meet it again on this one.
-        worker(failed - 1, min(failed - 1 + step, count), *arguments)
-        raise RuntimeError("a compiled function raised an exception, and not when run again")
-    if max(done) == count and count >= 4 * step:
-        # The other threads never got a core, and this one then had to wait for them.
-        _pool.busy_until = time.monotonic() + _BUSY_SECONDS
+    rows = ledger.tolist()
+    for row in rows:
+        if row[driver.FAILED_TO]:
+            # Threads cannot carry an exception out, so meet it again on this one.
+            worker(row[driver.FAILED_FROM], row[driver.FAILED_TO], *arguments)
+            raise RuntimeError("a compiled function raised an exception, and not when run again")
+    if count >= 4 * step:
+        _pool.record(helped=max(row[driver.DONE] for row in rows) < count)

@@ -98,7 +98,7 @@ class Function(Statistic):
                 # It may need whole numbers, as indices; it then runs from Python.
                 if np.float64 in exact and len(set(exact)) == 1:
                     raise
-                compile_for(self.function, len(samples), exact)
+                compile_for(self.function, len(samples), tuple(exact))
         began = time.perf_counter()
         shape = ready(samples).shape
         cost = 1e9 * (time.perf_counter() - began)

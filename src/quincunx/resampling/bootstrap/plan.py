@@ -8,12 +8,13 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.inputs.samples import Samples
+from quincunx.kernels.indices import skip_rows
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.schemes import Dirichlet, Sampler, Scheme
 from quincunx.resampling.bootstrap.units import Placement, Units
 from quincunx.resampling.gathering import Source, cost_of, evaluate
-from quincunx.runner import Runner, Task, derive_key, require_memory
+from quincunx.runner import Runner, Task, derive_key, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
@@ -27,6 +28,8 @@ def by_replicate(tiles: Array) -> Array:
 
 
 class Plan:
+    batch: int | None = None  # the most resamples that the user's function may be given at once
+
     def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
         self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
         self.units = Units.of_panels(samples.panels, samples.one_table)
@@ -89,20 +92,17 @@ class Plan:
             parts.append(runner.collect(replace(task, batch=self.batch), count))
         return np.concatenate(parts, axis=-1)
 
-    batch: int | None = None
-
     def _without(self, first: int, start: int, stop: int) -> Array:
-        blocks, left_out = [], np.arange(start, stop, dtype=np.uint32)[:, None]
+        blocks, left_out = [], np.arange(start, stop)
         for (sample, placement), source in zip(self.placed, self.sources):
             if placement.bounds is None:  # rows keep their own order
                 source = Source(sample, source.places)
             kept = np.arange(placement.count - (placement.first == first), dtype=np.uint32)
-            if placement.first != first:
-                drawn = np.tile(kept, (stop - start, 1))
-            elif placement.bounds is None and placement.order is not None:
-                drawn = kept + (kept >= placement.order[left_out])
-            else:
-                drawn = kept + (kept >= left_out)
+            skipped = left_out if placement.first == first else np.full(stop - start, kept.size)
+            if placement.first == first and placement.bounds is None and placement.order is not None:
+                skipped = placement.order[left_out]
+            drawn = np.empty((stop - start, kept.size), np.uint32)
+            spread(skip_rows, stop - start, skipped, drawn, cost=0.5 * kept.size)
             blocks.append(replace(source, places=kept, first=0).take(drawn))
         return evaluate(self.statistic, blocks)
 

@@ -19,6 +19,7 @@ from quincunx.runner import derive_key, spread
 _NO_COUNTS = np.empty((0, 0, TILE), np.uint8)
 _NO_WEIGHTS = np.empty((0, 0, TILE))
 _DOMINATES = 1e6
+_SAMPLED = 256
 
 
 class Sampler:
@@ -112,7 +113,7 @@ class Rows(Sampler):
 
     def indices(self, start: int, stop: int) -> Array:
         drawn = np.empty((stop - start, self.units.count), np.uint32)
-        cost = 40 + 0.2 * self.units.count
+        cost = 40 + 0.5 * self.units.count
         spread(draw_rows, len(drawn), self.key, start, self.units.spans, drawn, cost=cost)
         return drawn
 
@@ -161,32 +162,35 @@ class Runs(Sampler):
     def __init__(self, units: Units, key: Key, length: float, geometric: bool) -> None:
         super().__init__(units, key)
         self._law = (units.spans, float(length), geometric)
-        self._running: tuple[Any, Array | None] = (None, None)
+        self._running: tuple[Any, tuple[Array, Array] | None] = (None, None)
         self.cost_per_unit = 2 / length
 
-    def _cumulative(self, features: Array) -> Array | None:
-        """Running sums, or None if one huge row would drown the others in them."""
-        seen, running = self._running
+    def _cumulative(self, features: Array) -> tuple[Array, Array] | None:
+        """Running sums and those of whole blocks; None if a huge row would drown the others."""
+        seen, tables = self._running
         if seen is features:
-            return running
-        running = np.zeros((len(features), 2 * self.units.count))
+            return tables
+        running, whole = np.zeros((len(features), 2 * self.units.count)), np.empty_like(features)
+        length = int(self._law[1])
         for low, high, _ in self.units.spans.tolist():
-            twice = np.tile(features[:, low:high], 2)[:, :-1]
-            np.cumsum(twice, axis=1, out=running[:, 2 * low + 1 : 2 * high])
-        for sizes in abs(features):
-            some = sizes[:: -(-sizes.size // 1000)]
-            if some.any() and sizes.max() > _DOMINATES * np.median(some[some > 0]):
-                running = None
-        self._running = (features, running)
-        return running
+            series, n = running[:, 2 * low : 2 * high], high - low
+            np.cumsum(features[:, low:high], axis=1, out=series[:, 1 : n + 1])
+            np.add(series[:, 1:n], series[:, n, None], out=series[:, n + 1 :])
+            np.subtract(series[:, length : length + n], series[:, :n], out=whole[:, low:high])
+        sizes = abs(features)
+        some = sizes[:, :: -(-self.units.count // _SAMPLED)]
+        typical = np.sort(np.where(some > 0, some, np.inf))[np.arange(len(some)), np.count_nonzero(some, axis=1) // 2]
+        tables = None if (sizes.max(axis=1) > _DOMINATES * typical).any() else (running, whole)
+        self._running = (features, tables)
+        return tables
 
     def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
-        running = self._cumulative(features)
-        if running is None:
+        tables = self._cumulative(features)
+        if tables is None:
             parts = [Sampler.sums(self, features, first_tile + t, 1) for t in range(n_tiles)]
             return np.concatenate(parts, axis=-1)
         sums = self._zeros(features, n_tiles)
-        arguments = (self.key, first_tile * TILE, *self._law, running, sums)
+        arguments = (self.key, first_tile * TILE, *self._law, *tables, sums)
         spread(block_sums, n_tiles * TILE, *arguments, cost=50 + self.cost(0))
         return sums
 

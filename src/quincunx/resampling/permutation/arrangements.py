@@ -8,10 +8,11 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels.bounded import FIELDS
 from quincunx.kernels.enumeration import enumerate_masks, enumerate_orders
 from quincunx.kernels.indices import shuffle_rows
-from quincunx.kernels.masks import flip_sums, group_sums
+from quincunx.kernels.masks import MOST_ROWS, flip_sums, group_sums
 from quincunx.kernels.weighted_sums import TILE, tile_sums
+from quincunx.kernels.weights import share_places
 from quincunx.resampling.permutation.design import Design
-from quincunx.runner import spread
+from quincunx.runner import derive_key, spread
 
 
 class Arrangements:
@@ -42,8 +43,25 @@ class Shuffles(Arrangements):
     def __init__(self, design: Design, key: Key) -> None:
         super().__init__(design)
         self.key = key
-        fits = design.count < 2**16 or np.diff(design.edges).max() < 2**16
-        self._sizes = design.sizes.astype(np.uint16 if fits else np.uint32)
+
+    @functools.cached_property
+    def _segments(self) -> tuple[Array, Array | None]:
+        """The strata as the kernel takes them, and the pieces into which large ones are cut."""
+        sizes = self.design.sizes
+        segments = np.full((len(sizes), sizes.shape[1] + 1), -1)
+        segments[:, :-1] = sizes
+        if self.design.count <= MOST_ROWS or sizes.sum(axis=1).max() <= MOST_ROWS:
+            return segments, None
+        rows = sizes.sum(axis=1)
+        counts = -(-rows // MOST_ROWS)
+        pieces = [
+            (stratum, min(MOST_ROWS, rows[stratum] - done))
+            for stratum in np.flatnonzero(counts > 1)
+            for done in range(0, rows[stratum], MOST_ROWS)
+        ]
+        segments = np.repeat(segments, counts, axis=0)
+        segments[np.repeat(counts > 1, counts), -1] = np.arange(len(pieces))
+        return segments, np.array(pieces)
 
     @functools.cached_property
     def _choices(self) -> Array:
@@ -62,7 +80,12 @@ class Shuffles(Arrangements):
         self, features: Array, groups: int, first_tile: int, n_tiles: int, kept: Array
     ) -> Array:
         sums = np.zeros((groups, len(features), n_tiles * TILE))
-        arguments = (self.key, first_tile, self._sizes, features, sums, kept)
+        (segments, pieces), sizes = self._segments, self.design.sizes
+        shares = np.empty((n_tiles, 0 if pieces is None else len(pieces), sizes.shape[1], TILE), np.uint16)
+        if pieces is not None:
+            sharing = (derive_key(self.key, "pieces"), first_tile, sizes, pieces, shares)
+            spread(share_places, n_tiles, *sharing, cost=50.0 * shares[0].size)
+        arguments = (self.key, first_tile, segments, shares, features, sums, kept)
         spread(group_sums, n_tiles, *arguments, cost=TILE * self.cost(groups * len(features)))
         return sums
 

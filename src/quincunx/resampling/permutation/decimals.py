@@ -27,8 +27,7 @@ class Decimals:
 
     def __init__(self, values: Array) -> None:
         places = np.full(len(values), np.nan)
-        decimal_places(values, *_AS_READ, places)
-        if np.isnan(places).any():
+        if decimal_places(values, *_AS_READ, places) < len(values):
             self._look_again(values, places)
         self.is_decimal = self.is_whole = ~np.isnan(places)
         self.scale, self.scaled = np.ones(len(values)), values
@@ -45,9 +44,8 @@ class Decimals:
     def _look_again(values: Array, places: Array) -> None:
         for digits, tolerance in (_FROM_FLOAT32, _AFTER_ARITHMETIC):
             found = places.copy()
-            decimal_places(values, digits, tolerance, found)
-            new = np.flatnonzero(np.isnan(places) & ~np.isnan(found))
-            if new.size:
+            if decimal_places(values, digits, tolerance, found):
+                new = np.flatnonzero(np.isnan(places) & ~np.isnan(found))
                 rows = values[new]
                 # Small real differences on a large offset are not rounding.
                 is_sound = tolerance * abs(rows).max(axis=-1) < 1e-4 * np.ptp(rows, axis=-1)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -37,11 +38,13 @@ class Design:
     @functools.cached_property
     def edges(self) -> Array:
         """Where each stratum starts, and the number of units."""
-        return np.concatenate([[0], np.cumsum(self.sizes.sum(axis=1))])
+        edges = np.zeros(len(self.sizes) + 1, np.int64)
+        edges[1:] = self.sizes.cumsum()[self.sizes.shape[1] - 1 :: self.sizes.shape[1]]
+        return edges
 
-    @property
+    @functools.cached_property
     def count(self) -> int:
-        return int(self.edges[-1])
+        return int(self.sizes.sum())
 
     @property
     def variables(self) -> tuple[Array, ...]:
@@ -49,11 +52,13 @@ class Design:
 
     def with_variables(self, variables: Sequence[Array]) -> "Design":
         split = len(self.pool)
+        if all(map(operator.is_, variables, self.variables)):
+            return self
         return replace(self, pool=tuple(variables[:split]), fixed=tuple(variables[split:]))
 
     @functools.cached_property
     def _kinds_of_strata(self) -> tuple[list[list[int]], Array]:
-        if (self.sizes == self.sizes[0]).all():
+        if len(self.sizes) == 1 or (self.sizes == self.sizes[0]).all():
             return self.sizes[:1].tolist(), np.zeros(len(self.sizes), np.int64)
         kinds, which = np.unique(self.sizes, axis=0, return_inverse=True)
         return kinds.tolist(), which.ravel()
