@@ -143,6 +143,10 @@ def test_slow_tails_beyond_underflow(p):
     assert_allclose(qx.NegativeBinomial.from_successes(1, p).logsf(k - 1), k * np.log1p(-p), 1e-7)
 
 
+def test_truncated_normal_that_is_almost_uniform():
+    assert_allclose(qx.TruncatedNormal(0, 1e12, 2, 3).ppf([0.1, 0.5, 0.7]), [2.1, 2.5, 2.7], 1e-9)
+
+
 def test_poisson_binomial_against_enumeration():
     p = np.array([0.1, 0.0, 0.5, 1.0, 0.93, 0.3])
     flips = np.array(list(itertools.product([0, 1], repeat=p.size)))
@@ -186,7 +190,7 @@ def test_estimates_and_grids_do_not_depend_on_units(power):
         qx.Gamma(1e12, scale=1e-3),
         qx.Beta(1e11, 3e11),
         qx.Poisson(1e14),
-        qx.Binomial(10**12, 1 - 1e-11),
+        qx.Binomial(10**15, 1 - 1e-12),
     ],
     ids=repr,
 )

@@ -98,8 +98,11 @@ class Binomial(Discrete):
         if "n" not in known:
             return None
         n = known["n"]
-        at_best = sample.mean_of_term(_fall, n=n, p=np.nan_to_num(pooled_share(sample, n)))
-        return {"hits": sample.mean, "misses": sample.average(n - sample.x), "at_best": at_best}
+        hits, misses = sample.mean, sample.average(n - sample.x)
+        # Count the rarer outcome, whose share keeps its digits.
+        rarer = Sample(np.where(hits > misses, n - sample.x, sample.x), sample.counts)
+        at_best = rarer.mean_of_term(_fall, n=n, p=np.nan_to_num(pooled_share(rarer, n)))
+        return {"hits": hits, "misses": misses, "at_best": at_best}
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

@@ -10,6 +10,8 @@ from quincunx.distributions.tails import least_float, log_integral
 
 
 class Continuous(Distribution):
+    _checked_below = 1e-3  # the tail probability under which SciPy's quantiles need checking
+
     def pdf(self, x: Any) -> Any:
         return self._density(x)
 
@@ -28,7 +30,9 @@ class Continuous(Distribution):
         tail = np.minimum(q, 1 - q) + np.zeros(x.shape)
         for upper in (False, True):
             mask = np.array(
-                (tail > 0) & (tail < 1e-3) & (((q < 0.5) == (method == "isf")) == upper)
+                (tail > 0)
+                & ((tail < self._checked_below) | np.isnan(x))
+                & (((q < 0.5) == (method == "isf")) == upper)
             )
             if mask.any():
                 found = self._part(mask)._log_tail(x[mask], upper)

@@ -94,7 +94,8 @@ class Discrete(Distribution):
         if not (high - low < _LONGEST_TABLE and high < 2.0**53):
             return None
         masses = self.pmf(np.arange(low, high + 1))
-        if max(masses[0] * (low > least), masses[-1] * (high < greatest)) > _NEGLIGIBLE:
+        edge = max(masses[0] * (low > least), masses[-1] * (high < greatest))
+        if edge > _NEGLIGIBLE or not abs(masses.sum() - 1) < 1e-11:
             return None
         return inversion_table(low, masses)
 

@@ -176,6 +176,7 @@ class TruncatedNormal(Continuous):
     terms = (Term(_constant, lanes=1), _decay)
     sampler = _draw
     _has_log_tails = True
+    _checked_below = 1.0
     _mean_term = _mean_decay
     _resistant_estimates = staticmethod(normal_moments)
 

@@ -42,7 +42,9 @@ def product_kernel(fold: Compiled, finish: Compiled) -> Compiled:
                         middle = simd.load(centre, centre_at + row - repeated, WIDTH)
                     w = (simd.load(x, x_at + row - repeated, WIDTH) - middle) * factor
                     if repeated:
-                        w = simd.select(simd.from_bits(np.uint64(-1 << repeated), WIDTH), w, 0.0)
+                        w = simd.select(
+                            simd.from_bits(np.uint64(2**WIDTH - (1 << repeated)), WIDTH), w, 0.0
+                        )
                     state = fold(state, w, a, b)
                 sums = sums + finish(state)
             out[item] = simd.total(sums)
