@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.errors import FitError
+from quincunx.errors import FitError, warn
 from quincunx.inputs.numbers import finite_floats
 from quincunx.inputs.options import as_choice, as_count, as_level
 from quincunx.likelihood.criteria import criterion_value
@@ -53,7 +53,14 @@ class Fit(Result):
         method = as_choice(method, "method", ("likelihood", "moments"))
         setup.try_start()
         if method == "likelihood":
-            return cls(method, setup, tuple(setup.search().peaks()))
+            search = setup.search()
+            peaks = tuple(search.peaks())
+            if search.higher is not None:
+                warn(
+                    f"this is a maximum, but the function is higher at {setup.shown(search.higher)} "
+                    "and has no maximum there; if such values make no sense, rule them out with bounds"
+                )
+            return cls(method, setup, peaks)
         model = setup.model
         point = model.moments(setup.start, setup.free)
         try:
@@ -126,9 +133,11 @@ class Fit(Result):
         if peak.root is None and self.method == "likelihood":
             point, surface = peak.point, setup.surface
             for index in np.flatnonzero(setup.free & ~surface.on_bound(point)):
-                hair = 1e-6 * (abs(point[index]) or 1) * np.array([-1, 1])
-                values = (point[index] + hair).clip(setup.low[index], setup.high[index])
-                cliff[index] = surface(replaced(point, index, values)).min() == -np.inf
+                for side in (-1, 1):
+                    heights = surface(
+                        replaced(point, index, surface.ladder(index, point[index], side))
+                    )
+                    cliff[index] |= heights[np.argmax(heights < peak.value - 1e-3)] == -np.inf
         return cliff
 
     @property

@@ -1,6 +1,5 @@
 """Checks on the options that name parameters: start, bounds, fixed and the like."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,8 +114,9 @@ class Setup:
         with np.errstate(all="ignore"):
             self.model.loglik(self.model.complete(self.start)[None])
 
-    def named(self, point: Array) -> Mapping[str, float]:
-        return dict(zip(self.model.names, point.tolist()))
+    def shown(self, point: Array) -> str:
+        """A point as the user would write it for ``start``."""
+        return str({name: float(f"{value:.10g}") for name, value in zip(self.model.names, point)})
 
 
 def _read_bounds(pair: Any, name: str) -> tuple[float, float]:

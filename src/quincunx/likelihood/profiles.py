@@ -69,11 +69,10 @@ class ProfileCurve(Result):
 def _refuse_higher(setup: Setup, peak: Peak, profile: Profile) -> None:
     point, value = profile.highest()
     if value > peak.value + 1e-3 + 100 * rounding(value):
-        start = {name: float(f"{v:.10g}") for name, v in setup.named(point).items()}
         raise FitError(
             f"profiling {setup.model.names[profile.index]} found a higher likelihood ({value:.10g} "
             f"against {peak.value:.10g}), so this fit is not the highest maximum; fit again with "
-            f"start={start}"
+            f"start={setup.shown(point)}"
         )
 
 

@@ -18,6 +18,8 @@ _ROLE = "the log-likelihood function"
 class FunctionModel(Model):
     """A function that gives a term for each row, or their total."""
 
+    is_proper = False
+
     def __init__(self, function: Callable[..., Any], data: Any, *, omit: bool) -> None:
         if not callable(function):
             raise TypeError(f"loglik is {function!r} but must be a function")

@@ -57,6 +57,7 @@ class JointModel(Model):
         self.title = " and ".join(part.title for part in parts)
         self.title += f", with doubt {', '.join(map('{:g}'.format, doubt))}" * bool(doubt.any())
         self.is_density = not doubt.any() and all(part.is_density for part in parts)
+        self.is_proper = all(part.is_proper for part in parts)
         self.n_omitted = sum(part.n_omitted for part in parts)
         self.arguments = {name: v for part in parts for name, v in part.arguments.items()}
         self.available = tuple(name for part in parts for name in part.available)

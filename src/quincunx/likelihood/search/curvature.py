@@ -64,18 +64,28 @@ def confirm(
     frame, value = frame[frame.any(axis=1)], surface(point)
     if not len(frame):
         return Peak(point[0], float(value[0]), frame)
-    tries = []
     # Shorter steps suit a sharply curved ridge, and longer ones a noisy function.
+    errors = []
     for length in lengths:
-        step, root, error = measure(surface, point, value, sets, length * frame[None])
-        tries.append((error[0], step, root[0]))
-        if error[0] < 2e-3:
+        errors.append(measure(surface, point, value, sets, length * frame[None]))
+        if errors[-1][2][0] < 2e-3:
             break
-    least, step, root = min(tries, key=lambda found: found[0])
-    if not least < doubt:
+    best = int(np.argmin([found[2][0] for found in errors]))
+    step, root, error = errors[best]
+    # Just off the crest of a curved ridge the curvature misleads, so it must survive the step.
+    for _ in range(8):
+        if not error[0] < doubt:
+            return None
+        moved = surface.move(point, step)
+        reached = surface(moved)
+        if reached[0] < value[0] - rounding(value[0]):
+            break
+        point, value, before = moved, reached, np.linalg.norm(root[0], axis=0)
+        if error[0] < 2e-4:
+            break
+        step, root, error = measure(surface, point, value, sets, lengths[best] * frame[None])
+        if error[0] < doubt and np.allclose(np.linalg.norm(root[0], axis=0), before, doubt / 20, 0):
+            break
+    else:
         return None
-    moved = surface.move(point, step)
-    reached = surface(moved)
-    if reached[0] >= value[0] - rounding(value[0]):
-        point, value = moved, reached
-    return Peak(point[0], float(value[0]), root * np.nan_to_num(surface.unit(point)))
+    return Peak(point[0], float(value[0]), root[0] * np.nan_to_num(surface.unit(point)))

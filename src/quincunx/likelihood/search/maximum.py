@@ -14,7 +14,13 @@ from quincunx.likelihood.search.problem import Problem
 from quincunx.likelihood.search.squares import Squares, polish
 from quincunx.likelihood.search.starts import Pool, best_few, curve_starts, relabelled, rival_starts
 from quincunx.likelihood.search.surface import rounding
-from quincunx.likelihood.search.verdict import collapse_error, examine, find_collapse
+from quincunx.likelihood.search.verdict import (
+    collapse_error,
+    examine,
+    find_collapse,
+    is_needle,
+    no_maximum,
+)
 
 _MOST_PEAKS = 8
 # Random starts are tried unasked only where an iteration of Newton's method is this cheap.
@@ -32,7 +38,13 @@ def _linear_fall(peak: Peak, sigma: int, count: int, index: int, held: float) ->
 
 
 class Search:
-    """One maximisation. In ``start``, NaN is left to the data, and what is not free is held."""
+    """One maximisation. In ``start``, NaN is left to the data, and what is not free is held.
+
+    Attributes
+    ----------
+    higher : a point above the peaks that is no maximum. The user's own function may mean nothing
+        there, as with a mixture's weight above 1, so this is reported and not refused.
+    """
 
     def __init__(
         self, problem: Problem, start: Array, free: Array, low: Array, high: Array
@@ -40,6 +52,7 @@ class Search:
         self.problem, self.start, self.free = problem, start, free
         self.surface = problem.surface(low, high)
         self.open = free & problem.guessed()
+        self.higher: Array | None = None
 
     @np.errstate(all="ignore")
     def peaks(self) -> list[Peak]:
@@ -152,41 +165,49 @@ class Search:
             )
         squares = problem.squares(self.start, free)
         exact = squares if squares is not None and squares.exact else None
-        points = points[:_MOST_PEAKS].copy()
+        points = list(points[:_MOST_PEAKS])
         if (free & ~self.open).any():
-            points[0] = relabelled(
-                surface, exact, points[0], np.where(self.open, np.nan, self.start)
-            )
-        peaks: list[Peak] = []
-        unproved, collapse = [], None
+            twin = relabelled(surface, squares, points[0], np.where(self.open, np.nan, self.start))
+            points = [twin] * (twin is not points[0]) + points
+        peaks, doubtful, refusal = [], [], None
         for point in points:
-            peak = self._polished(exact, point)
-            if peak is None:
-                if exact is not None and peaks and surface(point) < peaks[0].value - 10:
-                    continue
-                top = ascend(surface, point[None], free)
-                point = top.points[0]
-                peak = self._polished(exact, point) or confirm(surface, point, top.frames[0])
+            if (peak := self._polished(exact, point)) is not None:
+                peaks.append(peak)
+                continue
+            if exact is not None and peaks and surface(point) < peaks[0].value - 10:
+                continue
+            top = ascend(surface, point[None], free)
+            point = top.points[0]
+            peak = self._polished(exact, point) or confirm(surface, point, top.frames[0])
             if peak is not None and not surface.on_bound(peak.point)[free].any():
                 peaks.append(peak)
-            elif peak is None and (error := find_collapse(surface, point, free, problem.names)):
-                # Mixtures have such spikes on single rows, and the maximum wanted is a proper one.
-                collapse = collapse or error
+            elif peak is None and (error := self._spike(point)):
+                # Mixtures have spikes on single rows, and the maximum wanted is a proper one.
+                refusal = refusal or error
             else:
-                unproved.append((top, peak))
-        best = max([peak.value for peak in peaks], default=-np.inf)
-        for top, peak in sorted(unproved, key=lambda pair: -pair[0].values[0]):
-            if top.values[0] > best + 10 * rounding(top.values[0]):
+                doubtful.append((top, peak))
+
+        passed_over = None
+        for top, peak in sorted(doubtful, key=lambda pair: -pair[0].values[0]):
+            if top.values[0] > max([p.value for p in peaks], default=-np.inf) + 1e-6:
                 try:
                     peak = examine(surface, top.points[0], top.frames[0], free, problem.names)
                 except FitError as error:
-                    raise (collapse if collapse and not peaks else error) from None
-                best = peak.value
+                    if problem.is_proper or not peaks:
+                        raise (refusal if refusal and not peaks else error) from None
+                    passed_over = passed_over or top
             if peak is not None:
                 peaks.append(peak)
         if not peaks:
-            raise collapse or FitError("no maximum was found; try another start")
+            raise refusal or no_maximum(problem.names, free)
+        if passed_over is not None:
+            self.higher = passed_over.points[0]
         return self._ranked(peaks)
+
+    def _spike(self, point: Array) -> FitError | None:
+        surface, free, names = self.surface, self.free, self.problem.names
+        needle = no_maximum(names, free) if is_needle(surface, point, free) else None
+        return find_collapse(surface, point, free, names) or needle
 
     def _polished(self, squares: Squares | None, point: Array) -> Peak | None:
         """The peak by least squares, where the errors are normal and no bound is in the way."""
@@ -219,8 +240,10 @@ class Search:
 
     @staticmethod
     def _ranked(peaks: list[Peak]) -> list[Peak]:
+        """Best first and each once. Among ties the earliest, the most like the start, leads."""
         best = max(peak.value for peak in peaks)
-        peaks = sorted(peaks, key=lambda peak: -min(peak.value, best - 10 * rounding(best)))
+        tie = 1e-5 + 10 * rounding(best) if peaks[0].fall is None else 0.1
+        peaks = sorted(peaks, key=lambda peak: -min(peak.value, best - tie))
         kept: list[Peak] = []
         for peak in peaks:
             errors = np.inf if peak.root is None else np.linalg.norm(peak.root, axis=0)

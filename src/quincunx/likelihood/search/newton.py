@@ -15,6 +15,7 @@ from quincunx.arrays import Array
 from quincunx.likelihood.search.surface import Surface, rounding
 
 WIDEST_LOG_STEP = 0.05
+_MOST_IDLE = 8
 _LENGTHS = np.array([1e-6, 1e-4, 1e-3, 0.01, 0.04, 0.12, 0.25, 0.5, 2, 4, 12, 50])[:, None]
 _REACHES = np.array([3.0, 30, 300, 3000])[:, None]
 
@@ -116,8 +117,14 @@ def climb(
     tops.frames[rows] = frames
     # Along a flat direction the frame would grow until rounding errors looked like curvature.
     widest = np.maximum(1e3 * np.abs(tops.frames).max(axis=1), 1e-300)
+    idle = np.zeros(count, int)
     for _ in range(iterations):
-        rows = rows[_iterate(surface, tops, rows, sets[rows], widest[rows])]
+        before = tops.values[rows]
+        going = _iterate(surface, tops, rows, sets[rows], widest[rows])
+        idle[rows] = np.where(
+            tops.values[rows] - before < rounding(before) / 100, idle[rows] + 1, 0
+        )
+        rows = rows[going & (idle[rows] < _MOST_IDLE)]
         if not rows.size:
             break
     return tops

@@ -33,6 +33,7 @@ class Problem:
     names : the parameters, in the order of a point's entries.
     low, high, has_limit : their own domains; see `Surface`.
     cost : a rough time for one point, in nanoseconds.
+    is_proper : whether it is known to be a likelihood wherever it is finite.
     """
 
     names: tuple[str, ...]
@@ -40,6 +41,7 @@ class Problem:
     high: Array
     has_limit: Array
     cost: float
+    is_proper: bool = True
 
     def loglik(self, points: Array) -> Array:
         """The log-likelihood at each row of points."""

@@ -39,7 +39,7 @@ class Profile:
         return self.points[best], self.values[best]
 
     def _guesses(self, held: float) -> Array:
-        """The nearest point so far, and its continuation on a straight line and a power law."""
+        """The nearest point so far, and its continuation on a line, a power law and a ray."""
         surface, index = self.surface, self.index
         order = np.argsort([abs(point[index] - held) for point in self.points])
         near = self.points[order[0]]
@@ -51,7 +51,8 @@ class Profile:
             power = np.log(held / near[index]) / np.log(near[index] / far[index])
             line = near + (near - far) * ahead / (near[index] - far[index])
             guesses = [line, near * (near / far) ** power]
-        table = np.array([*guesses, near])
+        scaled = np.where(surface.bounded, near, near * (held / near[index]))
+        table = np.array([*guesses, scaled, near])
         usable = (table > surface.low) & (table < surface.high) & self.others
         table = np.where(usable, table, near)
         table[:, index] = held
@@ -91,54 +92,76 @@ class Profile:
         if surface.on_bound(point)[index]:
             return reach, 1.0
         step = abs(reach[index] - point[index]) / surface.unit(point)[index]
-        largest = 1.0 if surface.bounded[index] or not point[index] else abs(point[index])
-        return point, float(np.clip(step, 1e-9 * largest, largest))
+        size = 1.0 if surface.bounded[index] or not point[index] else abs(point[index])
+        return point, size if above.all() else max(step, 1e-9 * size)
 
     def crossing(self, side: int, level: float, farthest: float = 1e6) -> float:
         """Where the profile first falls to a level on one side; the bound, if it never does.
 
-        The root of the deviance is nearly a straight line, so secants need two or three points.
-        The walk gives up at ``farthest`` times the size of the estimate or of the first step.
+        It never does if it has levelled off at ``farthest`` times the size of the estimate.
         """
         surface, index, origin = self.surface, self.index, self.peak.point
-        end = float(surface.high[index] if side > 0 else surface.low[index])
-        if origin[index] == end:
-            return end
-        goal = np.sqrt(2 * (self.peak.value - level))
+        if origin[index] == (surface.high[index] if side > 0 else surface.low[index]):
+            return float(origin[index])
         if self.error:
-            step = goal * self.error / surface.unit(origin)[index]
+            step = np.sqrt(2 * (self.peak.value - level)) * self.error / surface.unit(origin)[index]
         else:
             origin, step = self._first_step(side, level)
-        if surface.bounded[index]:
-            step, limit = min(step, 1.0), 2 * LONGEST_MOVE
-            if np.isinf(end) and not surface.on_bound(self.peak.point)[index]:
-                limit = np.log(farthest)
-        else:
-            step = (
-                min(step, abs(origin[index]))
-                if step > 10 * abs(origin[index]) > 1e-3 * step
-                else step
-            )
-            limit = farthest * max(step, abs(origin[index]))
+        start = float(origin[index])
+        line = Surface(
+            surface.loglik, surface.low[[index]], surface.high[[index]], surface.has_limit
+        )
+        found, smooth = self._walk(line, start, side * step, level, farthest)
+        if not (smooth or line.bounded[0]) and abs(found) < 1e-4 * abs(start):
+            # The parameter keeps its sign, and its profile belongs on a log scale.
+            ends = np.sort([[0.0], [start * np.inf]], axis=0)
+            found = self._walk(
+                Surface(line.loglik, *ends, line.has_limit), start, side, level, 1e99
+            )[0]
+        return found
+
+    def _walk(
+        self, line: Surface, start: float, step: float, level: float, farthest: float
+    ) -> tuple[float, bool]:
+        """A crossing on the scale of ``line``, and whether the profile is continuous there.
+
+        The root of the deviance is nearly a straight line, so secants need two or three points.
+        """
+        side, logged = np.sign(step), line.bounded[0]
+        end = float(line.high[0] if side > 0 else line.low[0])
+        step = min(abs(step), 1.0) if logged else abs(step)
 
         def position(distance: float) -> float:
-            half = side * distance / 2 * self.axis
-            return float(surface.move(surface.move(origin, half), half)[index])
+            parts = int(distance / LONGEST_MOVE) + 1 if logged else 1
+            value = np.array([start])
+            for _ in range(parts):
+                value = line.move(value, np.array([side * distance / parts]))
+            return float(value[0])
 
+        def is_far(held: float) -> bool:
+            if np.isfinite(end):
+                return abs(end - held) * farthest < abs(end - start)
+            return abs(held - start) > farthest * max(
+                abs(start), step * line.unit(np.array([start]))[0]
+            )
+
+        goal = np.sqrt(2 * (self.peak.value - level))
         inside, outside, last, last_miss, trial = 0.0, np.inf, 0.0, -goal, step
-        excess, rechecked = 0.0, False
+        excess, rechecked, last_fall = 0.0, False, 0.0
         for turn in range(200):
-            miss = np.sqrt(2 * max(self.peak.value - self.at(position(trial)), 0)) - goal
+            held = position(trial)
+            fall = max(self.peak.value - self.at(held), 0)
+            miss = np.sqrt(2 * fall) - goal
             inside, outside = (trial, outside) if miss < 0 else (inside, trial)
             excess = excess if miss < 0 else miss
             guess = trial - miss * (trial - last) / (miss - last_miss)
             if abs(miss) < 1e-5 * goal and abs(guess - trial) < 1e-4 * trial:
-                return position(guess)
-            last, last_miss = trial, miss
+                return position(guess), True
+            falling, last, last_miss, last_fall = fall > last_fall + 1e-5, trial, miss, fall
             if outside == np.inf:
-                if trial >= limit:
-                    return end
-                most = min(4 * trial, trial + 3) if surface.bounded[index] else 4 * trial
+                if held == end or (is_far(held) and not falling):
+                    return end, True
+                most = min(4 * trial, trial + max(3, trial / 3)) if logged else 4 * trial
                 trial = min(guess, most) if guess > trial else most
             elif outside - inside > 1e-7 * outside + 1e-10 * step:
                 secant = inside < guess < outside and (turn < 8 or turn % 2)
@@ -149,7 +172,7 @@ class Profile:
                 self._forget_below(level)
             else:
                 break
-        return position(inside)
+        return end if outside == np.inf else position(inside), False
 
     def _forget_below(self, level: float) -> None:
         kept = [i for i, value in enumerate(self.values) if value >= level]

@@ -143,6 +143,26 @@ def _jacobian(squares: Squares, point: Array, frame: Array) -> Array:
     return (8 * near - far) / 12
 
 
+def _leap(squares: Squares, point: Array, frame: Array, low: Array, high: Array) -> Array:
+    """The best of some undamped Gauss-Newton steps, which cut the corners of a curved valley."""
+    best, least, misses = point, np.inf, 0
+    for _ in range(40):
+        residuals = squares.target - squares.curve(point[None])[0]
+        total = residuals @ residuals
+        best, least, misses = (point, total, 0) if total < least else (best, least, misses + 1)
+        jacobian = (squares.curve(point + frame) - squares.curve(point - frame)) / 2
+        if misses > 5 or not np.isfinite(total + jacobian.sum()):
+            break
+        slopes = jacobian @ residuals
+        step = np.linalg.lstsq(jacobian @ jacobian.T, slopes, 1e-15)[0]
+        point = point + step @ frame
+        if ((point <= low) | (point >= high)).any():
+            break
+        if step @ slopes < 1e-4 * total / residuals.size and not misses:
+            return point
+    return best
+
+
 def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array) -> Minimum | None:
     """Newton's method from a point near a minimum. None unless that is smooth and isolated."""
     size, count = int(free.sum()), squares.target.size
@@ -151,6 +171,7 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
     room = np.minimum(point - low, high - point)[free] / 8
     frame = _steps(squares, point, free, room)[:, None] * np.eye(free.size)[free]
     noise = 10 * _EPSILON * np.sqrt(squares.target @ squares.target)
+    point = _leap(squares, point, frame, low, high)
     for _ in range(8):
         centre = squares.curve(point[None])[0]
         residuals, jacobian = squares.target - centre, _jacobian(squares, point, frame)
@@ -176,6 +197,8 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
         stiffness, turns = np.linalg.eigh(np.eye(size) + (4 * near - far) / 3)
         if not np.abs(far - near).max() < 0.02 * stiffness[0]:
             return None
+        # Just off the floor of a curved valley the Hessian is stiff, and its own step misleads.
+        slope = np.linalg.norm(whiten @ (jacobian @ residuals))
         whiten = turns.T @ whiten / np.sqrt(stiffness)[:, None]
         step, root = whiten @ (jacobian @ residuals), whiten @ frame
         moved, total = point + step @ root, float(residuals @ residuals)
@@ -184,7 +207,7 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
         reached, sigma = float(squares.totals(moved[None])[0]), np.sqrt(total / count)
         if reached <= total + 10 * noise * np.sqrt(total):
             point, total = moved, reached
-        if np.linalg.norm(step) < 1e-4 * sigma + noise:
+        if max(slope, np.linalg.norm(step)) < max(1e-7, singular[-1] / 1e3) * sigma + noise:
             straight = sigma * np.abs(whiten).max() < 1e-3
             return Minimum(point, 0.0 if np.sqrt(total) < noise / 2 else total, root, straight)
     return None

@@ -122,9 +122,9 @@ def relabelled(surface: Surface, squares: Squares | None, top: Array, start: Arr
         table = np.array(points).clip(surface.low, surface.high)
         if squares is not None:
             table = solve_linear(squares, table, linear).clip(surface.low, surface.high)
-            ties = squares.totals(table) <= squares.totals(top[None]) * (1 + 1e-6) + 1e-20 * (
-                squares.target @ squares.target
-            )
+            least = squares.totals(solve_linear(squares, top[None], linear))
+            noise = 1e-20 * (squares.target @ squares.target)
+            ties = np.abs(squares.totals(table) - least) <= 1e-6 * least + noise
         else:
             ties = surface(table) >= value - rounding(value)
         distances = np.where(ties, distance(table), np.inf)

@@ -42,8 +42,25 @@ class Surface:
         flat = points.reshape(-1, points.shape[-1])
         if not len(flat):
             return np.empty(points.shape[:-1])
-        values = self.loglik(flat, np.repeat(sets, len(flat) // np.size(sets)))
-        return np.where(values < np.inf, values, -np.inf).reshape(points.shape[:-1])
+        sets = np.repeat(sets, len(flat) // np.size(sets))
+        values = self.loglik(flat, sets)
+        if not np.isfinite(values).all():
+            values = self._with_limits(flat, sets, np.where(values < np.inf, values, -np.inf))
+        return values.reshape(points.shape[:-1])
+
+    def _with_limits(self, points: Array, sets: Array, values: Array) -> Array:
+        """Where the value on a bound is undefined, as 0 log 0 is, take its limit if it has one."""
+        on_bound = self.on_bound(points) & np.isfinite(points)
+        rows = np.flatnonzero((values == -np.inf) & on_bound.any(axis=1))
+        if rows.size:
+            edge = points[rows]
+            inward = np.where(on_bound[rows], np.where(edge <= self.low, 1, -1), 0)
+            near, nearer = (
+                self.loglik(edge + inward * np.fmax(tiny, ulps * np.spacing(abs(edge))), sets[rows])
+                for tiny, ulps in ((1e-50, 8), (1e-100, 1))
+            )
+            values[rows] = np.where(np.abs(near - nearer) < 1e-9, nearer, -np.inf)
+        return values
 
     def of(self, data_set: int) -> "Surface":
         """The surface of one data set."""
@@ -75,10 +92,11 @@ class Surface:
             other = low if origin > 0 else high
             return (other if np.isfinite(other) else 0.0) - side * _DECADES[::-1]
         end = high if side > 0 else low
-        rungs = origin + side * np.append(
-            _DECADES[abs(end - origin) / 2 > _DECADES], abs(end - origin) / 2
-        )
-        return rungs[(rungs != origin) & np.isfinite(rungs)]
+        gaps = np.sort(np.append(_DECADES, abs(origin) * _DECADES[28:48]))
+        half = abs(end - origin) / 2
+        rungs = origin + side * np.append(gaps[gaps < half], half)
+        rungs = rungs[(rungs != origin) & np.isfinite(rungs)]
+        return rungs if rungs.size else np.array([origin])
 
 
 def replaced(points: Array, index: int, values: Array | float) -> Array:

@@ -33,16 +33,25 @@ def find_collapse(
 ) -> FitError | None:
     """The error to raise if a spread has shrunk onto data that the model matches exactly."""
     value = surface(point)
-    size = np.abs(point[np.isfinite(point)]).max(initial=0)
-    for index in np.flatnonzero(free & np.isfinite(point)):
+    for index in sorted(np.flatnonzero(free & np.isfinite(point)), key=lambda i: abs(point[i])):
         end = surface.low[index] if np.isfinite(surface.low[index]) else 0.0
         gap = point[index] - end
-        tried = np.minimum(end + gap * np.array([1e-2, 0.1, 1e3]), surface.high[index])
-        closest, closer, wider = surface(replaced(point, index, tried))
-        spent = 0 < abs(gap) < max(1e-10 * size, 1e-150) and wider < value - 1
-        if spent or (closer > value + 0.1 and closest - closer > 0.9 * (closer - value)):
+        tried = (end + gap * np.array([0.01, 0.1, 1e3, 1e4, 1e5])).clip(max=surface.high[index])
+        closest, closer, *wider = surface(replaced(point, index, tried))
+        # The height is then linear in the log of the spread, until rounding puts a stop to it.
+        rising = closer > value + 0.1 and closest - closer > 0.9 * (closer - value)
+        falls = -np.diff(wider)
+        linear = falls[0] > 0.1 and abs(falls[1] / falls[0] - 1) < 0.1
+        if rising or (linear and (abs(gap) < 1e-150 or is_needle(surface, point, free))):
             return collapse_error(names[index], end)
     return None
+
+
+def is_needle(surface: Surface, point: Array, free: Array) -> bool:
+    """Whether the height hangs on the last few digits of a parameter."""
+    nudges = 1e-11 * np.eye(free.size)[free & ~surface.on_bound(point)]
+    changes = np.abs(surface(point * (1 + np.array([nudges, -nudges]))) - surface(point))
+    return bool((changes > 0.01).all(axis=0).any())
 
 
 def examine(
@@ -62,7 +71,7 @@ def examine(
             peak, doubtful = Peak(*crawl(surface, point, free), None), free
         profiles = [Profile(surface, free, peak, index) for index in np.flatnonzero(doubtful)]
         level = peak.value - _LEVEL_WITHIN - 100 * rounding(peak.value)
-        ends = np.array([[p.crossing(side, level, 1e3) for side in (-1, 1)] for p in profiles])
+        ends = [_level_reach(profile, level) for profile in profiles]
         visited = [(peak.point, peak.value), *(profile.highest() for profile in profiles)]
         highest, value = max(visited, key=lambda found: found[1])
         rising = value > peak.value + 100 * rounding(value) + (1e-3 if turn > 1 else 0)
@@ -73,9 +82,13 @@ def examine(
             return peak if peak.root is not None else _seen_coarsely(surface, peak, free)
         top = ascend(surface, highest[None], free)
         point, frame = top.points[0], top.frames[0]
-    raise FitError(
+    raise no_maximum(names, free)
+
+
+def no_maximum(names: Sequence[str], free: Array) -> FitError:
+    return FitError(
         f"no maximum was found for {listed(np.array(names)[free].tolist())}: the likelihood was "
-        "still rising and may be unbounded; try another start, bounds, or a simpler model"
+        "still rising and seems unbounded; try another start, bounds, or a simpler model"
     )
 
 
@@ -89,24 +102,35 @@ def _seen_coarsely(surface: Surface, peak: Peak, free: Array) -> Peak:
     return replace(peak, root=found.root)
 
 
+def _level_reach(profile: Profile, level: float) -> list[float]:
+    """How far a profile stays above a level. A runaway estimate is a long way from its bound."""
+    bounds = profile.surface.low[profile.index], profile.surface.high[profile.index]
+    return [
+        profile.crossing(side, level, 1e30 if np.isfinite(bound) else 1e3)
+        for side, bound in zip((-1, 1), bounds)
+    ]
+
+
 def _level_error(
-    surface: Surface, point: Array, indices: Array, ends: Array, names: Sequence[str]
+    surface: Surface, point: Array, indices: Array, ends: list[list[float]], names: Sequence[str]
 ) -> FitError | None:
     """The error to raise if some profiles are level as far as the end of their range."""
-    level, escaping = [], []
+    level, escapes, cut_short = [], {}, False
     for index, (low, high) in zip(indices, ends):
         estimate, floor, ceiling = point[index], surface.low[index], surface.high[index]
         reached = [end for end in (low, high) if end in (floor, ceiling) and end != estimate]
         if not reached:
             continue
-        other = low if reached[0] == high else high
         # A ridge such as a * b = constant runs to infinity one way, and down to zero the other.
-        if len(reached) == 2 or estimate in (floor, ceiling) or other / estimate < 1e-3:
-            level.append(names[index])
-        elif np.isinf(reached[0]):
-            escaping.append(f"{names[index]} goes to {reached[0]:+g}")
+        falls_behind = (low if reached[0] == high else high) not in (floor, ceiling, 0)
+        if falls_behind and np.isinf(reached[0]):
+            escapes[names[index]] = reached[0]
         else:
             level.append(names[index])
+            cut_short |= bool(surface.bounded[index])
+    if cut_short:
+        level, escapes = level + list(escapes), {}
+    escaping = [f"{name} goes to {end:+g}" for name, end in escapes.items()]
     if escaping:
         also = f" (nor is {listed(level)})" if level else ""
         return FitError(
