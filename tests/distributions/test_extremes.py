@@ -238,6 +238,11 @@ def test_counts_too_large_for_integers_come_as_floats():
     assert_follows(qx.Geometric(1e-25).rvs(50_000, rng=1), stats.expon(scale=1e25))
 
 
+def test_the_search_for_a_quantile_ends_at_the_limits_of_floats():
+    assert qx.Poisson(1e300).ppf(0.7) == pytest.approx(1e300)
+    assert qx.Geometric(1e-307).isf(1e-100) == INF
+
+
 def test_data_as_users_hold_it():
     law = qx.Poisson(pd.Series([1, 2], dtype="Int64"))
     x = np.array([1.0, 3.0])

@@ -82,6 +82,7 @@ class Discrete(Distribution):
         return -math.inf, math.inf
 
     @functools.cached_property
+    @np.errstate(all="ignore")
     def _table(self) -> Array | None:
         """The cdf, if it is short. What it leaves out is far below the rounding of a uniform."""
         if self.batch_shape:

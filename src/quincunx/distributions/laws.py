@@ -18,7 +18,7 @@ def gamma_tail(shape: Any, x: Any, upper: bool) -> Array:
 
     shape, x = np.broadcast_arrays(shape, x)
     value = np.asarray((special.gammaincc if upper else special.gammainc)(shape, x))
-    suspect = (shape > 1e4) & (x > 0) & (x < shape - 4 * np.sqrt(shape))
+    suspect = (shape > 1e4) & (shape < 1e40) & (x > 0) & (x < shape - 4 * np.sqrt(shape))
     shape, x = shape[suspect], x[suspect]
     lower = special.betainc(shape, 1e20 * shape, x / shape / 1e20)
     value[suspect] = 1 - lower if upper else lower

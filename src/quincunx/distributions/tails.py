@@ -62,10 +62,12 @@ def least_count(reached: Callable[[Array], Array], low: Any, high: Any, guess: A
         hit = reached(trial)
         below, above = np.where(hit, below, trial), np.where(hit, trial, above)
         middle = np.floor(below / 2 + above / 2)
+        overflowed = np.isinf(trial)
         trial = np.where(hit, np.maximum(above - step, middle), np.minimum(below + step, middle))
         settled = (middle <= below) | (np.isfinite(above) & (middle >= above)) | np.isnan(guess)
+        settled |= overflowed
         if settled.all():
-            return np.where(np.isnan(guess), np.nan, above)
+            return np.where(np.isnan(guess), np.nan, above + 0.0)
         trial, step = np.where(settled, above, trial), 2 * step
 
 
