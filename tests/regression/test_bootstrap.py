@@ -32,9 +32,9 @@ def assert_studentized(result, replicates, errors, own_errors):
     assert_allclose(result.interval(method="studentized"), expected, rtol=1e-7)
 
 
-# Products that are stored and that are not; rows, small clusters and condensed clusters.
+# Products that are stored and that are not; rows, small clusters and large ones.
 @pytest.mark.parametrize(
-    ("n", "p", "clusters"), [(30, 2, 30), (70, 4, 70), (150, 13, 150), (200, 13, 90), (200, 3, 12)]
+    ("n", "p", "clusters"), [(30, 2, 30), (70, 4, 70), (150, 13, 150), (200, 13, 90), (230, 3, 12)]
 )
 def test_rows_equal_a_refitting_loop(n, p, clusters):
     y, X, design = naive.sample(n, p)
@@ -102,7 +102,7 @@ def test_refitted_resamples_have_their_own_errors(size):
     )
 
 
-@pytest.mark.parametrize(("n", "clusters"), [(7, 7), (21, 7), (90, 7)])
+@pytest.mark.parametrize(("n", "clusters"), [(7, 7), (11, 7), (140, 7)])
 def test_wild_signs_match_enumeration(n, clusters):
     y, X, design = naive.sample(n, 3)
     cluster, fitted = np.arange(n) % clusters, design @ naive.fit(design, y)

@@ -1,7 +1,9 @@
 """Sandwich variances of the coefficients for a tile of replicates, one to a vector lane.
 
-Each of ``rows`` starts with a row's residual and its p places in the basis of the full fit.
-``bounds`` says where each unit's rows start.
+A unit's score is linear in the replicate's change of fit. For a small unit it is added up over
+``rows``, each of which starts with a residual and its p places in the basis of the full fit, and
+``bounds`` says where the unit's rows start. If ``bounds`` is empty, each unit has instead p rows
+that hold the linear function itself: one for each part of the score, with its constant first.
 """
 
 import numpy as np
@@ -21,29 +23,37 @@ def _stage(source: Array, column: int, lanes: Array) -> None:
 
 
 @inline
-def _unit_sums(
-    rows: Array, low: int, high: int, sign: Vector, shifts: Array, p: int, first: int, sums: Array
+def _left_over(values: Array, sign: Vector, shifts: Array, p: int) -> Vector:
+    left = sign * values[0]
+    for j in range(p):
+        left = simd.multiply_add(simd.load(shifts, j * PART, PART), -values[1 + j], left)
+    return left
+
+
+@inline
+def _score(
+    rows: Array, bounds: Array, unit: int, sign: Vector, shifts: Array, first: int, score: Array
 ) -> None:
     """Over a unit's rows, the replicate's own residual times the p values from ``first``."""
-    for row in range(low, high):
-        values = rows[row]
-        residual = sign * values[0]
+    p = score.size // PART
+    if bounds.size == 0:
         for j in range(p):
-            residual = simd.multiply_add(
-                simd.load(shifts, j * PART, PART), -values[1 + j], residual
-            )
+            simd.store(score, j * PART, _left_over(rows[unit * p + j], sign, shifts, p))
+        return
+    for row in range(bounds[unit], bounds[unit + 1]):
+        residual = _left_over(rows[row], sign, shifts, p)
         for j in range(p):
-            term = residual * values[np.uint64(first + j)]
-            simd.store(
-                sums, j * PART, term if row == low else term + simd.load(sums, j * PART, PART)
-            )
+            term = residual * rows[row, np.uint64(first + j)]
+            if row > bounds[unit]:
+                term = term + simd.load(score, j * PART, PART)
+            simd.store(score, j * PART, term)
 
 
 @kernel
 def wild_variances(
     start: int, stop: int, masks: Array, bounds: Array, rows: Array, shifts: Array, sums: Array
 ) -> None:
-    """After each unit's residuals get a sign. A row ends with its p pulls on the coefficients.
+    """After each unit's residuals get a sign. Scores are pulls on the coefficients, as end a row.
 
     ``shifts`` is each replicate's change of fit in the basis, and ``sums`` starts at zero.
     """
@@ -52,9 +62,9 @@ def wild_variances(
     for column in range(start * TILE, stop * TILE, PART):
         _stage(shifts, column, moved)
         _stage(sums, column, totals)
-        for unit in range(bounds.size - 1):
+        for unit in range(masks.shape[1]):
             sign = weights_at(masks[column // TILE], unit, column % TILE) * 2.0 - 1.0
-            _unit_sums(rows, bounds[unit], bounds[unit + 1], sign, moved, p, 1 + p, pulls)
+            _score(rows, bounds, unit, sign, moved, 1 + p, pulls)
             for at in range(0, p * PART, PART):
                 pull = simd.load(pulls, at, PART)
                 simd.store(totals, at, simd.multiply_add(pull, pull, simd.load(totals, at, PART)))
@@ -72,9 +82,8 @@ def redrawn_variances(
     for column in range(start * TILE, stop * TILE, PART):
         _stage(solved, column, staged)
         _stage(sums, column, totals)
-        for unit in range(bounds.size - 1):
-            unsigned = simd.splat(1.0, PART)
-            _unit_sums(rows, bounds[unit], bounds[unit + 1], unsigned, staged, p, 1, scores)
+        for unit in range(counts.shape[1]):
+            _score(rows, bounds, unit, simd.splat(1.0, PART), staged, 1, scores)
             copies = weights_at(counts[column // TILE], unit, column % TILE)
             for j in range(p):
                 pull = simd.splat(0.0, PART)

@@ -139,3 +139,23 @@ def gathered_sums(
                 for row in range(rows):
                     weights[row, lane] = values[order[row]]
             accumulate(weights[:rows], features, low, sums, tile * TILE)
+
+
+@kernel
+def cluster_products(start: int, stop: int, variables: Array, bounds: Array, sums: Array) -> None:
+    """Each cluster's own Gram matrix, as a column of ``sums``."""
+    size, n = variables.shape
+    for unit in range(start, stop):
+        low, high, done = bounds[unit], bounds[unit + 1], 0
+        whole = high - (high - low) % 16
+        for a in range(size):
+            for b in range(a, size):
+                lanes = simd.splat(0.0, 16)
+                for i in range(low, whole, 16):
+                    left = simd.load(variables, a * n + i, 16)
+                    lanes = simd.multiply_add(left, simd.load(variables, b * n + i, 16), lanes)
+                total = simd.total(lanes) if whole > low else 0.0
+                for i in range(whole, high):
+                    total += variables[a, np.uint64(i)] * variables[b, np.uint64(i)]
+                sums[done, unit] = total
+                done += 1

@@ -12,8 +12,8 @@ from quincunx.kernels.masks import flip_sums
 from quincunx.kernels.regression_sandwiches import wild_variances
 from quincunx.kernels.regression_tiles import redrawn_sums
 from quincunx.kernels.weighted_sums import TILE
-from quincunx.regression.clusters import condensed
 from quincunx.regression.least_squares import FITTED_EXACTLY, LeastSquares, lengths
+from quincunx.regression.products import Products
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Task, spread
 from quincunx.runner.tiling import Tiled
@@ -65,8 +65,8 @@ class WildScheme:
             self.factors = np.maximum(1 - fit.leverage, FITTED_EXACTLY) ** -0.5
         else:
             self.factors = np.sqrt(count / (count - 1) * (n - 1) / fit.df)
-        self.errors = fit.residuals * self.factors
-        self.features = self.placement.per_unit(fit.pulls() * self.errors)
+        self.in_basis = self.placement.per_unit(fit.basis * (fit.residuals * self.factors))
+        self.features = fit.inverse @ self.in_basis
 
     def _signed_sums(self, features: Array, first_tile: int, n_tiles: int, masks: Array) -> Array:
         sums = np.zeros((len(features), n_tiles * TILE))
@@ -81,14 +81,16 @@ class WildScheme:
         fit, p = self.fit, len(self.features)
         if not with_errors:
             return Task(Tiled(self._replicates), 5 + 0.02 * self.features.size, 16 * p, TILE)
-        scale = lengths(fit.inverse)[:, None] * (fit.residual_length or 1.0)  # against overflow
-        rows, bounds = condensed(np.concatenate([self.errors[None], fit.basis]), self.units)
-        pulls = rows[:, 1:] @ (fit.inverse / scale).T * np.reshape(self.factors, (-1, 1))
-        in_basis = self.placement.per_unit(fit.basis * self.errors)
-        compute = functools.partial(
-            self._stacked, np.hstack([rows, pulls]), bounds, in_basis, scale
-        )
-        return Task(Tiled(compute), 10 + 0.15 * rows.size, self.units.count / 8 + 48 * p, TILE)
+        products, sizes = Products(fit, self.units), lengths(fit.inverse)[:, None]
+        (rows, bounds), factors = products.scores(), np.reshape(self.factors, (-1, 1))
+        inverse = fit.inverse / sizes  # so that variances cannot overflow
+        rows[:, :1] *= factors
+        if bounds.size:
+            rows = np.hstack([rows, rows[:, 1:] @ inverse.T * factors])
+        else:
+            rows = (inverse @ rows.reshape(-1, p, p + 1)).reshape(-1, p + 1) * factors
+        compute = functools.partial(self._stacked, rows, bounds, products.scale, sizes)
+        return Task(Tiled(compute), 10 + 0.05 * rows.size, self.units.count / 8 + 48 * p, TILE)
 
     def own_errors(self) -> Array:
         return lengths(self.features)
@@ -98,17 +100,12 @@ class WildScheme:
         return (shifts + self.fit.params[:, None])[None]
 
     def _stacked(
-        self,
-        rows: Array,
-        bounds: Array,
-        in_basis: Array,
-        scale: Array,
-        first_tile: int,
-        n_tiles: int,
+        self, rows: Array, bounds: Array, scale: float, sizes: Array, first_tile: int, n_tiles: int
     ) -> Array:
         masks = np.empty((n_tiles, self.units.count), np.uint64)
-        shifts = self._signed_sums(in_basis, first_tile, n_tiles, masks)
+        shifts = self._signed_sums(self.in_basis, first_tile, n_tiles, masks) / scale
         variances = np.zeros_like(shifts)
         arguments = (masks, bounds, rows, shifts, variances)
-        spread(wild_variances, n_tiles, *arguments, cost=100 + 4.0 * rows.size)
-        return np.stack([self._replicates(first_tile, n_tiles)[0], scale * np.sqrt(variances)])
+        spread(wild_variances, n_tiles, *arguments, cost=100 + 3.0 * rows.size)
+        errors = scale * sizes * np.sqrt(variances)
+        return np.stack([self._replicates(first_tile, n_tiles)[0], errors])

@@ -75,7 +75,7 @@ class LeastSquares:
     def squares_left(self, responses: Array) -> Array:
         """The residual sum of squares of each of (replicates, rows) other responses."""
         squares, cost = np.empty(len(responses)), 20 + 0.3 * self.basis.size
-        responses = np.require(responses, np.float64, "CW")
+        responses = np.require(responses, np.float64, ["C", "W"])
         spread(residual_squares, len(responses), responses, self.basis, squares, cost=cost)
         return squares
 

@@ -13,9 +13,9 @@ from quincunx.kernels.regression_refits import refit
 from quincunx.kernels.regression_sandwiches import redrawn_variances
 from quincunx.kernels.regression_tiles import gram_sums, solve_grams
 from quincunx.kernels.weighted_sums import TILE
-from quincunx.regression.clusters import bounds_of, condensed
 from quincunx.regression.design import Design
 from quincunx.regression.least_squares import LeastSquares, lengths
+from quincunx.regression.products import Products
 from quincunx.regression.projection import require_tiles
 from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.schemes import Rows
@@ -23,7 +23,6 @@ from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled
 
-_MOST_STORED = 4  # times the size of the design: beyond it, products are formed as they are needed
 _SAFE_ROOM = 1e-4  # the least 1 - leverage that the jackknife's closed form may divide by
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -31,25 +30,10 @@ _WEIGHTS_AT_ONCE = 2**22
 class RowScheme:
     def __init__(self, design: Design, fit: LeastSquares, units: Units, key: Key) -> None:
         self.fit, self.units, self.sampler = fit, units, Rows(units, key)
-        self.bounds, in_order = bounds_of(units), units.placements[0].in_order
-        self.n, size = fit.residuals.size, fit.params.size + 1
-        self.n_products = size * (size + 1) // 2
-        scale, sizes = fit.residual_length or 1.0, lengths(fit.inverse)[:, None]
-        self._inverse, self._units = fit.inverse / sizes, scale * sizes
-        self.variables = in_order(np.concatenate([fit.basis, fit.residuals[None] / scale]))
-        self.table = in_order(np.concatenate([design.columns, design.response[None]]))
-        self.products = None
-        if units.count * self.n_products <= _MOST_STORED * self.variables.size:
-            self.products = self._products(0, units.count)
-
-    def _products(self, first: int, end: int) -> Array:
-        """Every pair of variables multiplied, and added up within each of these units."""
-        bounds = self.bounds[first : end + 1]
-        rows = self.variables[:, bounds[0] : bounds[-1]]
-        parts = (rows[a] * rows[a:] for a in range(len(rows)))
-        if rows.shape[1] > end - first:
-            parts = (np.add.reduceat(part, bounds[:-1] - bounds[0], axis=1) for part in parts)
-        return np.concatenate(list(parts))
+        self.products, self.n = Products(fit, units), fit.residuals.size
+        sizes = lengths(fit.inverse)[:, None]  # taken out, so that variances cannot overflow
+        self._inverse, self._units = fit.inverse / sizes, self.products.scale * sizes
+        self._data = (design.columns, design.response[None])
 
     def _solve(self, sums: Array, with_errors: bool = False) -> Array:
         """`solve_grams`, in units of `_units`."""
@@ -63,7 +47,13 @@ class RowScheme:
         """(coefficients, and perhaps their errors) by (coefficient, replicate); NaN if singular."""
         fits = np.full((len(counts), 1 + with_errors, self.fit.params.size), np.nan)
         spread(
-            refit, len(counts), counts, self.bounds, self._scaled[0], fits, cost=self._refit_cost
+            refit,
+            len(counts),
+            counts,
+            self.products.bounds,
+            self._scaled[0],
+            fits,
+            cost=self._refit_cost,
         )
         fits[:, 1:] **= 0.5
         return np.moveaxis(fits * self._scaled[1], 0, -1)
@@ -71,42 +61,46 @@ class RowScheme:
     @functools.cached_property
     def _scaled(self) -> tuple[Array, Array]:
         """The table in powers of two whose squares cannot overflow, and the coefficients' units."""
-        sizes = np.ldexp(1.0, np.frexp(lengths(self.table))[1])
-        return self.table / sizes[:, None], sizes[-1] / sizes[:-1]
+        table = self.units.placements[0].in_order(np.concatenate(self._data))
+        sizes = np.ldexp(1.0, np.frexp(lengths(table))[1])
+        return table / sizes[:, None], sizes[-1] / sizes[:-1]
 
     @property
     def _refit_cost(self) -> float:
-        return 100 + self.n * (2 + 0.3 * self.n_products)
+        return 100 + self.n * (2 + 0.3 * self.products.count)
 
     def task(self, with_errors: bool) -> Task:
         """Its answers are the replicates, stacked on their sandwich errors if those are wanted."""
-        count, size = self.units.count, len(self.table)
-        rows, footprint = (self.n if self.products is None else count), 16 * self.n_products
-        cost = self.sampler.cost(0) + self.n_products * (0.02 * rows + 0.03 * size)
+        count, size = self.units.count, len(self.products.variables)
+        rows, footprint = (
+            (self.n if self.products.stored is None else count),
+            16 * self.products.count,
+        )
+        cost = self.sampler.cost(0) + self.products.count * (0.02 * rows + 0.03 * size)
         sandwiched = None
         if with_errors:
-            residuals = self.fit.residuals[None] / (self.fit.residual_length or 1.0)
-            sandwiched = condensed(np.concatenate([residuals, self.fit.basis]), self.units)
+            sandwiched = self.products.scores()
             cost += 0.05 * (count * size**2 + 2 * sandwiched[0].size)
-        footprint += (count + 8 * size**2) * (with_errors or self.products is None)
-        require_tiles(footprint + count + self.table.nbytes / TILE, self.n)
+        footprint += (count + 8 * size**2) * (with_errors or self.products.stored is None)
+        require_tiles(footprint + count + self.products.variables.nbytes / TILE, self.n)
         return Task(Tiled(functools.partial(self._replicates, sandwiched)), cost, footprint, TILE)
 
     def own_errors(self) -> Array:
-        return lengths(self.units.placements[0].per_unit(self.fit.pulls() * self.fit.residuals))
+        scores = self.units.placements[0].per_unit(self.fit.basis * self.fit.residuals)
+        return lengths(self.fit.inverse @ scores)
 
     def _replicates(
         self, sandwiched: tuple[Array, Array] | None, first_tile: int, n_tiles: int
     ) -> Array:
         counts, with_errors, p = None, sandwiched is not None, self.fit.params.size
-        if self.products is None:
+        if self.products.stored is None:
             counts = self.sampler.tiles(first_tile, n_tiles)
-            sums = np.zeros((n_tiles, self.n_products, TILE))
-            unit_of = np.repeat(np.arange(self.units.count), np.diff(self.bounds))
-            cost = 1.5 * self.n * self.n_products
-            spread(gram_sums, n_tiles, counts, unit_of, self.variables, sums, cost=cost)
+            sums = np.zeros((n_tiles, self.products.count, TILE))
+            unit_of = np.repeat(np.arange(self.units.count), np.diff(self.products.bounds))
+            cost = 1.5 * self.n * self.products.count
+            spread(gram_sums, n_tiles, counts, unit_of, self.products.variables, sums, cost=cost)
         else:
-            sums = self.sampler.sums(self.products, first_tile, n_tiles)
+            sums = self.sampler.sums(self.products.stored, first_tile, n_tiles)
         solved = self._solve(sums, with_errors)
         answers = np.zeros((1 + with_errors, p, n_tiles * TILE))
         answers[0] = solved[:p] * self._units + self.fit.params[:, None]
@@ -136,12 +130,14 @@ class RowScheme:
 
     def acceleration(self, runner: Runner) -> Array:
         fit, count = self.fit, self.units.count
-        if self.units.placements[0].bounds is None:
+        if not self.products.clustered:
             room = np.where(fit.leverage < 1 - _SAFE_ROOM, 1 - fit.leverage, np.nan)
             shifts = fit.pulls() * (-fit.residuals / room)
         else:
-            cost = self.n_products * (2 * self.n / count + 0.03 * len(self.table))
-            shifts = runner.collect(Task(self._without, cost, 24 * self.n_products, TILE), count)
+            cost = self.products.count * (2 * self.n / count + 0.03 * len(self.products.variables))
+            shifts = runner.collect(
+                Task(self._without, cost, 24 * self.products.count, TILE), count
+            )
         for unit in np.flatnonzero(np.isnan(shifts[0])):
             counts = (np.arange(count) != unit).astype(np.uint8)
             shifts[:, unit] = self._refit(counts[None])[0, :, 0] - fit.params
@@ -149,7 +145,8 @@ class RowScheme:
 
     def _without(self, start: int, stop: int) -> Array:
         """The change in the coefficients without each cluster. The whole sums are the identity."""
-        sums = np.zeros((1, self.n_products, -(-(stop - start) // TILE) * TILE))
-        sums[0] = np.eye(len(self.table))[np.triu_indices(len(self.table))][:, None]
-        sums[0, :, : stop - start] -= self._products(start, stop)
+        sums = np.zeros((1, self.products.count, -(-(stop - start) // TILE) * TILE))
+        size = len(self.products.variables)
+        sums[0] = np.eye(size)[np.triu_indices(size)][:, None]
+        sums[0, :, : stop - start] -= self.products.of(start, stop)
         return self._solve(sums)[:, : stop - start] * self._units
