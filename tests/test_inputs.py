@@ -54,7 +54,9 @@ CONTAINERS = {
 def answers(data):
     return (
         qx.bootstrap(data, "std", n_resamples=99, rng=1).confidence_interval,
-        qx.bootstrap(data, lambda x: (x - x.max()).mean(), n_resamples=99, rng=1).confidence_interval,
+        qx.bootstrap(
+            data, lambda x: (x - x.max()).mean(), n_resamples=99, rng=1
+        ).confidence_interval,
         qx.permutation_test(data, "t", paired=True, n_resamples=99, rng=1).pvalue,
     )
 
@@ -113,7 +115,11 @@ def test_pairs_lose_whole_rows_and_so_do_missing_labels():
         (pd.Series(pd.date_range("2020", periods=3)), {}, "datetime"),
         (np.ones((5, 2)), {}, r"\(X,\)"),
         ((np.ones((5, 2)), np.ones((5, 3))), {}, "must match"),
-        ((pd.Series([1, 2, 3]), pd.Series([1, 2, 4], [2, 1, 0])), {"paired": True}, "indexes differ"),
+        (
+            (pd.Series([1, 2, 3]), pd.Series([1, 2, 4], [2, 1, 0])),
+            {"paired": True},
+            "indexes differ",
+        ),
         (pd.Series([1, 2, 3]), {"strata": pd.Series([0, 0, 1], [2, 1, 0])}, "indexes differ"),
         (WHOLE, {"strata": [1, 2]}, "2 labels for 10 rows"),
         (WHOLE, {"strata": "site"}, "only in a data frame"),
@@ -125,7 +131,11 @@ def test_pairs_lose_whole_rows_and_so_do_missing_labels():
         (ANIMALS, {"columns": "weight", "group": "sex", "order": ("M", "f")}, "order names 'f'"),
         (ANIMALS, {"columns": "weight", "group": "sex", "paired": True}, "cannot be paired"),
         (ANIMALS, {"columns": "weight", "group": "notes"}, "group has 60 missing"),
-        (ANIMALS | {"sex": ["M", "m", "F"] * 20}, {"columns": "weight", "group": "sex"}, "'F', 'M', 'm'"),
+        (
+            ANIMALS | {"sex": ["M", "m", "F"] * 20},
+            {"columns": "weight", "group": "sex"},
+            "'F', 'M', 'm'",
+        ),
         (
             ANIMALS | {"sex": ["M", "m", "F"] * 20},
             {"columns": "weight", "group": "sex", "order": ("M", "F")},
@@ -142,7 +152,15 @@ def test_bad_data_names_its_cause(data, options, message):
 def test_frames_give_the_answer_of_arrays(frame):
     weight, site = ANIMALS["weight"], np.array(ANIMALS["site"])
     for analysis in (qx.bootstrap, qx.permutation_test):
-        table = analysis(frame(ANIMALS), "t", columns="weight", group="sex", order=("M", "F"), strata="site", rng=1)
+        table = analysis(
+            frame(ANIMALS),
+            "t",
+            columns="weight",
+            group="sex",
+            order=("M", "F"),
+            strata="site",
+            rng=1,
+        )
         arrays = analysis((weight[::2], weight[1::2]), "t", strata=(site[::2], site[1::2]), rng=1)
         assert table.label == "t of weight, M - F"
         np.testing.assert_array_equal(table.summary(), arrays.summary())
@@ -159,7 +177,11 @@ def test_columns_of_outcomes_keep_their_names():
     alone = qx.permutation_test(table, "t", columns="length", group="sex", rng=1)
     assert tested.pvalue["length"] == alone.pvalue
     means = qx.bootstrap((table[["weight", "length"]],), "mean", rng=1)
-    assert means.confidence_interval.low["length"] < table.length.mean() < means.interval().high["length"]
+    assert (
+        means.confidence_interval.low["length"]
+        < table.length.mean()
+        < means.interval().high["length"]
+    )
 
 
 def test_by_reports_a_group_that_fails_and_warns_once():
@@ -179,7 +201,13 @@ def test_by_reports_a_group_that_fails_and_warns_once():
 
 
 def test_by_several_columns_with_a_vector_statistic():
-    results = qx.bootstrap(pl.DataFrame(ANIMALS), qx.quantile([0.25, 0.75]), columns="weight", by=["site", "sex"], rng=1)
+    results = qx.bootstrap(
+        pl.DataFrame(ANIMALS),
+        qx.quantile([0.25, 0.75]),
+        columns="weight",
+        by=["site", "sex"],
+        rng=1,
+    )
     expected = np.quantile(ANIMALS["weight"][20:40:2], 0.75)
     assert results.summary().estimate["b", "M", 0.75] == pytest.approx(expected)
 

@@ -2,5 +2,7 @@
 
 import lazy_loader
 
+import quincunx.runner  # noqa: F401 (it must be there to notice a fork)
+
 # The public names are listed in __init__.pyi, and each loads on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

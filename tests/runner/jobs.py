@@ -15,11 +15,15 @@ def gap(x, y):
 
 
 def bootstrap(data, statistic, **fixed):
-    return lambda n, **how: qx.bootstrap(data, statistic, n_resamples=n, rng=1, **fixed, **how).bootstrap_distribution
+    return lambda n, **how: (
+        qx.bootstrap(data, statistic, n_resamples=n, rng=1, **fixed, **how).bootstrap_distribution
+    )
 
 
 def permutation(data, statistic, **fixed):
-    return lambda n, **how: qx.permutation_test(data, statistic, n_resamples=n, rng=1, **fixed, **how).null_distribution
+    return lambda n, **how: (
+        qx.permutation_test(data, statistic, n_resamples=n, rng=1, **fixed, **how).null_distribution
+    )
 
 
 def simulation(*arguments, **fixed):

@@ -53,13 +53,17 @@ def layer(request):
 
 @pytest.fixture
 def run(tmp_path, layer):
-    return lambda body, **options: finish(start(tmp_path, body, NUMBA_THREADING_LAYER=layer, **options))
+    return lambda body, **options: finish(
+        start(tmp_path, body, NUMBA_THREADING_LAYER=layer, **options)
+    )
 
 
 @pytest.fixture
 def installed(tmp_path):
     """A copy of the package with nothing compiled."""
-    shutil.copytree(PACKAGE, tmp_path / "site/quincunx", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        PACKAGE, tmp_path / "site/quincunx", ignore=shutil.ignore_patterns("__pycache__")
+    )
     return tmp_path / "site"
 
 
@@ -187,7 +191,7 @@ def test_importing_compiles_nothing_and_new_inputs_nothing_more(tmp_path):
     body = """
     import sys
     from numba.core import event
-    with event.install_recorder("numba:compiler_lock") as importing:
+    with event.install_recorder("numba:compile") as importing:
         [getattr(qx, name) for name in qx.__all__]
     print(len(importing.buffer), "pandas" in sys.modules, "scipy.stats" in sys.modules)
     job(1), qx.permutation_test((x, x), "mean")
@@ -209,7 +213,9 @@ def test_a_cold_cache_is_filled_by_several_at_once_and_never_goes_stale(tmp_path
     """
 
     def launch():
-        return start(tmp_path, body, root=installed, NUMBA_THREADING_LAYER=layer, NUMBA_CACHE_DIR="")
+        return start(
+            tmp_path, body, root=installed, NUMBA_THREADING_LAYER=layer, NUMBA_CACHE_DIR=""
+        )
 
     (answer,) = {finish(process).split()[0] for process in [launch() for _ in range(3)]}
     assert finish(launch()).split() == [answer, "1"]
@@ -225,7 +231,9 @@ def test_no_folder_is_writable(run, installed, tmp_path):
         (folder / "__pycache__").touch()
     (tmp_path / "home").touch()
     home = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home/cache")}
-    assert float(run("print(job(1))", root=installed, NUMBA_CACHE_DIR="", **home)) == pytest.approx(3000**-0.5, rel=0.1)
+    assert float(run("print(job(1))", root=installed, NUMBA_CACHE_DIR="", **home)) == pytest.approx(
+        3000**-0.5, rel=0.1
+    )
     assert not list(tmp_path.rglob("*.nbc"))
 
 

@@ -31,7 +31,12 @@ def test_threads_chunks_and_length_change_nothing(name, monkeypatch):
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         yield client
 
@@ -44,7 +49,9 @@ def executor(request):
         with concurrent.futures.ThreadPoolExecutor(3) as pool:
             yield pool
     else:
-        with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        with concurrent.futures.ProcessPoolExecutor(
+            2, multiprocessing.get_context("spawn")
+        ) as pool:
             yield pool
 
 
@@ -52,7 +59,10 @@ def test_executors_change_nothing(executor):
     for name, job in JOBS.items():
         np.testing.assert_array_equal(job(1500, executor=executor), job(1500), name)
     for options in ({"n_resamples": 10**6, "stop_at": 0.05}, {"n_resamples": 10**5}):
-        there, here = (qx.permutation_test((Y[:8], Y[8:17]), "std", rng=1, executor=e, **options) for e in (executor, None))
+        there, here = (
+            qx.permutation_test((Y[:8], Y[8:17]), "std", rng=1, executor=e, **options)
+            for e in (executor, None)
+        )
         assert (there.pvalue, there.n_resamples) == (here.pvalue, here.n_resamples)
 
 
@@ -76,7 +86,9 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return value
 
-    there, here = (qx.simulate(experiment, n_resamples=5000, rng=1, executor=e) for e in (client, None))
+    there, here = (
+        qx.simulate(experiment, n_resamples=5000, rng=1, executor=e) for e in (client, None)
+    )
     assert flag.exists()
     np.testing.assert_array_equal(there.values, here.values)
 

@@ -52,7 +52,9 @@ def test_effects_match_the_naive_loop():
     p, effects = RNG.random(70), RNG.normal(size=70)
     result = qx.gene_flips(p, effects=effects, rng=1)
     assert_same_law(result.totals, [effects[RNG.random(70) < p].sum() for _ in range(5000)])
-    assert result.ks_distance == pytest.approx(stats.kstest(result.totals, result.normal.cdf).statistic)
+    assert result.ks_distance == pytest.approx(
+        stats.kstest(result.totals, result.normal.cdf).statistic
+    )
     assert result.summary().expected_mean.item() == pytest.approx(p @ effects)
 
 

@@ -94,12 +94,18 @@ def test_monte_carlo_p_values_count_ties():
     for statistic in ("mean", lambda x: (x / 10).sum()):
         result = qx.monte_carlo_test(x, qx.Poisson(3), statistic, alternative="greater", rng=1)
         assert_rate(result.pvalue * 10_000 - 1, 9999, stats.poisson(12).sf(16))
-    assert qx.monte_carlo_test([99, 98], qx.Poisson(3), "mean", alternative="greater", rng=1).pvalue == 1e-4
+    assert (
+        qx.monte_carlo_test([99, 98], qx.Poisson(3), "mean", alternative="greater", rng=1).pvalue
+        == 1e-4
+    )
 
 
 def test_monte_carlo_p_values_are_uniform_under_the_null():
     options = {"n_resamples": 9, "alternative": "less", "rng": RNG}
-    tests = [qx.monte_carlo_test(RNG.exponential(size=9), qx.Exponential(1), "skew", **options) for _ in range(800)]
+    tests = [
+        qx.monte_carlo_test(RNG.exponential(size=9), qx.Exponential(1), "skew", **options)
+        for _ in range(800)
+    ]
     assert_counts_fit(np.bincount([round(10 * test.pvalue) - 1 for test in tests]), np.ones(10))
 
 
@@ -116,7 +122,10 @@ def test_monte_carlo_p_values_are_uniform_under_the_null():
 def test_scipy_calls_mean_the_same(data, count, statistic, options):
     rvs = np.random.default_rng(1).normal
     rvs = rvs if count is None else (rvs,) * count
-    ours, theirs = (lib.monte_carlo_test(data, rvs, statistic, n_resamples=2000, **options) for lib in (qx, stats))
+    ours, theirs = (
+        lib.monte_carlo_test(data, rvs, statistic, n_resamples=2000, **options)
+        for lib in (qx, stats)
+    )
     assert ours.null_distribution.shape == theirs.null_distribution.shape
     np.testing.assert_allclose(ours.statistic, theirs.statistic)
     np.testing.assert_allclose(ours.pvalue, theirs.pvalue, atol=Z * np.sqrt(2 / 2000))

@@ -50,7 +50,12 @@ def _add_up(values: Array, picks: Array, count: int) -> float:
     a = b = c = d = 0.0
     for i in range(0, count - 3, 4):
         four = picks[np.uint64(i) :]
-        a, b, c, d = a + values[four[0]], b + values[four[1]], c + values[four[2]], d + values[four[3]]
+        a, b, c, d = (
+            a + values[four[0]],
+            b + values[four[1]],
+            c + values[four[2]],
+            d + values[four[3]],
+        )
     for i in range(count - count % 4, count):
         a += values[picks[i]]
     return (a + b) + (c + d)

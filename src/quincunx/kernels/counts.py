@@ -137,7 +137,10 @@ def count_sums(
     with -1 as its row, or a piece of one whose number of draws stands in ``shares``.
     """
     stream = np.empty(WIDE, np.uint64)
-    scratch, drawn = np.empty((MOST_ROWS, TILE), np.uint8), np.empty((LEAST_POISSON_ROWS, TILE), np.uint8)
+    scratch, drawn = (
+        np.empty((MOST_ROWS, TILE), np.uint8),
+        np.empty((LEAST_POISSON_ROWS, TILE), np.uint8),
+    )
     draws, pending = np.empty(_MOST_DRAWS + FIELDS, np.uint32), np.empty((MOST_ROWS, 2), np.uint64)
     missing = np.empty(TILE, np.int64)
     totals, cuts = np.empty(TILE, np.uint16), np.empty(_TABLED, np.uint16)

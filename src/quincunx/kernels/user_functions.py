@@ -79,7 +79,7 @@ def row_worker(function: Compiled, arguments: Compiled, is_scalar: bool) -> Comp
 
     def vectors(start: int, stop: int, source: Any, where: Any, values: Array) -> None:
         for row in range(start, stop):
-            value = np.asarray(function(*arguments(source, where, row)))
+            value = np.asarray(function(*arguments(source, where, row))[:])  # [:] unnames a tuple
             if value.size != values.shape[1]:
                 raise ValueError("the function must return the same number of values each time")
             for index, number in enumerate(value.flat):

@@ -10,7 +10,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.indices import take_clusters, take_rows
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
-from quincunx.statistics.functions import Function, Ragged, one_by_one
+from quincunx.statistics.functions import Function, Ragged
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,13 @@ class Source:
 
 def evaluate(statistic: Statistic, blocks: Sequence[Any]) -> Array:
     """Any statistic on blocks of resamples, with the replicates along the last axis."""
-    if any(isinstance(block, Ragged) for block in blocks):
-        blocks = [Ragged.of(block) for block in blocks]
-    if isinstance(statistic, Function):
+    if not any(isinstance(block, Ragged) for block in blocks):
         return statistic.on_resamples(blocks)
-    return one_by_one(statistic, blocks) if isinstance(blocks[0], Ragged) else statistic(blocks)
+    ragged = [Ragged.of(block) for block in blocks]
+    if isinstance(statistic, Function) and statistic.compiled:
+        return statistic.on_resamples(ragged)
+    count = ragged[0].starts.size - 1
+    return np.stack([statistic([block[r] for block in ragged]) for r in range(count)], axis=-1)
 
 
 def cost_of(statistic: Statistic, size: int) -> float:

@@ -28,6 +28,15 @@ def _layer() -> str | None:
         return None
 
 
+def _allowed_threads() -> int:
+    # Starting Numba's pool fixes multiprocessing's start method, which is the host's to choose.
+    undecided = multiprocessing.get_start_method(allow_none=True) is None
+    threads = int(numba.get_num_threads())
+    if undecided:
+        multiprocessing.set_start_method(None, force=True)
+    return threads
+
+
 class _Pool:
     """What this process knows of Numba's thread pool."""
 
@@ -54,7 +63,7 @@ class _Pool:
         busy = time.monotonic() < self.busy_until
         if not self.usable or work < (_WORTH_A_LAUNCH_WHEN_BUSY if busy else _WORTH_A_LAUNCH):
             return 1
-        threads = int(numba.get_num_threads())
+        threads = _allowed_threads()
         # The workqueue layer aborts if two Python threads launch at once, ours or the user's.
         if threading.current_thread() is not threading.main_thread() and _layer() == "workqueue":
             return 1

@@ -29,12 +29,12 @@ def _in_python(
     return np.moveaxis(as_numbers(values, "experiment"), 0, -1)
 
 
-def _in_kernel(
-    experiment: Any, key: Key, shape: tuple[int, ...], start: int, stop: int
-) -> Array:
+def _in_kernel(experiment: Any, key: Key, shape: tuple[int, ...], start: int, stop: int) -> Array:
     values = np.empty((stop - start, math.prod(shape)))
     worker = row_worker(experiment, stream_argument, shape == ())
-    spread(worker, len(values), key, start, values, cost=0 if has_own_threads(experiment) else _SLOW)
+    spread(
+        worker, len(values), key, start, values, cost=0 if has_own_threads(experiment) else _SLOW
+    )
     return values.T.reshape(*shape, -1)
 
 

@@ -27,6 +27,10 @@ class Statistic:
         """The statistic, straight from the data. A vector statistic's own axis comes first."""
         raise NotImplementedError
 
+    def on_resamples(self, blocks: Sequence[Any]) -> Array:
+        """Its values, along the last axis, on (outcomes, replicates, rows) blocks."""
+        return self(blocks)
+
     def __repr__(self) -> str:
         return self.name
 

@@ -33,12 +33,6 @@ class Ragged:
         return self.values[..., self.starts[index] : self.starts[index + 1]]
 
 
-def one_by_one(statistic: Callable[[Sequence[Array]], Array], blocks: Sequence[Ragged]) -> Array:
-    """A statistic of each ragged resample in turn, along the last axis."""
-    count = blocks[0].starts.size - 1
-    return np.stack([statistic([block[r] for block in blocks]) for r in range(count)], axis=-1)
-
-
 def parameters_of(function: Callable[..., Any]) -> list[str]:
     try:
         return list(inspect.signature(function).parameters)
@@ -161,11 +155,9 @@ class Function(Statistic):
         return _rows_to_back(as_numbers(values, "statistic"), samples[0].shape[:-1])
 
     def on_resamples(self, blocks: Sequence[Any]) -> Array:
-        """Its values, along the last axis, on `Ragged` or (outcomes, replicates, rows) blocks."""
+        """A compiled function also takes `Ragged` blocks."""
         if self.compiled:
             return self._in_kernel(blocks)
-        if isinstance(blocks[0], Ragged):
-            return one_by_one(self, blocks)
         if not self.vectorized:
             return self._row_by_row(self._typed(blocks))
         values, count = self._on_block(blocks), blocks[0].shape[-2]

@@ -49,11 +49,15 @@ class Smooth(Statistic):
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.combine([self.two_pass(group) for group in self.variables_of(samples)])
 
+    def on_resamples(self, blocks: Sequence[Array]) -> Array:
+        groups = self.variables_of(blocks)
+        if len(groups[0]) > 1:
+            return self.combine([self.two_pass(group) for group in groups])
+        return self.combine([self._two_pass_by_rows(values) for (values,) in groups])
+
     def two_pass(self, variables: Sequence[Array], weights: Array | None = None) -> Moments:
         """Moments about the group's own means, where nothing cancels."""
         first = variables[0]
-        if weights is None and len(variables) == 1 and first.ndim > 1:
-            return self._two_pass_by_rows(first)
 
         def add_up(values: Array) -> Any:
             return np.add.reduce(values if weights is None else values * weights, axis=-1)

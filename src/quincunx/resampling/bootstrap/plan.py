@@ -99,7 +99,11 @@ class Plan:
                 source = Source(sample, source.places)
             kept = np.arange(placement.count - (placement.first == first), dtype=np.uint32)
             skipped = left_out if placement.first == first else np.full(stop - start, kept.size)
-            if placement.first == first and placement.bounds is None and placement.order is not None:
+            if (
+                placement.first == first
+                and placement.bounds is None
+                and placement.order is not None
+            ):
                 skipped = placement.order[left_out]
             drawn = np.empty((stop - start, kept.size), np.uint32)
             spread(skip_rows, stop - start, skipped, drawn, cost=0.5 * kept.size)

@@ -179,7 +179,9 @@ class Runs(Sampler):
             np.subtract(series[:, length : length + n], series[:, :n], out=whole[:, low:high])
         sizes = abs(features)
         some = sizes[:, :: -(-self.units.count // _SAMPLED)]
-        typical = np.sort(np.where(some > 0, some, np.inf))[np.arange(len(some)), np.count_nonzero(some, axis=1) // 2]
+        typical = np.sort(np.where(some > 0, some, np.inf))[
+            np.arange(len(some)), np.count_nonzero(some, axis=1) // 2
+        ]
         tables = None if (sizes.max(axis=1) > _DOMINATES * typical).any() else (running, whole)
         self._running = (features, tables)
         return tables

@@ -81,7 +81,9 @@ class Shuffles(Arrangements):
     ) -> Array:
         sums = np.zeros((groups, len(features), n_tiles * TILE))
         (segments, pieces), sizes = self._segments, self.design.sizes
-        shares = np.empty((n_tiles, 0 if pieces is None else len(pieces), sizes.shape[1], TILE), np.uint16)
+        shares = np.empty(
+            (n_tiles, 0 if pieces is None else len(pieces), sizes.shape[1], TILE), np.uint16
+        )
         if pieces is not None:
             sharing = (derive_key(self.key, "pieces"), first_tile, sizes, pieces, shares)
             spread(share_places, n_tiles, *sharing, cost=50.0 * shares[0].size)
