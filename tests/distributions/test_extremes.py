@@ -98,6 +98,13 @@ def test_beta_binomial_at_extremes(n, mu, phi):
     assert_allclose(qx.BetaBinomial(n, mu, phi).logpmf(k), exact, 1e-11, 1e-13)
 
 
+def test_vanishing_shapes_put_the_mass_at_the_ends():
+    assert_allclose(
+        qx.NegativeBinomial(mu=2, size=1e-200).logpmf([0, 1]), [0, np.log(1e-200)], 0, 1e-12
+    )
+    assert_allclose(qx.BetaBinomial(40, 0.3, 1e-200).pmf([0, 20, 40]), [0.7, 0, 0.3], 0, 1e-13)
+
+
 def test_contaminated_normal_far_out():
     law = qx.ContaminatedNormal(0, 1, [0, 1e-200, 0.1], 3)
     wide = stats.norm.logpdf(500, 0, 3)

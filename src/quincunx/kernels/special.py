@@ -56,6 +56,8 @@ def deviance(x: Vector, mean: Vector, gap: Vector) -> Vector:
         extreme = far & (x != 0.0) & ((ratio < 1e-300) | (ratio > 1e300))
         if any_lane(extreme):
             log_ratio = simd.select(extreme, log(x) - log(mean), log_ratio)
+            # The mean of a vanishing shape underflows, and the product is nothing either way.
+            log_ratio = simd.select((mean == 0.0) & (x < 1e-100), 0.0, log_ratio)
         value = simd.select(far, x * log_ratio - gap, value)
     return simd.select(x == 0.0, mean, value)
 
