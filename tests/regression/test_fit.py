@@ -84,6 +84,18 @@ def test_large_residuals_on_an_ill_conditioned_design():
     assert_allclose(qx.linear_model(1 + X.sum(axis=1) + 1e7 * noise, X).params, 1, rtol=1e-12)
 
 
+@pytest.mark.parametrize(("n", "p"), [(3, 2), (64, 9), (65, 64), (9000, 6), (300_000, 2)])
+@pytest.mark.parametrize("likeness", [0, 1e4])
+def test_any_shape_agrees_with_lapack(n, p, likeness):
+    y, X, _ = naive.sample(n, p)
+    X += likeness * np.random.default_rng(1).normal(size=(n, 1))
+    basis, triangle = np.linalg.qr(np.column_stack([np.ones(n), X]))
+    m = qx.linear_model(y, X)
+    assert_allclose(m.params, np.linalg.solve(triangle, y @ basis), rtol=1e-7)
+    assert_allclose(m.leverage, (basis**2).sum(axis=1), rtol=1e-8)
+    assert m.leverage.sum() == pytest.approx(p, rel=1e-14)
+
+
 def test_rodents():
     mammals = field("SSDinMammals")
     species = mammals[mammals.Order == "Rodentia"].drop_duplicates("Scientific_Name")

@@ -1,6 +1,9 @@
 """Threads, chunks and executors change no bit."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numba
@@ -56,6 +59,24 @@ def test_threads_and_chunks(job, p, monkeypatch):
     assert_same(run(job, p), expected)
     with ThreadPoolExecutor(2) as executor:
         assert_same(run(job, p, executor=executor), expected)
+
+
+def test_a_large_fit_ignores_the_threads_of_numba_and_blas():
+    script = """
+import hashlib, numpy as np, quincunx as qx
+data = np.random.default_rng(0).normal(size=(20_001, 50))
+m = qx.linear_model(data[:, 0], data[:, 1:], covariance="HC3")
+b = m.bootstrap(scheme="wild", n_resamples=64, rng=1)
+print(hashlib.sha1(np.hstack([m.summary(), b.bootstrap_distribution]).tobytes()).hexdigest())
+"""
+    names = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+    digests = [
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | dict.fromkeys(names, n)
+        )
+        for n in "12"
+    ]
+    assert digests[0] == digests[1]
 
 
 def test_another_process():

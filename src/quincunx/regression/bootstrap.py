@@ -9,9 +9,10 @@ from quincunx.arrays import Array, Key
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.inputs.frames import shown
 from quincunx.inputs.options import ALTERNATIVES, as_choice, as_count, as_level
+from quincunx.regression.algebra import combine, lengths
 from quincunx.regression.design import Design
 from quincunx.regression.fixed_schemes import ResidualScheme, WildScheme
-from quincunx.regression.least_squares import LeastSquares, lengths
+from quincunx.regression.least_squares import LeastSquares
 from quincunx.regression.row_scheme import RowScheme
 from quincunx.resampling.bootstrap.result import (
     METHODS,
@@ -101,11 +102,12 @@ def _warn_if_unseen(design: Design, plan: WildScheme) -> None:
     That is so when a direction of the basis lies within one unit, and is constant there.
     """
     fit, placement = plan.fit, plan.placement
-    sizes = placement.per_unit(np.ones((1, fit.residuals.size)))
-    places = placement.per_unit(fit.basis) / np.sqrt(sizes)
+    places = placement.per_unit(fit.basis)
+    if placement.bounds is not None:
+        places /= np.sqrt(np.diff(placement.bounds))
     absorbed = np.einsum("ji,ji->i", places, places) > 1 - 1e-10
     if absorbed.any():
-        shares = lengths(fit.inverse @ places[:, absorbed]) / lengths(fit.inverse)
+        shares = lengths(combine(fit.inverse, places[:, absorbed])) / lengths(fit.inverse)
         names = [name for name, share in zip(design.names, shares) if share > 0.5]
         if names:
             unit = "row" if placement.bounds is None else "cluster"

@@ -12,7 +12,8 @@ from quincunx.kernels.masks import flip_sums
 from quincunx.kernels.regression_sandwiches import wild_variances
 from quincunx.kernels.regression_tiles import redrawn_sums
 from quincunx.kernels.weighted_sums import TILE
-from quincunx.regression.least_squares import FITTED_EXACTLY, LeastSquares, lengths
+from quincunx.regression.algebra import combine, lengths
+from quincunx.regression.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.regression.products import Products
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Task, spread
@@ -66,7 +67,7 @@ class WildScheme:
         else:
             self.factors = np.sqrt(count / (count - 1) * (n - 1) / fit.df)
         self.in_basis = self.placement.per_unit(fit.basis * (fit.residuals * self.factors))
-        self.features = fit.inverse @ self.in_basis
+        self.features = combine(fit.inverse, self.in_basis)
 
     def _signed_sums(self, features: Array, first_tile: int, n_tiles: int, masks: Array) -> Array:
         sums = np.zeros((len(features), n_tiles * TILE))
@@ -86,10 +87,14 @@ class WildScheme:
         inverse = fit.inverse / sizes  # so that variances cannot overflow
         rows[:, :1] *= factors
         if bounds.size:
-            rows = np.hstack([rows, rows[:, 1:] @ inverse.T * factors])
+            rows = np.hstack([rows, combine(inverse, rows[:, 1:].T).T * factors])
         else:
-            rows = (inverse @ rows.reshape(-1, p, p + 1)).reshape(-1, p + 1) * factors
-        compute = functools.partial(self._stacked, rows, bounds, products.scale, sizes)
+            by_part = rows.reshape(-1, p, p + 1).swapaxes(0, 1)
+            pulls = combine(inverse * factors, by_part.reshape(p, -1)).reshape(by_part.shape)
+            rows = pulls.swapaxes(0, 1).reshape(-1, p + 1)
+        compute = functools.partial(
+            self._stacked, np.ascontiguousarray(rows), bounds, products.scale, sizes
+        )
         return Task(Tiled(compute), 10 + 0.05 * rows.size, self.units.count / 8 + 48 * p, TILE)
 
     def own_errors(self) -> Array:

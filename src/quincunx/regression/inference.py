@@ -7,6 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.inputs.options import as_level
+from quincunx.regression.algebra import triangle_of
 from quincunx.regression.least_squares import LeastSquares
 from quincunx.results import Result, brief
 
@@ -25,8 +26,9 @@ def noise_root(fit: LeastSquares, covariance: str) -> Array:
     """A matrix whose product with its transpose is the fit's covariance in its own basis."""
     if covariance == "classical":
         return np.eye(fit.params.size) * (fit.residual_length / np.sqrt(fit.df))
-    weighted = fit.basis * (fit.residuals * np.sqrt(fit.robust_factors(covariance)))
-    return np.transpose(np.linalg.qr(weighted.T, mode="r"))
+    scale = fit.residual_length or 1.0
+    sizes = fit.residuals / scale * np.sqrt(fit.robust_factors(covariance))
+    return triangle_of(fit.basis * sizes).T * scale
 
 
 def wald(directions: Array, place: Array, root: Array) -> float:

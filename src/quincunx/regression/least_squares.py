@@ -11,17 +11,13 @@ from quincunx.arrays import Array
 from quincunx.inputs.frames import shown
 from quincunx.kernels.regression_refinement import misfits
 from quincunx.kernels.regression_refits import COLLINEAR, residual_squares
+from quincunx.regression.algebra import combine, lengths, powers_of_two, recipes_of, triangle_of
 from quincunx.resampling.tails import EPSILON
 from quincunx.runner import spread
 
 FITTED_EXACTLY = 1e-10  # a row whose leverage is this near 1 has no residual to speak of
+_ORTHOGONAL_AT_ONCE = 4
 _SECOND_REFINEMENT = 1e6
-
-
-def lengths(vectors: Array) -> Array:
-    """Euclidean norms along the last axis, safe from overflow."""
-    largest = np.maximum(abs(vectors).max(axis=-1, keepdims=True), 1e-300)
-    return np.sqrt(np.square(vectors / largest).sum(axis=-1)) * largest[..., 0]
 
 
 @dataclass(frozen=True)
@@ -66,11 +62,15 @@ class LeastSquares:
 
     def pulls(self) -> Array:
         """How much each coefficient moves with each row's response, as (coefficients, rows)."""
-        return np.asarray(self.inverse @ self.basis)
+        return combine(self.inverse, self.basis)
+
+    def place_of(self, values: Array) -> Array:
+        """A value for each row, projected on the basis."""
+        return np.asarray(np.einsum("ji,i->j", self.basis, values))
 
     def locate(self, columns: Array) -> Array:
         """New rows in the basis."""
-        return np.asarray(self.centred_inverse.T @ (columns - self.centres[:, None]))
+        return combine(self.centred_inverse.T, columns - self.centres[:, None])
 
     def squares_left(self, responses: Array) -> Array:
         """The residual sum of squares of each of (replicates, rows) other responses."""
@@ -89,29 +89,33 @@ class LeastSquares:
 
 def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares:
     """Fit the response to (coefficients, rows) columns."""
-    from scipy.linalg import lapack
-
     p, n = columns.shape
     # Centring behind an intercept spans the same space, and saves the digits of a large offset.
     centres = np.zeros(p)
     if (columns[0] == 1).all():
         centres[1:] = columns[1:].mean(axis=1)
-    packed, blocks, _ = lapack.dgeqrt(min(p, 32), (columns - centres[:, None]).T, overwrite_a=True)
-    centred = np.triu(packed[:p])
-    triangle = centred + np.outer(centred[:, 0], centres)
-    condition = _require_independent(triangle, names)
-    basis = lapack.dgemqrt(packed, blocks, np.eye(n, p, order="F"), overwrite_c=True)[0].T
-    centred_inverse = np.ascontiguousarray(lapack.dtrtri(centred)[0])
+    basis = columns - centres[:, None]
+    scales = powers_of_two(lengths(basis))
+    basis /= scales[:, None]
+    triangle = triangle_of(basis)
+    uncentred = triangle + np.outer(triangle[:, 0], centres / scales * scales[0])
+    condition = _require_independent(uncentred, names)
+    recipes = recipes_of(triangle)
+    basis = combine(recipes, basis)
+    if abs(recipes).max() > _ORTHOGONAL_AT_ONCE:  # else its rounding is magnified too little to see
+        again = recipes_of(triangle_of(basis))
+        basis, recipes = combine(again, basis), combine(again, recipes)
+    centred_inverse = np.ascontiguousarray((recipes / scales).T)
     inverse = centred_inverse.copy()
-    inverse[0] -= centres @ centred_inverse
+    inverse[0] -= np.einsum("j,jk->k", centres, centred_inverse)
 
     # Björck's refinement of coefficients and residuals together; from zero, it first solves.
     params, residuals, gaps, slopes = np.zeros(p), np.zeros(n), response.copy(), np.zeros(p)
     for step in range(2 + (condition > _SECOND_REFINEMENT)):
         if step:
             misfits(columns, params, response, residuals, gaps, slopes)
-        move = np.einsum("ji,i->j", basis, gaps) + slopes @ inverse
-        params += inverse @ move
+        move = np.einsum("ji,i->j", basis, gaps) + np.einsum("j,jk->k", slopes, inverse)
+        params += np.einsum("jk,k->j", inverse, move)
         residuals += gaps - np.einsum("j,ji->i", move, basis)
     if lengths(residuals) <= EPSILON * lengths(response):  # no more than the data's own rounding
         residuals[:] = 0.0
@@ -120,8 +124,6 @@ def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares
 
 def _require_independent(triangle: Array, names: Sequence[Any]) -> float:
     """The condition of columns scaled to length 1; an error at the first that adds nothing."""
-    from scipy.linalg import lapack
-
     sizes = lengths(triangle.T)
     if not sizes.all():
         raise ValueError(
@@ -130,7 +132,7 @@ def _require_independent(triangle: Array, names: Sequence[Any]) -> float:
         )
     scaled = triangle / sizes
     np.fill_diagonal(scaled, np.where(abs(scaled.diagonal()) < 1e-17, 1e-17, scaled.diagonal()))
-    recipes = abs(lapack.dtrtri(scaled)[0].T)  # row j makes direction j from the columns
+    recipes = abs(recipes_of(scaled))
     with np.errstate(all="ignore"):
         growth = lengths(recipes)
     if (growth < 1 / COLLINEAR).all():

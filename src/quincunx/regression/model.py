@@ -9,9 +9,10 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.inputs.options import as_choice
+from quincunx.regression.algebra import combine, lengths
 from quincunx.regression.design import Design, index_of
 from quincunx.regression.inference import FTestResult, noise_root, t_quantile, wald
-from quincunx.regression.least_squares import FITTED_EXACTLY, LeastSquares, lengths
+from quincunx.regression.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.results import Interval, Result, brief, labelled, read_only
 from quincunx.runner import Runner, key_from
 from quincunx.runner.seeds import Seed
@@ -62,7 +63,7 @@ class LinearModel(Result):
 
     @cached_property
     def _errors(self) -> Array:
-        return lengths(self._fit.inverse @ self._root)
+        return lengths(combine(self._fit.inverse, self._root))
 
     @property
     def n(self) -> int:
@@ -88,8 +89,8 @@ class LinearModel(Result):
     def covariance(self) -> "pd.DataFrame":
         import pandas as pd
 
-        half, names = self._fit.inverse @ self._root, list(self._design.names)
-        return pd.DataFrame(half @ half.T, index=names, columns=names)
+        half, names = combine(self._fit.inverse, self._root), list(self._design.names)
+        return pd.DataFrame(combine(half, half.T), index=names, columns=names)
 
     @property
     def statistic(self) -> "pd.Series":
@@ -114,7 +115,7 @@ class LinearModel(Result):
         if fit.constant is not None:
             directions = np.linalg.svd(fit.constant[None])[2][1:]
             response = response - response[0]
-        return directions, directions @ (fit.basis @ (response - fit.residuals))
+        return directions, directions @ fit.place_of(response - fit.residuals)
 
     @property
     def r_squared(self) -> float:
@@ -223,12 +224,12 @@ class LinearModel(Result):
         reach = t_quantile(confidence_level, self.df_residual)
         fit, design = self._fit, self._design
         places = fit.basis if data is None else fit.locate(design.columns_of(data))
-        mean = (fit.basis @ design.response) @ places
+        mean = combine(fit.place_of(design.response)[None], places)[0]
         if interval is None:
             return mean
         import pandas as pd
 
-        errors = lengths(places.T @ self._root)
+        errors = lengths(combine(self._root.T, places).T)
         margin = reach * np.hypot(errors, self.sigma * (interval == "prediction"))
         index = index_of(self.residuals if data is None else data)
         return pd.DataFrame({"mean": mean, "low": mean - margin, "high": mean + margin}, index)

@@ -13,7 +13,8 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.inputs.options import as_count, as_flag, as_level
 from quincunx.kernels.regression_refits import robust_walds
-from quincunx.regression.least_squares import LeastSquares, lengths, solve
+from quincunx.regression.algebra import lengths, recipes_of
+from quincunx.regression.least_squares import LeastSquares, solve
 from quincunx.regression.projection import project, projecting_task
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Arrangements
@@ -37,7 +38,9 @@ class _TermScorer(Scorer):
         n, self.tested, self.df = fit.residuals.size, tested, fit.df
         self.statistic, self.basis = named.F, fit.basis.copy()
         self.basis[-1] *= np.sign(fit.inverse[-1, -1])  # so that it rises with the coefficient
-        effects = np.linalg.solve(fit.inverse[-tested:, -tested:], fit.params[-tested:])
+        effects = np.einsum(
+            "j,jk->k", fit.params[-tested:], recipes_of(fit.inverse[-tested:, -tested:])
+        )
         reduced = fit.residuals + np.einsum("j,ji->i", effects, fit.basis[-tested:])
         length, size = float(lengths(reduced)), float(lengths(response))
         self.residuals = reduced / length if length > EPSILON * size else np.zeros(n)

@@ -13,8 +13,9 @@ from quincunx.kernels.regression_refits import refit
 from quincunx.kernels.regression_sandwiches import redrawn_variances
 from quincunx.kernels.regression_tiles import gram_sums, solve_grams
 from quincunx.kernels.weighted_sums import TILE
+from quincunx.regression.algebra import combine, lengths, powers_of_two
 from quincunx.regression.design import Design
-from quincunx.regression.least_squares import LeastSquares, lengths
+from quincunx.regression.least_squares import LeastSquares
 from quincunx.regression.products import Products
 from quincunx.regression.projection import require_tiles
 from quincunx.resampling.bootstrap.intervals import acceleration_from
@@ -62,7 +63,7 @@ class RowScheme:
     def _scaled(self) -> tuple[Array, Array]:
         """The table in powers of two whose squares cannot overflow, and the coefficients' units."""
         table = self.units.placements[0].in_order(np.concatenate(self._data))
-        sizes = np.ldexp(1.0, np.frexp(lengths(table))[1])
+        sizes = powers_of_two(lengths(table))
         return table / sizes[:, None], sizes[-1] / sizes[:-1]
 
     @property
@@ -87,7 +88,7 @@ class RowScheme:
 
     def own_errors(self) -> Array:
         scores = self.units.placements[0].per_unit(self.fit.basis * self.fit.residuals)
-        return lengths(self.fit.inverse @ scores)
+        return lengths(combine(self.fit.inverse, scores))
 
     def _replicates(
         self, sandwiched: tuple[Array, Array] | None, first_tile: int, n_tiles: int
