@@ -124,7 +124,7 @@ LABELS = RNG.integers(250, size=N)
 
 
 def numpy_stratified(count):
-    parts = [SERIES[LABELS % 10 == s] for s in range(10)]
+    parts = [SERIES[s == LABELS % 10] for s in range(10)]
     return sum(part[RNG.integers(part.size, size=(count, part.size))].sum(1) for part in parts) / N
 
 

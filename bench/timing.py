@@ -3,7 +3,7 @@
 import timeit
 from dataclasses import dataclass
 
-_SECONDS_PER_RIVAL = 0.3
+_SECONDS_PER_RIVAL = 0.15
 
 
 def best_time(call):

@@ -12,6 +12,8 @@ from quincunx.errors import FitError, QuincunxWarning, warn
 from quincunx.inputs.frames import column, shown
 from quincunx.inputs.labels import cross, encode, sort_by
 from quincunx.inputs.numbers import refuse_missing
+from quincunx.plots.canvas import Axes
+from quincunx.plots.forest import forest
 from quincunx.results import Result
 
 if TYPE_CHECKING:
@@ -69,6 +71,27 @@ class GroupedResults(Result, Mapping[Any, Any]):
             table["reason"] = [self.failures.get(self.labels[g], "") for g in group]
         table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
         return table
+
+    def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
+        """A forest plot: each group's estimate and interval, or its statistic and p-value.
+
+        Where each group has several quantities, ``quantity`` picks one.
+        """
+        import pandas as pd
+
+        first = next(iter(self.values()))
+        row, name = first._quantity(quantity, getattr(first, "label", "estimate"))
+        found = [self[g].summary().iloc[row] if g in self._results else {} for g in self.labels]
+        table = pd.DataFrame(map(dict, found))
+        ends: Any = None
+        if "low" in table:
+            ends = table.low, table.high
+        elif "estimate" in table:  # fits work out their intervals only when asked
+            pairs = [self[g].interval() if g in self._results else None for g in self.labels]
+            ends = tuple([p[side].iloc[row] if p else np.nan for p in pairs] for side in (0, 1))
+        centres = table.estimate if "estimate" in table else table.statistic
+        notes = [f"p = {p:.2g}" if p == p else "" for p in table.get("pvalue", ())]
+        return forest(ax, self.labels, centres, ends, (name, ", ".join(map(str, self.by))), notes)
 
 
 def _split(table: Any, by: tuple[Any, ...], omit: bool) -> tuple[dict[Any, Array], int]:

@@ -6,6 +6,7 @@ import cloudpickle
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.plots.canvas import position_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +42,7 @@ def labelled(values: Any, names: Any = None) -> Any:
         return read_only(np.asarray(values))
     import pandas as pd
 
-    return pd.Series(values, index=list(names))
+    return pd.Series(values, index=names.view() if isinstance(names, pd.Index) else list(names))
 
 
 def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "pd.Index":
@@ -70,6 +71,12 @@ class Result:
     def summary(self) -> "pd.DataFrame":
         """The result as a tidy table."""
         raise NotImplementedError
+
+    def _quantity(self, quantity: Any, label: str) -> tuple[int, str]:
+        """The row of the summary that a picture is to show, and a name for its axis."""
+        rows = list(self.summary().index)
+        row = position_of(quantity, rows)
+        return row, label if rows == [label] else f"{label}: {rows[row]}"
 
     @staticmethod
     def _footnotes(n_undefined: Any, n_omitted: int) -> list[str]:

@@ -9,7 +9,13 @@ from scipy import stats
 
 import quincunx as qx
 from tests import naive
-from tests.laws import Z, assert_counts_fit, assert_integers_fit, assert_matches_enumeration, assert_same_law
+from tests.laws import (
+    Z,
+    assert_counts_fit,
+    assert_integers_fit,
+    assert_matches_enumeration,
+    assert_same_law,
+)
 
 RNG = np.random.default_rng(0)
 
@@ -41,7 +47,9 @@ def test_every_subset_is_equally_likely(first, second, statistic):
     assert_matches_enumeration(draws, outcomes)
 
 
-@pytest.mark.parametrize("n", [63, 64, 65, 1023, 1024, 1025, 5000, 65_535, 65_536, 131_070, 150_000])
+@pytest.mark.parametrize(
+    "n", [63, 64, 65, 1023, 1024, 1025, 5000, 65_535, 65_536, 131_070, 150_000]
+)
 @pytest.mark.parametrize("share", [0.43, 0.01])
 def test_marked_rows_are_hypergeometric_and_group_sizes_fixed(n, share):
     # Independent coins with no correction would fail every column.
@@ -60,7 +68,11 @@ def test_marked_rows_are_hypergeometric_and_group_sizes_fixed(n, share):
 def test_large_strata_and_three_groups_share_their_places_exactly():
     sizes, strata = (60_000, 50_000, 40_000), np.arange(150_000) % 50 == 0
     marks = np.arange(150_000) < 70_000
-    options = {"strata": tuple(np.split(strata, np.cumsum(sizes)[:-1])), "n_resamples": 2000, "rng": 1}
+    options = {
+        "strata": tuple(np.split(strata, np.cumsum(sizes)[:-1])),
+        "n_resamples": 2000,
+        "rng": 1,
+    }
     data = np.split(marks & ~strata, np.cumsum(sizes)[:-1])
     fast = qx.permutation_test(data, "f", **options).null_distribution
     counts = RNG.multivariate_hypergeometric([58_800, 49_000, 39_200], 68_600, 5000)

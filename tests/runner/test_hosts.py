@@ -107,9 +107,9 @@ def test_users_compiled_functions(run):
     def risky(rng):
         return 1 // int(rng.random() > 1e-3)
 
-    for call in (lambda: qx.bootstrap(x, picky, n_resamples=10**5, rng=1), lambda: qx.simulate(risky, rng=1)):
+    for call, arguments in ((qx.bootstrap, (x, picky)), (qx.simulate, (risky,))):
         try:
-            print(call())
+            print(call(*arguments, n_resamples=10**5, rng=1))
         except Exception as error:
             print(type(error).__name__)
     threaded = numba.njit(parallel=True)(lambda v: v.sum())
@@ -175,14 +175,15 @@ def test_memory_under_a_cap(tmp_path):
     for call in (
         lambda: qx.bootstrap(x, "mean", n_resamples=10**8),
         lambda: qx.permutation_test((x, x), "mean", n_resamples=10**8, keep=True),
-        lambda: qx.permutation_test((x[:60].round(5), x[60:120].round(5)), "mean", n_resamples=np.inf),
+        lambda: qx.permutation_test(np.split(x[:120].round(5), 2), "mean", n_resamples=np.inf),
         lambda: qx.Likelihood(qx.Normal, x).grid(mu=axis, sigma=axis),
     ):
         try:
             call()
         except ValueError as error:
             print("GiB" in str(error))
-    print(qx.permutation_test((x[:20], x[20:45]), "mean", n_resamples=10**9, keep=False).n_resamples)
+    huge = qx.permutation_test((x[:20], x[20:45]), "mean", n_resamples=10**9, keep=False)
+    print(huge.n_resamples)
     """
     assert finish(start(tmp_path, body)).split() == ["True"] * 4 + [str(10**9)]
 

@@ -1,6 +1,6 @@
 """Reading ``data`` and its labels: one sample, several, or columns of a data frame."""
 
-from collections.abc import Callable, Hashable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,7 +64,7 @@ def _dtype_for_functions(values: Any) -> Any:
 
 
 def _split(data: Any, request: Request) -> list[Any]:
-    if isinstance(data, str) or not isinstance(data, Sized) or getattr(data, "ndim", 1) == 0:
+    if isinstance(data, str) or not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0:
         raise TypeError(
             f"data is {data!r:.40} but must be a sequence of numbers, a sequence of arrays or a "
             "data frame"
@@ -79,7 +79,7 @@ def _split(data: Any, request: Request) -> list[Any]:
             f"data has shape {np.shape(data)}, which could be several samples or several columns; "
             "write (X,) for columns, or tuple(X) for one sample in each row"
         )
-    return list(data)  # type: ignore[call-overload]
+    return list(data)
 
 
 def _rows_last(arrays: list[Array], axis: Any) -> list[Array]:
@@ -108,11 +108,11 @@ def _label_codes(labels: Any, name: str, owners: list[Any], sizes: list[int]) ->
     """Codes for each panel, in which equal labels have equal codes."""
     if labels is None:
         return [None] * len(sizes)
-    if isinstance(labels, str) or not isinstance(labels, Sized):
+    if isinstance(labels, str) or not hasattr(labels, "__len__"):
         raise TypeError(f"{name} is {labels!r}, but a column can be named only in a data frame")
     nested = isinstance(labels, list | tuple) and len(labels) == len(sizes)
-    nested = nested and all(np.ndim(part) == 1 for part in labels)  # type: ignore[attr-defined]
-    parts = list(labels) if nested else [labels] * len(sizes)  # type: ignore[call-overload]
+    nested = nested and all(np.ndim(part) == 1 for part in labels)
+    parts = list(labels) if nested else [labels] * len(sizes)
     known: dict[Any, int] = {}
     result = []
     for part, owner, size in zip(parts, owners, sizes):
@@ -137,11 +137,12 @@ def _read_arrays(data: Any, request: Request) -> Samples:
     given = _split(data, request)
     arguments = ["data"] if len(given) == 1 else [f"data[{i}]" for i in range(len(given))]
     arrays = _rows_last([to_floats(*pair) for pair in zip(given, arguments)], request.axis)
-    groups, owners = [(array,) for array in arrays], given
+    groups: list[tuple[Array, ...]] = [(array,) for array in arrays]
+    owners = given
     if request.paired and len(given) > 1:
         _require_same_length(arrays)
         require_aligned(dict(zip(arguments, given)))
-        groups, owners = [tuple(arrays)], [next((g for g in given if hasattr(g, "iloc")), None)]  # type: ignore[list-item]
+        groups, owners = [tuple(arrays)], [next((g for g in given if hasattr(g, "iloc")), None)]
     sizes = [group[0].shape[-1] for group in groups]
     strata = _label_codes(request.strata, "strata", owners, sizes)
     cluster = _label_codes(request.cluster, "cluster", owners, sizes)
@@ -154,7 +155,7 @@ def _read_arrays(data: Any, request: Request) -> Samples:
         panels=tuple(map(Panel, groups, strata, cluster)),
         names=tuple(names if len(set(names)) == len(names) else defaults),
         dtypes=tuple(map(_dtype_for_functions, given)),
-        outcomes=tuple(max(tables, key=len)) if tables else None,
+        outcomes=max(map(tuple, tables), key=len, default=None),
     )
 
 
@@ -187,7 +188,7 @@ class _Table:
         if request.columns is None and len(available) > 1:
             raise ValueError(f"columns must say which to analyse among {shown(available, 12)}")
         names = available if request.columns is None else request.columns
-        single = isinstance(names, Hashable) and (np.ndim(names) == 0 or names in available)
+        single = np.ndim(names) == 0 or (isinstance(names, tuple) and names in available)
         names = [names] if single else list(names)
         if not names:
             raise ValueError("columns is empty; name at least one")

@@ -101,7 +101,7 @@ def group_sums(
     counters = np.empty((groups, 2, TILE), np.uint16)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
-        end = 0
+        end = np.int64(0)
         for segment in range(segments.shape[0]):
             share, left = segments[segment, groups], simd.splat(np.uint16(0), TILE)
             for group in range(groups - 1, -1, -1):

@@ -6,8 +6,8 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels import simd
 from quincunx.kernels.compile import kernel
 from quincunx.kernels.streams import NARROW, seed
-from quincunx.kernels.weighted_sums import PART, TILE, weights_at
 from quincunx.kernels.variates import standard_gamma
+from quincunx.kernels.weighted_sums import PART, TILE, weights_at
 
 
 @kernel

@@ -6,10 +6,10 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels import simd
 from quincunx.kernels.compile import inline, kernel
 from quincunx.kernels.streams import LANES, NARROW, WIDE, advance, load_lanes, seed
-from quincunx.kernels.weighted_sums import TILE, accumulate
 from quincunx.kernels.variates import binomial, hypergeometric
 from quincunx.kernels.vector_math import log
 from quincunx.kernels.vector_type import Vector
+from quincunx.kernels.weighted_sums import TILE, accumulate
 
 _BLOCK = 48
 

@@ -11,6 +11,9 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.inputs.options import as_level
+from quincunx.plots import histograms
+from quincunx.plots.canvas import Axes
+from quincunx.plots.histograms import Histogram
 from quincunx.resampling.tails import UNDEFINED, Tally
 from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
 
@@ -53,6 +56,7 @@ class NullTestResult(Result):
     _names: Any
     _components: Any
     _invert: Callable[[float], Array] | None
+    _law: tuple[Array, Array] | None
 
     @classmethod
     def from_tally(
@@ -69,8 +73,12 @@ class NullTestResult(Result):
         names: Any = None,
         components: Any = None,
         invert: Callable[[float], Array] | None = None,
+        law: tuple[Array, Array] | None = None,
     ) -> "NullTestResult":
-        """``null`` is (outcomes, replicates); ``invert(level)`` gives the two ends of a shift."""
+        """``null`` is (outcomes, replicates); ``invert(level)`` gives the two ends of a shift.
+
+        ``law`` holds the null's values and probabilities, where those were computed instead.
+        """
         shape = statistic.shape
         result = cls(
             statistic=labelled(statistic, names),
@@ -86,6 +94,7 @@ class NullTestResult(Result):
             _names=names,
             _components=components,
             _invert=invert,
+            _law=law,
         )
         result._warn_if_degenerate()
         return result
@@ -165,6 +174,27 @@ class NullTestResult(Result):
         return pd.DataFrame(
             columns, index=quantity_index(self.label, np.shape(self.statistic), labels)
         )
+
+    def plot(self, ax: Axes | None = None, *, quantity: Any = None) -> Axes:
+        """The null distribution, the observed value and the tail that gives the p-value.
+
+        Of many outcomes it shows ``quantity``, or else the one with the smallest p-value.
+        """
+        pvalues = np.ravel(self.pvalue)
+        if quantity is None:
+            quantity = self.summary().index[np.argmin(np.nan_to_num(pvalues, nan=2))]
+        row, name = self._quantity(quantity, self.label)
+        if self.null_distribution is not None:
+            null = np.broadcast_to(
+                self.null_distribution, (self.n_resamples, *np.shape(self.statistic))
+            )
+            histogram = Histogram.of(null.reshape(self.n_resamples, -1)[:, row])
+        elif self._law is not None:
+            histogram = Histogram.of(*self._law)
+        else:
+            raise ValueError("the null distribution was not kept; run the test with keep=True")
+        observed, tails = np.ravel(self.statistic)[row], self._tally.tail_shares(row)
+        return histograms.null(ax, histogram, observed, tails, pvalues[row], name)
 
     def __repr__(self) -> str:
         count = spelled_out(self.n_resamples)

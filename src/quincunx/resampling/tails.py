@@ -94,7 +94,7 @@ class Tails:
 
     def count(self, scores: Array) -> Array:
         """The table of counts for (outcomes, replicates) scores."""
-        scores = np.require(scores, np.float64, "CW")
+        scores = np.require(scores, np.float64, ["C", "W"])
         outcomes, n = scores.shape
         parts = np.empty((-(-n // _PIECE), outcomes, 4), np.int64)
         cost = 5 + 0.3 * min(n, _PIECE)
@@ -172,6 +172,15 @@ class Tally:
     def unmoved(self) -> Array:
         """The outcomes on which every replicate tied with the data."""
         return np.minimum(self.counts[:, LESS], self.counts[:, GREATER]) >= self._defined
+
+    def tail_shares(self, outcome: int) -> tuple[float, float]:
+        """The shares of one outcome's null, at its low and its high end, that were counted."""
+        less, greater, outside = self.counts[outcome, :UNDEFINED] / max(self._defined[outcome], 1)
+        if self.tails.tail == "absolute":
+            is_low = self.tails.observed[outcome] < self.tails.centre[outcome]
+            return (less, outside - less) if is_low else (outside - greater, greater)
+        is_low = less < greater if self.tails.tail == "doubled" else self.tails.tail == "less"
+        return (less, 0.0) if is_low else (0.0, greater)
 
     def interval(self, sequential: bool) -> tuple[Array, Array]:
         """95% Clopper-Pearson limits for the endless run's p-value.

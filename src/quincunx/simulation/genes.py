@@ -14,6 +14,8 @@ from quincunx.inputs.options import as_count
 from quincunx.kernels.genes import gene_totals
 from quincunx.kernels.streams import LANES
 from quincunx.kernels.weighted_sums import TILE
+from quincunx.plots import histograms
+from quincunx.plots.canvas import Axes
 from quincunx.results import Result, brief, read_only
 from quincunx.runner import Runner, Task, key_from, require_memory, spread
 from quincunx.runner.seeds import Seed
@@ -78,11 +80,17 @@ class GeneFlipsResult(Result):
         }
         return pd.DataFrame(row, index=["total"])
 
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The totals under their normal limit."""
+        limit = None if self.normal is None else self.normal.pdf
+        name = "genes that are on" if self.totals.dtype.kind == "i" else "sum of effects"
+        return histograms.against_law(ax, self.totals, limit, ("people", "normal limit"), name)
+
     def __repr__(self) -> str:
         return (
             f"Gene flips ({self.n_genes:,} genes, {self.totals.size:,} people)\n"
             f"  mean {brief(self.totals.mean())}, expected {brief(self.expected_mean)}\n"
-            f"  standard deviation {brief(self.totals.std())}, expected {brief(self.expected_std)}\n"
+            f"  spread (sd) {brief(self.totals.std())}, expected {brief(self.expected_std)}\n"
             f"  distance from the normal limit {self.ks_distance:.2g}"
         )
 

@@ -7,8 +7,11 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.distributions.base import Distribution
+from quincunx.distributions.normal import Normal
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.inputs.options import as_choice, as_count, as_level
+from quincunx.plots import histograms
+from quincunx.plots.canvas import Axes
 from quincunx.resampling.replicates import Ordered, finite_moments
 from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
 from quincunx.runner import Runner, Task, key_from, require_memory
@@ -75,6 +78,15 @@ class SimulationResult(Result):
             {name: np.ravel(values) for name, values in numbers.items()},
             index=quantity_index(self.label, self.values.shape[1:], labels),
         )
+
+    def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
+        """The values, under the normal law with their mean and spread."""
+        row, name = self._quantity(quantity, self.label)
+        mean, spread = np.ravel(self.mean)[row], np.ravel(self.standard_error)[row]
+        values = self.values.reshape(self.n_resamples, -1)[:, row]
+        varies = spread > 0 and np.unique(values).size > 2
+        normal = Normal(mean, spread).pdf if varies else None
+        return histograms.against_law(ax, values, normal, ("replicates", "normal law"), name)
 
     def __repr__(self) -> str:
         low, high = self.interval()

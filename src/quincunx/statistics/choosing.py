@@ -13,6 +13,7 @@ from quincunx.inputs.samples import Samples
 from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function, parameters_of
+from quincunx.statistics.ranked import Ranked
 from quincunx.statistics.smooth import Smooth
 
 CONTRASTS = ("difference", "ratio")
@@ -50,7 +51,7 @@ def pairing_for(statistic: Statistic, paired: bool | None) -> bool | None:
 
 
 def fitted_to(
-    statistic: Statistic, samples: Samples, *, contrast: str = "difference", **ways: bool
+    statistic: Statistic, samples: Samples, *, contrast: str = "difference", **ways: Any
 ) -> Statistic:
     """The statistic as it applies to these samples. ``ways`` are fields of `Function`."""
     arrays = samples.arrays
@@ -63,7 +64,7 @@ def fitted_to(
         dtypes = list(samples.dtypes)
         if ways.get("weighted"):
             arrays, dtypes = [*arrays, np.ones_like(arrays[0])], [*dtypes, np.float64]
-        return replace(statistic, **ways).tried_on(arrays, dtypes)  # type: ignore[arg-type]
+        return replace(statistic, **ways).tried_on(arrays, dtypes)
     if statistic == named.T and samples.paired:
         statistic = named.PAIRED_T
     count = _count_groups(statistic, samples)
@@ -73,8 +74,8 @@ def fitted_to(
         return statistic
     if count != 2 or not is_contrast(statistic):
         raise ValueError(f'contrast="ratio" needs two samples with a {statistic.name} each')
-    if hasattr(statistic, "of_ranks"):
-        statistic = replace(statistic, of_ranks=replace(statistic.of_ranks, contrast=contrast))  # type: ignore[call-arg]
+    if isinstance(statistic, Ranked):
+        statistic = replace(statistic, of_ranks=replace(statistic.of_ranks, contrast=contrast))
     return replace(statistic, contrast=contrast)
 
 
@@ -118,14 +119,9 @@ def describe(statistic: Statistic, samples: Samples) -> str:
         names = names[:: len(samples.panels[0].samples)]
     if len(names) > 4:
         names = [*names[:3], "..."]
-    two = len(samples.arrays) == 2 * statistic.arity or statistic == named.PAIRED_T
-    if two and (
-        is_contrast(statistic)
-        or (
-            statistic.name == "t"
-            and statistic.groups[0] == 1
-            and not isinstance(statistic, Function)
-        )
+    is_t = statistic in (named.T, named.PAIRED_T)
+    if len(names) == 2 and (
+        is_t or (is_contrast(statistic) and len(samples.arrays) == 2 * statistic.arity)
     ):
         listed = (" / " if statistic.contrast == "ratio" else " - ").join(names)
     else:

@@ -184,7 +184,7 @@ class Function(Statistic):
             starts = np.array([block.shape[-1] for block in blocks])[:, None] * rows
         own = self.shape[: len(self.shape) - len(shape) + 1]
         values = np.empty((starts.shape[1] - 1, int(np.prod(own))))
-        flat = tuple(np.require(block, np.float64, "CW").reshape(-1) for block in blocks)
+        flat = tuple(np.require(block, np.float64, ["C", "W"]).reshape(-1) for block in blocks)
         cost = 0 if has_own_threads(self.function) else self.cost * shape[-1] / len(values)
         worker = row_worker(self.function, slices, own == ())
         spread(worker, len(values), flat, starts, values, cost=cost)

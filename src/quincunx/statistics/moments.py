@@ -30,7 +30,7 @@ class Moments:
     """``sums`` are those of `features_of` over ``n`` rows. They may be floats or Decimals."""
 
     n: Any
-    origins: Sequence[Any]
+    origins: Sequence[Any] | Array
     sums: Sequence[Any] | Array
     products: Sequence[Product]
 

@@ -14,7 +14,7 @@ from quincunx.statistics.smooth import Smooth
 
 def midranks(values: Array) -> Array:
     """Ranks from 1 along the last axis; tied values share the mean of theirs."""
-    rows = np.require(values, np.float64, "CW").reshape(-1, values.shape[-1])
+    rows = np.require(values, np.float64, ["C", "W"]).reshape(-1, values.shape[-1])
     ranks = np.empty(rows.shape)
     spread(sorted_midranks, len(rows), rows, np.argsort(rows), ranks, cost=3.0 * rows.shape[1])
     return ranks.reshape(values.shape)

@@ -74,7 +74,7 @@ class Smooth(Statistic):
 
     def _two_pass_by_rows(self, values: Array) -> Moments:
         *shape, n = values.shape
-        rows = np.require(values, np.float64, "CW").reshape(-1, n)
+        rows = np.require(values, np.float64, ["C", "W"]).reshape(-1, n)
         sums = np.empty((2 + len(self.products), len(rows)))
         spread(power_sums, len(rows), rows, sums, cost=10 + 0.2 * n)
         sums = sums.reshape(-1, *shape)

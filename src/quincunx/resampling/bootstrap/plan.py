@@ -2,7 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +61,9 @@ class Plan:
             return self.tile_task(self._reweighted, cost, 2 * footprint)
         return Task(self._resampled, cost, footprint)
 
-    def tile_task(self, compute: object, cost: float, footprint: float = 0) -> Task:
+    def tile_task(
+        self, compute: Callable[[int, int], Array], cost: float, footprint: float = 0
+    ) -> Task:
         """A task that holds whole tiles of weights."""
         footprint += self.units.count * self.sampler.bytes_per_weight
         require_memory(
@@ -67,7 +71,7 @@ class Plan:
             f"the {self.statistic.name} of {self.size:,} values under this scheme",
             "use fewer rows, or set NUMBA_NUM_THREADS lower",
         )
-        return Task(Tiled(compute), self.sampler.cost(0) + cost, footprint, TILE)  # type: ignore[arg-type]
+        return Task(Tiled(compute), self.sampler.cost(0) + cost, footprint, TILE)
 
     def _resampled(self, start: int, stop: int) -> Array:
         drawn = self.sampler.indices(start, stop)
@@ -125,7 +129,7 @@ class Plan:
 
     def _nested(self, start: int, stop: int) -> Array:
         """Each resample's statistic, and its standard error by a bootstrap of that resample."""
-        answers = []
+        answers: list[Any] = []
         for replicate, drawn in enumerate(self.sampler.indices(start, stop), start):
             resample, key = self._as_samples(drawn), derive_key(self.key, replicate)
             if min(panel.size for panel in resample.panels) == 0:
@@ -142,7 +146,7 @@ class Plan:
         panels = []
         for panel, placement in zip(self.samples.panels, self.units.placements):
             source = placement.source(np.arange(float(panel.size)))
-            taken = source.take(drawn[None])
+            taken: Any = source.take(drawn[None])
             panel = panel.take(np.ravel(getattr(taken, "values", taken)).astype(np.int64))
             if placement.bounds is not None:  # a cluster drawn twice is two clusters
                 sizes = np.diff(placement.bounds)[drawn[source.places] - placement.first]

@@ -10,6 +10,9 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.inputs.options import ALTERNATIVES, as_choice, as_level
+from quincunx.plots import histograms
+from quincunx.plots.canvas import Axes
+from quincunx.plots.forest import forest
 from quincunx.resampling.bootstrap.intervals import Ends, NormalEnds, bca_ends, quantile_ends
 from quincunx.resampling.replicates import finite_moments
 from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
@@ -228,6 +231,21 @@ class BootstrapResult(Result):
         labels = self._components if self._names is None else self._names
         return pd.DataFrame(columns, index=quantity_index(self.label, shape, labels))
 
+    def plot(self, ax: Axes | None = None, *, quantity: Any = None) -> Axes:
+        """The bootstrap distribution, with the estimate and interval.
+
+        Several quantities are shown as a forest plot, unless ``quantity`` names one.
+        """
+        table, interval = self.summary(), f"{100 * self.confidence_level:g}% {self.method} interval"
+        if quantity is None and len(table) > 1:
+            names = (f"{self.label}, with {interval}s", "")
+            return forest(ax, table.index, table.estimate, (table.low, table.high), names)
+        row, name = self._quantity(0 if quantity is None else quantity, self.label)
+        values, found = self.bootstrap_distribution.reshape(len(table), -1)[row], table.iloc[row]
+        return histograms.bootstrap(
+            ax, values, found.estimate, (found.low, found.high), interval, name
+        )
+
     def __repr__(self) -> str:
         low, high = self.confidence_interval
         lines = [
@@ -241,4 +259,4 @@ class BootstrapResult(Result):
 
 
 def _column(values: Any) -> Array:
-    return np.asarray(values).reshape(-1, 1)
+    return np.asarray(getattr(values, "values", values)).reshape(-1, 1)

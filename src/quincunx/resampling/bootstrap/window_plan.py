@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +106,7 @@ class WindowPlan(Plan):
             removal = _Removal(ordered, units, placement)
             means.append([removal.mean(*ends) for ends in self.statistic.windows(removal.left)])
         return self.statistic.shaped(
-            np.moveaxis(means, 0, 1).reshape(-1, *sample.shape, placement.count)
+            np.array(means).swapaxes(0, 1).reshape(-1, *sample.shape, placement.count)
         )
 
 
@@ -116,7 +117,7 @@ class _Removal:
         self.ordered, self.units, self.count = ordered, units, placement.count
         # How many rows of other units lie below each row.
         self.others_below = np.arange(ordered.size)
-        self.left = ordered.size - 1
+        self.left: Any = ordered.size - 1
         if placement.bounds is not None:
             sizes = np.diff(placement.bounds)
             own_below = self.others_below - np.repeat(placement.bounds[:-1], sizes)

@@ -184,4 +184,5 @@ class _Job:
             names=quantity_names(statistic, samples, observed.shape),
             components=statistic.components,
             invert=invert,
+            law=outcome.law,
         )

@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -162,8 +163,8 @@ def _assemble(
     return Design(tuple(pool), sizes, tuple(places[:used]), bounds)
 
 
-def _joined(labels: Sequence[Array | None]) -> Array | None:
-    return None if labels[0] is None else np.concatenate(labels)  # type: ignore[arg-type]
+def _joined(labels: Sequence[Any]) -> Array | None:
+    return None if labels[0] is None else np.concatenate(labels)
 
 
 def independent(panels: Sequence[Panel], one_table: bool) -> Design:

@@ -56,10 +56,8 @@ def scorer_for(
     if kind == "samples":
         return _within_rows(statistic, panel, tail)
     if isinstance(statistic, Ranked):
-        statistic, panel = (
-            statistic.of_ranks,
-            replace(panel, samples=tuple(statistic.ranks(panel.samples))),
-        )
+        panel = replace(panel, samples=tuple(statistic.ranks(panel.samples)))
+        statistic = statistic.of_ranks
     design = pairings(panel, keep_last=not isinstance(statistic, Function))
     is_linear = not is_users_own(statistic) and design.bounds is None
     return (PairingScorer if is_linear else Scorer)(statistic, design, tail), statistic(

@@ -1,6 +1,8 @@
 """Deciding the replicates whose scores are too near the observed one for floats to tell."""
 
 import decimal
+import functools
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +14,6 @@ from quincunx.resampling.tails import Tails
 
 _PRECISION = decimal.Context(prec=120, traps=[])
 _TIE = decimal.Decimal("1e-90")
-_MOST_REMEMBERED = 100_000
 
 
 class Referee:
@@ -57,26 +58,32 @@ class Referee:
                 same = (sums[:, outcomes, replicates] == observed_sums[:, outcomes]).all(axis=0)
                 scores[outcomes[same], replicates[same]] = self.tails.observed[outcomes[same]]
                 outcomes, replicates = outcomes[~same], replicates[~same]
-            for outcome, replicate in sorted(
-                zip(outcomes.tolist(), replicates.tolist()), key=lambda pair: pair[1]
-            ):
-                key = (
-                    None
-                    if sums is None
-                    else (which, outcome, sums[:, outcome, replicate].tobytes())
+            for index in np.argsort(replicates):  # in order, since masks are drawn a tile at a time
+                outcome, replicate = int(outcomes[index]), int(replicates[index])
+                known = None if sums is None else sums[:, outcome, replicate]
+                scores[outcome, replicate] = self._verdict(
+                    which, outcome, replicate, resample, known
                 )
-                if key not in self._verdicts:
-                    samples = [sample[outcome % len(sample)] for sample in resample(replicate)]
-                    key = key or (which, outcome, *(sample.tobytes() for sample in samples))
-                    self._remember(key, samples, outcome, which)
-                scores[outcome, replicate] = self._verdicts[key]
 
-    def _remember(self, key: Any, samples: list[Array], outcome: int, which: int) -> None:
-        if key in self._verdicts:
-            return
-        if len(self._verdicts) * (1 + samples[0].size // 100) > _MOST_REMEMBERED:
-            self._verdicts = {}
-        self._verdicts[key] = self._judge(samples, outcome, which)
+    def _verdict(
+        self,
+        which: int,
+        outcome: int,
+        replicate: int,
+        resample: Callable[[int], list[Array]],
+        sums: Array | None,
+    ) -> float:
+        """Resamples with the same exact sums, or else the same values, are judged once."""
+
+        @functools.cache
+        def samples() -> list[Array]:
+            return [sample[outcome % len(sample)] for sample in resample(replicate)]
+
+        parts = samples() if sums is None else [sums]
+        key = (which, outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
+        if key not in self._verdicts:
+            self._verdicts[key] = self._judge(samples(), outcome, which)
+        return self._verdicts[key]
 
     def _judge(self, samples: list[Array], outcome: int, which: int) -> float:
         target, again = self.targets[which][outcome], float(self.score(samples, outcome))

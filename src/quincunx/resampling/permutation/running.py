@@ -22,6 +22,7 @@ _MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
 ALWAYS_ENUMERATED = 2**20
 _LONGEST_EXACT = 3600e9  # nanoseconds on one thread
 _COUNTABLE = 2**46
+_VISIBLE = 1e-5  # less likely values of an exact law are not kept for its picture
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Outcome:
     null: Array | None
     n_resamples: int
     stopped_early: bool = False
+    law: tuple[Array, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,20 @@ class Run:
         if log_count < math.log(_COUNTABLE):
             count = math.prod(design.arrangements_by_stratum())
         if count > self.n_resamples:
-            task = scorer.task(scorer.shuffles(key))
-            return self._visit(scorer, observed, task, int(self.n_resamples), exact=False)
+            at_random = scorer.task(scorer.shuffles(key))
+            return self._visit(scorer, observed, at_random, int(self.n_resamples), exact=False)
 
         task = scorer.task(Enumeration(design)) if count < math.inf else None
         cost = math.inf if task is None else task.cost * count
-        if count > ALWAYS_ENUMERATED and not self.keep and _can_convolve(scorer):
-            convolution = Convolution(scorer.features[0], design)  # type: ignore[attr-defined]
-            if convolution.cost < min(cost, _LONGEST_EXACT):
-                way_out = "round the data to fewer decimals, or use a finite n_resamples"
-                require_memory(convolution.n_bytes, "this exact test", way_out)
-                tally = Tally(scorer.tails, scorer.tails.weigh(*convolution.law()), 1.0, True)
-                return Outcome(tally, None, math.prod(design.arrangements_by_stratum()))
+        convolution = _convolution(scorer) if count > ALWAYS_ENUMERATED and not self.keep else None
+        if convolution is not None and convolution.cost < min(cost, _LONGEST_EXACT):
+            way_out = "round the data to fewer decimals, or use a finite n_resamples"
+            require_memory(convolution.n_bytes, "this exact test", way_out)
+            sums, chances = convolution.law()
+            tally = Tally(scorer.tails, scorer.tails.weigh(sums, chances), 1.0, True)
+            visible = chances > _VISIBLE * chances.max()
+            law = scorer.values(sums[None, visible])[0], chances[visible]
+            return Outcome(tally, None, math.prod(design.arrangements_by_stratum()), law=law)
         if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
             power, digits = divmod(log_count / math.log(10), 1)
             size = f"{count:,}" if task else f"{10**digits:.2f}e+{power:.0f}"
@@ -99,11 +103,17 @@ class Run:
         return Outcome(tally, null, count)
 
 
-def _can_convolve(scorer: Scorer) -> bool:
+def _convolution(scorer: Scorer) -> Convolution | None:
+    """The exact law of the score, if that is a sum of whole numbers of one outcome."""
     if not isinstance(scorer, LinearScorer) or isinstance(scorer, PairingScorer):
-        return False
-    is_exact = scorer.is_whole[0] and abs(scorer.features).sum() < 2**52
-    return bool(len(scorer.features) == 1 and is_exact and not np.isnan(scorer.tails.observed[0]))
+        return None
+    if len(scorer.features) > 1 or not scorer.is_whole[0] or np.isnan(scorer.tails.observed[0]):
+        return None
+    return (
+        Convolution(scorer.features[0], scorer.design)
+        if abs(scorer.features).sum() < 2**52
+        else None
+    )
 
 
 def _checkpoints(count: int) -> list[int]:

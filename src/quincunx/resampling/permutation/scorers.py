@@ -216,9 +216,9 @@ class SumScorer(Scorer):
             return list(self.design.per_row(members(masks)))
 
         self.summands.mend_tiles(scores, spoilt, weights_of)
-        exact = ()
+        exact: tuple[Array, ...] = ()
         if self.observed_sums is not None:
-            exact = (sums.reshape(-1, *sums.shape[2:]), self.observed_sums)  # type: ignore[assignment]
+            exact = (sums.reshape(-1, *sums.shape[2:]), self.observed_sums)
         resample = self._under_masks(arrangements, first_tile)
         return self._refereed(scores.reshape(-1, sums.shape[-1]), resample, *exact)
 

@@ -1,0 +1,1 @@
+"""Pictures, drawn from plain arrays and labels. Each result's ``plot`` method calls one."""
