@@ -140,6 +140,29 @@ def test_freedman_lane(race, n, p, count):
     )
 
 
+def test_robust_freedman_lane(race):
+    y, X, design = make(1000, 5)
+
+    def vectorised():
+        rng, basis = np.random.default_rng(1), np.linalg.qr(design[:, [0, 2, 3, 4, 1]])[0]
+        reduced = y - basis[:, :-1] @ (y @ basis[:, :-1])
+        weights = (basis[:, -1] / (1 - (basis**2).sum(axis=1))) ** 2
+
+        def block(size):
+            rows = np.tile(reduced, (size, 1))
+            shifts = rng.permuted(rows, axis=1, out=rows) @ basis
+            rows -= shifts @ basis.T
+            return shifts[:, -1] / np.sqrt(np.square(rows, out=rows) @ weights)
+
+        return in_blocks(9999, 1000, block).std()
+
+    race(
+        lambda: qx.linear_model(y, X, covariance="HC3").permutation_test("x1", rng=1),
+        {"NumPy": vectorised},
+        agree=lambda ours, sd: np.testing.assert_allclose(ours.null_distribution.std(), sd, 0.05),
+    )
+
+
 @pytest.mark.parametrize("scheme", ["rows", "wild"])
 @pytest.mark.parametrize(("n", "p", "clusters"), [(1000, 5, 50), (100_000, 10, 200)])
 def test_studentized_cluster_bootstrap(race, scheme, n, p, clusters):

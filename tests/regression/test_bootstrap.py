@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -237,6 +238,26 @@ def test_clusters_by_name_follow_the_rows_that_were_kept():
     assert_allclose(b.interval(method="BCa"), expected.interval(method="BCa"))
     with pytest.raises(ValueError, match="indexes differ"):
         m.bootstrap(cluster=frame.site[::-1])
+
+
+def test_too_few_clusters():
+    m = qx.linear_model(*naive.sample(30, 2)[:2])
+    with pytest.warns(qx.DegenerateDataWarning, match="3 clusters give too few"):
+        b = m.bootstrap(cluster=np.arange(30) % 3, rng=1)
+    # One resample in nine is a single cluster, whose scores add up to zero.
+    assert np.isinf(b.confidence_interval).all()
+
+
+def test_memory_grows_with_the_design_and_not_its_products():
+    y, X, design = naive.sample(5000, 60)
+    m = qx.linear_model(y, X)
+    for options in ({}, {"cluster": np.arange(5000) // 2}):
+        m.bootstrap(n_resamples=1, rng=1, **options)
+        tracemalloc.start()
+        m.bootstrap(n_resamples=64, rng=1, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 10 * design.nbytes
 
 
 def test_a_level_for_each_cluster():

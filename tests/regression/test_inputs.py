@@ -130,6 +130,25 @@ def test_other_ways_to_write_a_model(frame):
     assert_allclose(logical.predict({"flag": True, "g": "b"}), logical.params.iloc[0])
 
 
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        ("x.astype(int)", "x"),
+        ("Q('x')", "x"),
+        ("x.map(lambda v: 2 * v)", "x"),
+        ("center(np.log(x + 0.5))", "np.log(x + 0.5)"),
+        ("g.str.upper()", "g"),
+        ("C(day.dt.month)", "C(dose)"),
+        ("C(long_id)", "C(dose)"),
+    ],
+)
+def test_python_within_a_formula(frame, written, plain):
+    frame["day"] = pd.to_datetime(frame.dose.map("2020-{:02}-01".format))
+    frame["long_id"] = frame.dose + 2**60
+    m, expected = (qx.linear_model(f"y ~ {terms}", data=frame) for terms in (written, plain))
+    assert_allclose(m.predict(frame.head(2)), expected.fitted.iloc[:2])
+
+
 def test_arrays_and_their_names(frame):
     X = frame[["x", "flag"]]
     m = qx.linear_model(frame.y, X)
@@ -149,6 +168,8 @@ def test_arrays_and_their_names(frame):
         ("y ~ np.log(dos)", {}, ValueError, "'dos'.*did you mean 'dose'"),
         ("y ~ np.log(outside)", {}, ValueError, "'outside', which is not in data"),
         ("y ~ nothing(x)", {}, ValueError, "cannot be evaluated.*nothing"),
+        ("y ~ max(x)", {}, ValueError, "cannot be evaluated"),
+        ("y ~ I(x * 1e305)", {}, ValueError, "overflows"),
         ("y ~ x +* g", {}, ValueError, "cannot be read"),
         ("x + g", {}, ValueError, "response ~ terms"),
         ("y + x ~ g", {}, ValueError, "response ~ terms"),

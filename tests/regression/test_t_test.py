@@ -108,6 +108,7 @@ def test_constant_data_warn(samples, options, pvalue):
     [
         (([1, 2, np.nan], Y), {}, ValueError, "nan_policy"),
         (([1], Y), {}, ValueError, "at least 2"),
+        ((X * 1e200,), {}, ValueError, "overflows"),
         ((X, 5), {}, TypeError, "popmean="),
         ((X,), {"paired": True}, ValueError, "two paired samples"),
         ((X, Y[:5]), {"paired": True}, ValueError, "same length"),

@@ -23,6 +23,7 @@ from quincunx.resampling.bootstrap.result import (
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Runner, require_memory
 
+_FEWEST_CLUSTERS = 6  # with fewer, each pattern of signs has more than a 2.5% chance
 _Scheme = RowScheme | ResidualScheme | WildScheme
 
 
@@ -54,6 +55,12 @@ def bootstrap_model(
         "lower n_resamples",
     )
     units = Units.of_rows(n, cluster=None if cluster is None else design.cluster_codes(cluster))
+
+    if cluster is not None and units.count < _FEWEST_CLUSTERS:
+        warn(
+            f"{units.count} clusters give too few different resamples for a trustworthy interval",
+            DegenerateDataWarning,
+        )
 
     plan: _Scheme
     if scheme == "rows":
@@ -92,8 +99,11 @@ def _pivots(
     """The replicates' own standard errors are computed now, unless they are ``known``."""
     errors = known[0] if known else runner.collect(plan.task(True), replicates.shape[-1])[1]
     shifts = replicates - plan.fit.params[:, None]
+    own_errors = plan.own_errors()
+    rounding = 1e-10 * own_errors[:, None]  # a resample that its model fits exactly has no error
     with np.errstate(all="ignore"):
-        return np.where(shifts == 0, 0.0, shifts / errors), plan.own_errors()
+        pivots = shifts / np.where(errors <= rounding, 0.0, errors)
+    return np.where(abs(shifts) <= rounding, 0.0, pivots), own_errors
 
 
 def _warn_if_unseen(design: Design, plan: WildScheme) -> None:

@@ -1,5 +1,7 @@
 """Formulas, through formulaic, which is handed only clean columns."""
 
+import ast
+import builtins
 import re
 import warnings
 from collections.abc import Mapping
@@ -12,8 +14,6 @@ from formulaic import Formula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.layered_mapping import LayeredMapping
-from formulaic.utils.variables import get_required_variables
 
 from quincunx.arrays import Array
 from quincunx.inputs.frames import column, column_names, is_instance, require_aligned, shown
@@ -25,6 +25,21 @@ from quincunx.runner import require_memory
 _NUMBER = re.compile(r"\s*[-+<>]?\s*\d*[.,]?\d[\d.,]*(e[-+]?\d+)?\s*%?", re.IGNORECASE)
 # Elsewhere whole numbers become floats, since powers and products of integers overflow silently.
 _NEEDS_OWN_TYPE = re.compile(r"\bC\(|[&|~]")
+_QUOTED = re.compile(r"`([^`]*)`|\bQ\(['\"](.*?)['\"]\)")
+
+
+def _names_in(expression: str) -> list[tuple[str, bool]]:
+    """The free names of a Python expression, with whether each is called.
+
+    Formulaic's own list runs parts of the expression, and omits a column called ``scale``.
+    """
+    quoted = [(ticked or named, False) for ticked, named in _QUOTED.findall(expression)]
+    nodes = list(ast.walk(ast.parse(_QUOTED.sub("()", expression).strip(), mode="eval")))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound |= {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    return quoted + [(node.id, node in called) for node in names if node.id not in bound]
 
 
 def _variables(
@@ -39,19 +54,14 @@ def _variables(
         if factor.eval_method.value != "python":
             continue
         own_type = bool(_NEEDS_OWN_TYPE.search(factor.expr))
-        blanks = dict.fromkeys(name for name in available if name not in TRANSFORMS)
-        for variable in sorted(
-            get_required_variables(factor.expr, LayeredMapping(blanks, TRANSFORMS, caller))
-        ):
-            name = str(variable if variable in available else variable.root)
-            is_called = name == variable and variable.Role.CALLABLE in variable.roles
+        for name, is_called in _names_in(factor.expr):
             if name in available and not is_called:
                 columns[name] = columns.get(name, False) or own_type
             elif name in TRANSFORMS and not (is_called and callable(caller.get(name))):
                 continue
             elif name in caller and not hasattr(caller[name], "columns"):
                 borrowed[name] = caller[name]
-            elif not is_called:
+            elif not (is_called or hasattr(builtins, name)):
                 columns[name] = False  # reported as a misspelt column
     return columns, borrowed
 
@@ -134,7 +144,7 @@ def _materialise(spec: Any, frame: Any, borrowed: Any) -> Any:
         raise ValueError(
             f"data has levels that the model has no coefficient for: {levels and levels[0]}"
         ) from None
-    except FormulaicError as error:
+    except (FormulaicError, TypeError, ValueError) as error:
         raise ValueError(f"the formula cannot be evaluated: {error}") from error
 
 

@@ -87,6 +87,12 @@ class LeastSquares:
         return (1 - self.leverage) ** (-1 if covariance == "HC2" else -2)
 
 
+def _require_finite(values: Array) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("the data are so large or small that the fit overflows; rescale them")
+
+
+@np.errstate(over="ignore", invalid="ignore")
 def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares:
     """Fit the response to (coefficients, rows) columns."""
     p, n = columns.shape
@@ -99,10 +105,11 @@ def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares
     basis /= scales[:, None]
     triangle = triangle_of(basis)
     uncentred = triangle + np.outer(triangle[:, 0], centres / scales * scales[0])
+    _require_finite(uncentred)
     condition = _require_independent(uncentred, names)
     recipes = recipes_of(triangle)
     basis = combine(recipes, basis)
-    if abs(recipes).max() > _ORTHOGONAL_AT_ONCE:  # else its rounding is magnified too little to see
+    if abs(recipes).max() > _ORTHOGONAL_AT_ONCE:  # the inverse has magnified its own rounding
         again = recipes_of(triangle_of(basis))
         basis, recipes = combine(again, basis), combine(again, recipes)
     centred_inverse = np.ascontiguousarray((recipes / scales).T)
@@ -117,6 +124,7 @@ def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares
         move = np.einsum("ji,i->j", basis, gaps) + np.einsum("j,jk->k", slopes, inverse)
         params += np.einsum("jk,k->j", inverse, move)
         residuals += gaps - np.einsum("j,ji->i", move, basis)
+    _require_finite(params)
     if lengths(residuals) <= EPSILON * lengths(response):  # no more than the data's own rounding
         residuals[:] = 0.0
     return LeastSquares(params, residuals, basis, inverse, centres, centred_inverse, condition)
@@ -133,8 +141,7 @@ def _require_independent(triangle: Array, names: Sequence[Any]) -> float:
     scaled = triangle / sizes
     np.fill_diagonal(scaled, np.where(abs(scaled.diagonal()) < 1e-17, 1e-17, scaled.diagonal()))
     recipes = abs(recipes_of(scaled))
-    with np.errstate(all="ignore"):
-        growth = lengths(recipes)
+    growth = lengths(recipes)
     if (growth < 1 / COLLINEAR).all():
         return float(growth.max())
     last = int(np.argmin(growth < 1 / COLLINEAR))

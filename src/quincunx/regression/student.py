@@ -174,6 +174,8 @@ def _test(
         constant = error * np.sqrt(min(array.shape[-1] for array in arrays)) <= rounding
         error, shift = np.where(constant, 0.0, error), estimate - popmean
         statistic = np.where(constant & (abs(shift) <= rounding), np.nan, shift / error)
+    if not np.isfinite(error).all():
+        raise ValueError("the data are so large that their variance overflows; rescale them")
     if constant.any():
         what = "differences" if samples.paired else "data"
         warn(f"the {what} are constant, so t is infinite or undefined", DegenerateDataWarning)
