@@ -34,9 +34,10 @@ class Refits:
     def refinements(self) -> Refinements:
         """BCa needs a smooth maximum inside the bounds, and a log-likelihood for each row."""
         setup, peak = self.refitter.setup, self.refitter.peaks[0]
-        regular = peak.root is not None and len(peak.root) == setup.free.sum()
         with np.errstate(all="ignore"):
-            by_row = regular and setup.model.terms(peak.point).size == setup.model.n
+            by_row = (
+                peak.is_regular(setup.free) and setup.model.terms(peak.point).size == setup.model.n
+            )
         return Refinements(self._acceleration if by_row else None)
 
     @cached_property

@@ -254,7 +254,7 @@ class Fit(Result):
 
     # For comparisons; see `protocol.FittedModel`.
 
-    @property
+    @cached_property
     def _refitter(self) -> Refitter:
         return Refitter(self._setup, self._distinct_peaks)
 

@@ -1,7 +1,7 @@
 """Profile likelihood curves and intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from quincunx.arrays import Array
 from quincunx.errors import FitError, warn
 from quincunx.likelihood.options import Setup
 from quincunx.likelihood.search.curvature import Peak
+from quincunx.likelihood.search.ends import smooth_ends
 from quincunx.likelihood.search.profile import Profile
 from quincunx.likelihood.search.surface import rounding
 from quincunx.results import Result, read_only
@@ -90,10 +91,39 @@ def _reaches(
     return reaches
 
 
+@np.errstate(all="ignore")
+def _smooth_ends(setup: Setup, peak: Peak, drop: float) -> Array:
+    """The ends that `smooth_ends` finds. With normal errors about a curve, sigma is solved for."""
+    surface, free = setup.surface, setup.free
+    ends = np.where(free, np.nan, [peak.point] * 2)
+    squares = setup.model.squares(peak.point, free)
+    sigma = None if squares is None else squares.sigma
+    if squares is not None and sigma is not None and free[sigma] and surface.is_positive(sigma):
+        from scipy.special import lambertw
+
+        assert peak.root is not None
+        count, estimate, top = squares.target.size, peak.point[sigma], peak.value
+        ends[:, sigma] = estimate / np.sqrt(-lambertw(-np.exp(-1 - 2 * drop / count), [-1, 0]).real)
+        surface = replace(
+            surface,
+            loglik=lambda p, _: top - count / 2 * np.log(squares.totals(p) / count / estimate**2),
+        )
+        free = free & squares.uses
+        root = np.zeros((free.sum(), free.size))
+        root[:, free] = np.linalg.qr(peak.root[:, free], "r")
+        peak = Peak(peak.point, top, root)
+    ends[:, free] = smooth_ends(surface, peak, np.flatnonzero(free), drop)
+    return ends
+
+
 def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
     """Each parameter's least and greatest value within its drop of the maximum."""
-    ends, broken = np.array([peaks[0].point] * 2), []
-    for index in np.flatnonzero(setup.free):
+    peak, broken = peaks[0], []
+    ends = np.where(setup.free, np.nan, [peak.point] * 2)
+    alone = len(peaks) == 1 or peaks[1].value < peak.value - drops.max()
+    if alone and peak.fall is None and peak.is_regular(setup.free):
+        ends = _smooth_ends(setup, peak, drops[0])
+    for index in np.flatnonzero(np.isnan(ends).any(axis=0)):
         spans = np.array(sorted(reach[1:] for reach in _reaches(setup, peaks, index, drops[index])))
         ends[:, index] = spans.min(), spans.max()
         if (spans[1:, 0] > np.maximum.accumulate(spans[:-1, 1])).any():

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.curves import gauss_newton
-from quincunx.likelihood.models.model import Resamples, pieces
+from quincunx.likelihood.models.model import Resamples
 from quincunx.likelihood.options import Setup
+from quincunx.likelihood.pieces import pieces
 from quincunx.likelihood.search.ascent import ascend, crawl, patterns
 from quincunx.likelihood.search.curvature import Peak, measure
 from quincunx.likelihood.search.newton import Tops, wanted_bend
 from quincunx.likelihood.search.problem import IMPOSSIBLE, guarded
+from quincunx.likelihood.search.profile import Profile
 from quincunx.likelihood.search.squares import Squares
 from quincunx.likelihood.search.surface import Surface, rounding
-from quincunx.likelihood.search.verdict import find_collapse
+from quincunx.likelihood.search.verdict import find_collapse, is_needle
 from quincunx.runner import spread
 
 _NUDGE = 1e-4  # in standard errors, as is the next
@@ -74,7 +76,7 @@ class Refitter:
         if not free.any():
             return points
         found = model.closed_forms(resamples, peak.point, free)
-        if found is None and peak.root is not None and len(peak.root) == free.sum():
+        if found is None and peak.is_regular(free):
             squares = model.squares(peak.point, free)
             if squares is not None and squares.exact and not self._close_rivals():
                 found = self._least_squares(squares, resamples)
@@ -88,12 +90,16 @@ class Refitter:
         return [peak for peak in self.peaks[1:] if peak.value > self.peaks[0].value - 15]
 
     def _least_squares(self, squares: Squares, resamples: Resamples) -> Array:
-        """Gauss and Newton's method, kept only where every step went down and the last was tiny."""
+        """Gauss and Newton's method, kept only where it came to rest at its lowest point."""
         peak, free = self.peaks[0], self.setup.free
         size, rows = int((free & squares.uses).sum()), squares.target.size
         assert peak.root is not None
+        sigma = 1.0 if squares.sigma is None else peak.point[squares.sigma]
+        noise = 1e-15 * np.sqrt(squares.target @ squares.target) / sigma  # in standard errors
+        nudge = max(_NUDGE, np.sqrt(noise) if peak.fall is None else 1e5 * noise)
+        last_step = max(_LAST_STEP, noise + noise / nudge)
         nudges = np.zeros((size + 1, free.size))
-        nudges[1:, free & squares.uses] = _NUDGE * np.linalg.qr(
+        nudges[1:, free & squares.uses] = nudge * np.linalg.qr(
             peak.root[:, free & squares.uses], "r"
         )
         targets, weights = squares.target[None].copy(), np.ones((1, rows))
@@ -121,10 +127,10 @@ class Refitter:
                 spread(gauss_newton, len(curves), *arguments, cost=0.3 * (size + 1) * rows)
             total, removed = out[:, size], out[:, size + 1]
             points[sets] += (out[:, :size, None] * nudges[1:]).sum(axis=1)
-            going = (total <= totals[sets] * (1 + 1e-12)) & (removed >= 0)
-            done = going & (removed < _LAST_STEP**2 * total / rows)
-            totals[sets], found[sets[done]] = total, points[sets[done]]
-            sets = sets[going & ~done]
+            still = removed < last_step**2 * total / rows
+            done = still & (total <= totals[sets] * (1 + 1e-9 + noise))
+            totals[sets], found[sets[done]] = np.fmin(totals[sets], total), points[sets[done]]
+            sets = sets[(removed >= 0) & ~still]
             if not sets.size:
                 break
         if squares.sigma is not None and free[squares.sigma]:
@@ -179,7 +185,7 @@ class Refitter:
                 if not rows.size:
                     return proved
                 top = tops[rows]
-                step = 0.5 if surface.bounded[index] else self._reach(index)
+                step = 0.5 if surface.bounded[index] else self._reaches[index]
                 moved = surface.move(top.points, side * step * axis)
                 values = ascend(surface, moved, free & ~axis, sets[rows], rounds=1).values
                 level = np.abs(values - top.values) < 1e3 * rounding(top.values)
@@ -189,14 +195,21 @@ class Refitter:
             proved[i] = np.isfinite(value)
         return proved
 
-    def _reach(self, index: int) -> float:
-        peak = self.peaks[0]
+    @cached_property
+    def _reaches(self) -> Array:
+        """Each parameter's standard error, or failing that its like from the profile."""
+        setup, peak = self.setup, self.peaks[0]
         if peak.root is not None:
-            return float(np.linalg.norm(peak.root[:, index]))
-        return 0.3 * abs(peak.point[index]) or 1.0
+            return np.linalg.norm(peak.root, axis=0)
+        reaches = np.zeros(setup.free.size)
+        for index in np.flatnonzero(setup.free):
+            profile = Profile(setup.surface, setup.free, peak, index)
+            low, high = (profile.crossing(side, peak.value - 0.5) for side in (-1, 1))
+            reaches[index] = high - low if high - low < np.inf else abs(peak.point[index])
+        return reaches
 
     def _crawled(self, surface: Surface, point: Array) -> tuple[Array, float]:
         free, names = self.setup.free, self.setup.model.names
-        if find_collapse(surface, point, free, names):
+        if find_collapse(surface, point, free, names) or is_needle(surface, point, free):
             return point, np.nan
         return crawl(surface, point, free)

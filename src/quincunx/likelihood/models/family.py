@@ -13,12 +13,13 @@ from quincunx.distributions.normal import Normal
 from quincunx.inputs.frames import column, column_names
 from quincunx.inputs.numbers import to_floats
 from quincunx.likelihood.models.curve import Curve
-from quincunx.likelihood.models.model import Model, Resamples, in_pieces, pieces
+from quincunx.likelihood.models.model import Model, Resamples
 from quincunx.likelihood.models.rows import read_column
+from quincunx.likelihood.pieces import in_pieces, pieces
 from quincunx.likelihood.search.problem import guarded
 from quincunx.likelihood.search.squares import Squares
 
-_EXPLORED_ROWS = 1500
+_EXPLORED_ROWS = 1000
 
 
 class FamilyModel(Model):
@@ -245,11 +246,18 @@ class FamilyModel(Model):
         return self.distribution(point).draw(key, start, stop, self.response.size)
 
     def loglik_on(self, resamples: Resamples, points: Array, sets: Array) -> Array:
-        def compute(piece: slice) -> Array:
-            summed = self.family.summed(*self._sample(resamples.pick(sets[piece])), **self.known)
-            return summed(**self.values(points[piece]))
-
-        return in_pieces(compute, len(points), self.response.size)
+        # Points come in equal runs of one data set, whose statistics then serve the whole run.
+        run = int(np.argmax(np.append(sets, -1) != sets[0]))
+        if len(sets) % run or (sets.reshape(-1, run) != sets[::run, None]).any():
+            run = 1
+        out, runs = np.empty((len(sets) // run, run)), points.reshape(-1, run, points.shape[1])
+        narrow = all(curve.width == 1 for curve in self.curves.values())
+        for piece in pieces(len(out), self.response.size * (1 + run // 4 if narrow else run)):
+            sample = self._sample(resamples.pick(sets[::run][piece], None))
+            values = self.values(runs[piece].reshape(-1, points.shape[1]))
+            shaped = {name: v.reshape(-1, run, v.shape[1]) for name, v in values.items()}
+            out[piece] = self.family.summed(*sample, **self.known)(**shaped)
+        return out.ravel()
 
     def predict(self, point: Array, data: Any, given: Mapping[str, Any]) -> Array:
         if data is None:

@@ -9,8 +9,9 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.inputs.frames import column, column_names, is_frame
 from quincunx.likelihood.models.curve import Curve, split_arguments
-from quincunx.likelihood.models.model import Model, Resamples, in_pieces
+from quincunx.likelihood.models.model import Model, Resamples
 from quincunx.likelihood.models.rows import Rows
+from quincunx.likelihood.pieces import in_pieces
 
 _ROLE = "the log-likelihood function"
 

@@ -1,6 +1,6 @@
 """What grids, fits and refits need of a model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,6 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.likelihood.search.curvature import Peak
 from quincunx.likelihood.search.problem import Problem
-
-_TERMS_PER_PIECE = 2**18
 
 
 class Resamples(NamedTuple):
@@ -24,19 +22,6 @@ class Resamples(NamedTuple):
 
     def pick(self, *index: Any) -> "Resamples":
         return Resamples(*(None if table is None else table[index] for table in self))
-
-
-def pieces(count: int, width: int) -> Iterator[slice]:
-    """Runs of points whose values on ``width`` rows stay in the cache."""
-    size = max(1, _TERMS_PER_PIECE // width)
-    return (slice(start, start + size) for start in range(0, count, size))
-
-
-def in_pieces(compute: Callable[[slice], Array], count: int, width: int) -> Array:
-    out = np.empty(count)
-    for piece in pieces(count, width):
-        out[piece] = compute(piece)
-    return out
 
 
 class Model(Problem):

@@ -1,5 +1,7 @@
 """Local maxima in a box: climb, rest on a bound or leave it, and cope with kinks."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quincunx.arrays import Array
@@ -42,6 +44,8 @@ def ascend(
             tops.frames[group, : inside.sum()] = found.frames
         rows = rows[tops.values[rows] > -np.inf]
         again = ~tops.converged[rows] & (turn == 0)
+        if again.any() and rounds > 1:
+            _climb_by_logs(surface, tops, rows[again], sets[rows[again]], free)
         for index in np.flatnonzero(free & surface.bounded):
             # Near a bound the log scale is level, whether or not the maximum lies there.
             step = np.abs(tops.frames[rows, :, index]).max(axis=1)
@@ -53,6 +57,23 @@ def ascend(
             break
     tops.converged[rows] = False
     return tops
+
+
+def _climb_by_logs(surface: Surface, tops: Tops, rows: Array, sets: Array, free: Array) -> None:
+    """Go on with every parameter on a log scale, which straightens ridges such as a exp(b x)."""
+    signs = np.where(surface.bounded | ~free, 0, np.sign(tops.points[rows]))
+    held = surface.on_bound(tops.points[rows]) | ~free
+    for pattern, members in patterns(np.hstack([signs > 0, signs < 0, held])):
+        positive, negative, still = np.split(pattern, 3)
+        if (positive | negative).any():
+            low, high = np.where(positive, 0, surface.low), np.where(negative, 0, surface.high)
+            group = rows[members]
+            found = climb(
+                replace(surface, low=low, high=high), tops.points[group], sets[members], ~still
+            )
+            gained = found.values > tops.values[group] + rounding(found.values)
+            tops.points[group[gained]] = found.points[gained]
+            tops.values[group[gained]] = found.values[gained]
 
 
 def _settle(surface: Surface, tops: Tops, rows: Array, sets: Array, index: int) -> Array:

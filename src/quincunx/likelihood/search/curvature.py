@@ -1,7 +1,8 @@
 """Proof that a point is a smooth maximum, and the observed information there."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,19 +11,29 @@ from quincunx.likelihood.search.newton import differences, stencil
 from quincunx.likelihood.search.surface import Surface, rounding
 
 
-@dataclass(frozen=True)
 class Peak:
-    """A maximum. ``root.T @ root`` is its covariance; ``root`` is None where it is not smooth.
+    """A maximum.
 
-    The root has a row for each free parameter that is not on a bound, and zeros in the columns
-    of the others. ``fall(index, value)`` is how far a profile lies below, if a formula is known:
-    where a curve fits almost exactly, rounding errors would drown a search for it.
+    Attributes
+    ----------
+    root : ``root.T @ root`` is the covariance; None where the maximum is not smooth. It has a row
+        for each free parameter that is not on a bound, and zeros in the columns of the others.
+        It may be given as a function, to be called when first needed.
+    fall : ``fall(index, value)`` is how far a profile lies below, if a formula is known. Where a
+        curve fits almost exactly, rounding errors would drown a search for it.
     """
 
-    point: Array
-    value: float
-    root: Array | None
-    fall: Callable[[int, float], float] | None = None
+    def __init__(self, point: Array, value: float, root: Array | Callable[[], Any] | None) -> None:
+        self.point, self.value, self._root = point, value, root
+        self.fall: Callable[[int, float], float] | None = None
+
+    @cached_property
+    def root(self) -> Array | None:
+        return self._root() if callable(self._root) else self._root
+
+    def is_regular(self, free: Array) -> bool:
+        """Whether it is smooth and inside the bounds."""
+        return self.root is not None and 0 < len(self.root) == free.sum()
 
 
 def measure(

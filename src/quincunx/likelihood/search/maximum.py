@@ -1,6 +1,5 @@
 """The search for the highest maximum, from the user's start and from the data's own."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ from quincunx.arrays import Array
 from quincunx.errors import FitError
 from quincunx.likelihood.search.ascent import ascend
 from quincunx.likelihood.search.curvature import Peak, confirm
-from quincunx.likelihood.search.newton import Tops
+from quincunx.likelihood.search.newton import Tops, axis_frames
 from quincunx.likelihood.search.problem import Problem
 from quincunx.likelihood.search.squares import Squares, polish
 from quincunx.likelihood.search.starts import Pool, best_few, curve_starts, relabelled, rival_starts
@@ -23,6 +22,7 @@ from quincunx.likelihood.search.verdict import (
 )
 
 _MOST_PEAKS = 8
+_LOST_IN_THINNING = 30.0  # a rival this far down on a few rows cannot win on all of them
 # Random starts are tried unasked only where an iteration of Newton's method is this cheap.
 _CHEAP_NANOSECONDS = 3e6
 
@@ -63,19 +63,40 @@ class Search:
         exact = problem.closed_form(self.start, self.free)
         inside = exact is not None and np.array_equal(exact, exact.clip(surface.low, surface.high))
         if exact is not None and inside and (value := float(surface(exact))) > -np.inf:
-            top = ascend(surface, exact[None], self.free)
-            peak = examine(surface, top.points[0], top.frames[0], self.free, problem.names)
-            return [replace(peak, point=exact, value=value)]
+            root = partial(self._root_at, exact)
+            return [Peak(exact, value, root() if surface.on_bound(exact).any() else root)]
         small = problem.thinned()
         if small is not problem:
             rough = Search(small, self.start, self.free, surface.low, surface.high)
             try:
-                peaks = self._finish(rough.scout())
+                peaks = self._finish(rough.candidates(within=_LOST_IN_THINNING))
             except FitError:  # perhaps only for want of the rows that were left out
                 pass
             else:
                 return peaks
-        return self._finish(self.scout())
+        return self._finish(self.candidates())
+
+    def candidates(self, within: float = np.inf) -> list[Array]:
+        """The best tops, led by the labelling of the first that is most like the start."""
+        points = self.scout()[:_MOST_PEAKS]
+        heights = self.surface(points)
+        kept = [point for point, height in zip(points, heights) if height >= heights[0] - within]
+        if kept and (self.free & ~self.open).any():
+            squares, start = self.problem.squares(self.start, self.free), self.start
+            twin = relabelled(self.surface, squares, kept[0], np.where(self.open, np.nan, start))
+            return [twin] * (twin is not kept[0]) + kept
+        return kept
+
+    @np.errstate(all="ignore")
+    def _root_at(self, point: Array) -> Array | None:
+        surface, free = self.surface, self.free
+        if not surface.on_bound(point)[free].any():
+            sets = np.zeros(1, np.int64)
+            frame = axis_frames(surface, point[None], surface(point[None]), sets, free)[0]
+            if (peak := confirm(surface, point, frame, lengths=(3,), doubt=2e-4)) is not None:
+                return peak.root
+        top = ascend(surface, point[None], free)
+        return examine(surface, top.points[0], top.frames[0], free, self.problem.names).root
 
     def height(self) -> float:
         """The highest log-likelihood, even if it is reached on a ridge or at infinity."""
@@ -94,15 +115,18 @@ class Search:
         pool = Pool(problem.columns(), surface.low, surface.high)
         squares = problem.squares(self.start, free)
         own = self._filled(self.start)
-        starts = problem.suggestions(self.start, free, surface.low, surface.high)
+        starts = [] if squares else problem.suggestions(self.start, free, surface.low, surface.high)
         if squares is not None:
-            starts += curve_starts(squares, pool, own, free)
+            found = np.array(curve_starts(squares, pool, own, free))
+            fits = -squares.target.size / 2 * np.log(squares.totals(found) + 1e-300)
+            starts += list(self._distinct(found, fits, sort=False))
         starts = [
             self._filled(np.where(self.open, np.nan, point)) if squares else point
             for point in starts
         ]
         if squares is not None and squares.exact:
-            found = self._distinct(np.array(starts), surface(np.array(starts)))
+            found = np.array([*starts, own])
+            found = self._distinct(found, surface(found))
             if len(found) and not surface.on_bound(found[0])[free].any():
                 return found
         starts = [own, self._filled(np.where(self.open, np.nan, own)), *starts]
@@ -113,7 +137,8 @@ class Search:
         size = int(free.sum())
         trouble = not tops.converged[values.argmax()]
         guessed = free & ~self.open
-        if trouble or (guessed.any() and problem.cost * size**2 < _CHEAP_NANOSECONDS):
+        untried = guessed if squares is None else guessed & ~squares.uses
+        if trouble or (untried.any() and problem.cost * size**2 < _CHEAP_NANOSECONDS):
             drawn = pool.sample(own, guessed if guessed.any() else free, min(60 * size, 400))
             drawn[0] = self._inside(np.where(guessed, 0, own))
             if more := best_few(drawn, surface(drawn), 6 if trouble else 3):
@@ -156,7 +181,7 @@ class Search:
                 kept.append(i)
         return points[kept]
 
-    def _finish(self, points: Array) -> list[Peak]:
+    def _finish(self, points: list[Array]) -> list[Peak]:
         problem, surface, free = self.problem, self.surface, self.free
         if not len(points):
             raise FitError(
@@ -165,10 +190,6 @@ class Search:
             )
         squares = problem.squares(self.start, free)
         exact = squares if squares is not None and squares.exact else None
-        points = list(points[:_MOST_PEAKS])
-        if (free & ~self.open).any():
-            twin = relabelled(surface, squares, points[0], np.where(self.open, np.nan, self.start))
-            points = [twin] * (twin is not points[0]) + points
         peaks, doubtful, refusal = [], [], None
         for point in points:
             if (peak := self._polished(exact, point)) is not None:
@@ -235,7 +256,7 @@ class Search:
             root = root * point[index]
         peak = Peak(point, float(surface(point)), root)
         if straight and index is not None and free[index]:
-            return replace(peak, fall=partial(_linear_fall, peak, index, count))
+            peak.fall = partial(_linear_fall, Peak(point, peak.value, root), index, count)
         return peak
 
     @staticmethod

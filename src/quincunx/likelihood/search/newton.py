@@ -102,7 +102,7 @@ def climb(
     sets: Array,
     free: Array,
     frames: Array | None = None,
-    iterations: int = 60,
+    iterations: int = 40,
 ) -> Tops:
     """Climb from each point, changing only the ``free`` parameters, and never going down."""
     count, size = len(points), int(free.sum())

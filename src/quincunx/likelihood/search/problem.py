@@ -20,7 +20,7 @@ def guarded(compute: Callable[..., Array], blank: Array, *batches: Array) -> Arr
         return compute(*batches)
     except (ArithmeticError, ValueError):
         if len(batches[0]) == 1:
-            return blank
+            return blank.copy()
         singles = zip(*(batch[:, None] for batch in batches))
         return np.concatenate([guarded(compute, blank, *single) for single in singles])
 

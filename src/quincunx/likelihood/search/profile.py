@@ -5,6 +5,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.likelihood.search.ascent import ascend, crawl
 from quincunx.likelihood.search.curvature import Peak
+from quincunx.likelihood.search.ends import split_root
 from quincunx.likelihood.search.newton import wanted_bend
 from quincunx.likelihood.search.surface import LONGEST_MOVE, Surface, replaced
 
@@ -29,9 +30,7 @@ class Profile:
             column = peak.root[:, index]
             self.error = float(np.linalg.norm(column))
             self.drift = (column / self.error) @ peak.root / self.error
-            # The rest of the root, turned so that it leaves this parameter alone.
-            across = np.linalg.svd(column[None] / self.error)[2][1:] @ peak.root * ~self.axis
-            across = np.where(across != 0, across / surface.unit(peak.point), 0)
+            across = split_root(surface, peak, np.array([index]))[1][0]
             self.frame = across * np.sqrt(wanted_bend(peak.value))
 
     def highest(self) -> tuple[Array, float]:
@@ -116,7 +115,7 @@ class Profile:
             # The parameter keeps its sign, and its profile belongs on a log scale.
             ends = np.sort([[0.0], [start * np.inf]], axis=0)
             found = self._walk(
-                Surface(line.loglik, *ends, line.has_limit), start, side, level, 1e99
+                Surface(line.loglik, *ends, line.has_limit), start, side, level, 1e150
             )[0]
         return found
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.likelihood.pieces import in_pieces, pieces
 from quincunx.likelihood.search.newton import differences, stencil
 
 _EPSILON = np.finfo(float).eps
@@ -25,7 +26,7 @@ class Squares:
 
     Attributes
     ----------
-    curve : for points of shape (P, k), the fitted values, of shape (P, n).
+    curve : for points of shape (P, k), the fitted values, as a new array of shape (P, n).
     target : the n values.
     uses : the parameters on which the curve depends.
     exact : whether the log-likelihood is that of normal errors about the curve.
@@ -42,7 +43,11 @@ class Squares:
 
     def totals(self, points: Array) -> Array:
         """The sum of squared residuals at each point; infinite where the curve is undefined."""
-        totals = np.square(self.curve(points) - self.target).sum(axis=1)
+        totals = np.empty(len(points))
+        for piece in pieces(len(points), 4 * self.target.size):
+            misses = self.curve(points[piece])
+            misses -= self.target
+            totals[piece] = np.vecdot(misses, misses)
         return np.where(totals < np.inf, totals, np.inf)
 
 
@@ -135,12 +140,22 @@ class Minimum(NamedTuple):
     straight: bool
 
 
-def _jacobian(squares: Squares, point: Array, frame: Array) -> Array:
-    near, far = (
-        squares.curve(point + length * frame) - squares.curve(point - length * frame)
-        for length in (1, 2)
-    )
-    return (8 * near - far) / 12
+def _slopes(squares: Squares, point: Array, frame: Array) -> Array:
+    """Twice the curve's change along each direction."""
+    change = squares.curve(point + frame)
+    change -= squares.curve(point - frame)
+    return change
+
+
+def _projected(squares: Squares, points: Array, centre: Array, residuals: Array) -> Array:
+    """The curve's change from the centre to each point, in the direction of the residuals."""
+
+    def compute(piece: slice) -> Array:
+        change = squares.curve(points[piece])
+        change -= centre
+        return np.vecdot(change, residuals)
+
+    return in_pieces(compute, len(points), 4 * centre.size)
 
 
 def _leap(squares: Squares, point: Array, frame: Array, low: Array, high: Array) -> Array:
@@ -150,15 +165,15 @@ def _leap(squares: Squares, point: Array, frame: Array, low: Array, high: Array)
         residuals = squares.target - squares.curve(point[None])[0]
         total = residuals @ residuals
         best, least, misses = (point, total, 0) if total < least else (best, least, misses + 1)
-        jacobian = (squares.curve(point + frame) - squares.curve(point - frame)) / 2
+        jacobian = _slopes(squares, point, frame)
         if misses > 5 or not np.isfinite(total + jacobian.sum()):
             break
         slopes = jacobian @ residuals
         step = np.linalg.lstsq(jacobian @ jacobian.T, slopes, 1e-15)[0]
-        point = point + step @ frame
+        point = point + 2 * step @ frame
         if ((point <= low) | (point >= high)).any():
             break
-        if step @ slopes < 1e-4 * total / residuals.size and not misses:
+        if step @ slopes < 1e-2 * total / residuals.size and not misses:
             return point
     return best
 
@@ -174,11 +189,14 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
     point = _leap(squares, point, frame, low, high)
     for _ in range(8):
         centre = squares.curve(point[None])[0]
-        residuals, jacobian = squares.target - centre, _jacobian(squares, point, frame)
+        residuals, jacobian = squares.target - centre, _slopes(squares, point, frame)
+        jacobian *= 8
+        jacobian -= _slopes(squares, point, 2 * frame)
+        jacobian /= 12
         lengths = np.sqrt(np.einsum("jn,jn->j", jacobian, jacobian))
         if not (np.isfinite(lengths) & (lengths > 100 * noise)).all():
             return None
-        singular, turns = _decomposed(jacobian / lengths[:, None])
+        singular, turns = _decomposed(jacobian, lengths)
         if singular[-1] < max(1e-10, 10 * noise / lengths.min()):
             return None
         # The residuals' own share of the Hessian, along directions in which the rest is 1.
@@ -186,9 +204,9 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
         reach = 1 / np.abs(whiten).max(axis=1)
         around = stencil(size) @ (reach[:, None] * whiten @ frame)
         near, far = (
-            differences((squares.curve(point + length * around) - centre) @ residuals, _ZERO, size)[
-                1
-            ]
+            differences(
+                _projected(squares, point + length * around, centre, residuals), _ZERO, size
+            )[1]
             / np.outer(length * reach, length * reach)
             for length in (1, 2)
         )
@@ -213,9 +231,9 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
     return None
 
 
-def _decomposed(rows: Array) -> tuple[Array, Array]:
-    """Singular values and directions: from the products of the rows, if that loses nothing."""
-    values, turns = np.linalg.eigh(rows @ rows.T)
+def _decomposed(rows: Array, lengths: Array) -> tuple[Array, Array]:
+    """Singular values and directions of unit rows: from their products, if that loses nothing."""
+    values, turns = np.linalg.eigh(rows @ rows.T / np.outer(lengths, lengths))
     if values[0] > 1e-6:
         return np.sqrt(values[::-1]), turns.T[::-1]
-    return np.linalg.svd(np.linalg.qr(rows.T, "r"))[1:]
+    return np.linalg.svd(np.linalg.qr(rows.T / lengths, "r"))[1:]

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.likelihood.pieces import pieces
 from quincunx.likelihood.search.squares import Squares, descend, linear_parameters, solve_linear
 from quincunx.likelihood.search.surface import Surface, replaced, rounding
 
@@ -74,12 +75,9 @@ def curve_starts(squares: Squares, pool: Pool, start: Array, free: Array) -> lis
     # With the bent parameters near zero most curves are level, and far from saturating.
     level = np.where(bent, 1e-6 * pool.sizes.min() * np.where(start < 0, -1, 1), start)
     points = np.vstack([start, level, pool.sample(start, bent, count)]).clip(low, high)
-    pieces = np.array_split(points, 1 + points.shape[0] * squares.target.size // 2**16)
-    points = np.vstack([solve_linear(squares, piece, linear) for piece in pieces if len(piece)])
-    points = points.clip(low, high)
-    totals = np.concatenate(
-        [squares.totals(p) for p in np.array_split(points, len(pieces)) if len(p)]
-    )
+    runs = pieces(len(points), 4 * squares.target.size)
+    points = np.vstack([solve_linear(squares, points[run], linear) for run in runs]).clip(low, high)
+    totals = squares.totals(points)
     starts = [points[0]]
     if bent.any():
         starts = [start, *points[:2], *best_few(points[2:], -totals[2:], 1 + 2 * int(bent.sum()))]

@@ -66,6 +66,10 @@ class Surface:
         """The surface of one data set."""
         return replace(self, loglik=lambda points, sets: self.loglik(points, sets + data_set))
 
+    def is_positive(self, index: int) -> bool:
+        """Whether a parameter's bounds are zero and infinity."""
+        return bool(self.low[index] == 0 and self.high[index] == np.inf)
+
     def on_bound(self, points: Array) -> Array:
         return (points <= self.low) | (points >= self.high)
 

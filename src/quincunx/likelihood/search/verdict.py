@@ -99,7 +99,7 @@ def _seen_coarsely(surface: Surface, peak: Peak, free: Array) -> Peak:
     found = confirm(surface, top.points[0], top.frames[0], lengths=(1, 3), doubt=0.1)
     if found is None or abs(found.value - peak.value) > 0.01:
         return peak
-    return replace(peak, root=found.root)
+    return Peak(peak.point, peak.value, found.root)
 
 
 def _level_reach(profile: Profile, level: float) -> list[float]:
