@@ -238,9 +238,11 @@ def test_monte_carlo_error_is_the_spread_over_seeds(method):
     np.testing.assert_allclose(claimed, spread, rtol=Z / np.sqrt(600))
 
 
-def test_nested_studentizing_agrees_with_the_delta_method():
-    delta = qx.bootstrap(X, "mean", method="studentized", rng=1)
-    nested = qx.bootstrap(X, qx.trimmed_mean(0), method="studentized", n_resamples=1500, rng=2)
+@pytest.mark.parametrize("statistic", [qx.trimmed_mean(0), lambda x, axis: x.mean(axis)])
+@pytest.mark.parametrize("design", [{}, {"strata": STRATA}, {"cluster": np.arange(30) // 2}])
+def test_nested_studentizing_agrees_with_the_delta_method(statistic, design):
+    delta = qx.bootstrap(X, "mean", method="studentized", rng=1, **design)
+    nested = qx.bootstrap(X, statistic, method="studentized", n_resamples=1500, rng=2, **design)
     difference = np.subtract(delta.confidence_interval, nested.confidence_interval)
     assert (abs(difference) < Z * np.hypot(delta.monte_carlo_error, nested.monte_carlo_error)).all()
 

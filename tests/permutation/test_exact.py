@@ -135,6 +135,19 @@ def test_ties_between_groups_match_fractions(values, first, statistic, tail):
     assert exact((floats[labels], floats[~labels]), statistic, tail).pvalue == float(expected[tail])
 
 
+@given(decimals(6, 7), st.sampled_from(TAILS[:2]))
+def test_ties_among_three_groups_match_fractions(values, tail):
+    if len(set(values)) > 3:
+        values, labels = np.array(values), np.arange(len(values)) % 3
+
+        def between(labels):
+            return sum(sum(values[labels == g]) ** 2 / sum(labels == g) for g in range(3))
+
+        expected = naive.p_values(between(labels), [between(s) for s in naive.relabellings(labels)])
+        data = [values[labels == g].astype(float) for g in range(3)]
+        assert exact(data, "f", tail).pvalue == float(expected[tail])
+
+
 @given(decimals(10, 10), st.sampled_from(TAILS))
 def test_ties_in_pairs_match_fractions(values, tail):
     x, y = np.array(values[:5]), np.array(values[5:])

@@ -194,6 +194,25 @@ def test_three_groups_and_three_repeated_measures(statistic):
         assert_law(groups, statistic, outcomes, **options)
 
 
+@pytest.mark.parametrize("groups", [15, 16, 40])
+def test_many_groups(groups):
+    values, strata = RNG.integers(5, size=(groups, 4)), np.arange(4) % 2
+    values[0] += 10**6  # so that some sums cancel, and are redone from the masks
+    fast, slow = (
+        null(tuple(values), statistic, 3000, strata=strata)
+        for statistic in ("f", lambda *g, axis: stats.f_oneway(*g, axis=axis).statistic)
+    )
+    assert_same_law(fast, slow, decimals=4)
+    if groups > 15:  # these shuffle whole rows, as for a function
+        np.testing.assert_allclose(fast, slow, rtol=1e-9)
+
+
+def test_one_variable_against_many_outcomes():
+    x, table = RNG.normal(size=30), RNG.normal(size=(30, 9)).round(1)
+    together = null((x, table), "slope", 200)
+    np.testing.assert_allclose(together[:, 8], null((x, table[:, 8]), "slope", 200), atol=1e-12)
+
+
 @pytest.mark.parametrize("name", ["covariance", "pearson", "spearman", "slope"])
 @pytest.mark.parametrize("design", ["plain", "strata", "cluster"])
 def test_association(name, design):

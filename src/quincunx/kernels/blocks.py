@@ -8,8 +8,8 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels import simd
 from quincunx.kernels.bounded import FIELDS, fill_below
 from quincunx.kernels.compile import kernel, routine
+from quincunx.kernels.indices import add_up
 from quincunx.kernels.streams import LANES, WIDE, Stream, advance, load_lanes, save_lanes, seed
-from quincunx.kernels.weighted_sums import TILE
 from quincunx.kernels.weights import exponentials
 
 
@@ -45,22 +45,6 @@ def _draw_blocks(
     return count
 
 
-@routine
-def _add_up(values: Array, picks: Array, count: int) -> float:
-    a = b = c = d = 0.0
-    for i in range(0, count - 3, 4):
-        four = picks[np.uint64(i) :]
-        a, b, c, d = (
-            a + values[four[0]],
-            b + values[four[1]],
-            c + values[four[2]],
-            d + values[four[3]],
-        )
-    for i in range(count - count % 4, count):
-        a += values[picks[i]]
-    return (a + b) + (c + d)
-
-
 @kernel
 def block_sums(
     start: int,
@@ -89,7 +73,7 @@ def block_sums(
             for j in range(running.shape[0]):
                 series, total = running[j, 2 * low :], 0.0
                 if not geometric:
-                    total = _add_up(whole[j, low:], firsts, count - 1)
+                    total = add_up(whole[j, low:], firsts, count - 1)
                 for block in range(0 if geometric else count - 1, count):
                     begin = np.uint64(firsts[np.uint64(block)])
                     total += series[begin + np.uint64(lengths[np.uint64(block)])] - series[begin]
@@ -122,12 +106,3 @@ def block_rows(
                     row = low + firsts[block] + i
                     part[i] = row if row < high else row - (high - low)
                 end += part.size
-
-
-@kernel
-def count_rows(start: int, stop: int, drawn: Array, counts: Array) -> None:
-    """Turn row numbers into tiles of counts."""
-    for tile in range(start, stop):
-        for i in range(drawn.shape[1]):
-            for lane in range(TILE):
-                counts[tile, drawn[tile * TILE + lane, i], lane] += 1

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.statistics.moments import sums_of_powers
 
 # Replicates this near the estimate, relative to their quartiles, equal it but for rounding.
 _TIE = 1e-6
@@ -33,30 +34,32 @@ class Ordered:
         quartiles = self.values[self._rows, self.count * [1, 3] // 4]
         width = quartiles[:, 1:] - quartiles[:, :1]
         near = _TIE * np.where(width < np.inf, width, 0.0) + 2e-15 * abs(estimate)
-        below = np.count_nonzero(self.values < estimate - near, axis=-1, keepdims=True)
-        not_above = np.count_nonzero(self.values <= estimate + near, axis=-1, keepdims=True)
-        return np.minimum(np.maximum(below + not_above, 1), 2 * self.count - 1) / (2 * self.count)
+        sides = zip(self.values, (estimate - near)[:, 0], (estimate + near)[:, 0])
+        halves = [
+            [row.searchsorted(low) + row.searchsorted(high, "right")] for row, low, high in sides
+        ]
+        return np.minimum(np.maximum(halves, 1), 2 * self.count - 1) / (2 * self.count)
 
 
 def finite_moments(replicates: Array) -> tuple[Array, Array, Any]:
     """The mean and standard deviation of the finite replicates, and the number of others."""
-    count = replicates.shape[-1]
+    *shape, count = replicates.shape
+    rows = replicates.reshape(-1, count)
+    (mean, first, second), n_finite = sums_of_powers(rows, 2), np.full(len(rows), count)
     with np.errstate(all="ignore"):
-        # Taken from one replicate, so that equal replicates have exactly no spread.
-        anchor = replicates[..., :1]
-        deviations = replicates - anchor
-        shift = np.add.reduce(deviations, axis=-1, keepdims=True) / count
-        n_finite: Any = np.full(replicates.shape[:-1], count)
-        if np.isfinite(shift).all():
-            deviations -= shift
-        else:
-            finite = np.isfinite(replicates)
-            n_finite = finite.sum(axis=-1)
-            anchor = np.take_along_axis(replicates, finite.argmax(axis=-1)[..., None], axis=-1)
-            deviations = np.where(finite, replicates - anchor, 0.0)
-            shift = deviations.sum(axis=-1, keepdims=True) / n_finite[..., None]
-            deviations = np.where(finite, deviations - shift, 0.0)
-        squares = np.add.reduce(np.square(deviations, out=deviations), axis=-1)
-        error = np.sqrt(squares / np.maximum(n_finite - 1, 0))
-    n_undefined = count - n_finite
-    return (anchor + shift)[..., 0], error, n_undefined if n_undefined.ndim else int(n_undefined)
+        spoilt = ~np.isfinite(second)
+        if spoilt.any():
+            finite = np.isfinite(rows[spoilt])
+            n_finite[spoilt] = finite.sum(axis=-1)
+            mean[spoilt] = np.sum(rows[spoilt], axis=-1, where=finite) / n_finite[spoilt]
+            deviations = np.where(finite, rows[spoilt] - mean[spoilt, None], 0.0)
+            first[spoilt], second[spoilt] = deviations.sum(axis=-1), (deviations**2).sum(axis=-1)
+        # The correction for the mean's own rounding gives equal replicates exactly no spread.
+        shift = first / n_finite
+        error = np.sqrt(abs(second - first * shift) / (n_finite - 1))
+    n_undefined = (count - n_finite).reshape(shape)
+    return (
+        (mean + shift).reshape(shape),
+        error.reshape(shape),
+        n_undefined if shape else int(n_undefined),
+    )

@@ -1,5 +1,6 @@
 """From features to sums to the statistic, for the bootstrap and permutation tests alike."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.statistics.moments import Moments, features_of
 from quincunx.statistics.smooth import Smooth
+from quincunx.statistics.tracing import Program, program_for
 
 _MENDED_AT_ONCE = 2**20
 
@@ -60,9 +62,20 @@ class Summands:
                 spoilt |= group.cancelled(wholes[index] if wholes else None)
         return values, spoilt if spoilt.any() else None
 
+    @functools.cached_property
+    def _program(self) -> tuple[Program, Array]:
+        layout = len(self.origins), len(self.origins[0]), self.sizes is None
+        program = program_for(self.statistic, self.statistic.formula, *layout)
+        sizes = [[]] * len(self.origins) if self.sizes is None else [[n] for n in self.sizes]
+        given = [value for origins, size in zip(self.origins, sizes) for value in (*origins, *size)]
+        return program, program.constants(given, self.origins[0][0].size)
+
     def values(self, sums: Array) -> tuple[Array, Array | None]:
-        """`combine` for sums laid out as (groups, terms, outcomes, replicates)."""
-        return self.combine(self.moments(sums))
+        """`combine` for whole tiles of sums, laid out as (groups, terms, outcomes, replicates)."""
+        if self.statistic.users_own:
+            return self.combine(self.moments(sums))
+        program, constants = self._program
+        return program.run(constants, sums)
 
     def afresh(self, weights: Sequence[Array], outcomes: tuple[Array, ...] = ()) -> Array:
         """The statistic in two passes, from each group's row weights, for the chosen outcomes."""

@@ -16,12 +16,14 @@ class Statistic:
     arity : how many consecutive samples make one group: 2 for a statistic of pairs.
     groups : the least and the most groups that it takes.
     contrast : how its values on two groups are set against each other.
+    users_own : it runs the user's code, so it cannot be traced or computed in Decimals.
     """
 
     name: str
     arity: int = 1
     groups: tuple[int, float] = (1, 2)
     contrast: str = "difference"
+    users_own: bool = False
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         """The statistic, straight from the data. A vector statistic's own axis comes first."""

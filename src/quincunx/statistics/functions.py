@@ -70,6 +70,7 @@ class Function(Statistic):
     """
 
     function: Callable[..., Any]
+    users_own: bool = True
     vectorized: bool = False
     compiled: bool = False
     dtypes: tuple[Any, ...] = ()
@@ -81,7 +82,18 @@ class Function(Statistic):
 
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
         """Compile the function or learn its ways, before any resampling."""
-        self._require_arguments(len(samples))
+        if self.weighted and "weights" not in parameters_of(self.function):
+            raise TypeError(
+                "the Bayesian bootstrap reweights rows, so the statistic needs an argument named "
+                "weights, as np.average has"
+            )
+        try:
+            return self._tried_on(samples, dtypes)
+        except TypeError:
+            self._require_arguments(len(samples))
+            raise
+
+    def _tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
         exact = [t if abs(s).max() <= 2**53 else np.float64 for s, t in zip(samples, dtypes)]
         ready = replace(self, dtypes=tuple(exact))
         if is_jitted(self.function):
@@ -104,17 +116,19 @@ class Function(Statistic):
         )
 
     def _require_arguments(self, count: int) -> None:
-        parameters = parameters_of(self.function)
-        if self.weighted and "weights" not in parameters:
+        """Explain a failed call, if its cause is the number of samples."""
+        options = dict.fromkeys(["axis"] * self.vectorized + ["weights"] * self.weighted)
+        try:
+            signature = inspect.signature(self.function)
+        except ValueError:
+            return
+        try:
+            signature.bind(*range(count - self.weighted), **options)
+        except TypeError as error:
             raise TypeError(
-                "the Bayesian bootstrap reweights rows, so the statistic needs an argument named "
-                "weights, as np.average has"
-            )
-        if "axis" in parameters[: count - self.weighted]:
-            raise TypeError(
-                f"{self.name} takes {parameters.index('axis')} sample(s), but data holds "
-                f'{count - self.weighted}; use a name such as "mean", or a function of them all'
-            )
+                f"the statistic cannot be called on {count - self.weighted} sample(s) ({error}); "
+                'use a name such as "mean", or a function with one argument for each sample'
+            ) from None
 
     def _find_axis(self, samples: Sequence[Array]) -> int:
         rank = len(self.shape)

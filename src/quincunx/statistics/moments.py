@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.kernels.row_sums import power_sums
+from quincunx.runner import spread
 
 Product: TypeAlias = tuple[int, ...]  # which variables are multiplied: (0, 0) is the first squared
 
@@ -23,6 +25,15 @@ def features_of(
     """Each variable about its origin, and then the products of those."""
     centred = [variable - origin for variable, origin in zip(variables, origins)]
     return centred + [functools.reduce(operator.mul, (centred[v] for v in p)) for p in products]
+
+
+def sums_of_powers(values: Array, degree: int) -> Array:
+    """Along the last axis: an origin (the mean, or zero for degree 1), then each power's sum."""
+    *shape, n = values.shape
+    rows = np.require(values, np.float64, ["C", "W"]).reshape(-1, n)
+    sums = np.empty((1 + degree, len(rows)))
+    spread(power_sums, len(rows), rows, sums, cost=10 + 0.3 * n)
+    return sums.reshape(-1, *shape)
 
 
 @dataclass(frozen=True)

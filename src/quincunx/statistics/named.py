@@ -1,7 +1,7 @@
 """The named statistics.
 
-Formulas use only arithmetic, whole-number constants and ``np.sqrt``, so they also run on Decimals,
-which is how permutation tests settle ties.
+Formulas use only the operations that `tracing` knows, and whole-number constants. So they also run
+on symbols, to make a kernel's program, and on Decimals, which is how permutation tests settle ties.
 """
 
 from dataclasses import replace
@@ -33,7 +33,7 @@ def _kurtosis(group: Moments) -> Any:
 
 def _pearson(pairs: Moments) -> Any:
     r = pairs.cross(0, 1) / (np.sqrt(pairs.squares(0)) * np.sqrt(pairs.squares(1)))
-    return r if np.asarray(r).dtype == object else np.clip(r, -1, 1)
+    return np.maximum(np.minimum(r, 1), -1)
 
 
 def _t(first: Moments, second: Moments | None = None) -> Any:
@@ -47,7 +47,7 @@ def _f(*groups: Moments) -> Any:
     n = sum(group.n for group in groups)
     leads = [group.lead_over(groups[0]) for group in groups]
     centre = sum(group.n * lead for group, lead in zip(groups, leads)) / n
-    between = sum(group.n * (lead - centre) ** 2 for group, lead in zip(groups, leads))
+    between = sum(group.n * (lead - centre) * (lead - centre) for group, lead in zip(groups, leads))
     within = sum(group.squares() for group in groups)
     return between * (n - len(groups)) / (within * (len(groups) - 1))
 

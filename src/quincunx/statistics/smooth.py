@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.kernels.row_sums import power_sums
-from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
-from quincunx.statistics.moments import Moments, Product, features_of
+from quincunx.statistics.moments import Moments, Product, features_of, sums_of_powers
 
 _SAMPLED_FOR_ORIGIN = 31
 
@@ -40,11 +38,14 @@ class Smooth(Statistic):
         groups = self.grouped(samples)
         return groups if self.variables is None else [self.variables(*group) for group in groups]
 
+    def of_groups(self, groups: Sequence[Moments]) -> Any:
+        if self.joint:
+            return self.formula(*groups)
+        return self.contrasted([self.formula(group) for group in groups])
+
     def combine(self, groups: Sequence[Moments]) -> Array:
         with np.errstate(all="ignore"):
-            if self.joint:
-                return np.asarray(self.formula(*groups))
-            return np.asarray(self.contrasted([self.formula(group) for group in groups]))
+            return np.asarray(self.of_groups(groups))
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.combine([self.two_pass(group) for group in self.variables_of(samples)])
@@ -73,12 +74,8 @@ class Smooth(Statistic):
             return Moments(n, means, [add_up(feature) for feature in features], self.products)
 
     def _two_pass_by_rows(self, values: Array) -> Moments:
-        *shape, n = values.shape
-        rows = np.require(values, np.float64, ["C", "W"]).reshape(-1, n)
-        sums = np.empty((2 + len(self.products), len(rows)))
-        spread(power_sums, len(rows), rows, sums, cost=10 + 0.2 * n)
-        sums = sums.reshape(-1, *shape)
-        return Moments(n, sums[:1], sums[1:], self.products)
+        sums = sums_of_powers(values, 1 + len(self.products))
+        return Moments(values.shape[-1], sums[:1], sums[1:], self.products)
 
     def origin_for(self, variable: Array) -> Array:
         """A value to take sums about, with a last axis of length 1.
@@ -91,12 +88,10 @@ class Smooth(Statistic):
         middle = some[..., some.shape[-1] // 2, None]
         if self.products:
             return middle
-        is_far = some[..., -1:] - some[..., :1] < abs(middle) / 16
-        return (
-            np.where(is_far & variable.all(axis=-1, keepdims=True), middle, 0.0)
-            if is_far.any()
-            else 0 * middle
-        )
+        is_far = 16 * (some[..., -1:] - some[..., :1]) < abs(middle)
+        if is_far.any():
+            is_far &= variable.all(axis=-1, keepdims=True)
+        return middle * is_far
 
 
 @dataclass(frozen=True)
@@ -154,6 +149,7 @@ def from_means(features: Callable[..., Any], combine: Callable[..., Any]) -> Sta
         raise TypeError("features must name one argument for each sample, as in lambda x, y: ...")
     return Smooth(
         name="function of means",
+        users_own=True,
         arity=arity,
         variables=_Features(features),
         formula=_OfMeans(combine),

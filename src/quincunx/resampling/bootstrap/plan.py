@@ -4,24 +4,24 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.inputs.samples import Samples
-from quincunx.kernels.indices import skip_rows
+from quincunx.kernels.indices import nest_counts, skip_rows
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.schemes import Dirichlet, Sampler, Scheme
 from quincunx.resampling.bootstrap.units import Placement, Units
 from quincunx.resampling.gathering import Source, cost_of, evaluate
+from quincunx.resampling.replicates import finite_moments
 from quincunx.runner import Runner, Task, derive_key, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
 
-INNER_RESAMPLES = 128
+NESTED = 2 * TILE
 
 
 def by_replicate(tiles: Array) -> Array:
@@ -74,7 +74,9 @@ class Plan:
         return Task(Tiled(compute), self.sampler.cost(0) + cost, footprint, TILE)
 
     def _resampled(self, start: int, stop: int) -> Array:
-        drawn = self.sampler.indices(start, stop)
+        return self._on_rows(self.sampler.indices(start, stop))
+
+    def _on_rows(self, drawn: Array) -> Array:
         return evaluate(self.statistic, [source.take(drawn) for source in self.sources])
 
     def _reweighted(self, first_tile: int, n_tiles: int) -> Array:
@@ -116,10 +118,26 @@ class Plan:
 
     def pivots(self, count: int, runner: Runner) -> tuple[Array, Array | None]:
         """Each replicate's distance from the estimate, in its own standard errors."""
-        inner = self.task()
-        task = Task(self._nested, 2e5 + inner.cost * INNER_RESAMPLES, inner.footprint)
-        values, errors = runner.collect(task, count)
+        inner = self.scheme.sampler(self.units, derive_key(self.key, "inner"))
+        task = replace(self.nested_task(inner), batch=self.batch and max(1, self.batch // NESTED))
+        values, errors = runner.collect(
+            replace(task, compute=functools.partial(_spread_within, task.compute)), count
+        )
         return self.standardised(values, errors), None
+
+    def nested_task(self, inner: Sampler) -> Task:
+        """For each resample, `NESTED` values: its own, and then those of resamples of it.
+
+        All share the inner draws, which pick places, and each has other rows in those places.
+        """
+        places = inner.indices(0, NESTED)
+        places[0] = np.arange(self.units.count)
+
+        def compute(start: int, stop: int) -> Array:
+            drawn = np.take(self.sampler.indices(start, stop), places, axis=1)
+            return self._on_rows(drawn.reshape(-1, self.units.count))
+
+        return Task(compute, NESTED * cost_of(self.statistic, self.size), 12 * NESTED * self.size)
 
     def standardised(self, values: Array, errors: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -127,29 +145,32 @@ class Plan:
             moved = ~np.isclose(values, estimate, rtol=1e-14, atol=0)
             return np.where(moved, (values - estimate) / errors, 0.0)
 
-    def _nested(self, start: int, stop: int) -> Array:
-        """Each resample's statistic, and its standard error by a bootstrap of that resample."""
-        answers: list[Any] = []
-        for replicate, drawn in enumerate(self.sampler.indices(start, stop), start):
-            resample, key = self._as_samples(drawn), derive_key(self.key, replicate)
-            if min(panel.size for panel in resample.panels) == 0:
-                answers.append(np.full((2, *self.estimate().shape), math.nan))
-                continue
-            plan = type(self)(self.statistic, resample, self.scheme, key)
-            inner = np.ma.masked_invalid(
-                Runner(progress=False).collect(plan.task(), INNER_RESAMPLES)
-            )
-            answers.append([plan.estimate(), np.ma.filled(inner.std(axis=-1, ddof=1), math.nan)])
-        return np.moveaxis(np.array(answers), 0, -1)
 
-    def _as_samples(self, drawn: Array) -> Samples:
-        panels = []
-        for panel, placement in zip(self.samples.panels, self.units.placements):
-            source = placement.source(np.arange(float(panel.size)))
-            taken: Any = source.take(drawn[None])
-            panel = panel.take(np.ravel(getattr(taken, "values", taken)).astype(np.int64))
-            if placement.bounds is not None:  # a cluster drawn twice is two clusters
-                sizes = np.diff(placement.bounds)[drawn[source.places] - placement.first]
-                panel = replace(panel, cluster=np.repeat(source.places, sizes))
-            panels.append(panel)
-        return self.samples.with_panels(panels)
+class TilePlan(Plan):
+    """A plan that can compute its statistic from tiles of weights."""
+
+    def on_tiles(self, tiles: Array) -> Array:
+        raise NotImplementedError
+
+    def by_tiles(self, first_tile: int, n_tiles: int) -> Array:
+        return self.on_tiles(self.sampler.tiles(first_tile, n_tiles))
+
+    def nested_task(self, inner: Sampler) -> Task:
+        counts = inner.tiles(0, NESTED // TILE)
+        counts[0, :, 0] = 1
+
+        def compute(start: int, stop: int) -> Array:
+            drawn = self.sampler.indices(start, stop)
+            tiles = np.zeros((len(drawn) * len(counts), *counts.shape[1:]), np.uint8)
+            spread(nest_counts, len(drawn), drawn, counts, tiles, cost=4.0 * self.units.count)
+            return self.on_tiles(tiles)
+
+        outcomes = math.prod(self.samples.shape)
+        return Task(compute, 0.2 * NESTED * self.size, NESTED * (self.units.count + 48 * outcomes))
+
+
+def _spread_within(nested: Callable[[int, int], Array], start: int, stop: int) -> Array:
+    """Each resample's value and standard error."""
+    values = nested(start, stop)
+    values = values.reshape(*values.shape[:-1], stop - start, NESTED)
+    return np.stack([values[..., 0], finite_moments(values[..., 1:])[1]])

@@ -7,7 +7,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.kernels.ranks import count_concordant, rank_sums
 from quincunx.kernels.weighted_sums import TILE
-from quincunx.resampling.bootstrap.plan import Plan
+from quincunx.resampling.bootstrap.plan import TilePlan
 from quincunx.runner import Runner, Task, spread
 from quincunx.statistics.moments import Moments
 from quincunx.statistics.ranked import Ranked, midranks
@@ -17,7 +17,7 @@ from quincunx.statistics.ranked import Ranked, midranks
 _MOST_CLUSTERS_LEFT_OUT = 200
 
 
-class RankPlan(Plan):
+class RankPlan(TilePlan):
     statistic: Ranked
 
     @functools.cached_property
@@ -37,11 +37,11 @@ class RankPlan(Plan):
     def task(self) -> Task:
         outcomes = len(self._rankings[0][1])
         return self.tile_task(
-            self._by_weights, 0.3 * self.size, 64 * outcomes + 4 * self.size / outcomes
+            self.by_tiles, 0.3 * self.size, 64 * outcomes + 4 * self.size / outcomes
         )
 
-    def _by_weights(self, first_tile: int, n_tiles: int) -> Array:
-        tiles, groups = self.sampler.tiles(first_tile, n_tiles), []
+    def on_tiles(self, tiles: Array) -> Array:
+        n_tiles, groups = len(tiles), []
         for units, values, orders, counted in self._rankings:
             sums = np.empty((len(values), 6, n_tiles * TILE))
             for outcome, out in enumerate(sums):

@@ -1,7 +1,7 @@
 """The result of any bootstrap."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from quincunx.runner import Runner
 if TYPE_CHECKING:
     import pandas as pd
 
+_SORTED_AT_ONCE = 2**16
 METHODS = ("BCa", "percentile", "basic", "normal", "studentized")
 
 
@@ -153,9 +154,10 @@ class BootstrapResult(Result):
     @functools.cached_property
     def monte_carlo_error(self) -> Interval:
         """The standard deviation that each end of the interval would have over new seeds."""
+        settings = self.confidence_level, self.method, self.alternative, Runner()
         with np.errstate(all="ignore"):
-            ends = self._ends(self.confidence_level, self.method, self.alternative, Runner())
-            return self._pair(ends.errors(), self.alternative, (0.0, 0.0))
+            errors = np.concatenate([ends.errors() for ends in self._ends(*settings)])
+        return self._pair(errors, self.alternative, (0.0, 0.0))
 
     def interval(
         self,
@@ -174,25 +176,36 @@ class BootstrapResult(Result):
 
     def _interval(self, level: float, method: str, alternative: str, runner: Runner) -> Interval:
         with np.errstate(all="ignore"):
-            values = self._ends(level, method, alternative, runner).values()
+            values = np.concatenate(
+                [ends.values() for ends in self._ends(level, method, alternative, runner)]
+            )
         values[np.isnan(_column(self.estimate))[:, 0]] = np.nan
         return self._pair(values, alternative, (-np.inf, np.inf))
 
-    def _ends(self, level: float, method: str, sides: str, runner: Runner) -> Ends | NormalEnds:
+    def _ends(
+        self, level: float, method: str, sides: str, runner: Runner
+    ) -> Iterator[Ends | NormalEnds]:
+        """A few quantities at a time, so that their sorted copies stay in cache."""
         tail = (1 - level) / (2 if sides == "two-sided" else 1)
         estimate, error = _column(self.estimate), _column(self.standard_error)
         replicates = self.bootstrap_distribution.reshape(len(estimate), -1)
-        if method == "BCa":
-            acceleration = self._refinements.get("acceleration", runner)
-            return bca_ends(replicates, tail, estimate, _column(acceleration))
-        if method == "normal":
-            return NormalEnds(replicates, tail, estimate, _column(self.bias), error)
         if method == "studentized":
             pivots, own_error = self._refinements.get("pivots", runner)
             error = error if own_error is None else _column(own_error)
-            pivots = np.where(error == 0, 0.0, pivots.reshape(len(estimate), -1))
-            return quantile_ends(pivots, tail, estimate, error)
-        return quantile_ends(replicates, tail, 2 * estimate if method == "basic" else None)
+            replicates = np.where(error == 0, 0.0, pivots.reshape(len(estimate), -1))
+        step = max(1, _SORTED_AT_ONCE // self.n_resamples)
+        for start in range(0, len(estimate), step):
+            rows = slice(start, start + step)
+            some, centre = replicates[rows], estimate[rows]
+            if method == "BCa":
+                acceleration = _column(self._refinements.get("acceleration", runner))
+                yield bca_ends(some, tail, centre, acceleration[rows])
+            elif method == "normal":
+                yield NormalEnds(some, tail, centre, _column(self.bias)[rows], error[rows])
+            elif method == "studentized":
+                yield quantile_ends(some, tail, centre, error[rows])
+            else:
+                yield quantile_ends(some, tail, 2 * centre if method == "basic" else None)
 
     def _pair(self, values: Array, alternative: str, unused: tuple[float, float]) -> Interval:
         if alternative != "two-sided":

@@ -8,9 +8,9 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.inputs.options import as_count, as_real
-from quincunx.kernels.blocks import block_rows, block_sums, count_rows
+from quincunx.kernels.blocks import block_rows, block_sums
 from quincunx.kernels.counts import MOST_ROWS, count_sums
-from quincunx.kernels.indices import draw_rows
+from quincunx.kernels.indices import count_rows, draw_rows
 from quincunx.kernels.weighted_sums import TILE, tile_sums
 from quincunx.kernels.weights import dirichlet_sums, multinomial_counts
 from quincunx.resampling.bootstrap.units import Units

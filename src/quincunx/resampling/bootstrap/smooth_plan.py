@@ -1,6 +1,6 @@
 """The bootstrap of a function of sums: the kernel adds up features and builds no resample."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from quincunx.arrays import Array, Key
 from quincunx.inputs.samples import Samples
 from quincunx.kernels.weighted_sums import TILE, influence_variance
 from quincunx.resampling.bootstrap.intervals import acceleration_from
-from quincunx.resampling.bootstrap.plan import Plan, by_replicate
+from quincunx.resampling.bootstrap.plan import TilePlan, by_replicate
 from quincunx.resampling.bootstrap.repeats import without_repeats
 from quincunx.resampling.bootstrap.schemes import RepeatedRows, Scheme
 from quincunx.resampling.summing import Summands
@@ -20,7 +20,7 @@ _JACKKNIFE_BLOCK = 2**15
 _GRADIENT_STEP = 1e-3
 
 
-class SmoothPlan(Plan):
+class SmoothPlan(TilePlan):
     statistic: Smooth
 
     def __init__(self, statistic: Smooth, samples: Samples, scheme: Scheme, key: Key) -> None:
@@ -65,14 +65,17 @@ class SmoothPlan(Plan):
         return Task(Tiled(self._replicates), self.sampler.cost(len(self.features)), footprint, TILE)
 
     def _replicates(self, first_tile: int, n_tiles: int) -> Array:
-        sums = self._by_group(self.sampler.sums(self.features, first_tile, n_tiles))
-        values, spoilt = self.summands.values(sums)
+        sums = self.sampler.sums(self.features, first_tile, n_tiles)
+        return self._from_sums(sums, lambda tile, n: self.sampler.tiles(first_tile + tile, n))
+
+    def on_tiles(self, tiles: Array) -> Array:
+        sums = self.sampler.sums_under(tiles, self.features)
+        return self._from_sums(sums, lambda tile, n: tiles[tile : tile + n])
+
+    def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
+        values, spoilt = self.summands.values(self._by_group(sums))
         self.summands.mend_tiles(
-            values,
-            spoilt,
-            lambda tile, count: self._row_weights(
-                by_replicate(self.sampler.tiles(first_tile + tile, count))
-            ),
+            values, spoilt, lambda *span: self._row_weights(by_replicate(tiles_of(*span)))
         )
         return values
 
@@ -125,8 +128,8 @@ class SmoothPlan(Plan):
         return self.standardised(values, errors), self._delta_errors(tile)[..., 0]
 
     def _with_errors(self, first_tile: int, n_tiles: int) -> Array:
-        errors = self._delta_errors(self.sampler.tiles(first_tile, n_tiles))
-        return np.stack([self._replicates(first_tile, n_tiles), errors])
+        tiles = self.sampler.tiles(first_tile, n_tiles)
+        return np.stack([self.on_tiles(tiles), self._delta_errors(tiles)])
 
     def _delta_errors(self, tiles: Array) -> Array:
         sums = self._by_group(self.sampler.sums_under(tiles, self.features))

@@ -8,7 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.order_statistics import bootstrap_order_statistics
-from quincunx.resampling.bootstrap.plan import Plan
+from quincunx.resampling.bootstrap.plan import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.ordering import SortedSample
@@ -16,7 +16,7 @@ from quincunx.runner import Runner, Task, derive_key, spread
 from quincunx.statistics.windows import Quantile, Windowed
 
 
-class WindowPlan(Plan):
+class WindowPlan(TilePlan):
     statistic: Windowed
 
     @functools.cached_property
@@ -49,7 +49,7 @@ class WindowPlan(Plan):
         if self._is_plain and isinstance(self.statistic, Quantile):
             return Task(self._by_order_statistics, 60.0 * windows * len(self.sorted), 48 * windows)
         outcomes = math.prod(self.samples.shape)
-        return self.tile_task(self._by_weights, 0.06 * self.size * windows, 48 * windows * outcomes)
+        return self.tile_task(self.by_tiles, 0.06 * self.size * windows, 48 * windows * outcomes)
 
     def _by_order_statistics(self, start: int, stop: int) -> Array:
         results = []
@@ -75,8 +75,8 @@ class WindowPlan(Plan):
             results.append(self.statistic.shaped(quantiles))
         return self._contrasted(results)
 
-    def _by_weights(self, first_tile: int, n_tiles: int) -> Array:
-        tiles, results = self.sampler.tiles(first_tile, n_tiles), []
+    def on_tiles(self, tiles: Array) -> Array:
+        results = []
         for sample, (_, placement) in zip(self.sorted, self.placed):
             n = sample.values.shape[-1]
             if placement.bounds is not None:

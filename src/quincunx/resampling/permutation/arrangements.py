@@ -7,7 +7,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.kernels.bounded import FIELDS
 from quincunx.kernels.enumeration import enumerate_masks, enumerate_orders
-from quincunx.kernels.indices import shuffle_rows
+from quincunx.kernels.indices import shuffle_rows, shuffled_sums
 from quincunx.kernels.masks import MOST_ROWS, flip_sums, group_sums
 from quincunx.kernels.weighted_sums import TILE, tile_sums
 from quincunx.kernels.weights import share_places
@@ -100,13 +100,33 @@ class Shuffles(Arrangements):
         return masks
 
 
+class ManyGroups(Shuffles):
+    """Masks take a pass for each group, so with many groups one whole shuffle is quicker."""
+
+    LEAST = 16
+
+    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
+        sums = np.zeros((self.design.sizes.shape[1], len(features), n_tiles * TILE))
+        arguments = (self.key, first_tile * TILE, self._choices, self.design.sizes, features, sums)
+        spread(shuffled_sums, n_tiles * TILE, *arguments, cost=self.cost(groups * len(features)))
+        return sums[:groups]
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        masks = np.zeros((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
+        for r, order in enumerate(self.orders(first_tile * TILE, (first_tile + n_tiles) * TILE)):
+            masks[self.design.groups, r // TILE, order] |= np.uint64(1 << r % TILE)
+        return masks
+
+    def cost(self, n_features: int) -> float:
+        return 40 + self.design.count * (1 + 0.5 * n_features / self.design.sizes.shape[1])
+
+
 class Enumeration(Arrangements):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         sizes = design.sizes.ravel()
         runs = np.ones(design.count, np.int64) if design.ordered else np.repeat(sizes, sizes)
         self._layout = (design.edges, np.array(design.arrangements_by_stratum()), runs)
-        self._groups = np.repeat(np.arange(sizes.size) % design.sizes.shape[1], sizes)
 
     def orders(self, start: int, stop: int) -> Array:
         orders = np.empty((stop - start, self.design.count), np.uint32)
@@ -117,7 +137,7 @@ class Enumeration(Arrangements):
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         masks = np.zeros((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
-        arguments = (first_tile, *self._layout, self._groups, masks)
+        arguments = (first_tile, *self._layout, self.design.groups, masks)
         spread(enumerate_masks, n_tiles, *arguments, cost=TILE * self.cost(0))
         return masks
 

@@ -47,6 +47,11 @@ class Design:
     def count(self) -> int:
         return int(self.sizes.sum())
 
+    @functools.cached_property
+    def groups(self) -> Array:
+        """The observed group of each unit."""
+        return np.repeat(np.arange(self.sizes.size) % self.sizes.shape[1], self.sizes.ravel())
+
     @property
     def variables(self) -> tuple[Array, ...]:
         return (*self.pool, *self.fixed)

@@ -10,7 +10,6 @@ from quincunx.arrays import Array, Key
 from quincunx.inputs.samples import Samples
 from quincunx.resampling.permutation.planning import scorer_for
 from quincunx.resampling.permutation.running import Run
-from quincunx.resampling.permutation.scorers import is_users_own
 from quincunx.resampling.tails import GREATER, LESS, Tally
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.windows import Windowed
@@ -26,7 +25,7 @@ def can_invert(statistic: Statistic, samples: Samples, kind: str, shape: tuple[i
         kind != "pairings"
         and len(samples.arrays) <= 2
         and shape == samples.shape
-        and (of_location or is_users_own(statistic))
+        and (of_location or statistic.users_own)
     )
 
 

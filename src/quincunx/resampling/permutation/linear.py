@@ -14,6 +14,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.row_sums import permuted_dots
+from quincunx.kernels.weighted_sums import TILE, tile_sums
 from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips
 from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
@@ -23,6 +24,8 @@ from quincunx.runner import Task, spread
 from quincunx.statistics import named
 from quincunx.statistics.moments import Moments, features_of
 from quincunx.statistics.smooth import Smooth
+
+_MANY_OUTCOMES = 8
 
 
 class LinearScorer(Scorer):
@@ -218,10 +221,27 @@ class PairingScorer(LinearScorer):
         return moved[:1] if shared else moved, self._in_pool_order(self.centred.fixed[0])
 
     def task(self, arrangements: Arrangements) -> Task:
+        if len(self._factors[0]) == 1 and len(self.features) >= _MANY_OUTCOMES:
+            cost, footprint = (
+                40 + 3 * self.rows + 0.01 * self.size,
+                20 * self.rows + 8 * len(self.features),
+            )
+            return self._tiled(self._multiplied, arrangements, cost, footprint)
         compute = functools.partial(self._dotted, arrangements)
         return Task(
             compute, 40 + self.rows + 0.2 * self.size, 4 * self.rows + 16 * len(self.features)
         )
+
+    def _multiplied(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
+        """Against many outcomes, the shuffled variable serves as tiles of weights."""
+        orders, (moved, fixed) = (
+            arrangements.orders(first_tile * TILE, (first_tile + n_tiles) * TILE),
+            self._factors,
+        )
+        tiles = moved[0].take(orders.reshape(n_tiles, TILE, -1).transpose(0, 2, 1))
+        scores, spans = np.zeros((1, len(fixed), len(orders))), np.array([[0, self.rows, 0]])
+        spread(tile_sums, n_tiles, tiles, spans, fixed, scores, cost=1.0 * fixed.size)
+        return self._refereed(scores[0], functools.partial(self._in_order, orders))
 
     def _dotted(self, arrangements: Arrangements, start: int, stop: int) -> Array:
         orders, scores = (

@@ -15,7 +15,7 @@ from quincunx.resampling.permutation.linear import (
     PairingScorer,
     UncentredScorer,
 )
-from quincunx.resampling.permutation.scorers import Scorer, SumScorer, WindowScorer, is_users_own
+from quincunx.resampling.permutation.scorers import Scorer, SumScorer, WindowScorer
 from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function
@@ -34,7 +34,7 @@ def require_movable(statistic: Statistic, kind: str, grouped: bool) -> None:
         allowed = ("independent",) if grouped else ("independent", "samples")
     elif grouped:
         allowed = ("independent",)
-    elif is_users_own(statistic):
+    elif statistic.users_own:
         allowed = ("pairings", "samples")
     else:
         allowed = ("pairings",) if statistic.name in ASSOCIATIONS else ("samples",)
@@ -59,7 +59,7 @@ def scorer_for(
         panel = replace(panel, samples=tuple(statistic.ranks(panel.samples)))
         statistic = statistic.of_ranks
     design = pairings(panel, keep_last=not isinstance(statistic, Function))
-    is_linear = not is_users_own(statistic) and design.bounds is None
+    is_linear = not statistic.users_own and design.bounds is None
     return (PairingScorer if is_linear else Scorer)(statistic, design, tail), statistic(
         panel.samples
     )

@@ -1,7 +1,6 @@
 """Deciding the replicates whose scores are too near the observed one for floats to tell."""
 
 import decimal
-import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,9 +18,10 @@ _TIE = decimal.Decimal("1e-90")
 class Referee:
     """Moves each doubtful score onto its target if they tie, and else to the right side of it.
 
-    The targets are the observed score and, for the absolute rule, its mirror image. A score
-    within ``band`` of one is computed again from its resample: in floats, and if it is then still
-    within ``doubt``, in Decimals. Outcomes that are not ``decimal`` tie at that second step.
+    The target is the observed score or, for the absolute rule, whichever of that and its mirror
+    image is on the same side. A score within ``band`` of it is computed again from its resample:
+    in floats, and if it is then still within ``doubt``, in Decimals. Outcomes that are not
+    decimal tie at that second step.
 
     ``score(samples, outcome)`` works on floats and Decimals alike; ``centre(outcome)`` is exact.
     """
@@ -38,9 +38,41 @@ class Referee:
     ) -> None:
         self.tails, self.band, self.doubt, self.is_decimal = tails, band, doubt, is_decimal
         self.observed, self.score, self.centre = observed, score, centre
-        self.targets = [tails.observed, tails.mirror][: 1 + (tails.tail == "absolute")]
-        self._verdicts: dict[Any, float] = {}
+        self.folded = tails.tail == "absolute"
+        self._verdicts: dict[tuple[Any, ...], float] = {}
         self._exact_observed: dict[int, Any] = {}
+        if self.folded:
+            self._separate_targets()
+
+    def _separate_targets(self) -> None:
+        """Leave room between a score and its mirror image unless they are truly equal."""
+        observed, centre = self.tails.observed, self.tails.centre
+        for outcome in np.flatnonzero(
+            self.is_decimal & (abs(observed - centre) <= self.doubt)
+        ).tolist():
+            lead = float(self._exact_lead(outcome))
+            room = self.doubt[outcome] * (abs(lead) > float(self._least_gap(outcome)))
+            observed[outcome] = centre[outcome] + (room if lead > 0 else -room)
+
+    def _least_gap(self, outcome: int) -> decimal.Decimal:
+        return _TIE * decimal.Decimal(self.band[outcome])
+
+    def _exact(self, samples: Sequence[Array], outcome: int) -> Any:
+        with decimal.localcontext(_PRECISION):
+            value = self.score(as_decimals(samples), outcome)
+            return value - self.centre(outcome) if self.folded else value
+
+    def _exact_lead(self, outcome: int) -> Any:
+        if outcome not in self._exact_observed:
+            self._exact_observed[outcome] = self._exact(_of(self.observed, outcome), outcome)
+        return self._exact_observed[outcome]
+
+    def _distance(self, scores: Any, outcomes: Any) -> Any:
+        observed, centre = self.tails.observed[outcomes], self.tails.centre[outcomes]
+        with np.errstate(invalid="ignore"):
+            if self.folded:
+                return abs(abs(scores - centre) - abs(observed - centre))
+            return abs(scores - observed)
 
     def settle(
         self,
@@ -50,54 +82,41 @@ class Referee:
         observed_sums: Array | None = None,
     ) -> None:
         """``sums``, if given, are exact (features, outcomes, replicates) that fix the scores."""
-        for which, target in enumerate(self.targets):
-            with np.errstate(invalid="ignore"):
-                near = abs(scores - target[:, None]) <= self.band[:, None]
-            outcomes, replicates = np.nonzero(near)
-            if sums is not None and observed_sums is not None:
-                same = (sums[:, outcomes, replicates] == observed_sums[:, outcomes]).all(axis=0)
-                scores[outcomes[same], replicates[same]] = self.tails.observed[outcomes[same]]
-                outcomes, replicates = outcomes[~same], replicates[~same]
-            for index in np.argsort(replicates):  # in order, since masks are drawn a tile at a time
-                outcome, replicate = int(outcomes[index]), int(replicates[index])
-                known = None if sums is None else sums[:, outcome, replicate]
-                scores[outcome, replicate] = self._verdict(
-                    which, outcome, replicate, resample, known
-                )
+        near = self._distance(scores, np.s_[:, None]) <= self.band[:, None]
+        outcomes, replicates = np.divmod(np.flatnonzero(near), scores.shape[1])
+        if sums is not None and observed_sums is not None:
+            same = (sums[:, outcomes, replicates] == observed_sums[:, outcomes]).all(axis=0)
+            scores[outcomes[same], replicates[same]] = self.tails.observed[outcomes[same]]
+            outcomes, replicates = outcomes[~same], replicates[~same]
+        # In order of replicate, since masks are drawn a tile at a time.
+        for replicate, outcome in sorted(zip(replicates.tolist(), outcomes.tolist())):
+            # Resamples with the same exact sums, or else the same values, are judged once.
+            parts = (
+                _of(resample(replicate), outcome) if sums is None else [sums[:, outcome, replicate]]
+            )
+            key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
+            if key not in self._verdicts:
+                samples = parts if sums is None else _of(resample(replicate), outcome)
+                self._verdicts[key] = self._judge(samples, outcome)
+            scores[outcome, replicate] = self._verdicts[key]
 
-    def _verdict(
-        self,
-        which: int,
-        outcome: int,
-        replicate: int,
-        resample: Callable[[int], list[Array]],
-        sums: Array | None,
-    ) -> float:
-        """Resamples with the same exact sums, or else the same values, are judged once."""
-
-        @functools.cache
-        def samples() -> list[Array]:
-            return [sample[outcome % len(sample)] for sample in resample(replicate)]
-
-        parts = samples() if sums is None else [sums]
-        key = (which, outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
-        if key not in self._verdicts:
-            self._verdicts[key] = self._judge(samples(), outcome, which)
-        return self._verdicts[key]
-
-    def _judge(self, samples: list[Array], outcome: int, which: int) -> float:
-        target, again = self.targets[which][outcome], float(self.score(samples, outcome))
-        if not abs(again - target) <= self.doubt[outcome]:
+    def _judge(self, samples: list[Array], outcome: int) -> float:
+        again, tails = float(self.score(samples, outcome)), self.tails
+        if not self._distance(again, outcome) <= self.doubt[outcome]:
             return again
-        if not self.is_decimal[outcome]:
-            return float(target)
-        with decimal.localcontext(_PRECISION):
-            if outcome not in self._exact_observed:
-                observed = as_decimals([sample[outcome % len(sample)] for sample in self.observed])
-                self._exact_observed[outcome] = self.score(observed, outcome)
-            exact = self._exact_observed[outcome]
-            exact = 2 * self.centre(outcome) - exact if which else exact
-            gap = self.score(as_decimals(samples), outcome) - exact
-            if not abs(gap) > _TIE * (abs(exact) + decimal.Decimal(self.band[outcome])):
-                return float(target)
-        return float(np.nextafter(target, np.inf if gap > 0 else -np.inf))
+        target, side, gap = tails.observed[outcome], again - tails.centre[outcome], 0
+        if self.is_decimal[outcome]:
+            side, observed = self._exact(samples, outcome), self._exact_lead(outcome)
+            with decimal.localcontext(_PRECISION):
+                gap = abs(side) - abs(observed) if self.folded else side - observed
+                gap = (gap > self._least_gap(outcome)) - (gap < -self._least_gap(outcome))
+                side = float(side)
+        if self.folded:
+            low, high = sorted((target, tails.mirror[outcome]))
+            target, gap = (low, -gap) if side < 0 else (high, gap)
+        return float(np.nextafter(target, gap * np.inf) if gap else target)
+
+
+def _of(samples: Sequence[Array], outcome: int) -> list[Array]:
+    """Several scores may share an outcome's data, as several quantiles do."""
+    return [sample[outcome % len(sample)] for sample in samples]

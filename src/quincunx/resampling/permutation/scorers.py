@@ -14,7 +14,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.resampling.gathering import cost_of, evaluate
 from quincunx.resampling.ordering import SortedSample
-from quincunx.resampling.permutation.arrangements import Arrangements, Shuffles, members
+from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles, members
 from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.referee import Referee
@@ -33,10 +33,6 @@ _PILOT_KEY = np.array([1, 2], np.uint64)
 _BAND = 1e-8  # sums that `Moments.cancelled` lets pass keep more digits than this
 
 
-def is_users_own(statistic: Statistic) -> bool:
-    return isinstance(statistic, Function) or statistic.name == "function of means"
-
-
 class Scorer:
     """Scores every arrangement by building its samples. Subclasses take shortcuts.
 
@@ -52,7 +48,7 @@ class Scorer:
         self.size = sum(variable.size for variable in design.variables)
         self.rows = design.pool[0].shape[-1]
         self.units: Any = 1.0
-        if not is_users_own(statistic):
+        if not statistic.users_own:
             found = [Decimals(v.reshape(-1, v.shape[-1])) for v in design.variables]
             self.design = design.with_variables([variable.scaled for variable in found])
             self.is_decimal = functools.reduce(np.logical_and, [v.is_decimal for v in found])
@@ -64,7 +60,7 @@ class Scorer:
     def prepare(self) -> None:
         """Set `tails`, and a `referee` if one is needed."""
         observed = self.statistic(self.design.samples()).ravel()
-        if is_users_own(self.statistic):
+        if self.statistic.users_own:
             pilot = self._built(Shuffles(self.design, _PILOT_KEY), 0, PILOT)
             tolerance = tolerance_for_function(observed, pilot, self.rows, self.design.offset())
             self.tails = Tails(
@@ -132,7 +128,8 @@ class Scorer:
         )
 
     def shuffles(self, key: Array) -> Arrangements:
-        return Shuffles(self.design, key)
+        many = self.design.sizes.shape[1] >= ManyGroups.LEAST
+        return (ManyGroups if many else Shuffles)(self.design, key)
 
     def values(self, scores: Array) -> Array:
         """The statistic at these scores."""
@@ -192,11 +189,19 @@ class SumScorer(Scorer):
         self.shape = (groups, *features.shape[:-1])
         self.features = features.reshape(-1, design.count)
         self.observed_sums = None
-        is_whole = not is_users_own(self.statistic) and self.is_whole.all()
+        is_whole = not self.statistic.users_own and self.is_whole.all()
         if is_whole and abs(self.features).sum(axis=-1).max() < 2**53:
             sums = [features[..., places].sum(axis=-1) for places in design.places]
             self.observed_sums = np.concatenate(sums)
         super().prepare()
+        if self.referee and self.statistic == named.F and design.group_rows:
+            # F rises with the sum of (a group's total)² / (its size), at least at this rate.
+            rate = (
+                (self.rows - groups) / (groups - 1) / (self.rows * design.pool[0].var(axis=-1) + 1)
+            )
+            resolution = rate / min(math.lcm(*design.group_rows), 10**30)
+            if (self.is_whole & (4 * self.referee.band < resolution)).all():
+                self.tails, self.referee = replace(self.tails, tolerance=self.referee.band), None
 
     def task(self, arrangements: Arrangements) -> Task:
         count = self.shape[0] * len(self.features)
