@@ -80,7 +80,7 @@ class GroupedResults(Result, Mapping[Any, Any]):
         import pandas as pd
 
         first = next(iter(self.values()))
-        row, name = first._quantity(quantity, getattr(first, "label", "estimate"))
+        row, name = first._quantity(quantity, getattr(first, "label", ""))
         found = [self[g].summary().iloc[row] if g in self._results else {} for g in self.labels]
         table = pd.DataFrame(map(dict, found))
         ends: Any = None
@@ -90,7 +90,11 @@ class GroupedResults(Result, Mapping[Any, Any]):
             pairs = [self[g].interval() if g in self._results else None for g in self.labels]
             ends = tuple([p[side].iloc[row] if p else np.nan for p in pairs] for side in (0, 1))
         centres = table.estimate if "estimate" in table else table.statistic
-        notes = [f"p = {p:.2g}" if p == p else "" for p in table.get("pvalue", ())]
+        pvalues = table.get("pvalue", [None] * len(table))
+        notes = [
+            "not analysed" if label in self.failures else "" if p is None else f"p = {p:.2g}"
+            for label, p in zip(self.labels, pvalues)
+        ]
         return forest(ax, self.labels, centres, ends, (name, ", ".join(map(str, self.by))), notes)
 
 

@@ -76,7 +76,7 @@ class Result:
         """The row of the summary that a picture is to show, and a name for its axis."""
         rows = list(self.summary().index)
         row = position_of(quantity, rows)
-        return row, label if rows == [label] else f"{label}: {rows[row]}"
+        return row, label if rows == [label] else f"{label}: {rows[row]}".lstrip(": ")
 
     @staticmethod
     def _footnotes(n_undefined: Any, n_omitted: int) -> list[str]:

@@ -14,10 +14,13 @@ from quincunx.distributions.formulas import Values
 from quincunx.distributions.parameters import probability
 from quincunx.inputs.numbers import first_position, to_floats
 from quincunx.inputs.options import as_count
+from quincunx.plots import curves
+from quincunx.plots.canvas import Axes
 from quincunx.results import brief
 from quincunx.runner import key_from, require_memory
 from quincunx.runner.seeds import Seed
 
+_UNDRAWN_TAIL = 5e-4
 _DRAWS_BETWEEN_INTERRUPTS = 2**22
 NEAR_UNDERFLOW = -600.0  # a log probability
 
@@ -191,6 +194,28 @@ class Distribution(Family):
     def _moments(self) -> tuple[Any, Any, Any]:
         """The variance, skewness and excess kurtosis."""
         return self._law.stats("vsk")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The density or probabilities, with a curve for each set of parameters."""
+        low, high = np.min(self.ppf(_UNDRAWN_TAIL)), np.max(self.isf(_UNDRAWN_TAIL))
+        first, last = np.min(self.ppf(0.1)), np.max(self.isf(0.1))
+        if last > first:  # heavy tails would squash the rest
+            low, high = max(low, first - 3 * (last - first)), min(high, last + 3 * (last - first))
+        x = np.linspace(low, high, 500)
+        x = np.unique(np.round(x)) if self.discrete else x
+        heights = self._density(x.reshape(-1, *[1] * len(self.batch_shape))).reshape(x.size, -1).T
+        labels = [repr(self)]
+        if self.batch_shape:
+            varied = {
+                n: np.broadcast_to(v, self.batch_shape)
+                for n, v in self.params.items()
+                if np.ndim(v)
+            }
+            labels = [
+                ", ".join(f"{name} = {brief(values[index])}" for name, values in varied.items())
+                for index in np.ndindex(self.batch_shape)
+            ]
+        return curves.law(ax, x, heights, labels, self.discrete)
 
     def rvs(self, size: Any = None, rng: Seed = None, *, random_state: Seed = None) -> Any:
         """Random values: an array of shape ``size``, or else one for each set of parameters.

@@ -10,6 +10,7 @@ Axes: TypeAlias = Any
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers and in grey.
 MAIN, ACCENT, MUTED, INK = "#0072B2", "#D55E00", "#B8C4CE", "#222222"
+_LEGEND_CHARACTERS = 42
 
 
 def axes(ax: Axes | None, height: float = 3.6) -> Axes:
@@ -31,8 +32,9 @@ def finish(ax: Axes, x: Any, y: Any) -> Axes:
     """Name the axes and add a legend. Names are never read as mathematics."""
     ax.set_xlabel(str(x), parse_math=False)
     ax.set_ylabel(str(y), parse_math=False)
-    if ax.get_legend_handles_labels()[0]:
-        options = {"frameon": False, "fontsize": "small", "ncols": 3, "borderaxespad": 0}
+    if labels := ax.get_legend_handles_labels()[1]:
+        columns = 3 if len("".join(labels[:3])) <= _LEGEND_CHARACTERS else 2
+        options = {"frameon": False, "fontsize": "small", "ncols": columns, "borderaxespad": 0}
         legend = ax.legend(loc="lower left", bbox_to_anchor=(0, 1.02), **options)
         for text in legend.get_texts():
             text.set_parse_math(False)

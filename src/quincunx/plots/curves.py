@@ -25,7 +25,8 @@ def law(ax: Axes | None, x: Array, heights: Array, labels: Sequence[str], discre
             ax.locator_params(axis="x", integer=True)
         else:
             ax.plot(x, row, color=colour, label=label)
-    ax.set_ylim(bottom=0)
+    top = heights.max() if discrete else min(heights.max(), 1.5 * heights[:, 1:-1].max())  # poles
+    ax.set_ylim(0, 1.05 * top)
     return finish(ax, "x", "probability" if discrete else "density")
 
 

@@ -61,6 +61,8 @@ class Histogram:
             span = self.limits[1] - self.limits[0] or 1.0
             width = np.clip(0.8 * self.step, span / 120, span / 12)
             ax.bar(self.values, shares, width, color=colour, label=label)
+            if self.values.size == 1:
+                ax.set_xlim(self.values[0] - 1, self.values[0] + 1)
         else:
             heights = np.histogram(self.values, self.edges, weights=shares)[0] / np.diff(self.edges)
             ax.stairs(heights, self.edges, fill=True, color=colour, label=label)

@@ -35,6 +35,7 @@ class Design:
     index : the pandas index of the user's rows, if they had one.
     table : the user's data, in which a column of clusters may be named later.
     columns_of : gives the columns for new data.
+    sole_variable : the name and values of a numeric column, if all the terms are made from it.
     """
 
     response: Array
@@ -46,6 +47,7 @@ class Design:
     index: Any
     table: Any
     columns_of: Callable[[Any], Array]
+    sole_variable: tuple[str, Array] | None = None
 
     @property
     def n_omitted(self) -> int:
@@ -75,6 +77,21 @@ class Design:
             is_exact = isinstance(term, str) and term in known
             chosen.update(known[term] if is_exact else by_spelling[_spelling(term)])
         return sorted(chosen), " and ".join(map(str, terms))
+
+    def single_predictor(self) -> tuple[Any, Array, Callable[[Array], Array]] | None:
+        """If only one thing varies: its name, its values, and the columns at other values."""
+        varies = np.ptp(self.columns, axis=1) > 0
+        if varies.sum() == 1:
+            index = int(varies.argmax())
+            return (
+                self.names[index],
+                self.columns[index],
+                lambda x: np.where(varies[:, None], x, self.columns[:, :1]),
+            )
+        if self.sole_variable is None:
+            return None
+        name, values = self.sole_variable
+        return name, values, lambda x: self.columns_of({name: x})
 
     def cluster_codes(self, cluster: Any) -> Array:
         """A code for the cluster of each row, from labels or a column's name."""

@@ -258,7 +258,15 @@ def from_formula(text: str, data: Any, caller: Mapping[str, Any], omit: bool) ->
         raise ValueError(f"the term {empty[0]!r} has a single level in these rows; drop it")
     terms.pop("1", None)
     predictors = _variables(formula.rhs, available, caller)[0]
+    sole_variable = None
+    if (
+        len(predictors) == 1
+        and (name := next(iter(predictors))) not in levels
+        and not predictors[name]
+    ):
+        sole_variable = name, np.asarray(frame[name], np.float64)[~undefined]
     return Design(
+        sole_variable=sole_variable,
         response=values[0],
         columns=values[1:],
         response_name=names[0],

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.inputs.options import as_choice
+from quincunx.inputs.options import as_choice, as_level
+from quincunx.plots import curves
+from quincunx.plots.canvas import Axes
 from quincunx.regression.algebra import combine, lengths
 from quincunx.regression.design import Design, index_of
 from quincunx.regression.inference import FTestResult, noise_root, t_quantile, wald
@@ -221,18 +223,23 @@ class LinearModel(Result):
         """
         if interval is not None:
             interval = as_choice(interval, "interval", ("confidence", "prediction"))
-        reach = t_quantile(confidence_level, self.df_residual)
-        fit, design = self._fit, self._design
-        places = fit.basis if data is None else fit.locate(design.columns_of(data))
-        mean = combine(fit.place_of(design.response)[None], places)[0]
+        fit, level = self._fit, as_level(confidence_level)
+        places = fit.basis if data is None else fit.locate(self._design.columns_of(data))
+        mean = self._mean_at(places)
         if interval is None:
             return mean
         import pandas as pd
 
-        errors = lengths(combine(self._root.T, places).T)
-        margin = reach * np.hypot(errors, self.sigma * (interval == "prediction"))
+        margin = self._margin_at(places, level, self.sigma * (interval == "prediction"))
         index = index_of(self.residuals if data is None else data)
         return pd.DataFrame({"mean": mean, "low": mean - margin, "high": mean + margin}, index)
+
+    def _mean_at(self, places: Array) -> Array:
+        return combine(self._fit.place_of(self._design.response)[None], places)[0]
+
+    def _margin_at(self, places: Array, level: float, noise: float) -> Array:
+        errors = lengths(combine(self._root.T, places).T)
+        return t_quantile(level, self.df_residual) * np.hypot(errors, noise)
 
     def bootstrap(
         self,
@@ -302,9 +309,10 @@ class LinearModel(Result):
         Freedman and Lane (1983), A nonstochastic interpretation of reported significance levels,
         Journal of Business and Economic Statistics 1, 292-298.
         """
-        from quincunx.regression.permutation import checked_run, freedman_lane
+        from quincunx.regression.permutation import freedman_lane
+        from quincunx.resampling.permutation.running import Run
 
-        run = checked_run(n_resamples, keep, stop_at, Runner(executor, progress))
+        run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress))
         return freedman_lane(self, term, alternative, two_sided, run, key_from(rng))
 
     def summary(self) -> "pd.DataFrame":
@@ -314,6 +322,22 @@ class LinearModel(Result):
         table = {"estimate": self.params, "standard_error": self.standard_error}
         table |= {"statistic": self.statistic, "pvalue": self.pvalue}
         return pd.DataFrame(table | self.interval()._asdict()).rename_axis("coefficient")
+
+    def plot(self, ax: Axes | None = None, *, residuals: bool = False) -> Axes:
+        """The fitted line and its confidence band over the data, if there is one predictor.
+
+        Otherwise, or on request, the residuals against the fitted values.
+        """
+        design, left = self._design, self._fit.residuals
+        predictor = None if residuals else design.single_predictor()
+        if predictor is None:
+            return curves.residuals(ax, design.response - left, left, design.response_name)
+        name, x, columns_at = predictor
+        grid = np.linspace(x.min(), x.max(), 200)
+        places = self._fit.locate(columns_at(grid))
+        mean, margin = self._mean_at(places), self._margin_at(places, 0.95, 0.0)
+        band, names = (mean - margin, mean + margin), (name, design.response_name)
+        return curves.over_data(ax, (x, design.response), (grid, mean), band, names)
 
     def __repr__(self) -> str:
         table = (

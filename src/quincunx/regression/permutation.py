@@ -5,13 +5,11 @@ reduced model's fit lies in those and cannot move the statistic, so only its res
 """
 
 import functools
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.inputs.options import as_count, as_flag, as_level
 from quincunx.kernels.regression_refits import robust_walds
 from quincunx.regression.algebra import lengths, recipes_of
 from quincunx.regression.least_squares import LeastSquares, solve
@@ -22,7 +20,7 @@ from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.running import Run
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.tails import EPSILON, Tails, as_tail
-from quincunx.runner import Runner, Task, spread
+from quincunx.runner import Task, spread
 from quincunx.statistics import named
 
 if TYPE_CHECKING:
@@ -83,16 +81,6 @@ class _TermScorer(Scorer):
         return root if self.tested == 1 else root * root
 
 
-def checked_run(n_resamples: Any, keep: Any, stop_at: Any, runner: Runner) -> Run:
-    return Run(
-        n_resamples=math.inf if n_resamples == math.inf else as_count(n_resamples, "n_resamples"),
-        keep=None if keep is None else as_flag(keep, "keep"),
-        stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
-        batch=None,
-        runner=runner,
-    )
-
-
 def freedman_lane(
     model: "LinearModel", term: Any, alternative: str | None, two_sided: str, run: Run, key: Key
 ) -> NullTestResult:
@@ -118,13 +106,6 @@ def freedman_lane(
     else:
         observed = model.f_test(term).statistic
     outcome = run.of(scorer, np.asarray(observed), key)
-    return NullTestResult.from_tally(
-        np.asarray(observed),
-        outcome.tally,
-        outcome.null,
-        title="Freedman-Lane test",
-        label=f"{name} of {label}",
-        n_resamples=outcome.n_resamples,
-        stopped_early=outcome.stopped_early,
-        n_omitted=design.n_omitted,
+    return outcome.result(
+        title="Freedman-Lane test", label=f"{name} of {label}", n_omitted=design.n_omitted
     )

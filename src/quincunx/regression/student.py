@@ -12,12 +12,11 @@ from quincunx.inputs.frames import shown
 from quincunx.inputs.options import ALTERNATIVES, as_choice, as_flag, as_real, omits_missing
 from quincunx.inputs.reading import Request, is_table
 from quincunx.inputs.samples import Samples
-from quincunx.kernels.row_sums import power_sums
 from quincunx.regression.inference import t_quantile
 from quincunx.resampling.calling import analyse
 from quincunx.resampling.tails import EPSILON
 from quincunx.results import Interval, Result, brief, labelled, quantity_index
-from quincunx.runner import spread
+from quincunx.statistics.moments import sums_of_powers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -207,10 +206,7 @@ def _moments(arrays: list[Array], pooled: bool) -> tuple[Array, Array, Array]:
     """The estimate, its standard error and that error's degrees of freedom."""
     origins, means, roots, sizes = [], [], [], [array.shape[-1] for array in arrays]
     for array, size in zip(arrays, sizes):
-        rows = array.reshape(-1, size)
-        sums = np.empty((3, len(rows)))
-        spread(power_sums, len(rows), rows, sums, cost=10 + 0.3 * size)
-        origin, total, squares = sums.reshape(3, *array.shape[:-1])
+        origin, total, squares = sums_of_powers(array, 2)
         origins.append(origin)  # kept apart, so that an offset which both samples share cancels
         means.append(total / size)
         roots.append(np.sqrt(np.maximum(squares - total * total / size, 0.0)))

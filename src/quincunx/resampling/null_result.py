@@ -45,12 +45,12 @@ class NullTestResult(Result):
 
     statistic: Any
     pvalue: Any
-    null_distribution: Array | None
     exact: bool
     n_resamples: int
     stopped_early: bool
     n_omitted: int
     label: str
+    _null: Callable[[], Array] | None
     _title: str
     _tally: Tally
     _names: Any
@@ -63,7 +63,7 @@ class NullTestResult(Result):
         cls,
         statistic: Array,
         tally: Tally,
-        null: Array | None,
+        null: Callable[[], Array] | None,
         *,
         title: str,
         label: str,
@@ -75,7 +75,7 @@ class NullTestResult(Result):
         invert: Callable[[float], Array] | None = None,
         law: tuple[Array, Array] | None = None,
     ) -> "NullTestResult":
-        """``null`` is (outcomes, replicates); ``invert(level)`` gives the two ends of a shift.
+        """``null()`` gives the replicates, along the last axis; ``invert(level)``, a shift's ends.
 
         ``law`` holds the null's values and probabilities, where those were computed instead.
         """
@@ -83,7 +83,7 @@ class NullTestResult(Result):
         result = cls(
             statistic=labelled(statistic, names),
             pvalue=labelled(tally.pvalue.reshape(shape), names),
-            null_distribution=None if null is None else read_only(null.T.reshape(-1, *shape)),
+            _null=null,
             exact=tally.exact,
             n_resamples=int(tally.total) if n_resamples is None else n_resamples,
             stopped_early=stopped_early,
@@ -101,6 +101,10 @@ class NullTestResult(Result):
 
     def _shaped(self, values: Array) -> Any:
         return labelled(values.reshape(np.shape(self.statistic)), self._names)
+
+    @functools.cached_property
+    def null_distribution(self) -> Array | None:
+        return None if self._null is None else read_only(np.moveaxis(self._null(), -1, 0))
 
     @property
     def alternative(self) -> str:

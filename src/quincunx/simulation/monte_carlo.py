@@ -14,7 +14,6 @@ from quincunx.inputs.samples import Samples
 from quincunx.resampling.calling import analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.tails import PILOT, Tails, Tally, as_tail, tolerance_for_function
-from quincunx.results import read_only
 from quincunx.runner import Runner, key_from, require_memory
 from quincunx.runner.seeds import Seed
 from quincunx.simulation.sampling import Populations
@@ -140,18 +139,17 @@ class _Job:
             statistic = fitted_to(self.statistic, samples.outcome((0,) * len(samples.shape)))
         populations = Populations(self.sources, [array.shape[-1] for array in arrays], key)
         null = self.runner.collect(populations.task(statistic, self.batch), self.count)
-        result = NullTestResult.from_tally(
+        shaped = null.reshape(*null.shape[:-1], *[1] * len(samples.shape), -1)
+        return NullTestResult.from_tally(
             observed,
             self._tally(observed.ravel(), null.reshape(-1, self.count), arrays),
-            None,
+            shaped.view,
             title="Monte Carlo test",
             label=describe(statistic, samples),
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),
             components=statistic.components,
         )
-        null = np.moveaxis(null, -1, 0)[(..., *[None] * len(samples.shape))]
-        return replace(result, null_distribution=read_only(null))
 
     def _tally(self, observed: Array, null: Array, arrays: list[Array]) -> Tally:
         outcomes = observed.size // len(null)

@@ -105,8 +105,9 @@ class Function(Statistic):
                 if np.float64 in exact and len(set(exact)) == 1:
                     raise
                 compile_for(self.function, len(samples), tuple(exact))
-        began = time.perf_counter()
         shape = ready(samples).shape
+        began = time.perf_counter()  # only now, since a first call may import or compile
+        ready(samples)
         cost = 1e9 * (time.perf_counter() - began)
         if ready.compiled:  # that call was mostly Python's
             cost = max(cost - 3e4, 20.0 + sum(sample.size for sample in samples))

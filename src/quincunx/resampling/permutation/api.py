@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Key
-from quincunx.inputs.options import as_choice, as_count, as_flag, as_level, omits_missing
+from quincunx.inputs.options import as_choice, as_flag, omits_missing
 from quincunx.inputs.reading import Request, is_table
 from quincunx.inputs.samples import Samples
 from quincunx.resampling.calling import analyse
@@ -95,14 +95,7 @@ def permutation_test(
       p-value 0.0555556 (two-sided)
     """
     chosen = as_statistic(statistic, vectorized)
-    is_endless = isinstance(n_resamples, float | np.floating) and n_resamples == math.inf
-    run = Run(
-        n_resamples=math.inf if is_endless else as_count(n_resamples, "n_resamples"),
-        keep=None if keep is None else as_flag(keep, "keep"),
-        stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
-        batch=None if batch is None else as_count(batch, "batch"),
-        runner=Runner(executor, progress),
-    )
+    run = Run.checked(n_resamples, keep, stop_at, batch, Runner(executor, progress))
     several = is_table(data) and np.ndim(columns) == 1 and len(columns) > 1
     kind = _kind_of(chosen, permutation_type, paired, group is not None, several)
     require_movable(chosen, kind, group is not None)
@@ -172,17 +165,11 @@ class _Job:
                 count = math.inf
             again = Run(count, False, None, self.run.batch, Runner(progress=False))
             invert = Inversion(statistic, samples, self.kind, self.tail, again, key)
-        return NullTestResult.from_tally(
-            observed,
-            outcome.tally,
-            outcome.null,
+        return outcome.result(
             title="Permutation test",
             label=describe(statistic, samples),
-            n_resamples=outcome.n_resamples,
-            stopped_early=outcome.stopped_early,
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),
             components=statistic.components,
             invert=invert,
-            law=outcome.law,
         )

@@ -105,15 +105,22 @@ class Design:
             return None
         return [int(rows[places].sum()) for places in self.places]
 
-    def samples(self, places: Sequence[Array] | None = None) -> list[Array]:
-        """The samples that these units make; by default the observed ones."""
+    def samples(
+        self, places: Sequence[Array] | None = None, outcome: int | None = None
+    ) -> list[Array]:
+        """The samples that these units make; by default the observed ones, of every outcome.
+
+        Outcome numbers wrap round, since several quantiles share one outcome's data.
+        """
+        variables = [v if outcome is None else v[outcome % len(v)] for v in self.variables]
+        pool, fixed = variables[: len(self.pool)], variables[len(self.pool) :]
         rows = list(self.places if places is None else places)
         if self.bounds is not None:
             for group, units in enumerate(rows):
                 sizes = np.diff(self.bounds)[units]
                 shifts = self.bounds[units] - (np.cumsum(sizes) - sizes)
                 rows[group] = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
-        return [np.take(v, r, axis=-1) for r in rows for v in self.pool] + list(self.fixed)
+        return [np.take(v, r, axis=-1) for r in rows for v in pool] + fixed
 
     def sources(self) -> list[Source]:
         return [

@@ -116,6 +116,11 @@ class LinearScorer(Scorer):
     def values(self, scores: Array) -> Array:
         return self.statistic.combine(self._moments(scores, self.origins)) / self.units
 
+    def known_values(self, observed: Array) -> list[tuple[Array, Array]]:
+        # When groups lie far apart, the mirror image's t is too cancelled to compute from sums.
+        mirrored = [(self.tails.mirror, -observed)] if self.statistic == named.T else []
+        return [*mirrored, *super().known_values(observed)]
+
     def task(self, arrangements: Arrangements) -> Task:
         count = len(self.features)
         return self._tiled(self._summed, arrangements, arrangements.cost(count), 16 * count)

@@ -3,13 +3,16 @@
 import decimal
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.resampling.permutation.decimals import as_decimals
+from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.tails import Tails
+
+Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a replicate and an outcome
 
 _PRECISION = decimal.Context(prec=120, traps=[])
 _TIE = decimal.Decimal("1e-90")
@@ -32,12 +35,12 @@ class Referee:
         band: Array,
         doubt: Array,
         is_decimal: Array,
-        observed: Sequence[Array],
+        design: Design,
         score: Callable[[Sequence[Array], int], Any],
         centre: Callable[[int], Any],
     ) -> None:
         self.tails, self.band, self.doubt, self.is_decimal = tails, band, doubt, is_decimal
-        self.observed, self.score, self.centre = observed, score, centre
+        self.design, self.score, self.centre = design, score, centre
         self.folded = tails.tail == "absolute"
         self._verdicts: dict[tuple[Any, ...], float] = {}
         self._exact_observed: dict[int, Any] = {}
@@ -64,7 +67,9 @@ class Referee:
 
     def _exact_lead(self, outcome: int) -> Any:
         if outcome not in self._exact_observed:
-            self._exact_observed[outcome] = self._exact(_of(self.observed, outcome), outcome)
+            self._exact_observed[outcome] = self._exact(
+                self.design.samples(outcome=outcome), outcome
+            )
         return self._exact_observed[outcome]
 
     def _distance(self, scores: Any, outcomes: Any) -> Any:
@@ -77,7 +82,7 @@ class Referee:
     def settle(
         self,
         scores: Array,
-        resample: Callable[[int], list[Array]],
+        resample: Resample,
         sums: Array | None = None,
         observed_sums: Array | None = None,
     ) -> None:
@@ -91,12 +96,10 @@ class Referee:
         # In order of replicate, since masks are drawn a tile at a time.
         for replicate, outcome in sorted(zip(replicates.tolist(), outcomes.tolist())):
             # Resamples with the same exact sums, or else the same values, are judged once.
-            parts = (
-                _of(resample(replicate), outcome) if sums is None else [sums[:, outcome, replicate]]
-            )
+            parts = resample(replicate, outcome) if sums is None else [sums[:, outcome, replicate]]
             key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
             if key not in self._verdicts:
-                samples = parts if sums is None else _of(resample(replicate), outcome)
+                samples = parts if sums is None else resample(replicate, outcome)
                 self._verdicts[key] = self._judge(samples, outcome)
             scores[outcome, replicate] = self._verdicts[key]
 
@@ -115,8 +118,3 @@ class Referee:
             low, high = sorted((target, tails.mirror[outcome]))
             target, gap = (low, -gap) if side < 0 else (high, gap)
         return float(np.nextafter(target, gap * np.inf) if gap else target)
-
-
-def _of(samples: Sequence[Array], outcome: int) -> list[Array]:
-    """Several scores may share an outcome's data, as several quantiles do."""
-    return [sample[outcome % len(sample)] for sample in samples]

@@ -5,17 +5,19 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.inputs.options import as_count, as_flag, as_level
+from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Enumeration
 from quincunx.resampling.permutation.convolution import Convolution
 from quincunx.resampling.permutation.linear import LinearScorer, PairingScorer
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.resampling.tails import Tally
+from quincunx.resampling.tails import Tails, Tally
 from quincunx.runner import Runner, Task, require_memory
-from quincunx.statistics import named
 from quincunx.statistics.functions import Function
 
 _MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
@@ -27,11 +29,23 @@ _VISIBLE = 1e-5  # less likely values of an exact law are not kept for its pictu
 
 @dataclass(frozen=True)
 class Outcome:
+    observed: Array
     tally: Tally
-    null: Array | None
+    null: Callable[[], Array] | None
     n_resamples: int
     stopped_early: bool = False
     law: tuple[Array, Array] | None = None
+
+    def result(self, **description: Any) -> NullTestResult:
+        return NullTestResult.from_tally(
+            self.observed,
+            self.tally,
+            self.null,
+            n_resamples=self.n_resamples,
+            stopped_early=self.stopped_early,
+            law=self.law,
+            **description,
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,19 @@ class Run:
     stop_at: float | None
     batch: int | None
     runner: Runner
+
+    @classmethod
+    def checked(
+        cls, n_resamples: Any, keep: Any, stop_at: Any, batch: Any, runner: Runner
+    ) -> "Run":
+        is_endless = isinstance(n_resamples, float | np.floating) and n_resamples == math.inf
+        return cls(
+            n_resamples=math.inf if is_endless else as_count(n_resamples, "n_resamples"),
+            keep=None if keep is None else as_flag(keep, "keep"),
+            stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
+            batch=None if batch is None else as_count(batch, "batch"),
+            runner=runner,
+        )
 
     def of(self, scorer: Scorer, observed: Array, key: Key) -> Outcome:
         design = scorer.design
@@ -64,7 +91,9 @@ class Run:
             tally = Tally(scorer.tails, scorer.tails.weigh(sums, chances), 1.0, True)
             visible = chances > _VISIBLE * chances.max()
             law = scorer.values(sums[None, visible])[0], chances[visible]
-            return Outcome(tally, None, math.prod(design.arrangements_by_stratum()), law=law)
+            return Outcome(
+                observed, tally, None, math.prod(design.arrangements_by_stratum()), law=law
+            )
         if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
             power, digits = divmod(log_count / math.log(10), 1)
             size = f"{count:,}" if task else f"{10**digits:.2f}e+{power:.0f}"
@@ -82,25 +111,27 @@ class Run:
             keep = is_function or count * observed.size <= _MOST_KEPT
         if keep:
             what = f"keeping {count:,} resamples of {observed.size:,} value(s)"
-            require_memory(8 * count * observed.size, what, "pass keep=False to hold only counts")
-        null = np.empty((observed.size, count)) if keep else None
-        compute = functools.partial(
-            _count, scorer, task.compute, observed.ravel() if keep else None
-        )
+            require_memory(
+                (8 if is_function else 16) * count * observed.size,
+                what,
+                "pass keep=False to hold only counts",
+            )
+        scores = np.empty((observed.size, count if keep else 0))
+        compute = functools.partial(_count, scorer.tails, task.compute, keep)
         task = replace(task, compute=compute, batch=self.batch if is_function else None)
         looks = [] if exact or self.stop_at is None else _checkpoints(count)
         counts = np.zeros((observed.size, 5), np.int64)
         with contextlib.closing(self.runner.chunks(task, count, checkpoints=looks)) as chunks:
-            for start, stop, (part, values) in chunks:
+            for start, stop, (part, kept) in chunks:
                 counts += part
-                if null is not None:
-                    null[:, start:stop] = values
+                if keep:
+                    scores[:, start:stop] = kept
                 tally = Tally(scorer.tails, counts, stop, exact)
                 if self.stop_at is not None and stop in looks and tally.settles(self.stop_at):
-                    return Outcome(
-                        tally, None if null is None else null[:, :stop].copy(), stop, True
-                    )
-        return Outcome(tally, null, count)
+                    scores = scores[:, :stop].copy()
+                    break
+        null = functools.partial(scorer.null_values, scores, observed) if keep else None
+        return Outcome(observed, tally, null, stop, stopped_early=stop < count)
 
 
 def _convolution(scorer: Scorer) -> Convolution | None:
@@ -125,22 +156,7 @@ def _checkpoints(count: int) -> list[int]:
 
 
 def _count(
-    scorer: Scorer,
-    score: Callable[[int, int], Array],
-    observed: Array | None,
-    start: int,
-    stop: int,
+    tails: Tails, score: Callable[[int, int], Array], keep: bool, start: int, stop: int
 ) -> tuple[Array, Array | None]:
-    """A chunk's counts and, given the ``observed`` statistic, its values."""
-    scores, tails = score(start, stop), scorer.tails
-    if observed is None:
-        return tails.count(scores), None
-    values = scorer.values(scores)
-    if not isinstance(scorer.statistic, Function):
-        # Ties show as ties. A t whose groups lie far apart is also too cancelled to recompute.
-        at_most, at_least = tails.cuts[:, :1], tails.cuts[:, 1:2]
-        np.copyto(values, observed[:, None], where=(scores <= at_most) & (scores >= at_least))
-        if scorer.statistic == named.T and isinstance(scorer, LinearScorer):
-            mirrored = abs(scores - tails.mirror[:, None]) <= tails.tolerance[:, None]
-            np.copyto(values, -observed[:, None], where=mirrored)
-    return tails.count(scores), values
+    scores = score(start, stop)
+    return tails.count(scores), scores if keep else None

@@ -17,7 +17,7 @@ from quincunx.resampling.ordering import SortedSample
 from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles, members
 from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import Design
-from quincunx.resampling.permutation.referee import Referee
+from quincunx.resampling.permutation.referee import Referee, Resample
 from quincunx.resampling.summing import Summands
 from quincunx.resampling.tails import EPSILON, PILOT, Tails, tolerance_for_function
 from quincunx.runner import Task
@@ -30,6 +30,7 @@ from quincunx.statistics.smooth import Smooth
 from quincunx.statistics.windows import Quantile, Windowed
 
 _PILOT_KEY = np.array([1, 2], np.uint64)
+_CONVERTED_AT_ONCE = 2**16
 _BAND = 1e-8  # sums that `Moments.cancelled` lets pass keep more digits than this
 
 
@@ -104,8 +105,7 @@ class Scorer:
     def _appoint(
         self, band: Array, doubt: Array, score: Callable[..., Any], centre: Callable[[int], Any]
     ) -> None:
-        observed = self.design.samples()
-        self.referee = Referee(self.tails, band, doubt, self.is_decimal, observed, score, centre)
+        self.referee = Referee(self.tails, band, doubt, self.is_decimal, self.design, score, centre)
 
     def _tolerate_or_referee(
         self,
@@ -135,6 +135,24 @@ class Scorer:
         """The statistic at these scores."""
         return scores / self.units
 
+    def null_values(self, scores: Array, observed: Array) -> Array:
+        """The null distribution, in which ties equal the observed statistic exactly."""
+        if isinstance(self.statistic, Function):
+            return scores.reshape(*observed.shape, -1)
+        values, step = np.empty_like(scores), max(TILE, _CONVERTED_AT_ONCE // len(scores))
+        for start in range(0, scores.shape[1], step):
+            some, into = scores[:, start : start + step], values[:, start : start + step]
+            into[...] = self.values(some)
+            for score, value in self.known_values(observed.ravel()):
+                slack = self.tails.tolerance[:, None]
+                ties = (some <= score[:, None] + slack) & (some >= score[:, None] - slack)
+                np.copyto(into, value[:, None], where=ties)
+        return values.reshape(*observed.shape, -1)
+
+    def known_values(self, observed: Array) -> list[tuple[Array, Array]]:
+        """Scores at which the statistic is known directly."""
+        return [(self.tails.observed, observed)]
+
     def _built(self, arrangements: Arrangements, start: int, stop: int) -> Array:
         orders = arrangements.orders(start, stop)
         blocks = [source.take(orders) for source in self.design.sources()]
@@ -142,27 +160,25 @@ class Scorer:
         scores = evaluate(self.statistic, blocks).reshape(-1, stop - start)
         return self._refereed(scores, functools.partial(self._in_order, orders))
 
-    def _in_order(self, orders: Array, replicate: int) -> list[Array]:
-        return self.design.samples([orders[replicate, places] for places in self.design.places])
+    def _in_order(self, orders: Array, replicate: int, outcome: int) -> list[Array]:
+        return self.design.samples(
+            [orders[replicate, places] for places in self.design.places], outcome
+        )
 
-    def _under_masks(
-        self, arrangements: Arrangements, first_tile: int
-    ) -> Callable[[int], list[Array]]:
+    def _under_masks(self, arrangements: Arrangements, first_tile: int) -> Resample:
         """A function that builds the samples of one replicate of a chunk."""
         masks_of = functools.lru_cache(1)(lambda tile: arrangements.masks(first_tile + tile, 1))
 
-        def resample(replicate: int) -> list[Array]:
+        def resample(replicate: int, outcome: int) -> list[Array]:
             tile, lane = divmod(replicate, TILE)
             chosen = masks_of(tile)[: len(self.design.places), 0] & np.uint64(1 << lane)
-            samples = self.design.samples([np.flatnonzero(group) for group in chosen])
+            samples = self.design.samples([np.flatnonzero(group) for group in chosen], outcome)
             # Sorted, equal resamples are recognised and judged once.
             return [np.sort(s) for s in samples] if len(self.design.pool) == 1 else samples
 
         return resample
 
-    def _refereed(
-        self, scores: Array, resample: Callable[[int], list[Array]], *sums: Array
-    ) -> Array:
+    def _refereed(self, scores: Array, resample: Resample, *sums: Array) -> Array:
         if self.referee is not None:
             scores = np.require(scores, requirements="W")
             self.referee.settle(scores, resample, *sums)
