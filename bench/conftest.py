@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from bench.timing import best_time
+from bench.timing import whole_time
 
 
 @dataclass
@@ -45,9 +45,7 @@ def race(benchmark, request):
         if benchmark.disabled:
             return benchmark(lambda: answer)
         benchmark(ours)
-        times = {
-            name: best_time(rival) / getattr(rival, "fraction", 1) for name, rival in rivals.items()
-        }
+        times = {name: whole_time(rival) for name, rival in rivals.items()}
         benchmark.extra_info.update(times)
         job = request.node.name.removeprefix("test_")
         _rows.append(Row(job, benchmark.stats.stats.min, times, floor))

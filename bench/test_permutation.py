@@ -66,6 +66,8 @@ def test_permutation_mean(race, n, count, floor):
         "SciPy": shortened(lambda b: scipy_test((x, y), mean_difference, b), count, 2e-8 * n),
         "Python loop": shortened(python_loop, count, 2e-7 * n),
     }
+    if n > 10**5:
+        del rivals["SciPy"]  # it first takes seconds to count the arrangements
     race(
         lambda: qx.permutation_test((x, y), "mean", n_resamples=count, rng=1),
         rivals,

@@ -12,7 +12,8 @@ from quincunx.inputs.samples import Samples
 from quincunx.kernels.indices import nest_counts, skip_rows
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.resampling.bootstrap.intervals import acceleration_from
-from quincunx.resampling.bootstrap.schemes import Dirichlet, Sampler, Scheme
+from quincunx.resampling.bootstrap.samplers import Dirichlet, Sampler
+from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement, Units
 from quincunx.resampling.gathering import Source, cost_of, evaluate
 from quincunx.resampling.replicates import finite_moments

@@ -10,7 +10,8 @@ from quincunx.kernels.weighted_sums import TILE, influence_variance
 from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.plan import TilePlan, by_replicate
 from quincunx.resampling.bootstrap.repeats import without_repeats
-from quincunx.resampling.bootstrap.schemes import RepeatedRows, Scheme
+from quincunx.resampling.bootstrap.samplers import RepeatedRows
+from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.summing import Summands
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled

@@ -91,7 +91,7 @@ def permutation_test(
     >>> fed, starved = [37.1, 36.8, 37.0, 37.1, 36.9], [36.8, 36.7, 36.9, 36.8, 36.5]
     >>> qx.permutation_test((fed, starved), "t")
     Permutation test of the t, x - y (exact, 252 arrangements)
-      statistic 2.69408
+      statistic 2.68328
       p-value 0.0555556 (two-sided)
     """
     chosen = as_statistic(statistic, vectorized)
