@@ -190,7 +190,8 @@ class Search:
             )
         squares = problem.squares(self.start, free)
         exact = squares if squares is not None and squares.exact else None
-        peaks, doubtful, refusal = [], [], None
+        peaks: list[Peak] = []
+        doubtful, passed_over, refusal = [], [], None
         for point in points:
             if (peak := self._polished(exact, point)) is not None:
                 peaks.append(peak)
@@ -202,13 +203,14 @@ class Search:
             peak = self._polished(exact, point) or confirm(surface, point, top.frames[0])
             if peak is not None and not surface.on_bound(peak.point)[free].any():
                 peaks.append(peak)
-            elif peak is None and (error := self._spike(point)):
+            elif peak is None and (error := find_collapse(surface, point, free, problem.names)):
                 # Mixtures have spikes on single rows, and the maximum wanted is a proper one.
                 refusal = refusal or error
+            elif peak is None and is_needle(surface, point, free):
+                passed_over.append(point)
             else:
                 doubtful.append((top, peak))
 
-        passed_over = None
         for top, peak in sorted(doubtful, key=lambda pair: -pair[0].values[0]):
             if top.values[0] > max([p.value for p in peaks], default=-np.inf) + 1e-6:
                 try:
@@ -216,19 +218,14 @@ class Search:
                 except FitError as error:
                     if problem.is_proper or not peaks:
                         raise (refusal if refusal and not peaks else error) from None
-                    passed_over = passed_over or top
+                    passed_over.append(top.points[0])
             if peak is not None:
                 peaks.append(peak)
         if not peaks:
             raise refusal or no_maximum(problem.names, free)
-        if passed_over is not None:
-            self.higher = passed_over.points[0]
+        best = max(peak.value for peak in peaks)
+        self.higher = next((point for point in passed_over if surface(point) > best + 1e-3), None)
         return self._ranked(peaks)
-
-    def _spike(self, point: Array) -> FitError | None:
-        surface, free, names = self.surface, self.free, self.problem.names
-        needle = no_maximum(names, free) if is_needle(surface, point, free) else None
-        return find_collapse(surface, point, free, names) or needle
 
     def _polished(self, squares: Squares | None, point: Array) -> Peak | None:
         """The peak by least squares, where the errors are normal and no bound is in the way."""

@@ -1,5 +1,6 @@
 """A log-likelihood as the search sees it: a function of many points at once, inside a box."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -39,7 +40,7 @@ class Surface:
 
     def __call__(self, points: Array, sets: Array | int = 0) -> Array:
         """The values at points of shape (..., k); ``sets`` goes with the first axis."""
-        flat = points.reshape(-1, points.shape[-1])
+        flat = points.reshape(math.prod(points.shape[:-1]), points.shape[-1])
         if not len(flat):
             return np.empty(points.shape[:-1])
         sets = np.repeat(sets, len(flat) // np.size(sets))
