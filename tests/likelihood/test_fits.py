@@ -297,7 +297,7 @@ def test_a_ridge_that_ends_on_a_bound_is_refused():
 
 def test_a_curve_that_never_levels_off_is_refused():
     y = X + 0.02 * X**2 + 0.1 * NOISE
-    with pytest.raises(qx.FitError, match="unbounded.* a goes to \\+inf"):
+    with pytest.raises(qx.FitError, match=r"unbounded.* a goes to \+inf"):
         qx.fit(qx.Normal, y, {"x": X}, mu=hill, start=AB, bounds={"a": (0, None)})
 
 
@@ -321,7 +321,7 @@ def test_known_errors_give_weighted_least_squares():
 def test_moments():
     fit = qx.fit(qx.Gamma, FIVE, method="moments")
     assert_allclose([fit.distribution.mean(), fit.distribution.var()], [4, 10])
-    with pytest.raises(ValueError, match="use .bootstrap"):
+    with pytest.raises(ValueError, match=r"use .bootstrap"):
         fit.interval()
     with pytest.raises(qx.FitError, match="moments"):
         qx.fit(qx.Normal, [1], method="moments")

@@ -136,7 +136,7 @@ def test_progress_shows_a_bar(capsys):
 
 def test_an_oversized_grid_is_refused():
     axis = np.linspace(1, 2, 20_000)
-    with pytest.raises(ValueError, match="8,000,000,000,000 cells would need .* GiB"):
+    with pytest.raises(ValueError, match=r"8,000,000,000,000 cells would need .* GiB"):
         qx.Likelihood(qx.StudentT, Y).grid(df=axis, mu=axis, sigma=axis)
 
 

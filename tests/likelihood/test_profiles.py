@@ -91,5 +91,5 @@ def test_a_higher_likelihood_is_not_hidden():
 
     fit = qx.Likelihood.from_function(loglik).fit({"a": 0.5})
     assert fit.params["a"] == pytest.approx(1)
-    with pytest.raises(qx.FitError, match="higher likelihood.*start={'a': 2.9"):
+    with pytest.raises(qx.FitError, match=r"higher likelihood.*start={'a': 2.9"):
         fit.interval()

@@ -57,8 +57,9 @@ class Fit(Result):
             peaks = tuple(search.peaks())
             if search.higher is not None:
                 warn(
-                    f"this is a maximum, but the function is higher at {setup.shown(search.higher)} "
-                    "and has no maximum there; if such values make no sense, rule them out with bounds"
+                    "this is a maximum, but the function is higher at "
+                    f"{setup.shown(search.higher)} and has no maximum there; if such values make "
+                    "no sense, rule them out with bounds"
                 )
             return cls(method, setup, peaks)
         model = setup.model
@@ -67,7 +68,7 @@ class Fit(Result):
             model.distribution(point)
         except ValueError as error:
             raise FitError(f"the moments of these data give no estimate: {error}") from None
-        for i in np.flatnonzero((point < setup.low) | (point > setup.high)):
+        for i in np.flatnonzero((point < setup.low) | (point > setup.high)).tolist():
             raise FitError(f"the moments put {model.names[i]} at {point[i]:g}, outside its bounds")
         return cls(method, setup, (Peak(point, float(setup.surface(point)), None),))
 
@@ -132,7 +133,7 @@ class Fit(Result):
         cliff = np.zeros(setup.free.size, bool)
         if peak.root is None and self.method == "likelihood":
             point, surface = peak.point, setup.surface
-            for index in np.flatnonzero(setup.free & ~surface.on_bound(point)):
+            for index in np.flatnonzero(setup.free & ~surface.on_bound(point)).tolist():
                 for side in (-1, 1):
                     heights = surface(
                         replaced(point, index, surface.ladder(index, point[index], side))
@@ -289,7 +290,7 @@ class Fit(Result):
         """A parameter that gives this maximum log-likelihood when held on a bound, if one does."""
         setup, point = self._setup, self._peaks[0].point
         surface = setup.surface
-        for index in np.flatnonzero(setup.free & surface.bounded):
+        for index in np.flatnonzero(setup.free & surface.bounded).tolist():
             ends = [setup.low[index], setup.high[index]]
             held = replaced(
                 point, index, np.array(ends)[np.isfinite(ends) | surface.has_limit[index]]

@@ -64,15 +64,14 @@ def _cells(base: Array, axes: Mapping[int, Array], start: int, stop: int) -> Arr
     points = np.empty((base.size, stop - start))
     points[:] = base[:, None]
     run = 1
-    for index, axis in reversed(axes.items()):
+    for index, axis in list(axes.items())[::-1]:
         first, last = start // run, (stop - 1) // run + 1
         values = axis[first % axis.size :][: last - first]
         if values.size < last - first:
             values = np.resize(np.roll(axis, -first), last - first)
         if run > 1:
-            values = np.repeat(
-                values, np.diff(np.clip(np.arange(first, last + 1) * run, start, stop))
-            )
+            edges: Array = (np.arange(first, last + 1) * run).clip(start, stop)
+            values = np.repeat(values, edges[1:] - edges[:-1])
         points[index], run = values, run * axis.size
     return points.T
 
@@ -128,7 +127,8 @@ class Grid(Result):
         require_memory(16 * cells, f"a grid of {sizes} = {cells:,} cells", way_out)
 
         # A function is evaluated once for all the values of the parameters that it does not take.
-        inner, depth = {}, 1
+        inner: dict[int, Array] = {}
+        depth = 1
         for index, axis in axes.items():
             if model.cheap_axes()[index] and (not inner or depth * axis.size <= _MOST_INNER_CELLS):
                 inner[index], depth = axis, depth * axis.size

@@ -95,7 +95,7 @@ class Setup:
                     f"{model.low[index]:g} and {model.high[index]:g}; give (low, high) with low "
                     "below high, or hold the parameter with fixed="
                 )
-        for index in np.flatnonzero((point < low) | (point > high)):
+        for index in np.flatnonzero((point < low) | (point > high)).tolist():
             raise ValueError(
                 f"{'start' if free[index] else 'fixed'}[{model.names[index]!r}] is "
                 f"{point[index]:g} but must lie between {low[index]:g} and {high[index]:g}"

@@ -148,7 +148,8 @@ class GridPosterior(Posterior):
                 )
             if (np.diff(order) < 0).any():
                 height = height.take(order, number)
-            given, index = priors.get(name), model.names.index(name)
+            given: Any = priors.get(name)
+            index = model.names.index(name)
             if np.ndim(given):
                 if np.shape(given) != values.shape:
                     raise ValueError(f"the prior of {name} needs a density for each of its values")

@@ -83,10 +83,16 @@ def _reaches(
 ) -> list[tuple[Profile, float, float]]:
     """For each peak within the drop of the first, its profile and the two ends of that."""
     level, surface, reaches = peaks[0].value - drop, setup.surface, []
+    known: list[float] = []
     for peak in peaks:
         if peak.value > level:
             profile = Profile(surface, setup.free, peak, index)
-            reaches.append((profile, profile.crossing(-1, level), profile.crossing(1, level)))
+            low, high = (
+                side * np.inf if side * np.inf in known else profile.crossing(side, level)
+                for side in (-1, 1)
+            )
+            known += [low, high]
+            reaches.append((profile, low, high))
             _refuse_higher(setup, peaks[0], profile)
     return reaches
 
@@ -101,7 +107,6 @@ def _smooth_ends(setup: Setup, peak: Peak, drop: float) -> Array:
     if squares is not None and sigma is not None and free[sigma] and surface.is_positive(sigma):
         from scipy.special import lambertw
 
-        assert peak.root is not None
         count, estimate, top = squares.target.size, peak.point[sigma], peak.value
         ends[:, sigma] = estimate / np.sqrt(-lambertw(-np.exp(-1 - 2 * drop / count), [-1, 0]).real)
         surface = replace(
@@ -109,9 +114,7 @@ def _smooth_ends(setup: Setup, peak: Peak, drop: float) -> Array:
             loglik=lambda p, _: top - count / 2 * np.log(squares.totals(p) / count / estimate**2),
         )
         free = free & squares.uses
-        root = np.zeros((free.sum(), free.size))
-        root[:, free] = np.linalg.qr(peak.root[:, free], "r")
-        peak = Peak(peak.point, top, root)
+        peak = Peak(peak.point, top, peak.root_of(free))
     ends[:, free] = smooth_ends(surface, peak, np.flatnonzero(free), drop)
     return ends
 
@@ -123,7 +126,7 @@ def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
     alone = len(peaks) == 1 or peaks[1].value < peak.value - drops.max()
     if alone and peak.fall is None and peak.is_regular(setup.free):
         ends = _smooth_ends(setup, peak, drops[0])
-    for index in np.flatnonzero(np.isnan(ends).any(axis=0)):
+    for index in np.flatnonzero(np.isnan(ends).any(axis=0)).tolist():
         spans = np.array(sorted(reach[1:] for reach in _reaches(setup, peaks, index, drops[index])))
         ends[:, index] = spans.min(), spans.max()
         if (spans[1:, 0] > np.maximum.accumulate(spans[:-1, 1])).any():
@@ -137,28 +140,22 @@ def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
     return ends
 
 
+def _drawn_values(centre: float, low: float, high: float) -> Array:
+    """Values between two ends; where one is infinite, out to where the curve has levelled off."""
+    known = [value for value in (low, centre, high) if np.isfinite(value)] or [0.0]
+    reach = 5 * (np.ptp(known) or 4 * abs(known[0]) or 1)
+    low, high = max(low, known[0] - reach), min(high, known[-1] + reach)
+    middle = centre if np.isfinite(centre) else (low + high) / 2
+    return np.concatenate([np.linspace(middle, end, _DRAWN_POINTS + 1) for end in (low, high)])
+
+
 @np.errstate(all="ignore")
 def profile_curve(
     setup: Setup, peaks: Sequence[Peak], index: int, values: Array | None
 ) -> ProfileCurve:
     if values is None:
-        runs = []
-        for profile, *ends in _reaches(setup, peaks, index, _DRAWN_DROP):
-            centre = profile.peak.point[index]
-            if np.isfinite([centre, *ends]).all():
-                runs += [np.linspace(centre, end, _DRAWN_POINTS + 1) for end in ends]
-                continue
-            # With no end on one side, go out until the curve has plainly levelled off.
-            anchor = (
-                ends[0] if np.isfinite(ends[0]) else ends[1] if np.isfinite(ends[1]) else centre
-            )
-            reach = 5 * (
-                abs(centre - anchor)
-                if np.isfinite(centre) and centre != anchor
-                else abs(anchor) * 4 or 1
-            )
-            low, high = np.clip([anchor - reach, anchor + reach], *ends)
-            runs += [np.linspace(low, high, 2 * _DRAWN_POINTS), [centre] * int(np.isfinite(centre))]
+        reaches = _reaches(setup, peaks, index, _DRAWN_DROP)
+        runs = [_drawn_values(p.peak.point[index], low, high) for p, low, high in reaches]
         values = np.unique(np.concatenate(runs))
     heights = np.full(values.size, -np.inf)
     inside = np.flatnonzero((values >= setup.low[index]) & (values <= setup.high[index]))

@@ -1,7 +1,7 @@
 """Fitting one model to many data sets, all in step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,13 +12,13 @@ from quincunx.likelihood.models.model import Resamples
 from quincunx.likelihood.options import Setup
 from quincunx.likelihood.pieces import pieces
 from quincunx.likelihood.search.ascent import ascend, crawl, patterns
+from quincunx.likelihood.search.collapse import find_collapse, is_needle
 from quincunx.likelihood.search.curvature import Peak, measure
 from quincunx.likelihood.search.newton import Tops, wanted_bend
 from quincunx.likelihood.search.problem import IMPOSSIBLE, guarded
 from quincunx.likelihood.search.profile import Profile
 from quincunx.likelihood.search.squares import Squares
 from quincunx.likelihood.search.surface import Surface, rounding
-from quincunx.likelihood.search.verdict import find_collapse, is_needle
 from quincunx.runner import spread
 
 _NUDGE = 1e-4  # in standard errors, as is the next
@@ -36,7 +36,7 @@ class Refitter:
     def _surface(self, resamples: Resamples) -> Surface:
         setup = self.setup
         loglik = partial(guarded, partial(setup.model.loglik_on, resamples), IMPOSSIBLE)
-        return Surface(loglik, setup.low, setup.high, setup.model.has_limit)
+        return replace(setup.surface, loglik=loglik)
 
     @np.errstate(all="ignore")
     def estimates(self, resamples: Resamples) -> Array:
@@ -64,7 +64,7 @@ class Refitter:
             starts = setup.model.starts_for(resamples.pick(sets), self.peaks[0].point, setup.free)
             tops = self._climbed(surface, sets, starts)
             heights[sets] = tops.values
-            for i in np.flatnonzero(~tops.converged):
+            for i in np.flatnonzero(~tops.converged).tolist():
                 heights[sets[i]] = self._crawled(surface.of(sets[i]), tops.points[i])[1]
         return np.where(np.isfinite(heights), heights, np.nan)
 
@@ -93,15 +93,11 @@ class Refitter:
         """Gauss and Newton's method, kept only where it came to rest at its lowest point."""
         peak, free = self.peaks[0], self.setup.free
         size, rows = int((free & squares.uses).sum()), squares.target.size
-        assert peak.root is not None
         sigma = 1.0 if squares.sigma is None else peak.point[squares.sigma]
         noise = 1e-15 * np.sqrt(squares.target @ squares.target) / sigma  # in standard errors
         nudge = max(_NUDGE, np.sqrt(noise) if peak.fall is None else 1e5 * noise)
         last_step = max(_LAST_STEP, noise + noise / nudge)
-        nudges = np.zeros((size + 1, free.size))
-        nudges[1:, free & squares.uses] = nudge * np.linalg.qr(
-            peak.root[:, free & squares.uses], "r"
-        )
+        nudges = np.vstack([np.zeros(free.size), nudge * peak.root_of(free & squares.uses)])
         targets, weights = squares.target[None].copy(), np.ones((1, rows))
         if resamples.responses is not None:
             targets = (
@@ -111,7 +107,7 @@ class Refitter:
             )
         if resamples.counts is not None:
             weights = np.sqrt(resamples.counts)
-        targets = np.require(targets, np.float64, "CW")
+        targets = np.require(targets, np.float64, ["C", "W"])
 
         points = np.tile(peak.point, (resamples.size, 1))
         found, totals = np.full(points.shape, np.nan), np.full(len(points), np.inf)
@@ -179,13 +175,20 @@ class Refitter:
 
         # The rest are kinks and cliffs, unless some parameter can move a long way at no cost.
         rows = np.flatnonzero(~proved & (tops.values > -np.inf))
-        for index in np.flatnonzero(free):
+        if rows.size:
+            top = tops[rows]
+            ray = np.where(free & ~surface.bounded, top.points, 0)
+            level = surface(top.points + ray, sets[rows]) > top.values - 1e3 * rounding(top.values)
+            rows = rows[~(level & (np.abs(ray) > self._reaches).any(axis=1))]
+        for index in np.flatnonzero(free).tolist():
             axis = np.arange(free.size) == index
             for side in (1, -1):
                 if not rows.size:
                     return proved
                 top = tops[rows]
-                step = 0.5 if surface.bounded[index] else self._reaches[index]
+                step = np.full((rows.size, 1), 0.5)
+                if not surface.bounded[index]:
+                    step = np.maximum(self._reaches[index], 0.3 * np.abs(top.points[:, [index]]))
                 moved = surface.move(top.points, side * step * axis)
                 values = ascend(surface, moved, free & ~axis, sets[rows], rounds=1).values
                 level = np.abs(values - top.values) < 1e3 * rounding(top.values)
@@ -202,14 +205,14 @@ class Refitter:
         if peak.root is not None:
             return np.linalg.norm(peak.root, axis=0)
         reaches = np.zeros(setup.free.size)
-        for index in np.flatnonzero(setup.free):
+        for index in np.flatnonzero(setup.free).tolist():
             profile = Profile(setup.surface, setup.free, peak, index)
             low, high = (profile.crossing(side, peak.value - 0.5) for side in (-1, 1))
             reaches[index] = high - low if high - low < np.inf else abs(peak.point[index])
         return reaches
 
     def _crawled(self, surface: Surface, point: Array) -> tuple[Array, float]:
-        free, names = self.setup.free, self.setup.model.names
-        if find_collapse(surface, point, free, names) or is_needle(surface, point, free):
+        free = self.setup.free
+        if find_collapse(surface, point, free) is not None or is_needle(surface, point, free):
             return point, np.nan
         return crawl(surface, point, free)

@@ -88,6 +88,14 @@ class FamilyModel(Model):
             1 if narrow else self.response.size,
         )
 
+    def barrier(self, points: Array) -> Array:
+        total, values = np.zeros(len(points)), self.values(points)
+        for domain in self.family.parameters:
+            for side, end in ((1, domain.low), (-1, domain.high)):
+                if domain.name in self.curves and np.isfinite(end):
+                    total += np.log(side * (values[domain.name] - end)).sum(axis=1)
+        return total
+
     def terms(self, point: Array, responses: Array | None = None) -> Array:
         x = self.response if responses is None else responses
         return self.family.log_densities(x, **self._values_at(point))

@@ -77,7 +77,7 @@ class JointModel(Model):
     @np.errstate(all="ignore")
     def find_tops(self, start: Array) -> None:
         """Maximise each doubted part alone. Only the height matters, so a ridge will do."""
-        for i in np.flatnonzero(self.doubt):
+        for i in np.flatnonzero(self.doubt).tolist():
             part, own = self.parts[i], start[self.slots[i]]
             own = np.where(np.isnan(own) & ~part.own, 1.0, own)
             search = Search(part, own, np.ones(own.size, bool), part.low, part.high)
@@ -92,6 +92,9 @@ class JointModel(Model):
                 value = np.logaddexp(np.log1p(-doubt) + value, np.log(doubt) + flat)
             total += value
         return total
+
+    def barrier(self, points: Array) -> Array:
+        return np.sum([p.barrier(points[:, slots]) for p, slots in zip(self.parts, self.slots)], 0)
 
     def _runs(self) -> list[slice]:
         edges = np.cumsum([0, *(part.n or 0 for part in self.parts)])

@@ -56,7 +56,8 @@ class Statement:
         self.available = () if data is None else tuple(column_names(data))
         self.label = x if isinstance(x, str) else name_of(x, "x")
         self.constants, self.sources, self.functions, self.descriptions = {}, {}, {}, {}
-        numbers, arguments = {}, {}
+        numbers: dict[str, Any] = {}
+        arguments: dict[str, Any] = {}
         domains = {p.name: p for p in family.parameters}
         for name, value in {"x": x, **{k: v for k, v in given.items() if v is not None}}.items():
             if name != "x" and callable(value):

@@ -1,6 +1,7 @@
 """Local maxima in a box: climb, rest on a bound or leave it, and cope with kinks."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def ascend(
         again = ~tops.converged[rows] & (turn == 0)
         if again.any() and rounds > 1:
             _climb_by_logs(surface, tops, rows[again], sets[rows[again]], free)
-        for index in np.flatnonzero(free & surface.bounded):
+        for index in np.flatnonzero(free & surface.bounded).tolist():
             # Near a bound the log scale is level, whether or not the maximum lies there.
             step = np.abs(tops.frames[rows, :, index]).max(axis=1)
             level = (step == 0) | (step > WIDEST_LOG_STEP / 5) | ~tops.converged[rows]
@@ -102,6 +103,29 @@ def _settle(surface: Surface, tops: Tops, rows: Array, sets: Array, index: int) 
     return tops.points[rows, index] != before
 
 
+def _along_edge(surface: Surface, point: Array, free: Array) -> Array | None:
+    """The maximum where a curve touches the end of its domain, as a probability does at 1.
+
+    It is the limit of smooth maxima under a barrier that is given less and less weight.
+    """
+    barrier, nudges = surface.barrier, 1e-4 * np.eye(free.size)[free]
+    if barrier is None or np.isfinite(barrier(point * (1 + np.vstack([nudges, -nudges])))).all():
+        return None
+    sets, start = np.zeros(1, np.int64), surface(point)
+    inside = np.vstack([point, point * (1 + np.vstack([nudges, -nudges]))])
+    points = inside[[np.nan_to_num(barrier(inside), nan=-np.inf).argmax()]]
+
+    def eased(weight: float, points: Array, sets: Array) -> Array:
+        return (surface.loglik(points, sets) - start) / weight + barrier(points)
+
+    for weight in (1e-2, 1e-4, 1e-6, 1e-7):
+        top = climb(replace(surface, loglik=partial(eased, weight)), points, sets, free)
+        points = top.points
+        if weight == 1e-4 and not top.converged[0]:
+            return None
+    return points[0]
+
+
 def crawl(surface: Surface, point: Array, free: Array) -> tuple[Array, float]:
     """Nelder and Mead's search, which needs no derivatives: for kinks, cliffs and noise."""
     from scipy.optimize import minimize
@@ -111,6 +135,10 @@ def crawl(surface: Surface, point: Array, free: Array) -> tuple[Array, float]:
     value = float(surface(point))
     if not size or value == -np.inf:
         return point, value
+    if (edge := _along_edge(surface, point, free)) is not None:
+        height = float(surface(edge))
+        if height > value - 1e-5:
+            return (edge, height) if height > value else (point, value)
     axes = axis_frames(surface, point[None], np.array([value]), sets, free)[0]
     # Against a cliff or a kink the frame shrinks to nothing, and the simplex must not.
     least = np.where(surface.bounded, 1e-2, 1e-4 * np.abs(point))[free]

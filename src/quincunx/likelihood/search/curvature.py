@@ -31,6 +31,13 @@ class Peak:
     def root(self) -> Array | None:
         return self._root() if callable(self._root) else self._root
 
+    def root_of(self, some: Array) -> Array:
+        """A square root of the covariance of some parameters, with zeros for the others."""
+        assert self.root is not None
+        root = np.zeros((some.sum(), some.size))
+        root[:, some] = np.linalg.qr(self.root[:, some]).R
+        return root
+
     def is_regular(self, free: Array) -> bool:
         """Whether it is smooth and inside the bounds."""
         return self.root is not None and 0 < len(self.root) == free.sum()

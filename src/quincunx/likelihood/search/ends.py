@@ -11,7 +11,7 @@ _MOST_STEPS = 8
 
 
 def split_root(surface: Surface, peak: Peak, indices: Array) -> tuple[Array, Array]:
-    """For each parameter, moves of one standard error: along its profile, and that leave it alone."""
+    """For each parameter, moves of one standard error along its profile, and across it."""
     assert peak.root is not None
     moves = np.where(peak.root != 0, peak.root / surface.unit(peak.point), 0)
     columns = moves.T[indices] / np.linalg.norm(moves.T[indices], axis=1, keepdims=True)

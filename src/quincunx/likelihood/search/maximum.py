@@ -7,19 +7,14 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.errors import FitError
 from quincunx.likelihood.search.ascent import ascend
+from quincunx.likelihood.search.collapse import collapse_error, find_collapse, is_needle
 from quincunx.likelihood.search.curvature import Peak, confirm
 from quincunx.likelihood.search.newton import Tops, axis_frames
 from quincunx.likelihood.search.problem import Problem
 from quincunx.likelihood.search.squares import Squares, polish
 from quincunx.likelihood.search.starts import Pool, best_few, curve_starts, relabelled, rival_starts
 from quincunx.likelihood.search.surface import rounding
-from quincunx.likelihood.search.verdict import (
-    collapse_error,
-    examine,
-    find_collapse,
-    is_needle,
-    no_maximum,
-)
+from quincunx.likelihood.search.verdict import examine, no_maximum
 
 _MOST_PEAKS = 8
 _LOST_IN_THINNING = 30.0  # a rival this far down on a few rows cannot win on all of them
@@ -104,7 +99,7 @@ class Search:
             return self.peaks()[0].value
         except FitError:
             tops = self.scout()
-            if not len(tops) or find_collapse(self.surface, tops[0], self.free, self.problem.names):
+            if not len(tops) or find_collapse(self.surface, tops[0], self.free) is not None:
                 raise
             return float(self.surface(tops[0]))
 
@@ -129,9 +124,9 @@ class Search:
             found = self._distinct(found, surface(found))
             if len(found) and not surface.on_bound(found[0])[free].any():
                 return found
-        starts = [own, self._filled(np.where(self.open, np.nan, own)), *starts]
-        starts = self._distinct(np.array(starts), surface(np.array(starts)), sort=False)
-        tops = ascend(surface, np.vstack([starts, own]) if not len(starts) else starts, free)
+        table = np.array([own, self._filled(np.where(self.open, np.nan, own)), *starts])
+        table = self._distinct(table, surface(table), sort=False)
+        tops = ascend(surface, table if len(table) else own[None], free)
         points, values = tops.points, tops.values
 
         size = int(free.sum())
@@ -143,6 +138,13 @@ class Search:
             drawn[0] = self._inside(np.where(guessed, 0, own))
             if more := best_few(drawn, surface(drawn), 6 if trouble else 3):
                 points, values = self._joined(points, values, ascend(surface, np.array(more), free))
+        if self.open.sum() > 1 and problem.cost * size**2 < _CHEAP_NANOSECONDS:
+            # Heavy tails can take in more rows or fewer, so try the spreads wider and narrower.
+            centre = self._filled(np.where(self.open, np.nan, points[values.argmax()]))
+            kicks = 1.5 * np.eye(free.size)[self.open & surface.bounded]
+            if len(kicks) > 1:
+                kicked = surface.move(centre, np.vstack([kicks, -kicks]))
+                points, values = self._joined(points, values, ascend(surface, kicked, free))
         for _ in range(3):
             best = values.max()
             if best == -np.inf:
@@ -203,9 +205,9 @@ class Search:
             peak = self._polished(exact, point) or confirm(surface, point, top.frames[0])
             if peak is not None and not surface.on_bound(peak.point)[free].any():
                 peaks.append(peak)
-            elif peak is None and (error := find_collapse(surface, point, free, problem.names)):
+            elif peak is None and (spread := find_collapse(surface, point, free)) is not None:
                 # Mixtures have spikes on single rows, and the maximum wanted is a proper one.
-                refusal = refusal or error
+                refusal = refusal or collapse_error(problem.names[spread])
             elif peak is None and is_needle(surface, point, free):
                 passed_over.append(point)
             else:

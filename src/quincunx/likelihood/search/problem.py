@@ -1,6 +1,7 @@
 """What a model can tell the search beyond its log-likelihood. Every hint is optional."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -52,7 +53,12 @@ class Problem:
         return guarded(self.loglik, IMPOSSIBLE, points)
 
     def surface(self, low: Array, high: Array) -> Surface:
-        return Surface(lambda points, sets: self.explore(points), low, high, self.has_limit)
+        barrier = partial(guarded, self.barrier, IMPOSSIBLE)
+        return Surface(lambda points, _: self.explore(points), low, high, self.has_limit, barrier)
+
+    def barrier(self, points: Array) -> Array:
+        """See `Surface`; zero if the edge is not known."""
+        return np.zeros(len(points))
 
     def closed_form(self, start: Array, free: Array) -> Array | None:
         """The maximum itself, where there is a formula for it."""

@@ -1,9 +1,12 @@
 """Following the profile likelihood of one parameter away from a peak."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.likelihood.search.ascent import ascend, crawl
+from quincunx.likelihood.search.collapse import find_collapse
 from quincunx.likelihood.search.curvature import Peak
 from quincunx.likelihood.search.ends import split_root
 from quincunx.likelihood.search.newton import wanted_bend
@@ -57,8 +60,8 @@ class Profile:
         table[:, index] = held
         return table
 
-    def at(self, held: float) -> float:
-        """The profile log-likelihood."""
+    def at(self, held: float, enough: float = np.inf) -> float:
+        """The profile log-likelihood. Above ``enough`` it need only be a lower bound."""
         surface = self.surface
         if self.peak.fall is not None:
             return float(np.fmax(self.peak.value - self.peak.fall(self.index, held), -np.inf))
@@ -75,7 +78,9 @@ class Profile:
             close = abs(held - self.peak.point[self.index]) < 5 * self.error
             top = ascend(surface, point[None], self.others, frame=self.frame if close else None)
             point, value = top.points[0], float(top.values[0])
-            if not top.converged[0]:
+            if not top.converged[0] and find_collapse(surface, point, self.others) is not None:
+                return -np.inf  # a spike, such as a Student t has when df is tiny, is no fit
+            if not top.converged[0] and value < enough:
                 point, value = crawl(surface, point, self.others)
         if value > -np.inf:
             self.points.append(point)
@@ -87,7 +92,7 @@ class Profile:
         surface, index, point = self.surface, self.index, self.peak.point
         rungs = replaced(point, index, surface.ladder(index, point[index], side))
         above = surface(rungs) > (self.peak.value + level) / 2
-        reach = rungs[max(0, np.argmin(np.append(above, False)) - 1)]
+        reach = rungs[max(0, int(np.argmin(np.append(above, False))) - 1)]
         if surface.on_bound(point)[index]:
             return reach, 1.0
         step = abs(reach[index] - point[index]) / surface.unit(point)[index]
@@ -113,10 +118,8 @@ class Profile:
         found, smooth = self._walk(line, start, side * step, level, farthest)
         if not (smooth or line.bounded[0]) and abs(found) < 1e-4 * abs(start):
             # The parameter keeps its sign, and its profile belongs on a log scale.
-            ends = np.sort([[0.0], [start * np.inf]], axis=0)
-            found = self._walk(
-                Surface(line.loglik, *ends, line.has_limit), start, side, level, 1e150
-            )[0]
+            low, high = np.sort([[0.0], [start * np.inf]], axis=0)
+            found = self._walk(replace(line, low=low, high=high), start, side, level, 1e150)[0]
         return found
 
     def _walk(
@@ -146,13 +149,13 @@ class Profile:
 
         goal = np.sqrt(2 * (self.peak.value - level))
         inside, outside, last, last_miss, trial = 0.0, np.inf, 0.0, -goal, step
-        excess, rechecked, last_fall = 0.0, False, 0.0
+        excess, spare, rechecked, last_fall = 0.0, goal, False, 0.0
         for turn in range(200):
             held = position(trial)
-            fall = max(self.peak.value - self.at(held), 0)
+            fall = max(self.peak.value - self.at(held, level + goal**2 / 50), 0)
             miss = np.sqrt(2 * fall) - goal
             inside, outside = (trial, outside) if miss < 0 else (inside, trial)
-            excess = excess if miss < 0 else miss
+            excess, spare = (excess, -miss) if miss < 0 else (miss, spare)
             guess = trial - miss * (trial - last) / (miss - last_miss)
             if abs(miss) < 1e-5 * goal and abs(guess - trial) < 1e-4 * trial:
                 return position(guess), True
@@ -160,8 +163,10 @@ class Profile:
             if outside == np.inf:
                 if held == end or (is_far(held) and not falling):
                     return end, True
-                most = min(4 * trial, trial + max(3, trial / 3)) if logged else 4 * trial
+                most = min(4 * trial, trial + max(2, trial / 3)) if logged else 4 * trial
                 trial = min(guess, most) if guess > trial else most
+            elif self.error and 10 * step < 0.98 * outside < inside and spare > 0.1 * goal:
+                return end, True  # the ridge was still high where rounding errors ended it
             elif outside - inside > 1e-7 * outside + 1e-10 * step:
                 secant = inside < guess < outside and (turn < 8 or turn % 2)
                 trial = guess if secant else (inside + outside) / 2

@@ -55,11 +55,14 @@ def linear_parameters(squares: Squares, points: Array, free: Array) -> Array:
     """Parameters in which the curve is jointly linear, judged at some points where it is finite."""
     linear = np.zeros(free.size, bool)
     shifts = np.where(points == 0, 1, points) * np.linspace(0.6, 0.9, free.size)
+    here = there = squares.curve(points)
     for index in np.flatnonzero(free):
         linear[index] = True
-        here, there, beyond = (squares.curve(points + step * shifts * linear) for step in range(3))
-        bend = np.abs(here - 2 * there + beyond).max(axis=1)
-        linear[index] = (bend <= 1e-11 * (np.abs(here) + np.abs(beyond)).max(axis=1)).all()
+        moved, beyond = (squares.curve(points + step * shifts * linear) for step in (1, 2))
+        bend, effect = (np.abs(d).max(axis=1) for d in (here - 2 * moved + beyond, moved - there))
+        size = (np.abs(here) + np.abs(beyond)).max(axis=1)
+        linear[index] = (bend <= 1e-11 * size).all() and (effect > 1e-7 * size).any()
+        there = moved if linear[index] else there
     return linear
 
 

@@ -67,8 +67,9 @@ def curve_starts(squares: Squares, pool: Pool, start: Array, free: Array) -> lis
     Only the parameters in which the curve is not linear need be guessed; the rest are solved for.
     """
     free, low, high = free & squares.uses, pool.low, pool.high
-    probes = np.vstack([start, pool.sample(start, free, 11)])
-    probes = probes[squares.totals(probes) < np.inf][:6]
+    probes = np.vstack([start, pool.sample(start, free, 40)])
+    probes = probes[np.argsort(squares.totals(probes))[:16]]
+    probes = probes[squares.totals(probes) < 1e100]
     linear = linear_parameters(squares, probes, free) if len(probes) else free & False
     bent = free & ~linear
     count = min(100 * int(bent.sum()), 600)
@@ -87,7 +88,7 @@ def curve_starts(squares: Squares, pool: Pool, start: Array, free: Array) -> lis
 def rival_starts(surface: Surface, pool: Pool, top: Array, free: Array, count: int) -> list[Array]:
     """Other hills that show along each parameter's axis through a top."""
     points, heights = [], []
-    for index in np.flatnonzero(free):
+    for index in np.flatnonzero(free).tolist():
         values = pool.line(index, top[index])
         line = replaced(top, index, values)
         height = surface(line)

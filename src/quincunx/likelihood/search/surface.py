@@ -27,12 +27,14 @@ class Surface:
     loglik : ``loglik(points, sets)``: for each row of points, the value on that data set.
     low, high : each parameter's bounds.
     has_limit : the parameters for which infinity is a value, as a Student t's ``df``.
+    barrier : a smooth function of points that falls to minus infinity at the edge of the possible.
     """
 
     loglik: Callable[[Array, Array], Array]
     low: Array
     high: Array
     has_limit: Array
+    barrier: Callable[[Array], Array] | None = None
 
     @cached_property
     def bounded(self) -> Array:

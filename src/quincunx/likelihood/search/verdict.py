@@ -8,9 +8,10 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.errors import FitError
 from quincunx.likelihood.search.ascent import ascend, crawl
+from quincunx.likelihood.search.collapse import collapse_error, find_collapse
 from quincunx.likelihood.search.curvature import Peak, confirm
 from quincunx.likelihood.search.profile import Profile
-from quincunx.likelihood.search.surface import Surface, replaced, rounding
+from quincunx.likelihood.search.surface import Surface, rounding
 
 _LEVEL_WITHIN = 1e-3
 _ROUNDS = 5
@@ -18,40 +19,6 @@ _ROUNDS = 5
 
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def collapse_error(name: str, end: float = 0) -> FitError:
-    return FitError(
-        f"the likelihood is unbounded: it rises without limit as {name} goes to {end:g}, because "
-        f"the model can match data exactly (they are constant, tied or too few); hold {name} "
-        f"with fixed={{{name!r}: ...}}, bound it, or use a simpler model"
-    )
-
-
-def find_collapse(
-    surface: Surface, point: Array, free: Array, names: Sequence[str]
-) -> FitError | None:
-    """The error to raise if a spread has shrunk onto data that the model matches exactly."""
-    value = surface(point)
-    for index in sorted(np.flatnonzero(free & np.isfinite(point)), key=lambda i: abs(point[i])):
-        end = surface.low[index] if np.isfinite(surface.low[index]) else 0.0
-        gap = point[index] - end
-        tried = (end + gap * np.array([0.01, 0.1, 1e3, 1e4, 1e5])).clip(max=surface.high[index])
-        closest, closer, *wider = surface(replaced(point, index, tried))
-        # The height is then linear in the log of the spread, until rounding puts a stop to it.
-        rising = closer > value + 0.1 and closest - closer > 0.9 * (closer - value)
-        falls = -np.diff(wider)
-        linear = falls[0] > 0.1 and abs(falls[1] / falls[0] - 1) < 0.1
-        if rising or (linear and (abs(gap) < 1e-150 or is_needle(surface, point, free))):
-            return collapse_error(names[index], end)
-    return None
-
-
-def is_needle(surface: Surface, point: Array, free: Array) -> bool:
-    """Whether the height hangs on the last few digits of a parameter."""
-    nudges = 1e-11 * np.eye(free.size)[free & ~surface.on_bound(point)]
-    changes = np.abs(surface(point * (1 + np.array([nudges, -nudges]))) - surface(point))
-    return bool((changes > 0.01).all(axis=0).any())
 
 
 def examine(
@@ -66,10 +33,12 @@ def examine(
         peak = confirm(surface, point, frame)
         doubtful = free & surface.on_bound(point)
         if peak is None:
-            if collapse := find_collapse(surface, point, free, names):
-                raise collapse
+            if (spread := find_collapse(surface, point, free)) is not None:
+                raise collapse_error(names[spread])
             peak, doubtful = Peak(*crawl(surface, point, free), None), free
-        profiles = [Profile(surface, free, peak, index) for index in np.flatnonzero(doubtful)]
+        profiles = [
+            Profile(surface, free, peak, index) for index in np.flatnonzero(doubtful).tolist()
+        ]
         level = peak.value - _LEVEL_WITHIN - 100 * rounding(peak.value)
         ends = [_level_reach(profile, level) for profile in profiles]
         visited = [(peak.point, peak.value), *(profile.highest() for profile in profiles)]
