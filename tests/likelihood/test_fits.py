@@ -355,3 +355,24 @@ def test_fits_and_likelihoods_pickle():
         copy = pickle.loads(pickle.dumps(fit))
         assert repr(copy) == repr(fit)
         assert_allclose(copy.interval(), fit.interval())
+
+
+def test_a_chance_that_reaches_one_at_the_last_row():
+    x, y = np.arange(1.0, 7), np.array([2, 3, 6, 9, 10, 10])
+    fit = qx.fit(qx.Binomial, y, {"x": x}, n=10, p=lambda x, a, b: a * x**b, start=AB)
+    along_edge = optimize.minimize_scalar(
+        lambda b: -stats.binom.logpmf(y, 10, (x / 6) ** b).sum(),
+        bounds=(0.1, 3),
+        options={"xatol": 1e-9},
+    )
+    assert_allclose(fit.params, [6**-along_edge.x, along_edge.x], 1e-5)
+    assert fit.at_bound == ("a", "b")
+
+
+def test_a_start_at_which_the_curve_ignores_its_parameters():
+    def gompertz(x, A, b, c):
+        return A * exp(-b * exp(-c * x))
+
+    data = {"x": 500 * X, "y": gompertz(X, 12, 3, 0.6) + 0.1 * NOISE}
+    fit = qx.fit(qx.Normal, "y", data, mu=gompertz, start={"A": 1, "b": 1, "c": 1})
+    assert_allclose(fit.params[:3], [12, 3, 0.6 / 500], 0.1)

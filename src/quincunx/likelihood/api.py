@@ -156,7 +156,9 @@ class Likelihood:
         from quincunx.likelihood.mcmc import sample
 
         setup = Setup.read(self._model, start, bounds, fixed)
-        return sample(setup, priors, n_steps, n_warmup, n_walkers, rng, Runner(None, progress))
+        chain = sample(setup, priors, n_steps, n_warmup, n_walkers, rng, Runner(None, progress))
+        chain.warn_unless_converged()
+        return chain
 
 
 def fit(

@@ -64,6 +64,14 @@ class PosteriorSample(Posterior):
             (25 * self.autocorrelation_time < len(self.chain)).all() and (self.r_hat < 1.05).all()
         )
 
+    def warn_unless_converged(self) -> None:
+        if not self.converged:
+            warn(
+                f"the chain has not converged (R-hat up to {self.r_hat.max():.3f}, autocorrelation "
+                f"time up to {self.autocorrelation_time.max():.0f} of {len(self.chain):,} steps); "
+                "raise n_steps, or give every parameter a proper prior"
+            )
+
     def mean(self) -> "pd.Series":
         return self.draws.mean()
 
@@ -244,17 +252,10 @@ def sample(
 
     walked = sampler.get_chain(discard=warmup)
     names = tuple(name for name, varies in zip(model.names, free) if varies)
-    result = PosteriorSample(
+    return PosteriorSample(
         names,
         read_only(_travel(surface, origin, free, walked)[..., free]),
         labelled(emcee.autocorr.integrated_time(walked, tol=0), names),
         labelled(_r_hat(walked), names),
         float(sampler.acceptance_fraction.mean()),
     )
-    if not result.converged:
-        warn(
-            f"the chain has not converged (R-hat up to {result.r_hat.max():.3f}, autocorrelation "
-            f"time up to {result.autocorrelation_time.max():.0f} of {steps:,} steps); raise "
-            "n_steps, or give every parameter a proper prior"
-        )
-    return result

@@ -9,6 +9,8 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.errors import FitError, warn
 from quincunx.likelihood.options import Setup
+from quincunx.likelihood.search.ascent import ascend
+from quincunx.likelihood.search.collapse import find_collapse
 from quincunx.likelihood.search.curvature import Peak
 from quincunx.likelihood.search.ends import smooth_ends
 from quincunx.likelihood.search.profile import Profile
@@ -67,14 +69,30 @@ class ProfileCurve(Result):
         )
 
 
-def _refuse_higher(setup: Setup, peak: Peak, profile: Profile) -> None:
-    point, value = profile.highest()
-    if value > peak.value + 1e-3 + 100 * rounding(value):
-        raise FitError(
-            f"profiling {setup.model.names[profile.index]} found a higher likelihood ({value:.10g} "
-            f"against {peak.value:.10g}), so this fit is not the highest maximum; fit again with "
-            f"start={setup.shown(point)}"
+@np.errstate(all="ignore")
+def _spike_above(setup: Setup, peak: Peak, profiles: Sequence[Profile]) -> str | None:
+    """A warning if the profiles rose above the peak towards a spike. Any other rise is an error."""
+    surface, free, message = setup.surface, setup.free, None
+    for profile in profiles:
+        point, value = profile.highest()
+        if value < peak.value + 1e-3 + 100 * rounding(value):
+            continue
+        found = (
+            f"profiling {setup.model.names[profile.index]} found a higher likelihood "
+            f"({value:.10g} against {peak.value:.10g})"
         )
+        top = ascend(surface, point[None], free).points[0]
+        spread = find_collapse(surface, top, free)
+        if spread is None:
+            raise FitError(
+                f"{found}, so this fit is not the highest maximum; fit again with "
+                f"start={setup.shown(point)}"
+            )
+        message = (
+            f"{found} on the way to a spike, where {setup.model.names[spread]} shrinks onto a few "
+            "rows. There are too few rows for this model; bound or fix a parameter"
+        )
+    return message
 
 
 @np.errstate(all="ignore")
@@ -93,7 +111,6 @@ def _reaches(
             )
             known += [low, high]
             reaches.append((profile, low, high))
-            _refuse_higher(setup, peaks[0], profile)
     return reaches
 
 
@@ -126,12 +143,17 @@ def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
     alone = len(peaks) == 1 or peaks[1].value < peak.value - drops.max()
     if alone and peak.fall is None and peak.is_regular(setup.free):
         ends = _smooth_ends(setup, peak, drops[0])
+    profiles = []
     for index in np.flatnonzero(np.isnan(ends).any(axis=0)).tolist():
-        spans = np.array(sorted(reach[1:] for reach in _reaches(setup, peaks, index, drops[index])))
+        reaches = _reaches(setup, peaks, index, drops[index])
+        profiles += [reach[0] for reach in reaches]
+        spans = np.array(sorted(reach[1:] for reach in reaches))
         ends[:, index] = spans.min(), spans.max()
         if (spans[1:, 0] > np.maximum.accumulate(spans[:-1, 1])).any():
             pieces = ", ".join(f"{low:.6g} to {high:.6g}" for low, high in spans)
             broken.append(f"{setup.model.names[index]} ({pieces})")
+    if spike := _spike_above(setup, peak, profiles):
+        warn(spike)
     if broken:
         warn(
             f"the likely values lie in separate pieces for {'; '.join(broken)}; the interval "
@@ -149,22 +171,22 @@ def _drawn_values(centre: float, low: float, high: float) -> Array:
     return np.concatenate([np.linspace(middle, end, _DRAWN_POINTS + 1) for end in (low, high)])
 
 
-@np.errstate(all="ignore")
 def profile_curve(
     setup: Setup, peaks: Sequence[Peak], index: int, values: Array | None
 ) -> ProfileCurve:
-    if values is None:
-        reaches = _reaches(setup, peaks, index, _DRAWN_DROP)
-        runs = [_drawn_values(p.peak.point[index], low, high) for p, low, high in reaches]
-        values = np.unique(np.concatenate(runs))
-    heights = np.full(values.size, -np.inf)
-    inside = np.flatnonzero((values >= setup.low[index]) & (values <= setup.high[index]))
-    for peak in peaks[:3]:
-        profile = Profile(setup.surface, setup.free, peak, index)
-        distances = np.abs(values[inside] - peak.point[index])
-        for i in inside[np.lexsort([-values[inside], distances])]:
-            heights[i] = max(heights[i], profile.at(values[i]))
-        _refuse_higher(setup, peaks[0], profile)
-    return ProfileCurve(
-        setup.model.names[index], read_only(values), read_only(heights), peaks[0].value
-    )
+    with np.errstate(all="ignore"):
+        if values is None:
+            reaches = _reaches(setup, peaks, index, _DRAWN_DROP)
+            runs = [_drawn_values(p.peak.point[index], low, high) for p, low, high in reaches]
+            values = np.unique(np.concatenate(runs))
+        heights = np.full(values.size, -np.inf)
+        inside = np.flatnonzero((values >= setup.low[index]) & (values <= setup.high[index]))
+        profiles = [Profile(setup.surface, setup.free, peak, index) for peak in peaks[:3]]
+        for profile in profiles:
+            distances = np.abs(values[inside] - profile.peak.point[index])
+            for i in inside[np.lexsort([-values[inside], distances])]:
+                heights[i] = max(heights[i], profile.at(values[i]))
+    if spike := _spike_above(setup, peaks[0], profiles):
+        warn(spike)
+    name = setup.model.names[index]
+    return ProfileCurve(name, read_only(values), read_only(heights), peaks[0].value)

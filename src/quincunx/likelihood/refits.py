@@ -11,7 +11,7 @@ from quincunx.kernels.curves import gauss_newton
 from quincunx.likelihood.models.model import Resamples
 from quincunx.likelihood.options import Setup
 from quincunx.likelihood.pieces import pieces
-from quincunx.likelihood.search.ascent import ascend, crawl, patterns
+from quincunx.likelihood.search.ascent import ascend, climbs_by_logs, crawl, patterns
 from quincunx.likelihood.search.collapse import find_collapse, is_needle
 from quincunx.likelihood.search.curvature import Peak, measure
 from quincunx.likelihood.search.newton import Tops, wanted_bend
@@ -159,19 +159,26 @@ class Refitter:
     def _proved(self, surface: Surface, tops: Tops, sets: Array) -> Array:
         """Which tops are maxima. They are polished in place."""
         free, proved = self.setup.free, np.zeros(sets.size, bool)
-        for inside, rows in patterns(free & ~surface.on_bound(tops.points)):
-            rows = rows[tops.converged[rows]]
-            if not inside.any():
-                proved[rows] = True
+
+        def check(rows: Array, surface: Surface, found: Tops, size: int) -> None:
             for length in (3, 0.3):
-                rows = rows[~proved[rows]]
-                if rows.size:
-                    top = tops[rows]
-                    frames = length * top.frames[:, : inside.sum()]
-                    steps, _, errors = measure(surface, top.points, top.values, sets[rows], frames)
+                left = np.flatnonzero(found.converged & ~proved[rows])
+                if left.size:
+                    top, some = found[left], rows[left]
+                    frames = length * top.frames[:, :size]
+                    steps, _, errors = measure(surface, top.points, top.values, sets[some], frames)
                     good = errors < 0.02
-                    proved[rows[good]] = True
-                    tops.points[rows[good]] = surface.move(top.points[good], steps[good])
+                    proved[some[good]] = True
+                    tops.points[some[good]] = surface.move(top.points[good], steps[good])
+
+        for inside, rows in patterns(free & ~surface.on_bound(tops.points)):
+            if inside.any():
+                check(rows, surface, tops[rows], inside.sum())
+            else:
+                proved[rows] = tops.converged[rows]
+        if (rows := np.flatnonzero(~proved)).size:
+            for some, logged, found in climbs_by_logs(surface, tops.points[rows], sets[rows], free):
+                check(rows[some], logged, found, found.frames.shape[1])
 
         # The rest are kinks and cliffs, unless some parameter can move a long way at no cost.
         rows = np.flatnonzero(~proved & (tops.values > -np.inf))

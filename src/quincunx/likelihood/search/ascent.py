@@ -1,5 +1,6 @@
 """Local maxima in a box: climb, rest on a bound or leave it, and cope with kinks."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -46,7 +47,11 @@ def ascend(
         rows = rows[tops.values[rows] > -np.inf]
         again = ~tops.converged[rows] & (turn == 0)
         if again.any() and rounds > 1:
-            _climb_by_logs(surface, tops, rows[again], sets[rows[again]], free)
+            slow = rows[again]
+            for some, _, found in climbs_by_logs(surface, tops.points[slow], sets[slow], free):
+                gained = found.values > tops.values[slow[some]] + rounding(found.values)
+                tops.points[slow[some[gained]]] = found.points[gained]
+                tops.values[slow[some[gained]]] = found.values[gained]
         for index in np.flatnonzero(free & surface.bounded).tolist():
             # Near a bound the log scale is level, whether or not the maximum lies there.
             step = np.abs(tops.frames[rows, :, index]).max(axis=1)
@@ -60,21 +65,21 @@ def ascend(
     return tops
 
 
-def _climb_by_logs(surface: Surface, tops: Tops, rows: Array, sets: Array, free: Array) -> None:
-    """Go on with every parameter on a log scale, which straightens ridges such as a exp(b x)."""
-    signs = np.where(surface.bounded | ~free, 0, np.sign(tops.points[rows]))
-    held = surface.on_bound(tops.points[rows]) | ~free
-    for pattern, members in patterns(np.hstack([signs > 0, signs < 0, held])):
+def climbs_by_logs(
+    surface: Surface, points: Array, sets: Array, free: Array
+) -> Iterator[tuple[Array, Surface, Tops]]:
+    """Climb with every parameter on a log scale, which straightens ridges such as a exp(b x).
+
+    Yields some of the rows, the surface that their signs call for, and their tops on it.
+    """
+    signs = np.where(surface.bounded | ~free, 0, np.sign(points))
+    held = surface.on_bound(points) | ~free
+    for pattern, rows in patterns(np.hstack([signs > 0, signs < 0, held])):
         positive, negative, still = np.split(pattern, 3)
         if (positive | negative).any():
             low, high = np.where(positive, 0, surface.low), np.where(negative, 0, surface.high)
-            group = rows[members]
-            found = climb(
-                replace(surface, low=low, high=high), tops.points[group], sets[members], ~still
-            )
-            gained = found.values > tops.values[group] + rounding(found.values)
-            tops.points[group[gained]] = found.points[gained]
-            tops.values[group[gained]] = found.values[gained]
+            logged = replace(surface, low=low, high=high)
+            yield rows, logged, climb(logged, points[rows], sets[rows], ~still)
 
 
 def _settle(surface: Surface, tops: Tops, rows: Array, sets: Array, index: int) -> Array:
@@ -119,10 +124,7 @@ def _along_edge(surface: Surface, point: Array, free: Array) -> Array | None:
         return (surface.loglik(points, sets) - start) / weight + barrier(points)
 
     for weight in (1e-2, 1e-4, 1e-6, 1e-7):
-        top = climb(replace(surface, loglik=partial(eased, weight)), points, sets, free)
-        points = top.points
-        if weight == 1e-4 and not top.converged[0]:
-            return None
+        points = climb(replace(surface, loglik=partial(eased, weight)), points, sets, free).points
     return points[0]
 
 

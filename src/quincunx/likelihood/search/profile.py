@@ -21,9 +21,13 @@ class Profile:
     Attributes
     ----------
     points, values : every point visited, and its log-likelihood.
+    roughly : whether any point about as far down as a level will do for its crossing.
     """
 
-    def __init__(self, surface: Surface, free: Array, peak: Peak, index: int) -> None:
+    def __init__(
+        self, surface: Surface, free: Array, peak: Peak, index: int, *, roughly: bool = False
+    ) -> None:
+        self.roughly = roughly
         self.surface, self.peak, self.index = surface, peak, index
         self.axis = np.arange(free.size) == index
         self.others = free & ~self.axis
@@ -91,13 +95,16 @@ class Profile:
         """Where to walk from, and how far at first, when there is no standard error to go by."""
         surface, index, point = self.surface, self.index, self.peak.point
         rungs = replaced(point, index, surface.ladder(index, point[index], side))
-        above = surface(rungs) > (self.peak.value + level) / 2
+        heights = surface(rungs)
+        above = heights > (self.peak.value + level) / 2
         reach = rungs[max(0, int(np.argmin(np.append(above, False))) - 1)]
         if surface.on_bound(point)[index]:
             return reach, 1.0
         step = abs(reach[index] - point[index]) / surface.unit(point)[index]
         size = 1.0 if surface.bounded[index] or not point[index] else abs(point[index])
-        return point, size if above.all() else max(step, 1e-9 * size)
+        # Along a cliff the profile goes much farther than this parameter can alone.
+        least = 1e-3 if heights[above.argmin()] == -np.inf else 1e-9
+        return point, size if above.all() else max(step, least * size)
 
     def crossing(self, side: int, level: float, farthest: float = 1e6) -> float:
         """Where the profile first falls to a level on one side; the bound, if it never does.
@@ -157,6 +164,8 @@ class Profile:
             inside, outside = (trial, outside) if miss < 0 else (inside, trial)
             excess, spare = (excess, -miss) if miss < 0 else (miss, spare)
             guess = trial - miss * (trial - last) / (miss - last_miss)
+            if self.roughly and abs(miss) < goal / 2:
+                return held, True
             if abs(miss) < 1e-5 * goal and abs(guess - trial) < 1e-4 * trial:
                 return position(guess), True
             falling, last, last_miss, last_fall = fall > last_fall + 1e-5, trial, miss, fall

@@ -37,7 +37,8 @@ def examine(
                 raise collapse_error(names[spread])
             peak, doubtful = Peak(*crawl(surface, point, free), None), free
         profiles = [
-            Profile(surface, free, peak, index) for index in np.flatnonzero(doubtful).tolist()
+            Profile(surface, free, peak, index, roughly=True)
+            for index in np.flatnonzero(doubtful).tolist()
         ]
         level = peak.value - _LEVEL_WITHIN - 100 * rounding(peak.value)
         ends = [_level_reach(profile, level) for profile in profiles]
