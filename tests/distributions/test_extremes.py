@@ -294,3 +294,9 @@ def test_a_distribution_owns_its_parameters():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         mistake()
+
+
+def test_a_log_normal_whose_median_overflows():
+    law = qx.LogNormal(800, 500)
+    assert law.cdf(np.exp(300)) == pytest.approx(0.158655253931457)
+    assert np.log(law.ppf([0.158655253931457, 0.5])) == pytest.approx([300, np.inf])

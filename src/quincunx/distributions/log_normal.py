@@ -8,6 +8,7 @@ from quincunx.arrays import Array
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.family import Estimates
 from quincunx.distributions.formulas import Sampler, Term, Values
+from quincunx.distributions.laws import LogLaw
 from quincunx.distributions.normal import (
     centre_and_spread,
     mean_square,
@@ -42,6 +43,25 @@ def _logged(sample: Sample) -> Sample:
     return Sample(np.log(sample.x), sample.counts)
 
 
+class _Exponentiated(LogLaw):
+    """SciPy's own log-normal takes exp(mu), which overflows where the quantiles need not."""
+
+    def __init__(self, normal: Any) -> None:
+        self._normal = normal
+
+    def logcdf(self, x: Array) -> Array:
+        return self._normal.logcdf(np.log(np.maximum(x, 0)))
+
+    def logsf(self, x: Array) -> Array:
+        return self._normal.logsf(np.log(np.maximum(x, 0)))
+
+    def ppf(self, q: Array) -> Array:
+        return np.exp(self._normal.ppf(q))
+
+    def isf(self, q: Array) -> Array:
+        return np.exp(self._normal.isf(q))
+
+
 class LogNormal(Continuous):
     """A quantity whose logarithm is normal, with mean ``mu`` and standard deviation ``sigma``.
 
@@ -60,7 +80,7 @@ class LogNormal(Continuous):
         super().__init__(mu, sigma)
 
     def _scipy(self, stats: Any) -> Any:
-        return stats.lognorm(self.sigma, scale=np.exp(self.mu))
+        return _Exponentiated(stats.norm(self.mu, self.sigma))
 
     def _moments(self) -> tuple[Any, Any, Any]:
         growth = np.expm1(self.sigma**2)  # SciPy's exp(...) - 1 cancels for a small sigma
