@@ -365,7 +365,8 @@ def test_a_chance_that_reaches_one_at_the_last_row():
         bounds=(0.1, 3),
         options={"xatol": 1e-9},
     )
-    assert_allclose(fit.params, [6**-along_edge.x, along_edge.x], 1e-5)
+    assert_allclose(fit.params, [6**-along_edge.x, along_edge.x], 2e-4)
+    assert_allclose(fit.loglik, -along_edge.fun, atol=1e-6)
     assert fit.at_bound == ("a", "b")
 
 

@@ -94,7 +94,7 @@ class Refitter:
         peak, free = self.peaks[0], self.setup.free
         size, rows = int((free & squares.uses).sum()), squares.target.size
         sigma = 1.0 if squares.sigma is None else peak.point[squares.sigma]
-        noise = 1e-15 * np.sqrt(squares.target @ squares.target) / sigma  # in standard errors
+        noise = 1e-15 * squares.size / sigma  # in standard errors
         nudge = max(_NUDGE, np.sqrt(noise) if peak.fall is None else 1e5 * noise)
         last_step = max(_LAST_STEP, noise + noise / nudge)
         nudges = np.vstack([np.zeros(free.size), nudge * peak.root_of(free & squares.uses)])
@@ -130,7 +130,7 @@ class Refitter:
             if not sets.size:
                 break
         if squares.sigma is not None and free[squares.sigma]:
-            exact = totals < 1e-28 * (squares.target @ squares.target)
+            exact = totals < 1e-28 * squares.size**2
             found[:, squares.sigma] = np.where(exact, np.nan, np.sqrt(totals / rows))
         return found
 

@@ -7,6 +7,7 @@ ill-conditioned curves and for curves that fit almost exactly.
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,15 @@ from quincunx.likelihood.search.newton import differences, stencil
 _EPSILON = np.finfo(float).eps
 _HUGE = 1e100
 _ZERO = np.zeros(())
+
+
+def _dot(first: Array, second: Array) -> Array:
+    """Sums of products over the rows, without BLAS, whose threads would fight with Numba's."""
+    return np.einsum("...n,...n->...", first, second)
+
+
+def _length(values: Array) -> Array:
+    return np.sqrt(_dot(values, values))
 
 
 @dataclass(frozen=True)
@@ -41,13 +51,18 @@ class Squares:
     sigma: int | None = None
     weight: Array | float = 1.0
 
+    @cached_property
+    def size(self) -> float:
+        """The length of the target, which sets the size of rounding errors."""
+        return float(_length(self.target))
+
     def totals(self, points: Array) -> Array:
         """The sum of squared residuals at each point; infinite where the curve is undefined."""
         totals = np.empty(len(points))
         for piece in pieces(len(points), 4 * self.target.size):
             misses = self.curve(points[piece])
             misses -= self.target
-            totals[piece] = np.vecdot(misses, misses)
+            totals[piece] = _dot(misses, misses)
         return np.where(totals < np.inf, totals, np.inf)
 
 
@@ -74,7 +89,7 @@ def solve_linear(squares: Squares, points: Array, linear: Array) -> Array:
     probes = np.where(linear, np.vstack([np.zeros(size), np.eye(size)[linear]]), points[:, None])
     curves = squares.curve(probes.reshape(-1, size)).reshape(len(points), -1, squares.target.size)
     columns, target = curves[:, 1:] - curves[:, :1], squares.target - curves[:, 0]
-    lengths = np.sqrt(np.einsum("pjn,pjn->pj", columns, columns))
+    lengths = _length(columns)
     usable = np.isfinite(lengths).all(axis=1)
     lengths = np.where(lengths > 0, lengths, 1)[usable]
     columns = columns[usable] / lengths[:, :, None]
@@ -98,7 +113,7 @@ def descend(squares: Squares, point: Array, free: Array, low: Array, high: Array
     def residuals(values: Array) -> Array:
         point[free] = np.fmin(np.fmax(values, low), high)
         misses = squares.curve(point[None])[0] - squares.target
-        return misses if misses @ misses < np.inf else np.full(misses.size, _HUGE)
+        return misses if _dot(misses, misses) < np.inf else np.full(misses.size, _HUGE)
 
     # Asking for the full output is what keeps leastsq from warning that it ran out of steps.
     with contextlib.suppress(ValueError):
@@ -117,12 +132,12 @@ def descend(squares: Squares, point: Array, free: Array, low: Array, high: Array
 def _steps(squares: Squares, point: Array, free: Array, room: Array) -> Array:
     """For each parameter, a step over which the curve moves clearly and is nearly straight."""
     axes, centre = np.eye(free.size)[free], squares.curve(point[None])
-    size = np.linalg.norm(centre) + np.linalg.norm(squares.target)
+    size = _length(centre[0]) + squares.size
     steps = np.minimum(1e-3 * np.where(point[free] == 0, 1, np.abs(point[free])), room)
     for _ in range(12):
         up, down = (squares.curve(point + side * steps[:, None] * axes) for side in (1, -1))
-        change = np.linalg.norm(up - down, axis=1)
-        bend = np.linalg.norm(up + down - 2 * centre, axis=1) - 20 * _EPSILON * size
+        change = _length(up - down)
+        bend = _length(up + down - 2 * centre) - 20 * _EPSILON * size
         factor = np.clip(1e-3 / np.fmax(bend / change, change / size), 1e-3, 1e3)
         factor = np.minimum(np.where(np.isfinite(change), factor, 1e-2), room / steps)
         steps = steps * factor
@@ -156,7 +171,7 @@ def _projected(squares: Squares, points: Array, centre: Array, residuals: Array)
     def compute(piece: slice) -> Array:
         change = squares.curve(points[piece])
         change -= centre
-        return np.vecdot(change, residuals)
+        return _dot(change, residuals)
 
     return in_pieces(compute, len(points), 4 * centre.size)
 
@@ -166,13 +181,13 @@ def _leap(squares: Squares, point: Array, frame: Array, low: Array, high: Array)
     best, least, misses = point, np.inf, 0
     for _ in range(40):
         residuals = squares.target - squares.curve(point[None])[0]
-        total = residuals @ residuals
+        total = _dot(residuals, residuals)
         best, least, misses = (point, total, 0) if total < least else (best, least, misses + 1)
         jacobian = _slopes(squares, point, frame)
         if misses > 5 or not np.isfinite(total + jacobian.sum()):
             break
-        slopes = jacobian @ residuals
-        step = np.linalg.lstsq(jacobian @ jacobian.T, slopes, 1e-15)[0]
+        slopes = _dot(jacobian, residuals)
+        step = np.linalg.lstsq(_dot(jacobian[:, None], jacobian), slopes, 1e-15)[0]
         point = point + 2 * step @ frame
         if ((point <= low) | (point >= high)).any():
             break
@@ -188,7 +203,7 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
         return None
     room = np.minimum(point - low, high - point)[free] / 8
     frame = _steps(squares, point, free, room)[:, None] * np.eye(free.size)[free]
-    noise = 10 * _EPSILON * np.sqrt(squares.target @ squares.target)
+    noise = 10 * _EPSILON * squares.size
     point = _leap(squares, point, frame, low, high)
     for _ in range(8):
         centre = squares.curve(point[None])[0]
@@ -196,7 +211,7 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
         jacobian *= 8
         jacobian -= _slopes(squares, point, 2 * frame)
         jacobian /= 12
-        lengths = np.sqrt(np.einsum("jn,jn->j", jacobian, jacobian))
+        lengths = _length(jacobian)
         if not (np.isfinite(lengths) & (lengths > 100 * noise)).all():
             return None
         singular, turns = _decomposed(jacobian, lengths)
@@ -219,10 +234,11 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
         if not np.abs(far - near).max() < 0.02 * stiffness[0]:
             return None
         # Just off the floor of a curved valley the Hessian is stiff, and its own step misleads.
-        slope = np.linalg.norm(whiten @ (jacobian @ residuals))
+        slopes = _dot(jacobian, residuals)
+        slope = np.linalg.norm(whiten @ slopes)
         whiten = turns.T @ whiten / np.sqrt(stiffness)[:, None]
-        step, root = whiten @ (jacobian @ residuals), whiten @ frame
-        moved, total = point + step @ root, float(residuals @ residuals)
+        step, root = whiten @ slopes, whiten @ frame
+        moved, total = point + step @ root, float(_dot(residuals, residuals))
         if ((moved < low) | (moved > high)).any():
             return None
         reached, sigma = float(squares.totals(moved[None])[0]), np.sqrt(total / count)
@@ -236,7 +252,7 @@ def polish(squares: Squares, point: Array, free: Array, low: Array, high: Array)
 
 def _decomposed(rows: Array, lengths: Array) -> tuple[Array, Array]:
     """Singular values and directions of unit rows: from their products, if that loses nothing."""
-    values, turns = np.linalg.eigh(rows @ rows.T / np.outer(lengths, lengths))
+    values, turns = np.linalg.eigh(_dot(rows[:, None], rows) / np.outer(lengths, lengths))
     if values[0] > 1e-6:
         return np.sqrt(values[::-1]), turns.T[::-1]
     return np.linalg.svd(np.linalg.qr(rows.T / lengths, "r"))[1:]

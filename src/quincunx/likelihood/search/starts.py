@@ -122,7 +122,7 @@ def relabelled(surface: Surface, squares: Squares | None, top: Array, start: Arr
         if squares is not None:
             table = solve_linear(squares, table, linear).clip(surface.low, surface.high)
             least = squares.totals(solve_linear(squares, top[None], linear))
-            noise = 1e-20 * (squares.target @ squares.target)
+            noise = 1e-20 * squares.size**2
             ties = np.abs(squares.totals(table) - least) <= 1e-6 * least + noise
         else:
             ties = surface(table) >= value - rounding(value)
