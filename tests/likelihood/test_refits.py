@@ -119,3 +119,19 @@ def test_moments_are_refitted_by_moments():
 def test_too_many_refits_are_refused():
     with pytest.raises(ValueError, match="GiB"):
         fitted("closed form").bootstrap(10**13)
+
+
+@pytest.mark.parametrize("bounds", [None, {"N": (0, None)}])
+def test_no_recaptures_have_no_estimate(bounds):
+    def fit_to(recaptures, start=100):
+        model = qx.Likelihood(qx.Poisson, [recaptures], rate=lambda N: 1e4 / N)
+        return model.fit({"N": start}, bounds=bounds)
+
+    for start in (1, 1e3, 1e12):
+        with pytest.raises(qx.FitError, match="unbounded"):
+            fit_to(0, start)
+    fit = fit_to(2)
+    with pytest.warns(qx.DegenerateDataWarning, match="refit failed"):
+        sizes = fit.bootstrap(200, rng=1).bootstrap_distribution[0]
+    recaptures = fit.simulate_responses(key_from(1), 0, 200)[:, 0]
+    assert_allclose(sizes, 1e4 / np.where(recaptures > 0, recaptures, np.nan), 1e-6)

@@ -19,7 +19,7 @@ from quincunx.likelihood.pieces import in_pieces, pieces
 from quincunx.likelihood.search.problem import guarded
 from quincunx.likelihood.search.squares import Squares
 
-_EXPLORED_ROWS = 1000
+_EXPLORED_ROWS = 700
 
 
 class FamilyModel(Model):
@@ -224,7 +224,7 @@ class FamilyModel(Model):
     @cached_property
     def _thinned(self) -> "FamilyModel | None":
         size = self.response.size
-        if size < 3 * _EXPLORED_ROWS:
+        if size < 5 * _EXPLORED_ROWS:
             return None
         rows = np.sort(np.random.default_rng(0).choice(size, _EXPLORED_ROWS, replace=False))
         columns = {name: values[rows] for name, values in self.arguments.items()}

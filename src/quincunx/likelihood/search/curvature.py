@@ -66,7 +66,9 @@ def measure(
     mismatch = np.abs(whiten.swapaxes(1, 2) @ (far_bend / 4 - bend) @ whiten).max(axis=(1, 2))
     steps = ((8 * slope - far_slope) / 6)[:, None] @ whiten
     roots = whiten.swapaxes(1, 2) @ frames
-    error = np.maximum(mismatch, np.abs(steps).max(axis=(1, 2)))
+    # On an asymptote there is little left to gain, but the step is far longer than the frame.
+    overshoot = np.abs(steps @ whiten.swapaxes(1, 2)).max(axis=(1, 2)) / 100
+    error = np.maximum(np.maximum(mismatch, overshoot), np.abs(steps).max(axis=(1, 2)))
     return (steps @ roots)[:, 0], roots, np.where(firm, error, np.inf)
 
 
@@ -99,7 +101,7 @@ def confirm(
         if reached[0] < value[0] - rounding(value[0]):
             break
         point, value, before = moved, reached, np.linalg.norm(root[0], axis=0)
-        if error[0] < 2e-4:
+        if error[0] < 5e-4:
             break
         step, root, error = measure(surface, point, value, sets, lengths[best] * frame[None])
         if error[0] < doubt and np.allclose(np.linalg.norm(root[0], axis=0), before, doubt / 20, 0):

@@ -88,7 +88,7 @@ class Search:
         if not surface.on_bound(point)[free].any():
             sets = np.zeros(1, np.int64)
             frame = axis_frames(surface, point[None], surface(point[None]), sets, free)[0]
-            if (peak := confirm(surface, point, frame, lengths=(3,), doubt=2e-4)) is not None:
+            if (peak := confirm(surface, point, frame, lengths=(3,), doubt=5e-4)) is not None:
                 return peak.root
         top = ascend(surface, point[None], free)
         return examine(surface, top.points[0], top.frames[0], free, self.problem.names).root
@@ -253,8 +253,12 @@ class Search:
                     return None
                 root = np.vstack([root, (np.arange(free.size) == index) / np.sqrt(2 * count)])
             root = root * point[index]
-        peak = Peak(point, float(surface(point)), root)
-        if straight and index is not None and free[index]:
+        if index is None or not free[index]:
+            return Peak(point, float(surface(point)), root)
+        peak = Peak(
+            point, float(-count * (np.log(point[index]) + np.log(2 * np.pi * np.e) / 2)), root
+        )
+        if straight:
             peak.fall = partial(_linear_fall, Peak(point, peak.value, root), index, count)
         return peak
 

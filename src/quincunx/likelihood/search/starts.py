@@ -72,7 +72,7 @@ def curve_starts(squares: Squares, pool: Pool, start: Array, free: Array) -> lis
     probes = probes[squares.totals(probes) < 1e100]
     linear = linear_parameters(squares, probes, free) if len(probes) else free & False
     bent = free & ~linear
-    count = min(100 * int(bent.sum()), 600)
+    count = min(60 * int(bent.sum()) ** 2, 600)
     # With the bent parameters near zero most curves are level, and far from saturating.
     level = np.where(bent, 1e-6 * pool.sizes.min() * np.where(start < 0, -1, 1), start)
     points = np.vstack([start, level, pool.sample(start, bent, count)]).clip(low, high)
@@ -103,22 +103,27 @@ def rival_starts(surface: Surface, pool: Pool, top: Array, free: Array, count: i
 
 def relabelled(surface: Surface, squares: Squares | None, top: Array, start: Array) -> Array:
     """Of the points that fit as well by a change of sign or a swap, the most like the start."""
-    value, known = surface(top), np.isfinite(start) & (start != 0) & (top != start)
-    linear = np.zeros(top.size, bool)
-    if squares is not None:
-        linear = linear_parameters(squares, top[None], known & squares.uses)
+    known = np.isfinite(start) & (start != 0) & (top != start)
 
     def distance(points: Array) -> Array:
         ratio = (points / start)[..., known]
         return (np.log(np.abs(ratio) + 1e-300) ** 2 + 1e3 * (ratio < 0)).sum(axis=-1)
 
-    indices = np.flatnonzero(known & ~linear)
-    for _ in indices:
+    def variants(indices: Array) -> Array:
         points = [np.where(np.arange(top.size) == index, -top, top) for index in indices]
         for first, second in itertools.combinations(indices, 2):
             points.append(top.copy())
             points[-1][[first, second]] = top[[second, first]]
-        table = np.array(points).clip(surface.low, surface.high)
+        return np.reshape(points, (-1, top.size)).clip(surface.low, surface.high)
+
+    if not (distance(variants(np.flatnonzero(known))) < distance(top)).any():
+        return top
+    value, linear = surface(top), np.zeros(top.size, bool)
+    if squares is not None:
+        linear = linear_parameters(squares, top[None], known & squares.uses)
+    indices = np.flatnonzero(known & ~linear)
+    for _ in indices:
+        table = variants(indices)
         if squares is not None:
             table = solve_linear(squares, table, linear).clip(surface.low, surface.high)
             least = squares.totals(solve_linear(squares, top[None], linear))

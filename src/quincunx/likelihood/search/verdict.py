@@ -76,7 +76,7 @@ def _level_reach(profile: Profile, level: float) -> list[float]:
     """How far a profile stays above a level. A runaway estimate is a long way from its bound."""
     bounds = profile.surface.low[profile.index], profile.surface.high[profile.index]
     return [
-        profile.crossing(side, level, 1e30 if np.isfinite(bound) else 1e3)
+        profile.crossing(side, level, 1e150 if np.isfinite(bound) else 1e3)
         for side, bound in zip((-1, 1), bounds)
     ]
 
