@@ -143,7 +143,8 @@ class Search:
             centre = self._filled(np.where(self.open, np.nan, points[values.argmax()]))
             kicks = 1.5 * np.eye(free.size)[self.open & surface.bounded]
             if len(kicks) > 1:
-                kicked = surface.move(centre, np.vstack([kicks, -kicks]))
+                trades = (kicks[:, None] - kicks)[~np.eye(len(kicks), dtype=bool)]
+                kicked = surface.move(centre, np.vstack([kicks, -kicks, trades, 2 * trades]))
                 points, values = self._joined(points, values, ascend(surface, kicked, free))
         for _ in range(3):
             best = values.max()

@@ -181,7 +181,7 @@ def _leap(squares: Squares, point: Array, frame: Array, low: Array, high: Array)
     best, least, misses = point, np.inf, 0
     for _ in range(40):
         residuals = squares.target - squares.curve(point[None])[0]
-        total = _dot(residuals, residuals)
+        total = float(_dot(residuals, residuals))
         best, least, misses = (point, total, 0) if total < least else (best, least, misses + 1)
         jacobian = _slopes(squares, point, frame)
         if misses > 5 or not np.isfinite(total + jacobian.sum()):
