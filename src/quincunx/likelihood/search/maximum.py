@@ -220,7 +220,9 @@ class Search:
                     peak = examine(surface, top.points[0], top.frames[0], free, problem.names)
                 except FitError as error:
                     if problem.is_proper or not peaks:
-                        raise (refusal if refusal and not peaks else error) from None
+                        # A climb that never settled was most likely on its way to the spike.
+                        lost = not peaks and not top.converged[0]
+                        raise (refusal if refusal and lost else error) from None
                     passed_over.append(top.points[0])
             if peak is not None:
                 peaks.append(peak)
