@@ -22,7 +22,7 @@ KINDS = {
 }
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::quincunx.errors.DegenerateDataWarning", "ignore::RuntimeWarning"
+    "ignore::quincunx.errors.QuincunxWarning", "ignore::RuntimeWarning"
 )
 
 
@@ -267,7 +267,7 @@ def test_width_permutation_design(race, design, draw, n):
         "cluster": (
             (x, y),
             "mean",
-            {"cluster": labels},
+            {"cluster": (labels, labels)},
             lambda b: (2 * shuffled(b, cluster_sums)[:, : n // 2].sum(1) - cluster_sums.sum()) / n,
         ),
         "many groups": (tuple(x.reshape(-1, size)), "f", {}, f),

@@ -219,3 +219,53 @@ def test_labels_stay_text_in_html():
         assert "&lt;" in html
         assert "<b>" not in html
         assert "<i>" not in html
+
+
+@pytest.mark.parametrize("keyword", ["group", "by", "strata", "cluster"])
+def test_labels_may_be_a_series_if_it_is_aligned(keyword):
+    table = pd.DataFrame(ANIMALS)
+    named, given = (
+        qx.bootstrap(table, "mean", columns="weight", rng=1, **{keyword: labels})
+        for labels in ("sex", table.sex)
+    )
+    pd.testing.assert_frame_equal(named.summary(), given.summary())
+    with pytest.raises(ValueError, match="indexes differ"):
+        qx.bootstrap(table[::-1], "mean", columns="weight", **{keyword: table.sex})
+
+
+def test_clusters_must_lie_within_strata():
+    table = ANIMALS | {"plot": np.arange(60) % 4}
+    options = {"columns": "weight", "strata": "site", "rng": 1}
+    with pytest.raises(ValueError, match="within one stratum"):
+        qx.bootstrap(table, "mean", cluster="plot", **options)
+    named, numbered = (
+        qx.bootstrap(table, "mean", cluster=c, **options)
+        for c in (["site", "plot"], np.arange(60) // 20 * 4 + table["plot"])
+    )
+    assert named.confidence_interval == numbered.confidence_interval
+
+
+def test_one_array_of_clusters_is_shared_by_all_samples():
+    x, litter = ANIMALS["weight"], np.arange(60) // 3
+    shared, paired = (
+        qx.bootstrap((x, x**2), "mean", cluster=litter, paired=p, rng=1) for p in (None, True)
+    )
+    assert shared.confidence_interval == paired.confidence_interval
+    with pytest.raises(ValueError, match="more than one group"):
+        qx.permutation_test((x, x), "mean", cluster=litter)
+
+
+def test_masks_inside_a_list_count():
+    rows = [np.ma.masked_equal([1, 2, 99], 99), [1, 2, 3]]
+    with pytest.raises(ValueError, match="missing"):
+        qx.bootstrap((rows,), "mean", axis=1)
+
+
+def test_by_does_not_swallow_the_users_own_error():
+    def picky(x):
+        if x.size < 20:
+            raise ValueError("mine")
+        return x.mean()
+
+    with pytest.raises(ValueError, match="mine"):
+        qx.bootstrap(pd.DataFrame(ANIMALS)[:50], picky, columns="weight", by="site", n_resamples=9)

@@ -1,7 +1,9 @@
 """The library's own exception and warnings."""
 
+import contextlib
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
@@ -27,3 +29,17 @@ def warn(message: str, category: type[Warning] = QuincunxWarning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def users_code() -> Iterator[None]:
+    """Mark what is raised inside as the user's own, which must reach them whatever the context."""
+    try:
+        yield
+    except Exception as error:
+        error.__dict__["_from_users_code"] = True
+        raise
+
+
+def is_from_users_code(error: Exception) -> bool:
+    return hasattr(error, "_from_users_code")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.errors import FitError, QuincunxWarning, warn
-from quincunx.inputs.frames import column, shown
+from quincunx.errors import FitError, QuincunxWarning, is_from_users_code, warn
+from quincunx.inputs.frames import label_columns, shown
 from quincunx.inputs.labels import cross, encode, sort_by
 from quincunx.inputs.numbers import refuse_missing
 from quincunx.plots.canvas import Axes
@@ -98,15 +98,15 @@ class GroupedResults(Result, Mapping[Any, Any]):
         return forest(ax, self.labels, centres, ends, (name, ", ".join(map(str, self.by))), notes)
 
 
-def _split(table: Any, by: tuple[Any, ...], omit: bool) -> tuple[dict[Any, Array], int]:
-    encoded = [encode(column(table, name, "by"), f"by column {name!r}") for name in by]
+def _split(by: Mapping[Any, Any], omit: bool) -> tuple[dict[Any, Array], int]:
+    encoded = [encode(labels, f"by column {name!r}") for name, labels in by.items()]
     for name, (codes, _) in zip(by, encoded):
         if not omit and (codes < 0).any():
             refuse_missing(codes < 0, f"by column {name!r}")
     labelled = np.all([codes >= 0 for codes, _ in encoded], axis=0)
     rows = np.flatnonzero(labelled)
     if rows.size == 0:
-        raise ValueError(f"no row has a label in {shown(by)}; there is nothing to analyse")
+        raise ValueError(f"no row has a label in {shown(list(by))}; there is nothing to analyse")
     combined = np.zeros(rows.size, np.int64)
     for codes, _ in encoded:
         combined = cross(combined, codes[rows])
@@ -125,8 +125,8 @@ def analyse_by(
 
     Callers check their options and columns first, so that only a group's own data can fail here.
     """
-    names = tuple(by) if isinstance(by, list | tuple) else (by,)
-    groups, n_omitted = _split(table, names, omit)
+    columns = label_columns(table, by, "by")
+    groups, n_omitted = _split(columns, omit)
     results, errors, notes = {}, {}, {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", QuincunxWarning)
@@ -135,6 +135,9 @@ def analyse_by(
             try:
                 results[label] = analyse(rows, label)
             except (ValueError, FitError) as error:
+                if is_from_users_code(error):
+                    error.add_note(f"This was in the group {label!r}.")
+                    raise
                 errors[label] = error
             if len(caught) > before:
                 notes[label] = str(caught[before].message)
@@ -149,4 +152,4 @@ def analyse_by(
     ]
     if parts:
         warn(". ".join(parts))
-    return GroupedResults(names, tuple(groups), failures, n_omitted, results)
+    return GroupedResults(tuple(columns), tuple(groups), failures, n_omitted, results)

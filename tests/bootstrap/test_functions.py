@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import quincunx as qx
-from tests.laws import assert_same_law
+from tests.laws import assert_rate, assert_same_law
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=20), RNG.normal(size=14)
@@ -164,3 +164,33 @@ def test_results_are_frozen_picklable_and_keep_their_own_data():
 def test_bad_calls_name_their_cause(data, statistic, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         qx.bootstrap(data, statistic, **options)
+
+
+def test_a_function_may_reuse_its_output_array():
+    shared = np.zeros(2)
+
+    def reusing(x):
+        shared[:] = x.mean(), x.std()
+        return shared
+
+    ours, fresh = (
+        qx.bootstrap(X, f, n_resamples=99, rng=1) for f in (reusing, lambda x: reusing(x).copy())
+    )
+    np.testing.assert_array_equal(ours.summary(), fresh.summary())
+
+
+@pytest.mark.parametrize(
+    "statistic", ["median", lambda x, y: x.mean() - y.mean(), numba.njit(lambda x, y: x[0] - y[0])]
+)
+def test_a_resample_that_leaves_a_group_empty_is_undefined(statistic):
+    table = {"x": X, "group": np.arange(20) < 16, "litter": np.r_[np.arange(16) // 4, 0, 0, 1, 1]}
+    with pytest.warns(qx.DegenerateDataWarning, match="undefined"):
+        result = qx.bootstrap(
+            table, statistic, columns="x", group="group", cluster="litter", n_resamples=999, rng=1
+        )
+    assert_rate(result.n_undefined, 999, 1 / 16)
+
+
+def test_only_the_same_analysis_can_be_continued():
+    with pytest.raises(ValueError, match="same data and statistic"):
+        qx.bootstrap(X, "mean", bootstrap_result=qx.bootstrap(X, "median", rng=1))

@@ -120,7 +120,7 @@ def compiled_skewness(x):
 
 @pytest.mark.parametrize(
     "design",
-    [{}, {"strata": STRATA}, {"cluster": CLUSTER}, {"strata": STRATA, "cluster": CLUSTER}],
+    [{}, {"strata": STRATA}, {"cluster": CLUSTER}, {"strata": CLUSTER % 2, "cluster": CLUSTER}],
     ids=["rows", "strata", "cluster", "both"],
 )
 def test_estimates_and_accelerations_match_the_naive_jackknife(design):
@@ -301,3 +301,14 @@ def test_shift_and_scale(shift, power, statistic):
     ends = np.array(moved.confidence_interval) / (1 if statistic == "skew" else scale)
     ends -= 0 if statistic in ("std", "skew") else shift
     np.testing.assert_allclose(ends, plain.confidence_interval, atol=1e-5)
+
+
+def test_tiny_strata_are_warned_of_and_studentizing_covers():
+    rng, strata, covered = np.random.default_rng(6), np.arange(100) // 2, 0
+    with pytest.warns(qx.QuincunxWarning, match="50% of the variance"):
+        qx.bootstrap(rng.normal(size=100), "mean", strata=strata, rng=1)
+    for _ in range(600):
+        options = {"strata": strata, "method": "studentized", "n_resamples": 640, "rng": rng}
+        low, high = qx.bootstrap(rng.normal(size=100), "mean", **options).confidence_interval
+        covered += low < 0 < high
+    assert_rate(covered, 600, 0.95)

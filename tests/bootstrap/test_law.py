@@ -25,7 +25,7 @@ DESIGNS = {
     "rows": {},
     "strata": {"strata": STRATA},
     "cluster": {"cluster": CLUSTER},
-    "both": {"strata": STRATA % 2, "cluster": CLUSTER},
+    "both": {"strata": CLUSTER % 2, "cluster": CLUSTER},
     "blocks": {"scheme": qx.Blocks(5)},
     "stationary": {"scheme": qx.Stationary(3.5)},
 }

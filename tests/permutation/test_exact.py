@@ -102,6 +102,7 @@ IN_FRACTIONS = {
     "t": signed_square_of_t,
     "median": naive.difference(lambda v: quantile(v, Fraction(1, 2))),
     qx.quantile(0.1): naive.difference(lambda v: quantile(v, Fraction(1, 10))),
+    qx.quantile(1 / 3): naive.difference(lambda v: quantile(v, Fraction(1, 3))),
     qx.trimmed_mean(0.25): naive.difference(
         lambda v: mean(sorted(v)[len(v) // 4 : len(v) - len(v) // 4])
     ),

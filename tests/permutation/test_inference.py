@@ -23,7 +23,7 @@ NULLS = {
     "cluster": lambda rng: (
         tuple(rng.normal(size=(2, 40)) + 3 * rng.normal(size=(2, 10))[:, PLOT]),
         "t",
-        {"cluster": PLOT},
+        {"cluster": (PLOT, PLOT)},
     ),
     "strata": lambda rng: (
         (rng.normal(size=20) + 9 * (PLOT[:20] > 0), rng.normal(size=20) + 9 * (PLOT[:20] > 3)),
@@ -258,3 +258,42 @@ def test_only_statistics_of_location_have_a_shift():
         qx.permutation_test(
             (X, Y), lambda x, y: abs(x.mean() - y.mean()), n_resamples=99, rng=1
         ).interval()
+
+
+@pytest.mark.parametrize("statistic", ["rank_sum", "median", qx.trimmed_mean(0.2)])
+def test_the_size_of_an_outlier_does_not_move_a_robust_interval(statistic):
+    x = np.arange(1.0, 21)
+    near, far = (
+        qx.permutation_test((np.r_[x, o], x + 5.5), statistic, rng=1).interval()
+        for o in (1e3, 1e12)
+    )
+    assert far == pytest.approx(near, abs=1e-7)
+
+
+def test_a_ratios_interval_is_the_nearest_one():
+    x = np.arange(101.0, 121)
+    ratio, gap = (
+        qx.permutation_test((x, x + 5.5), function, rng=1).interval()
+        for function in (lambda x, y, axis: x.mean(axis) / y.mean(axis), mean_difference)
+    )
+    assert ratio == pytest.approx(gap)
+
+
+def test_max_t_finds_the_null_of_a_function_that_is_never_zero():
+    x = np.arange(20.0)
+    data = np.c_[x - 30, x, x], np.c_[x, x + 0.5, x - 0.5]
+    for samples in (data, data[::-1]):
+        test = qx.permutation_test(
+            samples,
+            lambda x, y, axis: stats.mannwhitneyu(x, y, axis=axis)[0],
+            n_resamples=199,
+            rng=1,
+        )
+        assert test.adjusted_pvalue[0] == 2 / 200
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_means_at_the_ends_of_the_range_of_floats(scale):
+    for analysis, read in ((qx.permutation_test, "pvalue"), (qx.bootstrap, "standard_error")):
+        plain, scaled = (getattr(analysis((X * s, Y * s), "mean", rng=1), read) for s in (1, scale))
+        assert scaled / (1 if read == "pvalue" else scale) == pytest.approx(plain)

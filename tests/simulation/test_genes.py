@@ -48,6 +48,11 @@ def test_a_thousand_genes_are_poisson_binomial_and_nearly_normal():
     assert result.ks_distance < stats.kstwo(10_000).isf(FALSE_ALARM)
 
 
+def test_equal_effects_are_counts_in_other_units():
+    counts, scaled = (qx.gene_flips([0.5] * 10, effects=e, rng=1) for e in (None, 0.25))
+    assert scaled.ks_distance == pytest.approx(counts.ks_distance)
+
+
 def test_effects_match_the_naive_loop():
     p, effects = RNG.random(70), RNG.normal(size=70)
     result = qx.gene_flips(p, effects=effects, rng=1)

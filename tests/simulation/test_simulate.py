@@ -3,6 +3,7 @@ import pickle
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -156,3 +157,36 @@ def test_separate_outcomes_get_holms_adjustment():
 def test_bad_calls_name_their_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_series_is_read_by_its_labels():
+    def tosses(rng):
+        return pd.Series(rng.choice(["H", "T"], 41)).value_counts()
+
+    means = qx.simulate(tosses, n_resamples=400, rng=1).mean
+    assert means["H"] == pytest.approx(20.5, abs=Z * np.sqrt(41 / 4 / 400))
+
+
+def test_an_experiment_must_keep_its_shape():
+    with pytest.raises((TypeError, ValueError), match="same shape"):
+        qx.simulate(lambda rng: np.bincount(rng.random(3) < 0.3), n_resamples=30, rng=7)
+    with pytest.raises(ValueError, match="same names"):
+        qx.simulate(lambda rng: {rng.integers(2): 1}, n_resamples=30, rng=1)
+
+
+def test_counts_reach_a_function_as_whole_numbers():
+    for rvs, seed in ((qx.Poisson(3), 1), (np.random.default_rng(1).poisson, None)):
+        test = qx.monte_carlo_test(
+            [1, 2, 3], rvs, lambda x: np.bincount(x).max(), alternative="greater", rng=seed
+        )
+        assert test.pvalue == 1
+
+
+def test_a_tuple_with_one_sample_is_that_sample():
+    x = RNG.normal(size=9)
+    assert (
+        len(
+            {qx.monte_carlo_test(data, qx.Normal(0, 1), "mean", rng=1).pvalue for data in (x, (x,))}
+        )
+        == 1
+    )

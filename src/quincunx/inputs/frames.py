@@ -4,6 +4,8 @@ import sys
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
+
 from quincunx.arrays import Array
 from quincunx.inputs.options import suggestion
 
@@ -16,6 +18,10 @@ def is_instance(value: Any, library: str, *classes: str) -> bool:
 
 def is_frame(value: Any) -> bool:
     return is_instance(value, "pandas", "DataFrame") or is_instance(value, "polars", "DataFrame")
+
+
+def is_table(data: Any) -> bool:
+    return is_frame(data) or isinstance(data, Mapping)
 
 
 def column_names(table: Any) -> list[Any]:
@@ -41,6 +47,23 @@ def column(table: Any, label: Hashable, argument: str) -> Any:
             + suggestion(label, names)
         )
     return table[label]
+
+
+def label_columns(table: Any, labels: Any, argument: str) -> dict[Any, Any]:
+    """The labels that a column's name, a list of names or the labels themselves give, by name."""
+    names = column_names(table)
+    if np.isscalar(labels) or not hasattr(labels, "__len__"):
+        labels = [labels]
+    first = table[names[0]]
+    if isinstance(labels, list | tuple):
+        if not labels:
+            raise ValueError(f"{argument} is empty; name a column")
+        if len(labels) != len(first) or all(np.isscalar(v) and v in names for v in labels):
+            return {name: column(table, name, argument) for name in labels}
+    if len(labels) != len(first):
+        raise ValueError(f"{argument} has {len(labels):,} labels for {len(first):,} rows")
+    require_aligned({"data": first, argument: labels})
+    return {name_of(labels, argument): labels}
 
 
 def take_rows(table: Any, rows: Array) -> Any:

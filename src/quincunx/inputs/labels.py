@@ -1,5 +1,6 @@
 """Labels (groups, strata, clusters) as whole-number codes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,15 @@ def encode(labels: Any, name: str) -> tuple[Array, list[Any]]:
         )
     codes, levels = pd.factorize(labels, sort=True)
     return codes.astype(np.int64, copy=False), levels.tolist()
+
+
+def encode_together(columns: Mapping[Any, Any], name: str) -> Array:
+    """A code for each combination of labels, with -1 where any is missing."""
+    combined, *others = (encode(labels, name)[0] for labels in columns.values())
+    for codes in others:
+        missing = (combined < 0) | (codes < 0)
+        combined = np.where(missing, -1, cross(combined + 1, codes + 1))
+    return combined
 
 
 def compact(codes: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import decimal
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def _from_objects(values: Array, name: str) -> Array:
     odd = [v for v in items if not isinstance(v, _REAL) and (np.ndim(v) or not is_missing(v))]
     if odd:
         # Show first the text that is the reason a column was not read as numbers.
-        texts = sorted(dict.fromkeys(map(repr, odd)), key=_reads_as_number)
+        texts = sorted(dict.fromkeys(f"{v!r:.30}" for v in odd), key=_reads_as_number)
         raise TypeError(
             f"{name} must hold numbers but holds {', '.join(texts[:5])}; convert it first, "
             "for example with pandas.to_numeric"
@@ -50,6 +50,13 @@ def _unwrap(values: Any, name: str) -> Array:
         raise TypeError(f"{name} is a {type(values).__name__} but must be an array or a list")
     if is_instance(values, "polars", "Series"):
         return np.asarray(values.to_numpy())
+    if (
+        isinstance(values, list | tuple)
+        and values
+        and isinstance(values[0], Sized)
+        and not isinstance(values[0], str)
+    ):
+        values = [to_floats(row, name) for row in values]  # rows may be masked, or nullable
     try:
         array = np.asarray(values)
     except ValueError:
@@ -73,6 +80,14 @@ def to_floats(values: Any, name: str) -> Array:
             f"({shown(array.ravel().astype(str), 3)}); convert it to numbers first"
         )
     return np.array(array, np.float64, order="C")
+
+
+def dtype_for_functions(values: Any) -> Any:
+    """Whole numbers and truth values reach the user's function as such: they may be indices."""
+    is_sequence = isinstance(values, list | tuple | range)
+    dtype: Any = np.asarray(values).dtype if is_sequence else getattr(values, "dtype", None)
+    kind = dtype.kind if hasattr(dtype, "kind") else str(dtype)[0].lower()  # Polars has only names
+    return {"b": np.bool_, "i": np.int64, "u": np.int64}.get(kind, np.float64)
 
 
 def first_position(mask: Array) -> str:

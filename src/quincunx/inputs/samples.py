@@ -1,4 +1,4 @@
-"""The samples of a resampling call, once they are clean."""
+"""The samples of a resampling call: how they are asked for, and what they are once clean."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,7 +6,33 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.inputs.frames import shown
 from quincunx.inputs.numbers import find_missing, refuse_missing
+
+
+@dataclass(frozen=True)
+class Request:
+    """The keywords that say which data to use, and what the statistic needs of them.
+
+    ``arity`` is how many columns a named statistic takes at a time, or None for a function.
+    """
+
+    arity: int | None
+    paired: bool | None = None
+    axis: Any = 0
+    strata: Any = None
+    cluster: Any = None
+    columns: Any = None
+    group: Any = None
+    order: Any = None
+    omit: bool = False
+    least: int = 1
+
+
+def require_same_length(arrays: list[Array]) -> None:
+    sizes = [array.shape[-1] for array in arrays]
+    if len(set(sizes)) > 1:
+        raise ValueError(f"paired samples must have the same length, but have {shown(sizes)} rows")
 
 
 @dataclass(frozen=True)
@@ -27,6 +53,18 @@ class Panel:
             None if self.strata is None else self.strata[rows],
             None if self.cluster is None else self.cluster[rows],
         )
+
+    def require_nested(self) -> None:
+        if self.strata is None or self.cluster is None:
+            return
+        stratum_of = np.empty(self.cluster.max() + 1, np.int64)
+        stratum_of[self.cluster] = self.strata
+        if (stratum_of[self.cluster] != self.strata).any():
+            raise ValueError(
+                "a cluster must lie within one stratum, but a label of cluster occurs in several; "
+                "leave out strata, or if those are different clusters give each its own label (in "
+                "a data frame, cluster may be a list of columns)"
+            )
 
     def missing_rows(self, names: list[str], omit: bool) -> Array | None:
         """Which rows have a missing value or label, if any. Raises unless they may be omitted."""
@@ -50,7 +88,7 @@ class Samples:
     dtypes : for each sample, the type in which the user's own function expects it.
     outcomes : the names of the columns, when each sample is a table of outcomes.
     variable : the measured column, when the samples are groups of a data frame.
-    one_table : the panels are groups of one table, so a cluster's label means the same in all.
+    shared_labels : a cluster's label means the same cluster in every panel.
     """
 
     panels: tuple[Panel, ...]
@@ -58,7 +96,7 @@ class Samples:
     dtypes: tuple[Any, ...]
     outcomes: tuple[Any, ...] | None = None
     variable: str | None = None
-    one_table: bool = False
+    shared_labels: bool = True
     n_omitted: int = 0
 
     @property
@@ -81,6 +119,10 @@ class Samples:
     @property
     def stratified(self) -> bool:
         return self.panels[0].strata is not None
+
+    @property
+    def one_table(self) -> bool:
+        return self.variable is not None
 
     def with_panels(self, panels: Any) -> "Samples":
         return replace(self, panels=tuple(panels))
@@ -105,6 +147,7 @@ class Samples:
                 held = "is empty" if panel.samples[0].size == 0 else f"has {panel.size} value"
                 after = "" if missing is None else " once missing values are left out"
                 raise ValueError(f"{names[0]} {held}{after}; it needs at least {least}")
+            panel.require_nested()
             panels.append(panel)
         return replace(self, panels=tuple(panels), n_omitted=n_omitted)
 

@@ -12,6 +12,7 @@ from quincunx.inputs.frames import (
     column,
     column_names,
     is_instance,
+    is_table,
     name_of,
     require_aligned,
     shown,
@@ -19,7 +20,6 @@ from quincunx.inputs.frames import (
 from quincunx.inputs.labels import compact, encode
 from quincunx.inputs.numbers import find_missing, refuse_missing, to_floats
 from quincunx.inputs.options import suggestion
-from quincunx.inputs.reading import is_table
 
 INTERCEPT = "Intercept"
 

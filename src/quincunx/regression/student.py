@@ -8,10 +8,9 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.errors import DegenerateDataWarning, warn
-from quincunx.inputs.frames import shown
+from quincunx.inputs.frames import is_table, shown
 from quincunx.inputs.options import ALTERNATIVES, as_choice, as_flag, as_real, omits_missing
-from quincunx.inputs.reading import Request, is_table
-from quincunx.inputs.samples import Samples
+from quincunx.inputs.samples import Request, Samples
 from quincunx.regression.inference import t_quantile
 from quincunx.resampling.calling import analyse
 from quincunx.resampling.tails import EPSILON

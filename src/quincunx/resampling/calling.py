@@ -5,8 +5,9 @@ from typing import Any
 
 from quincunx.arrays import Key
 from quincunx.grouped import analyse_by
-from quincunx.inputs.reading import Request, is_table, read
-from quincunx.inputs.samples import Samples
+from quincunx.inputs.frames import is_table
+from quincunx.inputs.reading import read
+from quincunx.inputs.samples import Request, Samples
 from quincunx.runner import derive_key
 
 

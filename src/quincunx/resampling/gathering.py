@@ -54,10 +54,19 @@ def evaluate(statistic: Statistic, blocks: Sequence[Any]) -> Array:
     if not any(isinstance(block, Ragged) for block in blocks):
         return statistic.on_resamples(blocks)
     ragged = [Ragged.of(block) for block in blocks]
-    if isinstance(statistic, Function) and statistic.compiled:
+    # A group can draw none of the clusters that it shares with others; the statistic is then NaN.
+    filled = np.all([np.diff(block.starts) > 0 for block in ragged], axis=0)
+    if isinstance(statistic, Function) and statistic.compiled and filled.all():
         return statistic.on_resamples(ragged)
-    count = ragged[0].starts.size - 1
-    return np.stack([statistic([block[r] for block in ragged]) for r in range(count)], axis=-1)
+    shape = (
+        statistic.shape
+        if isinstance(statistic, Function)
+        else statistic([np.zeros((*b.values.shape[:-1], 2)) for b in ragged]).shape
+    )
+    values = np.full((*shape, filled.size), np.nan)
+    for r in np.flatnonzero(filled).tolist():
+        values[..., r] = statistic([block[r] for block in ragged])
+    return values
 
 
 def cost_of(statistic: Statistic, size: int) -> float:

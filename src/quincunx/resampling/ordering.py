@@ -29,7 +29,7 @@ class SortedSample:
     def weighted(self, statistic: Windowed, tiles: Array, n: Any) -> Array:
         """The statistic under tiles of weights that add up to ``n``, a number or one for each."""
         width = len(tiles) * TILE
-        ends = np.array(statistic.windows(n), np.float64)
+        ends = np.maximum(statistic.windows(n), 0.0)  # an empty group then gives NaN
         windows = np.empty((len(ends), 2, width))
         windows[...] = ends.reshape(len(ends), 2, -1)
         means = np.empty((len(ends), len(self.values), width))

@@ -133,5 +133,10 @@ class Runner:
                 size = answer[..., 0].nbytes * count
                 require_memory(size, f"{count:,} results", "ask for fewer")
                 whole = np.empty((*answer.shape[:-1], count), answer.dtype)
+            if answer.shape[:-1] != whole.shape[:-1]:
+                raise ValueError(
+                    f"replicates have shapes {whole.shape[:-1]} and {answer.shape[:-1]}; a "
+                    "function must return the same shape each time"
+                )
             whole[..., start - first : stop - first] = answer
         return whole

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -10,12 +10,13 @@ import numpy as np
 from numba.extending import is_jitted
 
 from quincunx.arrays import Array, Key
+from quincunx.inputs.frames import shown
 from quincunx.kernels.experiments import first_replicate, stream_argument
 from quincunx.kernels.generators import StreamType
 from quincunx.kernels.public import stream
 from quincunx.kernels.user_functions import compile_or_explain, has_own_threads, row_worker
 from quincunx.runner import Task, spread
-from quincunx.statistics.functions import as_numbers
+from quincunx.statistics.functions import as_numbers, collected
 
 _SLOW = 1e8  # nanoseconds
 
@@ -23,10 +24,26 @@ _SLOW = 1e8  # nanoseconds
 def _in_python(
     experiment: Callable[..., Any], key: Key, names: Any, start: int, stop: int
 ) -> Array:
-    values = [experiment(stream(key, replicate)) for replicate in range(start, stop)]
-    if isinstance(values[0], Mapping):
-        values = [[value[name] for name in names] for value in values]
-    return np.moveaxis(as_numbers(values, "experiment"), 0, -1)
+    values = (experiment(stream(key, replicate)) for replicate in range(start, stop))
+    if names is not None:
+        values = (_in_order(value, names) for value in values)
+    return np.moveaxis(collected(values, "experiment"), 0, -1)
+
+
+def _names_of(value: Any) -> list[Any] | None:
+    """The keys of a dict or a Series, or the fields of a named tuple."""
+    names = value.keys() if hasattr(value, "keys") else getattr(value, "_fields", None)
+    return None if names is None else list(names)
+
+
+def _in_order(value: Any, names: list[Any]) -> Any:
+    found = _names_of(value) or []
+    if found != names and set(found) != set(names):
+        raise ValueError(
+            f"experiment gave values named {shown(names)} and then {shown(found)}; it must give "
+            "the same names each time"
+        )
+    return [value[name] for name in names] if hasattr(value, "keys") else value
 
 
 def _in_kernel(experiment: Any, key: Key, shape: tuple[int, ...], start: int, stop: int) -> Array:
@@ -39,7 +56,7 @@ def _in_kernel(experiment: Any, key: Key, shape: tuple[int, ...], start: int, st
 
 
 def experiment_task(experiment: Callable[..., Any], key: Key) -> tuple[Task, Any]:
-    """The task, and the names of the experiment's values if it gives a dict or a named tuple."""
+    """The task, and the names of the experiment's values if it names them."""
     compiled = is_jitted(experiment)
     first: Any = 0.0
     if compiled:
@@ -48,9 +65,10 @@ def experiment_task(experiment: Callable[..., Any], key: Key) -> tuple[Task, Any
             first = first_replicate(experiment)(key)
     else:
         first = experiment(stream(key, 0))
-    names = list(first) if isinstance(first, Mapping) else getattr(first, "_fields", None)
-    numbers = list(first.values()) if isinstance(first, Mapping) else first
-    shape = as_numbers(numbers, "experiment").shape
+    names = _names_of(first)
+    shape = as_numbers(first if names is None else _in_order(first, names), "experiment").shape
+    if names is not None and len(shape) > 1:
+        raise TypeError("each value that an experiment names must be a single number")
     # Nothing is known of the cost, so the runner starts with short chunks and learns.
     footprint = 64 * math.prod(shape)
     if compiled:

@@ -41,6 +41,7 @@ class GeneFlipsResult(Result):
     n_genes: int
     expected_mean: float
     expected_std: float
+    _step: float
 
     @property
     def normal(self) -> Normal | None:
@@ -51,14 +52,14 @@ class GeneFlipsResult(Result):
     def ks_distance(self) -> float:
         """The largest gap between the totals' distribution function and the normal limit's.
 
-        For counts, the limit is read half-way between whole numbers.
+        If all effects have one size, the limit is read half-way between the possible totals.
         """
         from scipy.special import ndtr
 
         if self.expected_std == 0:
             return 0.0
         values, counts = np.unique(self.totals, return_counts=True)
-        half = 0.5 if self.totals.dtype.kind == "i" else 0.0
+        half = self._step / 2
         below, above = (
             ndtr((values + h - self.expected_mean) / self.expected_std) for h in (-half, half)
         )
@@ -140,14 +141,16 @@ def gene_flips(
             f"p has shape {chances.shape} and effects {sizes.shape}; each must be a number, or "
             "have one value for each gene"
         )
-    require_memory(8 * count, f"the totals of {count:,} people", "lower n_people")
+    require_memory(32 * count, f"the totals of {count:,} people", "lower n_people")
     chances, sizes = chances * np.ones(genes), sizes * np.ones(genes)
     padded = np.concatenate([chances, np.zeros(-genes % LANES)])
+    largest = abs(sizes).max()
     dtype = np.int64 if effects is None else np.float64
     flip = Tiled(functools.partial(_flip, key_from(rng), padded, sizes, dtype))
     return GeneFlipsResult(
         totals=read_only(runner.collect(Task(flip, _COST_PER_GENE * padded.size, 16, TILE), count)),
         n_genes=genes,
+        _step=float(largest * np.isin(abs(sizes), (0, largest)).all()),
         expected_mean=float((chances * sizes).sum()),
         expected_std=float(np.sqrt((chances * (1 - chances) * sizes**2).sum())),
     )

@@ -1,7 +1,7 @@
 """``qx.monte_carlo_test``."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.distributions.base import Distribution
 from quincunx.inputs.options import as_count, omits_missing
-from quincunx.inputs.reading import Request
-from quincunx.inputs.samples import Samples
+from quincunx.inputs.samples import Request, Samples
 from quincunx.resampling.calling import analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.tails import PILOT, Tails, Tally, as_tail, tolerance_for_function
@@ -26,6 +25,7 @@ from quincunx.statistics.choosing import (
     pairing_for,
     quantity_names,
 )
+from quincunx.statistics.functions import Function
 
 _COUNTED_AT_ONCE = 2**20
 
@@ -97,7 +97,9 @@ def monte_carlo_test(
         None if batch is None else as_count(batch, "batch"),
         Runner(executor, progress),
     )
-    if not isinstance(rvs, Sequence) and columns is None and not isinstance(data, dict):
+    # For SciPy, a lone rvs makes all of data one sample, even if it is a tuple of arrays.
+    is_tuple = isinstance(data, tuple) and not isinstance(chosen, Function)
+    if not (isinstance(rvs, Sequence) or columns is not None or isinstance(data, dict) or is_tuple):
         data = (data,)
     request = Request(
         arity=arity_of(chosen),
@@ -126,12 +128,6 @@ class _Job:
             raise ValueError(
                 f"data holds {len(arrays)} sample(s) and rvs {len(self.sources)}; give one for each"
             )
-        # Whole numbers in the data do not make the null's draws whole.
-        whole = [getattr(source, "discrete", False) for source in self.sources]
-        dtypes = tuple(
-            t if t is not np.bool_ and w else np.float64 for t, w in zip(samples.dtypes, whole)
-        )
-        samples = replace(samples, dtypes=dtypes)
         statistic = fitted_to(self.statistic, samples)
         observed = statistic(arrays)
         require_memory(16 * self.count, f"{self.count:,} replicates", "lower n_resamples")

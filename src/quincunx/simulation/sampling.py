@@ -1,7 +1,7 @@
 """Tasks that draw fresh samples and compute a statistic of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from quincunx.resampling.gathering import cost_of, evaluate
 from quincunx.runner import Task, derive_key, require_memory
 from quincunx.runner.threads import thread_count
 from quincunx.statistics.base import Statistic
-from quincunx.statistics.functions import as_numbers
+from quincunx.statistics.functions import Function, as_numbers
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ class Populations:
             if isinstance(source, Distribution):
                 blocks.append(source.draw(derive_key(self.key, index), start, stop, size))
                 continue
-            blocks.append(as_numbers(source(size=(stop - start, size)), "rvs"))
+            drawn = source(size=(stop - start, size))
+            is_whole = getattr(drawn, "dtype", None) == np.int64
+            blocks.append(drawn if is_whole else as_numbers(drawn, "rvs"))
             if blocks[-1].shape != (stop - start, size):
                 raise ValueError(f"rvs(size={(stop - start, size)}) gave shape {blocks[-1].shape}")
         return blocks
@@ -58,8 +60,19 @@ class Populations:
 
     def task(self, statistic: Statistic, batch: int | None) -> Task:
         rows = sum(self.sizes)
+        is_plain = isinstance(statistic, Function) and not statistic.compiled
+        if isinstance(statistic, Function):  # it gets counts as whole numbers, whatever the data
+            dtypes = [np.int64 if getattr(s, "discrete", False) else None for s in self.sources]
+            statistic = replace(statistic, dtypes=tuple(dtypes))
+
+        def compute(start: int, stop: int) -> Array:
+            blocks = self.draw(start, stop)
+            return evaluate(
+                statistic, blocks if is_plain else [np.asarray(b, np.float64) for b in blocks]
+            )
+
         return Task(
-            lambda start, stop: evaluate(statistic, self.draw(start, stop)),
+            compute,
             cost_of(statistic, rows),
             8 * rows,
             batch=batch,

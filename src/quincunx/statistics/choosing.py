@@ -10,6 +10,7 @@ from quincunx.inputs.frames import shown
 from quincunx.inputs.numbers import first_position
 from quincunx.inputs.options import as_choice, as_flag
 from quincunx.inputs.samples import Samples
+from quincunx.runner import require_memory
 from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function, parameters_of
@@ -55,6 +56,13 @@ def fitted_to(
 ) -> Statistic:
     """The statistic as it applies to these samples. ``ways`` are fields of `Function`."""
     arrays = samples.arrays
+    size = sum(array.size for array in arrays)
+    copies = 4 + 2 * len(statistic.products) if isinstance(statistic, Smooth) else 8
+    require_memory(
+        8 * size * copies,
+        f"the {statistic.name} of {size:,} values",
+        "use fewer rows or columns at a time",
+    )
     if isinstance(statistic, Function):
         function = statistic.function
         if len(arrays) == 1 and isinstance(function, Hashable) and function in named.RECOGNISED:

@@ -1,8 +1,9 @@
 """The user's own statistic: compiled and run in the kernel, or called from Python as written."""
 
 import inspect
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from quincunx.arrays import Array
+from quincunx.errors import users_code
 from quincunx.kernels.user_functions import compile_for, has_own_threads, row_worker, slices
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
@@ -40,12 +42,18 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
         return []
 
 
+def collected(values: Iterator[Any], who: str) -> Array:
+    """Successive values of a user's function, each copied in case it reuses one array."""
+    first = as_numbers(next(values), who)
+    return as_numbers([first, *(map(np.array, values) if first.ndim else values)], who)
+
+
 def as_numbers(value: Any, who: str) -> Array:
-    """What a user's function returned, as floats."""
+    """A copy of what a user's function returned, as floats."""
     try:
         numbers = np.ma.filled(value, np.nan) if np.ma.isMA(value) else np.asarray(value)
         if value is not None and numbers.dtype.kind in "biufO":
-            return numbers.astype(np.float64, copy=False)
+            return numbers.astype(np.float64)
     except (TypeError, ValueError):
         pass
     raise TypeError(
@@ -61,7 +69,7 @@ class Function(Statistic):
     Attributes
     ----------
     vectorized : it takes ``axis`` and is called on whole blocks.
-    dtypes : the type in which each sample is handed to it.
+    dtypes : the type in which each sample is handed to it; None leaves it as it is.
     weighted : the last sample is handed over as ``weights``.
     replicates_first : blocks are (replicates, outcomes, rows), as in SciPy's permutation test.
     shape : that of its value on the data.
@@ -148,13 +156,14 @@ class Function(Statistic):
     def _typed(self, samples: Sequence[Array]) -> list[Array]:
         if self.compiled:
             return list(samples)
-        return [sample.astype(dtype, copy=False) for sample, dtype in zip(samples, self.dtypes)]
+        return [s.astype(dtype or s.dtype, copy=False) for s, dtype in zip(samples, self.dtypes)]
 
     def _on_block(self, blocks: Sequence[Array]) -> Array:
         if self.replicates_first:
             blocks = [np.moveaxis(block, -2, 0) for block in blocks]
         return as_numbers(self._run(self._typed(blocks), axis=-1), "statistic")
 
+    @users_code()
     def __call__(self, samples: Sequence[Array]) -> Array:
         """Its value on copies, since a function may sort or centre its arguments in place."""
         copies = self._typed([sample.copy() for sample in samples])
@@ -164,11 +173,10 @@ class Function(Statistic):
 
     def _row_by_row(self, samples: Sequence[Array]) -> Array:
         rows: Any = zip(*(sample.reshape(-1, sample.shape[-1]) for sample in samples))
-        function = self.function
-        values = [self._run(r) for r in rows] if self.weighted else [function(*r) for r in rows]
-        as_numbers(values[0], "statistic")
-        return _rows_to_back(as_numbers(values, "statistic"), samples[0].shape[:-1])
+        values = map(self._run, rows) if self.weighted else itertools.starmap(self.function, rows)
+        return _rows_to_back(collected(values, "statistic"), samples[0].shape[:-1])
 
+    @users_code()
     def on_resamples(self, blocks: Sequence[Any]) -> Array:
         """A compiled function also takes `Ragged` blocks."""
         if self.compiled:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,15 @@ class Quantile(Windowed):
     def components(self) -> tuple[float, ...] | None:
         return self.q if isinstance(self.q, tuple) else None
 
+    @property
+    def fractions(self) -> list[Fraction]:
+        """The levels as the simple fractions that they stand for, such as 1/3 or 3/10."""
+        return [Fraction(q).limit_denominator(10**7) for q in np.atleast_1d(self.q).tolist()]
+
     def windows(self, n: Any) -> list[tuple[Any, Any]]:
         levels: Any = self.q if isinstance(self.q, tuple) else (self.q,)
         if isinstance(n, Decimal):
-            levels = [Decimal(repr(q)) for q in levels]
+            levels = [Decimal(q.numerator) / q.denominator for q in self.fractions]
         return [((n - 1) * q, (n - 1) * q + 1) for q in levels]
 
 

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.errors import warn
 from quincunx.inputs.options import ALTERNATIVES, as_choice, as_count, as_level, omits_missing
-from quincunx.inputs.reading import Request
-from quincunx.inputs.samples import Samples
-from quincunx.resampling.bootstrap.plan import Plan
+from quincunx.inputs.samples import Request, Samples
+from quincunx.resampling.bootstrap.plan import PIVOT_BYTES, Plan
 from quincunx.resampling.bootstrap.rank_plan import RankPlan
 from quincunx.resampling.bootstrap.result import BootstrapResult, Refinements, choose_method
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme
 from quincunx.resampling.bootstrap.smooth_plan import SmoothPlan
 from quincunx.resampling.bootstrap.window_plan import WindowPlan
 from quincunx.resampling.calling import analyse
+from quincunx.results import brief
 from quincunx.runner import Runner, key_from, require_memory
 from quincunx.runner.seeds import Seed
 from quincunx.statistics.base import Statistic
@@ -34,6 +35,7 @@ from quincunx.statistics.ranked import Ranked
 from quincunx.statistics.smooth import Smooth
 from quincunx.statistics.windows import Windowed
 
+_FEW = 5
 _PLANS: dict[type, Any] = {
     Smooth: SmoothPlan,
     Windowed: WindowPlan,
@@ -129,7 +131,7 @@ def bootstrap(
         alternative=as_choice(alternative or "two-sided", "alternative", ALTERNATIVES),
         contrast=as_choice(contrast, "contrast", CONTRASTS),
         batch=None if batch is None else as_count(batch, "batch"),
-        earlier=getattr(bootstrap_result, "bootstrap_distribution", None),
+        earlier=bootstrap_result,
         runner=Runner(executor, progress),
     )
     key = getattr(bootstrap_result, "_key", None) if rng is random_state is None else None
@@ -160,7 +162,7 @@ class _Job:
     alternative: str
     contrast: str
     batch: int | None
-    earlier: Array | None
+    earlier: Any
     runner: Runner
 
     def run(self, samples: Samples, key: Key) -> BootstrapResult:
@@ -175,6 +177,7 @@ class _Job:
         plan = kind(statistic, samples, self.scheme, key)
         plan.batch = self.batch if isinstance(statistic, Function) else None
         estimate = plan.estimate()
+        self._warn_of_small_strata(plan)
         replicates = self._replicates(plan, estimate)
         methods = self.scheme.methods
         pivots = functools.partial(plan.pivots, replicates.shape[-1])
@@ -196,15 +199,41 @@ class _Job:
             key=key,
         )
 
+    def _warn_of_small_strata(self, plan: Plan) -> None:
+        """Redrawing n units shows only (n - 1) / n of their variance."""
+        strata = len(plan.units.spans)
+        if (
+            strata < _FEW
+            or getattr(plan, "copies", None) is not None
+            or not plan.samples.stratified
+        ):
+            return
+        singles = np.count_nonzero(plan.units.spans[:, 1] - plan.units.spans[:, 0] == 1)
+        is_corrected = self.method == "studentized" and isinstance(plan, SmoothPlan)
+        if plan.units.count < _FEW * strata and (singles or not is_corrected):
+            warn(
+                f"the {strata:,} strata hold only {plan.units.count / strata:.2g} rows or clusters "
+                f"each, so resamples show {1 - strata / plan.units.count:.0%} of the variance and "
+                'the interval is too narrow; merge strata, or use method="studentized" if each has '
+                "two or more. Matched sets are clusters, not strata"
+            )
+
     def _replicates(self, plan: Plan, estimate: Array) -> Array:
-        earlier = np.empty((*estimate.shape, 0)) if self.earlier is None else self.earlier
-        if earlier.shape[:-1] != estimate.shape or earlier.shape[-1] + self.count == 0:
+        earlier = getattr(self.earlier, "bootstrap_distribution", np.empty((*estimate.shape, 0)))
+        before = getattr(self.earlier, "estimate", estimate)  # SciPy's results have none
+        fits = earlier.shape[:-1] == estimate.shape and earlier.shape[-1] + self.count > 0
+        if self.earlier is not None and not (
+            fits and np.allclose(before, estimate, 1e-6, 1e-12, True)
+        ):
             raise ValueError(
-                f"bootstrap_result has replicates of shape {earlier.shape}, but this statistic has "
-                f"shape {estimate.shape}; continue a result with the same data and statistic"
+                f"bootstrap_result estimates {brief(before)} from replicates of shape "
+                f"{earlier.shape}, and this call {brief(estimate)}; continue a result with the "
+                "same data and statistic"
             )
         require_memory(
-            26 * estimate.size * (earlier.shape[-1] + self.count),
+            (PIVOT_BYTES if self.method == "studentized" else 26)
+            * estimate.size
+            * (earlier.shape[-1] + self.count),
             f"{self.count:,} resamples of {estimate.size:,} value(s), with room to sort them,",
             "lower n_resamples",
         )

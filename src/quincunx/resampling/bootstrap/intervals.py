@@ -7,6 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.resampling.replicates import Ordered
+from quincunx.statistics.moments import sums_of_powers
 
 
 def acceleration_from(
@@ -108,7 +109,15 @@ class NormalEnds:
         return self.estimate - self.bias + self._z() * self.standard_error
 
     def errors(self) -> Array:
-        deviations = np.ma.masked_invalid(self.replicates - self.estimate - self.bias)
-        spreads = deviations**2 / (2 * self.standard_error)
-        errors = [(z * spreads - deviations).std(axis=-1).filled(0.0) for z in self._z()]
-        return np.asarray(np.transpose(errors) / np.sqrt(deviations.count(axis=-1))[:, None])
+        """From the influence of one replicate on z times the spread, less the mean."""
+        errors, z = [], self._z()
+        for row, spread in zip(self.replicates, self.standard_error[:, 0]):
+            finite = row[np.isfinite(row)]
+            if not spread > 0:
+                errors.append([spread, spread])
+                continue
+            *_, third, fourth = sums_of_powers(finite / spread, 4) / finite.size
+            errors.append(
+                spread * np.sqrt((z * z * (fourth - 1) / 4 - z * third + 1) / finite.size)
+            )
+        return np.array(errors)

@@ -23,6 +23,7 @@ from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
 
 NESTED = 2 * TILE
+PIVOT_BYTES = 72  # for each value of each replicate, while studentizing
 
 
 def by_replicate(tiles: Array) -> Array:
@@ -35,7 +36,7 @@ class Plan:
 
     def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
         self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
-        self.units = Units.of_panels(samples.panels, samples.one_table)
+        self.units = Units.of_panels(samples.panels, samples.shared_labels)
         self.sampler: Sampler = scheme.sampler(self.units, key)
         self.size = sum(sample.size for sample in samples.arrays)
 
@@ -119,12 +120,20 @@ class Plan:
 
     def pivots(self, count: int, runner: Runner) -> tuple[Array, Array | None]:
         """Each replicate's distance from the estimate, in its own standard errors."""
+        estimate = self.estimate()[..., None]
+        what = f"studentizing {count:,} resamples"
+        require_memory((PIVOT_BYTES - 8) * estimate.size * count, what, "lower n_resamples")
+        task, own_error = self.with_errors()
+        values, errors = runner.collect(task, count)
+        with np.errstate(all="ignore"):
+            moved = abs(values - estimate) > 1e-14 * abs(estimate)
+            return np.where(moved | np.isnan(values), (values - estimate) / errors, 0.0), own_error
+
+    def with_errors(self) -> tuple[Task, Array | None]:
+        """The task for each replicate's value and standard error; the estimate's, if known."""
         inner = self.scheme.sampler(self.units, derive_key(self.key, "inner"))
         task = replace(self.nested_task(inner), batch=self.batch and max(1, self.batch // NESTED))
-        values, errors = runner.collect(
-            replace(task, compute=functools.partial(_spread_within, task.compute)), count
-        )
-        return self.standardised(values, errors), None
+        return replace(task, compute=functools.partial(_spread_within, task.compute)), None
 
     def nested_task(self, inner: Sampler) -> Task:
         """For each resample, `NESTED` values: its own, and then those of resamples of it.
@@ -139,12 +148,6 @@ class Plan:
             return self._on_rows(drawn.reshape(-1, self.units.count))
 
         return Task(compute, NESTED * cost_of(self.statistic, self.size), 12 * NESTED * self.size)
-
-    def standardised(self, values: Array, errors: Array) -> Array:
-        with np.errstate(all="ignore"):
-            estimate = self.estimate()[..., None]
-            moved = ~np.isclose(values, estimate, rtol=1e-14, atol=0)
-            return np.where(moved, (values - estimate) / errors, 0.0)
 
 
 class TilePlan(Plan):

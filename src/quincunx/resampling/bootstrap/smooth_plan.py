@@ -117,18 +117,19 @@ class SmoothPlan(TilePlan):
                 parts.append(values)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
-    def pivots(self, count: int, runner: Runner) -> tuple[Array, Array | None]:
+    def with_errors(self) -> tuple[Task, Array | None]:
         """Standard errors by the delta method, where the units are drawn independently."""
         if self.scheme != Scheme():
-            return super().pivots(count, runner)
+            return super().with_errors()
         cost = 0.1 * self.features.size * self._estimate.size
-        task = self.tile_task(self._with_errors, cost, 80 * self.units.slots * len(self.features))
-        values, errors = runner.collect(task, count)
+        task = self.tile_task(
+            self._with_delta_errors, cost, 80 * self.units.slots * len(self.features)
+        )
         weights = np.ones(self.units.count) if self.copies is None else self.copies
         tile = np.repeat(weights.astype(self.sampler.tiles(0, 1).dtype)[None, :, None], TILE, 2)
-        return self.standardised(values, errors), self._delta_errors(tile)[..., 0]
+        return task, self._delta_errors(tile)[..., 0]
 
-    def _with_errors(self, first_tile: int, n_tiles: int) -> Array:
+    def _with_delta_errors(self, first_tile: int, n_tiles: int) -> Array:
         tiles = self.sampler.tiles(first_tile, n_tiles)
         return np.stack([self.on_tiles(tiles), self._delta_errors(tiles)])
 

@@ -84,8 +84,8 @@ class Units:
         return cls.of_panels([Panel((np.empty((0, n)),), strata, cluster)])
 
     @classmethod
-    def of_panels(cls, panels: Sequence[Panel], one_table: bool = False) -> "Units":
-        if one_table and panels[0].cluster is not None:
+    def of_panels(cls, panels: Sequence[Panel], shared_labels: bool = False) -> "Units":
+        if shared_labels and panels[0].cluster is not None:
             shared = cls._sharing_clusters(panels)
             if shared is not None:
                 return shared

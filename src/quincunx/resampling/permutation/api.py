@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Key
+from quincunx.inputs.frames import is_table
 from quincunx.inputs.options import as_choice, as_flag, omits_missing
-from quincunx.inputs.reading import Request, is_table
-from quincunx.inputs.samples import Samples
+from quincunx.inputs.samples import Request, Samples
 from quincunx.resampling.calling import analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.inversion import Inversion, can_invert

@@ -12,6 +12,7 @@ from quincunx.kernels.decimals import decimal_places
 _AS_READ = (12, 5e-16)
 _FROM_FLOAT32 = (7, 6e-8)
 _AFTER_ARITHMETIC = (6, 1e-12)  # as 37.1 - 36.8 lies from 0.3
+_EXTREME = 1e60  # beyond this powers could overflow, so data are scaled by a power of two
 _LARGEST_WHOLE = 2.0**53
 
 
@@ -29,16 +30,22 @@ class Decimals:
         places = np.full(len(values), np.nan)
         if decimal_places(values, *_AS_READ, places) < len(values):
             self._look_again(values, places)
-        self.is_decimal = self.is_whole = ~np.isnan(places)
         self.scale, self.scaled = np.ones(len(values)), values
+        largest = abs(values).max(axis=-1)
+        if (is_extreme := (largest > _EXTREME) | ((largest < 1 / _EXTREME) & (largest > 0))).any():
+            places[largest > _EXTREME] = np.nan
+            powers = np.maximum(np.frexp(largest)[1], -1000)
+            self.scale = np.where(is_extreme, np.ldexp(1.0, -powers), 1.0)
+            self.scaled = values * self.scale[:, None]
+        self.is_decimal = self.is_whole = ~np.isnan(places)
         if self.is_decimal.any():
             with np.errstate(over="ignore", invalid="ignore"):
-                sizes = abs(values).max(axis=-1) * 10.0**places
+                sizes = largest * 10.0**places
             self.is_whole = sizes <= np.where(places == 0, _LARGEST_WHOLE, _LARGEST_WHOLE / 8)
-            self.scale = np.where(self.is_whole, 10.0**places, 1.0)
-            self.scaled = np.where(
-                self.is_whole[:, None], np.rint(values * self.scale[:, None]), values
-            )
+            self.is_decimal = self.is_decimal & (self.is_whole | ~is_extreme)
+            self.scale[self.is_whole] = 10.0 ** places[self.is_whole]
+            self.scaled = values * self.scale[:, None]
+            np.rint(self.scaled, out=self.scaled, where=self.is_whole[:, None])
 
     @staticmethod
     def _look_again(values: Array, places: Array) -> None:

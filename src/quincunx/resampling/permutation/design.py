@@ -179,34 +179,27 @@ def _joined(labels: Sequence[Any]) -> Array | None:
     return None if labels[0] is None else np.concatenate(labels)
 
 
-def independent(panels: Sequence[Panel], one_table: bool) -> Design:
+def independent(panels: Sequence[Panel], shared_labels: bool) -> Design:
     """Units change groups within their stratum."""
     strata, cluster = _joined([p.strata for p in panels]), _joined([p.cluster for p in panels])
     design = _assemble([panel.samples for panel in panels], strata, cluster, len(panels))
-    if one_table and cluster is not None:
+    if shared_labels and cluster is not None:
         nested = compact(cluster) if strata is None else cross(strata, cluster)
         if nested.max() + 1 < design.count:
             raise ValueError(
                 "a cluster moves between groups whole, but some clusters have rows in more than "
-                "one group; give each cluster its own label, or use strata to permute within them"
+                "one group; give each cluster its own label (or each sample a tuple's own "
+                "labels), or use strata to permute within them"
             )
     if not (np.count_nonzero(design.sizes, axis=1) > 1).any():
         raise ValueError("no stratum holds more than one group, so nothing can be permuted")
     return design
 
 
-def _blocks_of(panel: Panel) -> Array | None:
-    """Each row's cluster, nested in its stratum."""
-    if panel.cluster is None:
-        return None
-    return compact(panel.cluster) if panel.strata is None else cross(panel.strata, panel.cluster)
-
-
 def exchanges(groups: Sequence[Sequence[Array]], panel: Panel, used: int) -> Design:
     """Each row's values, or each cluster's together, change samples."""
-    blocks = _blocks_of(panel)
-    if blocks is not None:
-        labels = np.tile(blocks, len(groups))
+    if panel.cluster is not None:
+        labels = np.tile(panel.cluster, len(groups))
         return _assemble(groups, labels, labels, used)
     n, count = panel.size, len(groups)
     pool = [np.stack(v, axis=-1).reshape(*v[0].shape[:-1], -1) for v in zip(*groups)]

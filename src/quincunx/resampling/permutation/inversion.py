@@ -1,5 +1,6 @@
 """An interval for the shift: every shift that, once taken out, the test does not reject."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,13 +11,13 @@ from quincunx.arrays import Array, Key
 from quincunx.inputs.samples import Samples
 from quincunx.resampling.permutation.planning import scorer_for
 from quincunx.resampling.permutation.running import Run
-from quincunx.resampling.tails import GREATER, LESS, Tally
+from quincunx.resampling.tails import GREATER, LESS
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.windows import Windowed
 
 _LOCATIONS = ("mean", "sum", "t", "rank_sum")
-_DOUBLINGS = 20
-_DIGITS = 9
+_BEYOND_THE_DATA = 1e6
+_DIGITS = 10
 
 
 def can_invert(statistic: Statistic, samples: Samples, kind: str, shape: tuple[int, ...]) -> bool:
@@ -52,60 +53,66 @@ class Inversion:
             statistic = statistic.tried_on(samples.arrays, [np.float64] * len(samples.arrays))
         return replace(self, samples=samples, statistic=statistic)
 
-    def _test(self, shift: float) -> Tally:
+    def _shifted(self, shift: float) -> Samples:
         first, *others = self.samples.panels
         first = replace(first, samples=(first.samples[0] - shift, *first.samples[1:]))
-        samples = self.samples.with_panels([first, *others])
-        return self.run.of(
-            *scorer_for(self.statistic, samples, self.kind, self.tail), self.key
-        ).tally
+        return self.samples.with_panels([first, *others])
 
-    def _ends(self, alpha: float) -> tuple[float, float]:
-        arrays = self.samples.arrays
-        middle = float(np.median(arrays[0]) - (np.median(arrays[1]) if len(arrays) > 1 else 0))
-        width = float(sum(np.mean(abs(a - np.median(a))) for a in arrays)) or abs(middle) or 1.0
-        far = 4 * (sum(np.ptp(array) for array in arrays) + width)
-        leans = [
-            np.diff(self._test(middle + s * far).counts[0, [LESS, GREATER]])[0] for s in (-1, 1)
-        ]
-        if leans[0] * leans[1] >= 0:
+    def _direction(self, middle: float, width: float) -> int:
+        """1 if the statistic rises with the first sample, and -1 if it falls."""
+        if not self.statistic.users_own:
+            return 1
+        shifts = middle + width * np.array([2, 1, 0, -1, -2])
+        steps = np.diff([self.statistic(self._shifted(shift).arrays) for shift in shifts])
+        if (steps > 0).any() == (steps < 0).any() or np.isnan(steps).any():
             raise ValueError(
                 f"the {self.statistic.name} does not rise or fall with a shift of the first "
                 "sample, so its test gives no interval; use a signed statistic, or qx.bootstrap"
             )
-        ends = []
-        for side, lean in zip((-1, 1), leans):
-            if self.tail == ("less" if lean < 0 else "greater"):
+        return 1 if (steps > 0).any() else -1
+
+    def _rejects(self, alpha: float, tail: str, shift: float) -> bool:
+        """Whether the test rejects this shift, and for lying in that tail."""
+        scoring = scorer_for(self.statistic, self._shifted(shift), self.kind, self.tail)
+        tally = self.run.of(*scoring, self.key).tally
+        is_low = tally.counts[0, LESS] < tally.counts[0, GREATER]
+        in_tail = self.tail == tail or is_low == (tail == "less")
+        return bool(in_tail and tally.pvalue[0] <= alpha * (1 + 1e-12))
+
+    def _ends(self, alpha: float) -> list[float]:
+        arrays = self.samples.arrays
+        if self.kind == "samples" and len(arrays) == 2:
+            arrays = [arrays[0] - arrays[1]]
+        middle = float(np.median(arrays[0]) - (np.median(arrays[1]) if len(arrays) > 1 else 0))
+        deviations = np.concatenate([abs(array - np.median(array)) for array in arrays])
+        width = (
+            float(np.median(deviations[deviations > 0])) if deviations.any() else abs(middle) or 1.0
+        )
+        reach = _BEYOND_THE_DATA * (deviations.max() + width)
+        direction, ends = self._direction(middle, width), []
+        for side in (-1, 1):
+            tail, other = ("less", "greater")[:: side * direction]
+            if self.tail == other:
                 ends.append(side * math.inf)
-                continue
-
-            def rejects(distance: float, side: int = side, lean: int = lean) -> bool:
-                tally = self._test(middle + side * distance)
-                on_this_side = lean * np.diff(tally.counts[0, [LESS, GREATER]])[0] > 0
-                is_one_sided = self.tail in ("less", "greater")
-                return bool(
-                    tally.pvalue[0] <= alpha * (1 + 1e-12) and (on_this_side or is_one_sided)
-                )
-
-            end = middle + side * _crossing(rejects, width, far)
-            ends.append(
-                round(end, _DIGITS - 1 - math.ceil(math.log10(width)))
-                if math.isfinite(end)
-                else end
-            )
-        return ends[0], ends[1]
+            else:
+                rejects = functools.partial(self._rejects, alpha, tail)
+                ends.append(_crossing(rejects, middle, side * width, reach))
+        return ends
 
 
-def _crossing(rejects: Callable[[float], bool], width: float, far: float) -> float:
-    """The distance at which rejection begins; infinite if the test has too few arrangements."""
-    low, high = -far, far
-    for _ in range(_DOUBLINGS):
-        if rejects(high):
-            break
-        low, high = high, 2 * high
-    else:
-        return math.inf
-    for _ in range(math.ceil(math.log2((high - low) / width * 10 ** (_DIGITS + 1)))):
-        middle = (low + high) / 2
-        low, high = (low, middle) if rejects(middle) else (middle, high)
-    return (low + high) / 2
+def _crossing(rejects: Callable[[float], bool], start: float, step: float, reach: float) -> float:
+    """The nearest shift at which rejection begins, going the way of ``step``.
+
+    It is infinite if the test has too few arrangements to reject any.
+    """
+    at_start, near = rejects(start), start
+    step = -step if at_start else step
+    while rejects(start + step) == at_start:
+        if abs(step) > reach:
+            return math.copysign(math.inf, step)
+        near, step = start + step, 2 * step
+    far = start + step
+    for _ in range(math.ceil((_DIGITS + 1) * math.log2(10))):
+        middle = (near + far) / 2
+        near, far = (middle, far) if rejects(middle) == at_start else (near, middle)
+    return round((near + far) / 2, _DIGITS - math.ceil(math.log10(abs(step)))) + 0.0

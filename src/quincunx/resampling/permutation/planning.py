@@ -81,7 +81,7 @@ def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[
     if statistic == named.RANK_SUM:
         statistic, arrays = named.FIRST_SUM, named.RANK_SUM.ranks(arrays)
         panels = tuple(replace(panel, samples=(ranks,)) for panel, ranks in zip(panels, arrays))
-    design, observed = independent(panels, samples.one_table), statistic(arrays)
+    design, observed = independent(panels, samples.shared_labels), statistic(arrays)
     if statistic in (named.SUM, named.FIRST_SUM) and design.group_rows is None:
         scorer = UncentredScorer if statistic == named.SUM else ClusterRankScorer
         return scorer(statistic, design, tail), observed

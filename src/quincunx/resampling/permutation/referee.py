@@ -3,7 +3,7 @@
 import decimal
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,13 @@ Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a repl
 
 _PRECISION = decimal.Context(prec=120, traps=[])
 _TIE = decimal.Decimal("1e-90")
+
+
+class ExactSums(NamedTuple):
+    """Sums of features that fix the scores. The observed ones are NaN where they are not exact."""
+
+    null: Array  # (features, outcomes, replicates)
+    observed: Array  # (features, outcomes)
 
 
 class Referee:
@@ -79,29 +86,40 @@ class Referee:
                 return abs(abs(scores - centre) - abs(observed - centre))
             return abs(scores - observed)
 
-    def settle(
-        self,
-        scores: Array,
-        resample: Resample,
-        sums: Array | None = None,
-        observed_sums: Array | None = None,
-    ) -> None:
-        """``sums``, if given, are exact (features, outcomes, replicates) that fix the scores."""
+    def settle(self, scores: Array, resample: Resample, sums: ExactSums | None = None) -> None:
         near = self._distance(scores, np.s_[:, None]) <= self.band[:, None]
         outcomes, replicates = np.divmod(np.flatnonzero(near), scores.shape[1])
-        if sums is not None and observed_sums is not None:
-            same = (sums[:, outcomes, replicates] == observed_sums[:, outcomes]).all(axis=0)
-            scores[outcomes[same], replicates[same]] = self.tails.observed[outcomes[same]]
-            outcomes, replicates = outcomes[~same], replicates[~same]
+        if outcomes.size == 0:
+            return
+        tied = self._snap_plain_ties(scores, outcomes, replicates, sums)
         # In order of replicate, since masks are drawn a tile at a time.
-        for replicate, outcome in sorted(zip(replicates.tolist(), outcomes.tolist())):
+        for replicate, outcome in sorted(zip(replicates[~tied].tolist(), outcomes[~tied].tolist())):
             # Resamples with the same exact sums, or else the same values, are judged once.
-            parts = resample(replicate, outcome) if sums is None else [sums[:, outcome, replicate]]
+            has_sums = sums is not None and not np.isnan(sums.observed[0, outcome])
+            parts = (
+                [sums.null[:, outcome, replicate]]
+                if sums and has_sums
+                else resample(replicate, outcome)
+            )
             key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
             if key not in self._verdicts:
-                samples = parts if sums is None else resample(replicate, outcome)
+                samples = resample(replicate, outcome) if has_sums else parts
                 self._verdicts[key] = self._judge(samples, outcome)
             scores[outcome, replicate] = self._verdicts[key]
+
+    def _snap_plain_ties(
+        self, scores: Array, outcomes: Array, replicates: Array, sums: ExactSums | None
+    ) -> Array:
+        """Those with the observed exact sums, or within ``doubt`` where nothing is exact."""
+        found, observed = scores[outcomes, replicates], self.tails.observed[outcomes]
+        mirror = self.tails.mirror[outcomes] if self.folded else observed
+        targets = np.where(abs(found - mirror) < abs(found - observed), mirror, observed)
+        tied = ~self.is_decimal[outcomes] & (abs(found - targets) <= self.doubt[outcomes])
+        if sums is not None:
+            same = (sums.null[:, outcomes, replicates] == sums.observed[:, outcomes]).all(axis=0)
+            tied, targets = tied | same, np.where(same, observed, targets)
+        scores[outcomes[tied], replicates[tied]] = targets[tied]
+        return tied
 
     def _judge(self, samples: list[Array], outcome: int) -> float:
         again, tails = float(self.score(samples, outcome)), self.tails

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from quincunx.resampling.ordering import SortedSample
 from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles, members
 from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import Design
-from quincunx.resampling.permutation.referee import Referee, Resample
+from quincunx.resampling.permutation.referee import ExactSums, Referee, Resample
 from quincunx.resampling.summing import Summands
 from quincunx.resampling.tails import EPSILON, PILOT, Tails, tolerance_for_function
 from quincunx.runner import Task
@@ -64,9 +63,13 @@ class Scorer:
         if self.statistic.users_own:
             pilot = self._built(Shuffles(self.design, _PILOT_KEY), 0, PILOT)
             tolerance = tolerance_for_function(observed, pilot, self.rows, self.design.offset())
-            self.tails = Tails(
-                self.tail, observed, np.zeros(observed.size), tolerance, np.ones(observed.size)
+            # For max-T. A statistic such as a ratio has its null elsewhere than at zero.
+            defined = np.where(np.isfinite(pilot), pilot, observed[:, None])
+            is_elsewhere = (defined.min(axis=-1) > 0) | (defined.max(axis=-1) < 0)
+            centre = np.where(
+                is_elsewhere & (self.tail == "doubled"), np.median(defined, axis=-1), 0.0
             )
+            self.tails = Tails(self.tail, observed, centre, tolerance, np.ones(observed.size))
             return
         unit, offset = self._natural_unit()
         size = np.where(np.isfinite(observed), abs(observed), 0.0)
@@ -178,10 +181,10 @@ class Scorer:
 
         return resample
 
-    def _refereed(self, scores: Array, resample: Resample, *sums: Array) -> Array:
+    def _refereed(self, scores: Array, resample: Resample, sums: ExactSums | None = None) -> Array:
         if self.referee is not None:
             scores = np.require(scores, requirements="W")
-            self.referee.settle(scores, resample, *sums)
+            self.referee.settle(scores, resample, sums)
         return scores
 
     def _tiled(
@@ -205,10 +208,10 @@ class SumScorer(Scorer):
         self.shape = (groups, *features.shape[:-1])
         self.features = features.reshape(-1, design.count)
         self.observed_sums = None
-        is_whole = not self.statistic.users_own and self.is_whole.all()
-        if is_whole and abs(self.features).sum(axis=-1).max() < 2**53:
+        if not self.statistic.users_own and self.is_whole.any():
+            is_exact = self.is_whole & (abs(features).sum(axis=-1).max(axis=0) < 2**53)
             sums = [features[..., places].sum(axis=-1) for places in design.places]
-            self.observed_sums = np.concatenate(sums)
+            self.observed_sums = np.where(is_exact, np.concatenate(sums), np.nan)
         super().prepare()
         if self.referee and self.statistic == named.F and design.group_rows:
             # F rises with the sum of (a group's total)² / (its size), at least at this rate.
@@ -237,11 +240,11 @@ class SumScorer(Scorer):
             return list(self.design.per_row(members(masks)))
 
         self.summands.mend_tiles(scores, spoilt, weights_of)
-        exact: tuple[Array, ...] = ()
+        exact = None
         if self.observed_sums is not None:
-            exact = (sums.reshape(-1, *sums.shape[2:]), self.observed_sums)
+            exact = ExactSums(sums.reshape(-1, *sums.shape[2:]), self.observed_sums)
         resample = self._under_masks(arrangements, first_tile)
-        return self._refereed(scores.reshape(-1, sums.shape[-1]), resample, *exact)
+        return self._refereed(scores.reshape(-1, sums.shape[-1]), resample, exact)
 
 
 class WindowScorer(Scorer):
@@ -271,8 +274,7 @@ class WindowScorer(Scorer):
     def _resolution(self) -> float:
         """The least gap between two different scores of whole numbers."""
         if isinstance(self.statistic, Quantile):
-            levels = np.atleast_1d(self.statistic.q).tolist()
-            return 1 / max(Fraction(repr(q)).denominator for q in levels)
+            return 1 / max(level.denominator for level in self.statistic.fractions)
         return float(self.rows) ** (-4 if self.design.group_rows is None else -2)
 
     def _score(self, samples: Sequence[Array], outcome: int) -> Any:
