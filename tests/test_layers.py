@@ -7,7 +7,7 @@ import quincunx
 
 PACKAGE = Path(quincunx.__file__).parent
 LAYERS = [
-    *("arrays", "errors", "kernels", "runner", "inputs", "plots", "results", "grouped"),
+    *("arrays", "errors", "seeds", "kernels", "runner", "inputs", "plots", "results", "grouped"),
     *("statistics", "distributions", "resampling", "likelihood", "simulation", "regression"),
 ]
 

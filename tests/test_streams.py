@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from quincunx.kernels import simd, streams
-from quincunx.runner import derive_key, key_from
+from quincunx.seeds import derive_key, key_from
 from tests.laws import FALSE_ALARM, Z, assert_counts_fit
 
 

@@ -4,10 +4,9 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from types import FrameType
 
-_PACKAGE = str(Path(__file__).parent)
+_NOT_THE_USER = ("quincunx", "numpy", "functools", "contextlib")
 
 
 class FitError(RuntimeError):
@@ -24,9 +23,10 @@ class DegenerateDataWarning(QuincunxWarning):
 
 def warn(message: str, category: type[Warning] = QuincunxWarning) -> None:
     """Issue a warning that points at the user's own line."""
+    # NumPy's and functools' decorators can stand between our own frames.
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] in _NOT_THE_USER:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

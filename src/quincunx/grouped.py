@@ -81,7 +81,9 @@ class GroupedResults(Result, Mapping[Any, Any]):
 
         first = next(iter(self.values()))
         row, name = first._quantity(quantity, getattr(first, "label", ""))
-        found = [self[g].summary().iloc[row] if g in self._results else {} for g in self.labels]
+        found: list[Any] = [
+            self[g].summary().iloc[row] if g in self._results else {} for g in self.labels
+        ]
         table = pd.DataFrame(map(dict, found))
         ends: Any = None
         if "low" in table:

@@ -11,7 +11,7 @@ import quincunx as qx
 from quincunx import distributions, kernels
 from quincunx.kernels.grid import BLOCK, FEW_ROWS
 from quincunx.kernels.tiles import LENGTH
-from quincunx.runner import key_from
+from quincunx.seeds import key_from
 from tests.distributions.families import CASES, assert_follows, every_family
 from tests.laws import Z
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from quincunx.kernels import streams, variates
-from quincunx.runner import key_from
+from quincunx.seeds import key_from
 from tests.distributions.families import assert_follows
 
 

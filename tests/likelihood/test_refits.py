@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import quincunx as qx
-from quincunx.runner import key_from
+from quincunx.seeds import key_from
 from tests.laws import assert_same_law
 from tests.likelihood.curves import AB, COUNTS, compiled_hill, hill, logistic, saturating
 

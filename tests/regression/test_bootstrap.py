@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import quincunx as qx
 from quincunx.kernels.regression_tiles import redrawn_sums
-from quincunx.resampling.bootstrap.schemes import Rows
+from quincunx.resampling.bootstrap.samplers import Rows
 from quincunx.resampling.bootstrap.units import Units
-from quincunx.runner import key_from
+from quincunx.seeds import key_from
 from tests.laws import Z, assert_matches_enumeration, assert_rate, assert_same_law
 from tests.regression import naive
 

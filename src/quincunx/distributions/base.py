@@ -17,8 +17,8 @@ from quincunx.inputs.options import as_count
 from quincunx.plots import curves
 from quincunx.plots.canvas import Axes
 from quincunx.results import brief
-from quincunx.runner import key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import require_memory
+from quincunx.seeds import Seed, key_from
 
 _UNDRAWN_TAIL = 5e-4
 _DRAWS_BETWEEN_INTERRUPTS = 2**22

@@ -13,6 +13,7 @@ from quincunx.arrays import Key
 from quincunx.kernels import streams, variates
 from quincunx.kernels.compile import Compiled, scalar
 from quincunx.kernels.generators import as_generator, stream_of
+from quincunx.seeds import key_from
 
 Generator = np.random.Generator
 
@@ -22,8 +23,6 @@ _LARGEST_RATE = 9e18
 
 def key(rng: Any = None) -> Key:
     """The key for a seed (anything that ``rng=`` takes). Make it in Python, and pass it in."""
-    from quincunx.runner.seeds import key_from
-
     return key_from(rng)
 
 

@@ -19,7 +19,7 @@ from quincunx.likelihood.models.statement import Statement
 from quincunx.likelihood.options import Setup, numbers_by_parameter
 from quincunx.results import Result
 from quincunx.runner import Runner
-from quincunx.runner.seeds import Seed
+from quincunx.seeds import Seed
 
 if TYPE_CHECKING:
     from quincunx.likelihood.mcmc import PosteriorSample

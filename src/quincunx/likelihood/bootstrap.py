@@ -10,9 +10,10 @@ from quincunx.likelihood.models.model import Resamples
 from quincunx.likelihood.refits import Refitter
 from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.result import Refinements
-from quincunx.resampling.bootstrap.schemes import Rows
+from quincunx.resampling.bootstrap.samplers import Rows
 from quincunx.resampling.bootstrap.units import Units
-from quincunx.runner import Runner, Task, derive_key
+from quincunx.runner import Runner, Task
+from quincunx.seeds import derive_key
 
 _SCORES_FOR_SKEW = 50_000
 

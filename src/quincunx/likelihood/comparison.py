@@ -16,8 +16,8 @@ from quincunx.likelihood.criteria import CRITERIA, criterion_value
 from quincunx.likelihood.fits import Fit
 from quincunx.likelihood.protocol import FittedModel
 from quincunx.results import Result, read_only
-from quincunx.runner import Runner, Task, key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, Task, require_memory
+from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,14 +14,16 @@ from quincunx.inputs.options import as_choice, as_count, as_level
 from quincunx.likelihood.criteria import criterion_value
 from quincunx.likelihood.models.model import Resamples
 from quincunx.likelihood.options import Setup, index_of
+from quincunx.likelihood.pictures import plot_fit
 from quincunx.likelihood.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.likelihood.refits import Refitter
 from quincunx.likelihood.search.ascent import ascend
 from quincunx.likelihood.search.curvature import Peak
 from quincunx.likelihood.search.surface import replaced
+from quincunx.plots.canvas import Axes
 from quincunx.results import Interval, Result, labelled, read_only
-from quincunx.runner import Runner, key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, require_memory
+from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -306,6 +308,11 @@ class Fit(Result):
         table["standard_error"] = self.standard_error
         table["at_bound"] = table.index.isin(self.at_bound)
         return table
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The fitted density, or the mean curve of one covariate, over the data; else residuals."""
+        with np.errstate(all="ignore"):
+            return plot_fit(ax, self._setup.model, self._peaks[0].point)
 
     def __repr__(self) -> str:
         setup, at_bound = self._setup, self.at_bound

@@ -14,6 +14,8 @@ from quincunx.likelihood.models.model import Model
 from quincunx.likelihood.options import by_parameter, index_of, require_values
 from quincunx.likelihood.posteriors import GridPosterior
 from quincunx.likelihood.profiles import ProfileCurve
+from quincunx.plots import curves
+from quincunx.plots.canvas import Axes, one_or_two
 from quincunx.results import Result, read_only
 from quincunx.runner import Runner, Task, require_memory
 
@@ -192,6 +194,23 @@ class Grid(Result):
         mesh = np.meshgrid(*self.axes.values(), indexing="ij")
         columns = dict(zip(self.axes, mesh)) | {"loglik": self.loglik, "support": self.support}
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+    def plot(self, ax: Axes | None = None, *, parameters: Any = None) -> Axes:
+        """A curve for one parameter, or likelihood-ratio contours for two.
+
+        By default these are the first two axes. Any others are maximised over.
+        """
+        names = list(self.axes)
+        chosen = one_or_two(parameters, names)
+        if len(chosen) == 1:
+            return self.profile(names[chosen[0]]).plot(ax)
+        others = tuple(range(2, len(names)))
+        falls = np.moveaxis(self.loglik, chosen, (0, 1)).max(axis=others) - self.loglik[self._top]
+        across, up = (names[axis] for axis in chosen)
+        cuts = np.log1p(-np.array(curves.LEVELS))  # half of chi-square with 2 degrees of freedom
+        return curves.contours(
+            ax, self.axes[across], self.axes[up], falls, cuts, (across, up), "region"
+        )
 
     def __repr__(self) -> str:
         sizes = " x ".join(f"{axis.size:,} {name}" for name, axis in self.axes.items())

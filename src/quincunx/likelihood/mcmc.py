@@ -17,8 +17,8 @@ from quincunx.likelihood.search.maximum import Search
 from quincunx.likelihood.search.problem import Problem
 from quincunx.likelihood.search.surface import LONGEST_MOVE, Surface
 from quincunx.results import labelled, read_only
-from quincunx.runner import Runner, Task, key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, Task, require_memory
+from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,6 +89,15 @@ class PosteriorSample(Posterior):
             self.chain[..., index_of(self.names, name, "name")], 60, density=True
         )
         return pd.Series(density, pd.Index((edges[1:] + edges[:-1]) / 2, name=name), name="density")
+
+    def _joint(self, first: int, second: int) -> tuple[Array, Array, Array, Array]:
+        from scipy.ndimage import gaussian_filter
+
+        draws = self.chain[..., [first, second]].reshape(-1, 2)
+        limits = np.quantile(draws, [2e-4, 1 - 2e-4], axis=0).T.tolist()
+        counts, edges = np.histogramdd(draws, 60, limits)
+        x, y = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
+        return x, y, gaussian_filter(counts, 1) / counts.sum(), np.ones(1)
 
     def rvs(self, size: int = 1000, rng: Seed = None) -> "pd.DataFrame":
         """Draws picked at random from the chain."""

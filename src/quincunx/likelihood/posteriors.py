@@ -15,9 +15,11 @@ from quincunx.inputs.options import as_choice, as_count, as_level
 from quincunx.likelihood.models.model import Model
 from quincunx.likelihood.options import index_of
 from quincunx.likelihood.priors import Prior
+from quincunx.plots import curves
+from quincunx.plots.canvas import Axes, one_or_two
 from quincunx.results import Interval, Result, labelled, read_only
-from quincunx.runner import key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import require_memory
+from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +56,32 @@ class Posterior(Result):
 
         columns = {"mean": self.mean(), "std": self.std()} | self.interval()._asdict()
         return pd.DataFrame(columns).rename_axis("parameter")
+
+    def marginal(self, name: str) -> "pd.Series":
+        raise NotImplementedError
+
+    def _joint(self, first: int, second: int) -> tuple[Array, Array, Array, Array]:
+        """Two parameters' values, and the probability and area of each cell that they form."""
+        raise NotImplementedError
+
+    def plot(self, ax: Axes | None = None, *, parameters: Any = None) -> Axes:
+        """The density of one parameter, or the regions of highest density for two.
+
+        By default these are the first two.
+        """
+        names = list(self.mean().index)
+        chosen = one_or_two(parameters, names)
+        if len(chosen) == 1:
+            name = names[chosen[0]]
+            density, ends = self.marginal(name), [end[name] for end in self.interval()]
+            return curves.posterior(ax, density.index.to_numpy(), density.to_numpy(), ends, name)
+        x, y, masses, areas = self._joint(*chosen)
+        with np.errstate(divide="ignore"):
+            falls = np.log(masses / areas / (masses / areas).max())
+        order = np.argsort(-falls, axis=None)
+        cuts = falls.flat[order[np.searchsorted(np.cumsum(masses.flat[order]), curves.LEVELS)]]
+        labels = [names[index] for index in chosen]
+        return curves.contours(ax, x, y, falls, np.minimum(cuts, -1e-9), labels, "credible")
 
     def _lines(self) -> list[str]:
         table = self.summary()
@@ -203,6 +231,12 @@ class GridPosterior(Posterior):
             self._masses(n) @ (axis.values - means[n]) ** 2 for n, axis in self._axes.items()
         ]
         return labelled(np.sqrt(squares), self._axes)
+
+    def _joint(self, first: int, second: int) -> tuple[Array, Array, Array, Array]:
+        x, y = (list(self._axes.values())[index] for index in (first, second))
+        cells = np.moveaxis(self.probability, (first, second), (0, 1))
+        masses = cells.sum(axis=tuple(range(2, cells.ndim)))
+        return x.values, y.values, masses, np.outer(x.widths, y.widths)
 
     def mode(self) -> "pd.Series":
         """The grid point of highest density."""

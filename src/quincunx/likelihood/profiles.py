@@ -15,6 +15,8 @@ from quincunx.likelihood.search.curvature import Peak
 from quincunx.likelihood.search.ends import smooth_ends
 from quincunx.likelihood.search.profile import Profile
 from quincunx.likelihood.search.surface import rounding
+from quincunx.plots import curves
+from quincunx.plots.canvas import Axes
 from quincunx.results import Result, read_only
 
 if TYPE_CHECKING:
@@ -60,6 +62,10 @@ class ProfileCurve(Result):
 
         columns = {"loglik": self.loglik, "support": self.support, "deviance": self.deviance}
         return pd.DataFrame(columns, pd.Index(self.values, name=self.name))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The curve, with the cut that gives the 95% interval."""
+        return curves.likelihood(ax, self.values, self.loglik - self.maximum, self.name)
 
     def __repr__(self) -> str:
         return (

@@ -41,7 +41,17 @@ def finish(ax: Axes, x: Any, y: Any) -> Axes:
     return ax
 
 
-def position_of(quantity: Any, labels: Sequence[Any]) -> int:
+def one_or_two(parameters: Any, names: Sequence[str]) -> list[int]:
+    """Which parameters to draw: by default the first two."""
+    if parameters is None:
+        return list(range(min(2, len(names))))
+    chosen = [parameters] if isinstance(parameters, str) else list(parameters)
+    if len(set(chosen)) != len(chosen) or not 1 <= len(chosen) <= 2:
+        raise ValueError(f"parameters is {parameters!r} but must name one or two")
+    return [position_of(name, names, "parameters") for name in chosen]
+
+
+def position_of(quantity: Any, labels: Sequence[Any], argument: str = "quantity") -> int:
     """Which of several quantities to draw: by its label in the summary, or else by number."""
     labels = list(labels)
     if quantity in labels:
@@ -49,6 +59,6 @@ def position_of(quantity: Any, labels: Sequence[Any]) -> int:
     if isinstance(quantity, int) and 0 <= quantity < len(labels):
         return quantity
     raise ValueError(
-        f"quantity is {quantity!r} but must be one of {shown(labels, 12)}"
+        f"{argument} is {quantity!r} but must be one of {shown(labels, 12)}"
         + suggestion(quantity, labels)
     )

@@ -37,7 +37,7 @@ def _zoom(set_limits: Any, values: Array, matters: Array) -> None:
         set_limits(values[max(first - 1, 0)], values[min(last + 1, values.size - 1)])
 
 
-def likelihood(ax: Axes | None, values: Array, falls: Array, name: str, y: str) -> Axes:
+def likelihood(ax: Axes | None, values: Array, falls: Array, name: str) -> Axes:
     """A log-likelihood less its maximum, with the cut that gives the 95% interval."""
     from scipy.special import chdtri
 
@@ -53,7 +53,7 @@ def likelihood(ax: Axes | None, values: Array, falls: Array, name: str, y: str) 
     _zoom(ax.set_xlim, values, falls > top - _VISIBLE)
     bottom = min(max(falls.min(), top - _VISIBLE), 1.3 * cut)
     ax.set_ylim(bottom, -0.05 * bottom)
-    return finish(ax, name, y)
+    return finish(ax, name, "log-likelihood less its maximum")
 
 
 def posterior(

@@ -16,8 +16,8 @@ from quincunx.regression.design import Design, index_of
 from quincunx.regression.inference import FTestResult, noise_root, t_quantile, wald
 from quincunx.regression.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.results import Interval, Result, brief, labelled, read_only
-from quincunx.runner import Runner, key_from
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner
+from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,7 +19,7 @@ from quincunx.regression.least_squares import LeastSquares
 from quincunx.regression.products import Products
 from quincunx.regression.projection import require_tiles
 from quincunx.resampling.bootstrap.intervals import acceleration_from
-from quincunx.resampling.bootstrap.schemes import Rows
+from quincunx.resampling.bootstrap.samplers import Rows
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled

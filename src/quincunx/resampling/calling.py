@@ -8,7 +8,7 @@ from quincunx.grouped import analyse_by
 from quincunx.inputs.frames import is_table
 from quincunx.inputs.reading import read
 from quincunx.inputs.samples import Request, Samples
-from quincunx.runner import derive_key
+from quincunx.seeds import derive_key
 
 
 def analyse(

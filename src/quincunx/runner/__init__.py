@@ -5,7 +5,6 @@ Replicate r is a pure function of (key, r), so none of this can change an answer
 
 from quincunx.runner.chunks import Runner, Task
 from quincunx.runner.memory import require_memory
-from quincunx.runner.seeds import derive_key, key_from
 from quincunx.runner.threads import spread
 
-__all__ = ["Runner", "Task", "derive_key", "key_from", "require_memory", "spread"]
+__all__ = ["Runner", "Task", "require_memory", "spread"]

@@ -17,9 +17,9 @@ from quincunx.kernels.weighted_sums import TILE
 from quincunx.plots import histograms
 from quincunx.plots.canvas import Axes
 from quincunx.results import Result, brief, read_only
-from quincunx.runner import Runner, Task, key_from, require_memory, spread
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, Task, require_memory, spread
 from quincunx.runner.tiling import Tiled
+from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
     import pandas as pd

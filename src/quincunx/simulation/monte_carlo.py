@@ -13,8 +13,8 @@ from quincunx.inputs.samples import Request, Samples
 from quincunx.resampling.calling import analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.tails import PILOT, Tails, Tally, as_tail, tolerance_for_function
-from quincunx.runner import Runner, key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, require_memory
+from quincunx.seeds import Seed, key_from
 from quincunx.simulation.sampling import Populations
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (

@@ -10,8 +10,9 @@ from quincunx.arrays import Array, Key
 from quincunx.distributions.base import Distribution
 from quincunx.inputs.samples import Panel, Samples
 from quincunx.resampling.gathering import cost_of, evaluate
-from quincunx.runner import Task, derive_key, require_memory
+from quincunx.runner import Task, require_memory
 from quincunx.runner.threads import thread_count
+from quincunx.seeds import derive_key
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function, as_numbers
 

@@ -14,8 +14,8 @@ from quincunx.plots import histograms
 from quincunx.plots.canvas import Axes
 from quincunx.resampling.replicates import Ordered, finite_moments
 from quincunx.results import Interval, Result, brief, labelled, quantity_index, read_only
-from quincunx.runner import Runner, Task, key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, Task, require_memory
+from quincunx.seeds import Seed, key_from
 from quincunx.simulation.experiments import experiment_task
 from quincunx.simulation.sampling import Populations
 from quincunx.statistics.base import Statistic

@@ -75,7 +75,7 @@ class Program:
 
     def run(self, constants: Array, sums: Array) -> tuple[Array, Array | None]:
         """The values for (groups, terms, outcomes, replicates) sums, and which have cancelled."""
-        values = np.empty((constants.shape[1], sums.shape[-1]))
+        values: Array = np.empty((constants.shape[1], sums.shape[-1]))
         flags = np.empty(values.size // TILE, np.uint64)
         arguments = (self.steps, self.outputs, constants, sums.reshape(-1), values, flags)
         spread(programs.run_program, flags.size, *arguments, cost=5.0 * len(self.steps))

@@ -27,12 +27,14 @@ class FamilyModel(Model):
 
     Attributes
     ----------
+    label : the name of the response.
     known : the family's parameters that were given as a number or a value for each row.
     sources : for those that were given as a column, its name.
     curves : those that were given as functions.
     """
 
     response: Array
+    label: str
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from quincunx.arrays import Array, Key
 from quincunx.inputs.options import suggestion
 from quincunx.likelihood.models.model import Model, Resamples
 from quincunx.likelihood.search.maximum import Search
-from quincunx.runner import derive_key
+from quincunx.seeds import derive_key
 
 _WIDER = 10.0
 

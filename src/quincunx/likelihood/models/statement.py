@@ -109,6 +109,7 @@ class Statement:
         sources = {name: label for name, label in self.sources.items() if name != "x"}
         model = FamilyModel(self.family, x, known, sources, curves)
         model.n_omitted, model.available = chosen.complete.size - x.size, self.available
+        model.label = self.label
         model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())})"
         return model
 

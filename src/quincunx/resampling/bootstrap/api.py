@@ -18,8 +18,8 @@ from quincunx.resampling.bootstrap.smooth_plan import SmoothPlan
 from quincunx.resampling.bootstrap.window_plan import WindowPlan
 from quincunx.resampling.calling import analyse
 from quincunx.results import brief
-from quincunx.runner import Runner, key_from, require_memory
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner, require_memory
+from quincunx.seeds import Seed, key_from
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
     CONTRASTS,

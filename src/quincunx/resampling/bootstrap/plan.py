@@ -17,9 +17,10 @@ from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement, Units
 from quincunx.resampling.gathering import Source, cost_of, evaluate
 from quincunx.resampling.replicates import finite_moments
-from quincunx.runner import Runner, Task, derive_key, require_memory, spread
+from quincunx.runner import Runner, Task, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
+from quincunx.seeds import derive_key
 from quincunx.statistics.base import Statistic
 
 NESTED = 2 * TILE

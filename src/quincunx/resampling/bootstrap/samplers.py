@@ -12,7 +12,8 @@ from quincunx.kernels.indices import count_rows, draw_rows
 from quincunx.kernels.weighted_sums import TILE, tile_sums
 from quincunx.kernels.weights import dirichlet_sums, multinomial_counts
 from quincunx.resampling.bootstrap.units import Units
-from quincunx.runner import derive_key, spread
+from quincunx.runner import spread
+from quincunx.seeds import derive_key
 
 _NO_COUNTS = np.empty((0, 0, TILE), np.uint8)
 _NO_WEIGHTS = np.empty((0, 0, TILE))

@@ -12,7 +12,8 @@ from quincunx.resampling.bootstrap.plan import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.ordering import SortedSample
-from quincunx.runner import Runner, Task, derive_key, spread
+from quincunx.runner import Runner, Task, spread
+from quincunx.seeds import derive_key
 from quincunx.statistics.windows import Quantile, Windowed
 
 

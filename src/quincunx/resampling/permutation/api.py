@@ -16,8 +16,8 @@ from quincunx.resampling.permutation.inversion import Inversion, can_invert
 from quincunx.resampling.permutation.planning import require_movable, scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
 from quincunx.resampling.tails import as_tail
-from quincunx.runner import Runner, key_from
-from quincunx.runner.seeds import Seed
+from quincunx.runner import Runner
+from quincunx.seeds import Seed, key_from
 from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import arity_of, as_statistic, describe, fitted_to, quantity_names

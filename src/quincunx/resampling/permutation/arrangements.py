@@ -12,7 +12,8 @@ from quincunx.kernels.masks import MOST_ROWS, flip_sums, group_sums
 from quincunx.kernels.weighted_sums import TILE, tile_sums
 from quincunx.kernels.weights import share_places
 from quincunx.resampling.permutation.design import Design
-from quincunx.runner import derive_key, spread
+from quincunx.runner import spread
+from quincunx.seeds import derive_key
 
 
 class Arrangements:

@@ -15,7 +15,9 @@ from quincunx.resampling.permutation.linear import (
     PairingScorer,
     UncentredScorer,
 )
-from quincunx.resampling.permutation.scorers import Scorer, SumScorer, WindowScorer
+from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.permutation.sum_scorer import SumScorer
+from quincunx.resampling.permutation.window_scorer import WindowScorer
 from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function

@@ -19,7 +19,7 @@ _TIE = decimal.Decimal("1e-90")
 
 
 class ExactSums(NamedTuple):
-    """Sums of features that fix the scores. The observed ones are NaN where they are not exact."""
+    """Sums that are exact, and equal only in resamples whose scores are equal."""
 
     null: Array  # (features, outcomes, replicates)
     observed: Array  # (features, outcomes)
@@ -86,24 +86,22 @@ class Referee:
                 return abs(abs(scores - centre) - abs(observed - centre))
             return abs(scores - observed)
 
-    def settle(self, scores: Array, resample: Resample, sums: ExactSums | None = None) -> None:
+    def settle(
+        self, scores: Array, resample: Resample, exact_sums: Callable[[], ExactSums] | None = None
+    ) -> None:
         near = self._distance(scores, np.s_[:, None]) <= self.band[:, None]
         outcomes, replicates = np.divmod(np.flatnonzero(near), scores.shape[1])
         if outcomes.size == 0:
             return
+        sums = exact_sums() if exact_sums else None
         tied = self._snap_plain_ties(scores, outcomes, replicates, sums)
         # In order of replicate, since masks are drawn a tile at a time.
         for replicate, outcome in sorted(zip(replicates[~tied].tolist(), outcomes[~tied].tolist())):
             # Resamples with the same exact sums, or else the same values, are judged once.
-            has_sums = sums is not None and not np.isnan(sums.observed[0, outcome])
-            parts = (
-                [sums.null[:, outcome, replicate]]
-                if sums and has_sums
-                else resample(replicate, outcome)
-            )
+            parts = [sums.null[:, outcome, replicate]] if sums else resample(replicate, outcome)
             key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
             if key not in self._verdicts:
-                samples = resample(replicate, outcome) if has_sums else parts
+                samples = resample(replicate, outcome) if sums else parts
                 self._verdicts[key] = self._judge(samples, outcome)
             scores[outcome, replicate] = self._verdicts[key]
 

@@ -1,4 +1,4 @@
-"""Scoring arrangements: by sums, by windows of ranks, or by building each resample."""
+"""Scoring arrangements, and deciding which scores tie with the observed one."""
 
 import functools
 import math
@@ -12,12 +12,10 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.resampling.gathering import cost_of, evaluate
-from quincunx.resampling.ordering import SortedSample
-from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles, members
+from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles
 from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.referee import ExactSums, Referee, Resample
-from quincunx.resampling.summing import Summands
 from quincunx.resampling.tails import EPSILON, PILOT, Tails, tolerance_for_function
 from quincunx.runner import Task
 from quincunx.runner.tiling import Tiled
@@ -25,8 +23,6 @@ from quincunx.statistics import named
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function
 from quincunx.statistics.ranked import Ranked
-from quincunx.statistics.smooth import Smooth
-from quincunx.statistics.windows import Quantile, Windowed
 
 _PILOT_KEY = np.array([1, 2], np.uint64)
 _CONVERTED_AT_ONCE = 2**16
@@ -75,9 +71,11 @@ class Scorer:
         size = np.where(np.isfinite(observed), abs(observed), 0.0)
         rounding = 4 * EPSILON * (size + unit * (offset + math.sqrt(self.rows)))
         doubt = np.where(self.is_decimal, 4 * math.sqrt(self.rows) * rounding, rounding)
-        centre = int(self.statistic == named.PAIRED_RATIO)
-        self._set_tails(observed, np.full(observed.size, float(centre)), np.zeros(observed.size))
-        self._appoint(doubt + _BAND * (size + unit), doubt, self._score, lambda outcome: centre)
+        null_value = int(self.statistic == named.PAIRED_RATIO)
+        self._set_tails(
+            observed, np.full(observed.size, float(null_value)), np.zeros(observed.size)
+        )
+        self._appoint(doubt + _BAND * (size + unit), doubt, self._score, lambda outcome: null_value)
 
     def _natural_unit(self) -> tuple[Any, Any]:
         """The size that the statistic's dimension gives it, and the data's offset in spreads."""
@@ -181,7 +179,9 @@ class Scorer:
 
         return resample
 
-    def _refereed(self, scores: Array, resample: Resample, sums: ExactSums | None = None) -> Array:
+    def _refereed(
+        self, scores: Array, resample: Resample, sums: Callable[[], ExactSums] | None = None
+    ) -> Array:
         if self.referee is not None:
             scores = np.require(scores, requirements="W")
             self.referee.settle(scores, resample, sums)
@@ -193,104 +193,3 @@ class Scorer:
         masks = self.design.sizes.shape[1] * self.design.count / 8
         footprint += 0 if isinstance(arrangements, Shuffles) else masks
         return Task(Tiled(functools.partial(compute, arrangements)), cost, footprint, TILE)
-
-
-class SumScorer(Scorer):
-    """A function of each group's sums of features."""
-
-    statistic: Smooth
-
-    def prepare(self) -> None:
-        design, groups = self.design, len(self.design.places)
-        variables = self.statistic.variables_of(design.pool)
-        self.summands = Summands(self.statistic, variables, design.group_rows, repeats=groups)
-        features = design.per_unit(self.summands.features(slice(1))[0])
-        self.shape = (groups, *features.shape[:-1])
-        self.features = features.reshape(-1, design.count)
-        self.observed_sums = None
-        if not self.statistic.users_own and self.is_whole.any():
-            is_exact = self.is_whole & (abs(features).sum(axis=-1).max(axis=0) < 2**53)
-            sums = [features[..., places].sum(axis=-1) for places in design.places]
-            self.observed_sums = np.where(is_exact, np.concatenate(sums), np.nan)
-        super().prepare()
-        if self.referee and self.statistic == named.F and design.group_rows:
-            # F rises with the sum of (a group's total)² / (its size), at least at this rate.
-            rate = (
-                (self.rows - groups) / (groups - 1) / (self.rows * design.pool[0].var(axis=-1) + 1)
-            )
-            resolution = rate / min(math.lcm(*design.group_rows), 10**30)
-            if (self.is_whole & (4 * self.referee.band < resolution)).all():
-                self.tails, self.referee = replace(self.tails, tolerance=self.referee.band), None
-
-    def task(self, arrangements: Arrangements) -> Task:
-        count = self.shape[0] * len(self.features)
-        return self._tiled(
-            self._summed, arrangements, arrangements.cost(count) + 2 * count, 24 * count
-        )
-
-    def _summed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        groups = self.shape[0]
-        sums = arrangements.sums(self.features, groups, first_tile, n_tiles).reshape(
-            *self.shape, -1
-        )
-        scores, spoilt = self.summands.values(sums)
-
-        def weights_of(tile: int, count: int) -> list[Array]:
-            masks = arrangements.masks(first_tile + tile, count)[:groups]
-            return list(self.design.per_row(members(masks)))
-
-        self.summands.mend_tiles(scores, spoilt, weights_of)
-        exact = None
-        if self.observed_sums is not None:
-            exact = ExactSums(sums.reshape(-1, *sums.shape[2:]), self.observed_sums)
-        resample = self._under_masks(arrangements, first_tile)
-        return self._refereed(scores.reshape(-1, sums.shape[-1]), resample, exact)
-
-
-class WindowScorer(Scorer):
-    """Quantiles and trimmed means, read off the sorted pool under each group's mask."""
-
-    statistic: Windowed
-
-    def prepare(self) -> None:
-        statistic, design = self.statistic, self.design
-        self.sorted = SortedSample.of(design.pool[0], design.per_row(np.arange(design.count)))
-        samples = design.samples()
-        by_group = np.array([statistic([sample]) for sample in samples])
-        observed = statistic.contrasted(list(by_group)).ravel()
-        quartiles = self.sorted.values[:, [self.rows // 4, 3 * self.rows // 4]]
-        size = np.maximum(abs(by_group).max(axis=0), abs(quartiles).max(axis=-1))
-        additions = 1 if isinstance(statistic, Quantile) else math.sqrt(self.rows)
-        error = 8 * EPSILON * (additions * size + self.rows * np.ptp(quartiles, axis=-1)).ravel()
-
-        # From here on each quantile of each outcome counts as an outcome of its own.
-        self._windows = observed.size // len(quartiles)
-        self.units = np.tile(self.units, (self._windows, 1))
-        self.is_decimal = np.tile(self.is_decimal, self._windows)
-        self.is_whole = np.tile(self.is_whole, self._windows)
-        self._set_tails(observed, np.zeros(observed.size), error)
-        self._tolerate_or_referee(error, self._resolution(), self._score, lambda outcome: 0)
-
-    def _resolution(self) -> float:
-        """The least gap between two different scores of whole numbers."""
-        if isinstance(self.statistic, Quantile):
-            return 1 / max(level.denominator for level in self.statistic.fractions)
-        return float(self.rows) ** (-4 if self.design.group_rows is None else -2)
-
-    def _score(self, samples: Sequence[Array], outcome: int) -> Any:
-        return self.statistic(samples).ravel()[outcome // len(self.sorted.values)]
-
-    def task(self, arrangements: Arrangements) -> Task:
-        cost = arrangements.cost(0) + 0.1 * self.size * self._windows
-        footprint = self.design.count / 4 + 48 * self.tails.observed.size
-        return self._tiled(self._windowed, arrangements, cost, footprint)
-
-    def _windowed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        design, sizes = self.design, self.design.group_rows
-        if sizes is None:
-            rows = design.per_unit(np.ones((1, self.rows)))
-            sizes = list(arrangements.sums(rows, len(design.places), first_tile, n_tiles)[:, 0])
-        masks = arrangements.masks(first_tile, n_tiles)
-        values = [self.sorted.weighted(self.statistic, *pair) for pair in zip(masks, sizes)]
-        scores = self.statistic.contrasted(values).reshape(-1, n_tiles * TILE)
-        return self._refereed(scores, self._under_masks(arrangements, first_tile))
