@@ -41,3 +41,5 @@ from .simulation import simulate as simulate
 from .statistics import from_means as from_means
 from .statistics import quantile as quantile
 from .statistics import trimmed_mean as trimmed_mean
+
+__version__: str

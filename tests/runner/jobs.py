@@ -47,5 +47,16 @@ JOBS = {
     "simulation": simulation((qx.Gamma(2, scale=1), qx.Poisson(3)), "t", size=(13, 50)),
     "experiment": simulation(lambda rng: rng.normal()),
     "compiled experiment": simulation(numba.njit(lambda rng: rng.random())),
+    "grid": lambda n, **how: (
+        qx.Likelihood(qx.StudentT, X, df=4, mu=lambda a: 2 * a)
+        .grid(a=np.arange(n) / 999, sigma=[1, 2], **how)
+        .loglik
+    ),
+    "refits": lambda n, **how: (
+        qx.fit(qx.Gamma, X).bootstrap(n, rng=1, **how).bootstrap_distribution.T
+    ),
+    "regression": lambda n, **how: (
+        qx.linear_model(Y, X).bootstrap(n_resamples=n, rng=1, **how).bootstrap_distribution.T
+    ),
     "genes": lambda n, **how: qx.gene_flips(X / X.max(), n, effects=Y, rng=1, **how).totals,
 }

@@ -44,9 +44,9 @@ def likelihood(ax: Axes | None, values: Array, falls: Array, name: str) -> Axes:
     ax, order = axes(ax), np.argsort(values)
     values, falls = values[order], falls[order]
     ax.plot(values, np.maximum(falls, -1e3 * _VISIBLE), color=MAIN)
-    ax.axvline(
-        values[falls.argmax()], color=INK, linewidth=1, label=f"best {values[falls.argmax()]:.4g}"
-    )
+    if falls.max() > -1e-6:  # else the maximum lies beyond these values
+        best = values[falls.argmax()]
+        ax.axvline(best, color=INK, linewidth=1, label=f"best {best:.4g}")
     cut = -chdtri(1, 0.05) / 2
     ax.axhline(cut, color=ACCENT, linestyle="--", label="95% interval")
     top = falls.max()

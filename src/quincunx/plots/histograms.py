@@ -144,7 +144,8 @@ def against_law(
     histogram.draw(ax, MUTED, label=labels[0])
     if density is not None:
         low, high = histogram.limits
-        x = np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), 400)
+        margin = max(0.05 * (high - low), 2 * discrete)
+        x = np.linspace(low - margin, high + margin, 400)
         x = np.unique(np.round(x)) if discrete else x
         heights = density(x) * (histogram.step if histogram.edges is None and not discrete else 1)
         style = "o" if discrete and x.size <= 2 * _MOST_BARS else "-"
