@@ -377,3 +377,17 @@ def test_a_start_at_which_the_curve_ignores_its_parameters():
     data = {"x": 500 * X, "y": gompertz(X, 12, 3, 0.6) + 0.1 * NOISE}
     fit = qx.fit(qx.Normal, "y", data, mu=gompertz, start={"A": 1, "b": 1, "c": 1})
     assert_allclose(fit.params[:3], [12, 3, 0.6 / 500], 0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("family", [qx.Poisson, qx.Normal])
+def test_a_phase_stays_in_the_cycle_of_its_start(family, seed):
+    def season(t, a, b, c):
+        return np.exp(a + b * np.cos(2 * np.pi * (t - c) / 365))
+
+    rng, start = np.random.default_rng(seed), {"a": 2, "b": 1, "c": 200}
+    t = rng.uniform(0, 730, 60)
+    data = {"t": t, "y": rng.poisson(season(t, **start))}
+    model = qx.Likelihood(family, "y", data, **{family.parameters[0].name: season})
+    within = model.fit(start, bounds={"c": (150, 250)})
+    assert_allclose(model.fit(start).params, within.params, rtol=1e-5)

@@ -175,6 +175,7 @@ class Search:
         """Points of finite height, each once. Among ties the earliest comes first."""
         order = np.arange(len(points))
         if sort:
+            values = np.where(self._echoes(points, values), -np.inf, values)
             ties = values >= values.max() - 10 * rounding(values.max())
             order = np.argsort(np.where(ties, -np.inf, -values), kind="stable")
         kept: list[int] = []
@@ -183,6 +184,14 @@ class Search:
             if not any(np.isclose(points[i], points[j], 1e-2, 0).all() for j in twins):
                 kept.append(i)
         return points[kept]
+
+    def _echoes(self, points: Array, values: Array) -> Array:
+        """Tops that repeat another but for their own rounding, as a phase 1e9 cycles away does."""
+        nudged = [self.surface(points * np.where(self.free, 1 + e, 1)) for e in (-4e-15, 4e-15)]
+        noise = np.nan_to_num(np.abs(nudged - values), posinf=0).max(axis=0)
+        noisy = noise > rounding(values)
+        gaps = np.abs(values[:, None] - values[~noisy])
+        return np.asarray(noisy & (gaps < np.minimum(100 * noise, 5)[:, None]).any(axis=1))
 
     def _finish(self, points: list[Array]) -> list[Peak]:
         problem, surface, free = self.problem, self.surface, self.free
