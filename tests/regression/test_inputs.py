@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import quincunx as qx
@@ -235,3 +236,13 @@ def test_a_factor_with_a_level_for_each_row_is_refused(term):
     n = np.arange(400_000)
     with pytest.raises(ValueError, match=r"400,000 levels.*GiB"):
         qx.linear_model(f"y ~ {term}", data={"y": n, "n": n, "g": pd.Categorical(n)})
+
+
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "I(x / x.max())", "I(x > x.median())"])
+def test_a_term_that_looks_across_rows_is_not_moved_to_new_ones(frame, term):
+    model = qx.linear_model(f"y ~ np.log(x) + {term}", data=frame)
+    with pytest.raises(ValueError, match="depends on the others"):
+        model.predict({"x": [1, 2]})
+    assert_allclose(
+        model.plot(Figure().subplots()).lines[-1].get_ydata(), model.predict()[np.argsort(frame.x)]
+    )

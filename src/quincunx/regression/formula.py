@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -184,8 +185,27 @@ class _Encoder:
     wanted: Mapping[str, bool]
     borrowed: Mapping[str, Any]
     factors: frozenset[str]
+    probes: list[tuple[Any, Array]]
+
+    @cached_property
+    def _moving(self) -> str | None:
+        """A column that comes out differently when a few of the fitted rows are taken alone."""
+        for frame, fitted in self.probes:
+            try:
+                again = _as_columns(_materialise(self.spec, frame, self.borrowed))
+            except ValueError:  # as pd.qcut does
+                return "a term"
+            same = np.isclose(again, fitted, 1e-9, 1e-12).all(axis=1)
+            if not same.all():
+                return str(self.spec.column_names[int(same.argmin())])
+        return None
 
     def __call__(self, data: Any) -> Array:
+        if self._moving:
+            raise ValueError(
+                f"{self._moving} at one row depends on the others, so it would mean something else "
+                "on new rows; use center(x) or scale(x), or compute it first, as a column of data"
+            )
         names = column_names(data)
         if isinstance(data, Mapping):
             used = {name: data[name] for name in names if name in self.wanted} or data
@@ -247,7 +267,8 @@ def from_formula(text: str, data: Any, caller: Mapping[str, Any], omit: bool) ->
     undefined = _undefined_rows(values, names, kept, omit)
     if undefined.any():  # again, so that levels, centres and knots come from the rows in use
         kept[kept] = ~undefined
-        spec, names, values = _evaluate(formula, _rows_of(frame, ~undefined), borrowed)
+        frame = _rows_of(frame, ~undefined)
+        spec, names, values = _evaluate(formula, frame, borrowed)
         if not (defined := np.isfinite(values).all(axis=1)).all():
             raise ValueError(
                 f"{names[int(defined.argmin())]} depends on other rows, so its missing values "
@@ -264,7 +285,12 @@ def from_formula(text: str, data: Any, caller: Mapping[str, Any], omit: bool) ->
         and (name := next(iter(predictors))) not in levels
         and not predictors[name]
     ):
-        sole_variable = name, np.asarray(frame[name], np.float64)[~undefined]
+        sole_variable = name, np.asarray(frame[name], np.float64)
+    ends = []
+    if any(f.eval_method.value == "python" for term in formula.rhs for f in term.factors):
+        keys = [frame[n].cat.codes if n in factors else frame[n] for n in predictors]
+        ends = [[key.argmin() for key in keys], [key.argmax() for key in keys]] if keys else []
+    probes = [(frame.iloc[rows].reset_index(drop=True), values[1:, rows]) for rows in ends]
     return Design(
         sole_variable=sole_variable,
         response=values[0],
@@ -275,5 +301,5 @@ def from_formula(text: str, data: Any, caller: Mapping[str, Any], omit: bool) ->
         kept=kept,
         index=index_of(data),
         table=_snapshot(data),
-        columns_of=_Encoder(spec, {n: wanted[n] for n in predictors}, borrowed, factors),
+        columns_of=_Encoder(spec, {n: wanted[n] for n in predictors}, borrowed, factors, probes),
     )

@@ -333,8 +333,11 @@ class LinearModel(Result):
         if predictor is None:
             return curves.residuals(ax, design.response - left, left, design.response_name)
         name, x, columns_at = predictor
-        grid = np.linspace(x.min(), x.max(), 200)
-        places = self._fit.locate(columns_at(grid))
+        try:
+            grid = np.linspace(x.min(), x.max(), 200)
+            places = self._fit.locate(columns_at(grid))
+        except ValueError:  # the line is defined only at the rows that were fitted
+            grid, places = np.sort(x), self._fit.basis.take(np.argsort(x), axis=1)
         mean, margin = self._mean_at(places), self._margin_at(places, 0.95, 0.0)
         band, names = (mean - margin, mean + margin), (name, design.response_name)
         return curves.over_data(ax, (x, design.response), (grid, mean), band, names)
