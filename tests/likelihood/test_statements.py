@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quincunx as qx
@@ -125,3 +126,47 @@ WRONG = [
 def test_mistakes_are_explained(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_groups_are_matched_to_their_own_rows():
+    frame = FRAME.assign(g=list("aaabbb"))
+    for by in (frame.g, list(frame.g)):
+        assert_allclose(qx.fit(qx.Poisson, frame.y, by=by)["b"].params["rate"], 35 / 3)
+    backwards = frame.y[::-1]
+    for x, data in [(backwards, frame), ("y", {"y": backwards, "g": frame.g})]:
+        with pytest.raises(ValueError, match="indexes differ"):
+            qx.fit(qx.Poisson, x, data, by="g")
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series, pl.Series, lambda v: pd.array(v, "boolean")])
+def test_truth_values_with_gaps_reach_a_function_as_such(hold):
+    data = {"y": FRAME.y.to_numpy(), "dead": hold([None, True, True, False, False, False])}
+    model = {"rate": lambda dead, a, b: a * dead + b * ~dead, "start": AB}
+    assert_allclose(qx.fit(qx.Poisson, "y", data, nan_policy="omit", **model).params, [7.5, 35 / 3])
+
+
+def test_a_count_that_is_nearly_whole_is_shown_in_full():
+    with pytest.raises(ValueError, match=r"holds 7\.000000000000001 in row 0"):
+        qx.fit(qx.Binomial, [0.07 * 100], n=100)
+
+
+@pytest.mark.parametrize(
+    "mu", [lambda x, a, b: a + b * (x - x.mean()), lambda x, a, b: a + b * x / x.max()]
+)
+def test_a_curve_that_looks_across_rows_is_not_moved_to_new_ones(mu):
+    fit = qx.fit(qx.Normal, "y", FRAME, mu=mu, start=AB)
+    assert_allclose(fit.predict(FRAME), np.polyval(np.polyfit(FRAME.x, FRAME.y, 1), FRAME.x))
+    for x in ([1, 2], [*FRAME.x, 20]):
+        with pytest.raises(ValueError, match="depends on the others"):
+            fit.predict({"x": x})
+    assert_allclose(fit.plot(Figure().subplots()).lines[-1].get_ydata(), fit.predict())
+
+
+def test_a_running_total_can_be_continued():
+    fit = qx.fit(qx.Normal, "y", FRAME, mu=lambda x, a, b: a + b * np.cumsum(x), start=AB)
+    assert_allclose(fit.predict({"x": [*FRAME.x, 5]})[-1], fit.params.a + 30 * fit.params.b)
+
+
+def test_a_function_written_for_numbers_is_told_of_columns():
+    with pytest.raises(ValueError, match="called with whole columns"):
+        qx.fit(qx.Normal, "y", FRAME, mu=lambda x, a, b: a if x > 3 else b, start=AB)

@@ -7,7 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.grouped import analyse_by
-from quincunx.inputs.frames import column, column_names
+from quincunx.inputs.frames import label_columns, require_aligned
 from quincunx.inputs.numbers import finite_floats
 from quincunx.inputs.options import omits_missing
 from quincunx.likelihood.fits import Fit
@@ -176,8 +176,8 @@ def fit(
 ) -> Any:
     """State a model and fit it: ``Likelihood(family, x, data, **given).fit(...)``.
 
-    With ``by``, a column of ``data`` or a list of them, each group is fitted apart, and the
-    result maps each label to its fit.
+    With ``by`` (a column of ``data``, a list of them, or a label for each row), each group is
+    fitted apart, and the result maps each label to its fit.
 
     Examples
     --------
@@ -195,13 +195,14 @@ def fit(
 
     if by is None:
         return fit_rows(None)
-    if data is None:
-        raise TypeError(f"by is {by!r}, which names columns, so data= is needed")
-    size = len(column(data, column_names(data)[0], "data"))
-    if size != statement.rows.complete.size:
-        raise ValueError(
-            f"x has {statement.rows.complete.size:,} values and data has {size:,} rows"
-        )
+    size = statement.rows.complete.size
+    if data is None and np.size(by) != size:
+        raise TypeError(f"by needs data= to name columns, or a label for each of {size:,} rows")
+    data = {"x": x} if data is None else data
+    for name, labels in label_columns(data, by, "by").items():
+        require_aligned(statement.inputs | {f"by column {name!r}": labels})
+        if len(labels) != size:
+            raise ValueError(f"x has {size:,} values and data has {len(labels):,} rows")
     return analyse_by(data, by, fit_rows, omit=omits_missing(nan_policy))
 
 

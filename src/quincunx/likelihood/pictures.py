@@ -36,6 +36,9 @@ def plot_fit(ax: Axes | None, model: Model, point: Array) -> Axes:
                 response / model.known["n"],
                 {"n": 1},
             )
-    grid = np.linspace(x.min(), x.max(), 300)
-    means = model.predict(point, {label: grid}, given)
+    try:
+        grid = np.linspace(x.min(), x.max(), 300)
+        means = model.predict(point, {label: grid}, given)
+    except ValueError:  # the curve is defined only at the rows that were fitted
+        grid, means = np.sort(x), model.predict(point, None, given)[np.argsort(x)]
     return curves.over_data(ax, (x, response), (grid, means), None, (label, name))

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,6 +80,29 @@ class Curve:
         own = {name: columns[name] for name in self.columns}
         return Curve(self.function, self.role, own, self.parameters, rows)
 
+    def extends_to(self, other: "Curve", point: Array) -> bool:
+        """Whether this is the same curve on other rows, as ``a + b * (x - x.mean())`` is not."""
+        if self.compiled:
+            return True
+        fitted = self(point[None])[0]
+        close = partial(
+            np.allclose, rtol=1e-9, atol=1e-3 * np.ptp(fitted)
+        )  # room for an ODE solver
+
+        def alone(row: Any) -> Array:
+            return self.on({n: v[[row]] for n, v in self.columns.items()}, 1)(point[None])[0]
+
+        with suppress(ArithmeticError, ValueError, TypeError, IndexError):
+            if all(close(alone(row), fitted[row]) for row in (fitted.argmin(), fitted.argmax())):
+                return True
+        # A curve that runs through its rows in order, as a stock model does, can be continued.
+        n = self.rows or 0
+        return (
+            (other.rows or 0) >= n
+            and all(np.array_equal(other.columns[k][:n], v) for k, v in self.columns.items())
+            and close(other(point[None])[0, :n], fitted)
+        )
+
     def __call__(self, points: Array) -> Array:
         """The values, of shape (P, width), for P rows of values of its own parameters."""
         if self._slots is not None:
@@ -106,9 +131,13 @@ class Curve:
     def _once(self, point: Array) -> Array:
         try:
             answer = self.function(**self.columns, **dict(zip(self.parameters, point)))
-        except TypeError:
-            for name, values in self.columns.items():
+        except (TypeError, ValueError, IndexError) as error:
+            for name, values in self.columns.items() if isinstance(error, TypeError) else ():
                 to_floats(values, f"column {name!r}")  # text where numbers were meant?
+            error.add_note(
+                f"{self.role} is called with whole columns, and numbers as floats: use np.exp for "
+                "math.exp, np.where for if, and .astype(int) to index."
+            )
             raise
         values = np.asarray(answer)
         if values.dtype.kind not in "biuf":

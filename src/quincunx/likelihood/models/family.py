@@ -306,4 +306,11 @@ class FamilyModel(Model):
             values = column(data, label, name)
             columns[label], absent = read_column(values, f"column {label!r}", any_kind=True)
             missing |= absent
-        return np.where(missing, np.nan, curve.on(columns, size)(point[None, self.uses[name]])[0])
+        new, own = curve.on(columns, size), point[self.uses[name]]
+        if not curve.extends_to(new, own):
+            raise ValueError(
+                f"{name} at one row depends on the others, as x - x.mean() does, so it would be "
+                "another curve on new rows; put a number in place of the mean, or compute that "
+                "part first, as a column of data"
+            )
+        return np.where(missing, np.nan, new(own[None])[0])

@@ -28,8 +28,13 @@ def read_column(values: Any, name: str, *, any_kind: bool) -> tuple[Array, Array
         raise ValueError(f"{name} has shape {array.shape} but must have one value for each row")
     array = np.atleast_1d(array)
     find_missing(array, name, omit=True)
-    is_boolean = any_kind and str(getattr(values, "dtype", "")).lower().startswith("bool")
-    return array == 1 if is_boolean else array, np.isnan(array)
+    missing = np.isnan(array)
+    if any_kind and np.isin(array[~missing], (0, 1)).all():
+        # Truth values with gaps are stored as objects, so the dtype does not tell.
+        present = np.atleast_1d(np.asarray(values, object))[~missing]
+        if present.size and isinstance(present[0], bool | np.bool_):
+            return array == 1, missing
+    return array, missing
 
 
 @dataclass(frozen=True)

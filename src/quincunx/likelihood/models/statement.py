@@ -73,6 +73,7 @@ class Statement:
                 self.descriptions[name], numbers[name] = name, value
             else:
                 self.constants[name] = domains[name].check(value)
+        self.inputs = numbers | arguments
         self.rows = Rows.read(numbers, arguments, omit=omit)
 
     def model(self, subset: Array | None = None) -> FamilyModel:
@@ -115,7 +116,8 @@ class Statement:
 
     def _shown(self, rows: Rows, name: str, wrong: Array) -> str:
         row, text = int(wrong.argmax()), self.descriptions[name]
-        return f"{text} holds {rows.columns[text][row]:.15g} in row {rows.positions[row]}"
+        value = str(rows.columns[text][row]).removesuffix(".0")  # 0.07 * 100 must not show as 7
+        return f"{text} holds {value} in row {rows.positions[row]}"
 
     def _arguments(self) -> list[str]:
         said = {name: f"={brief(value)}" for name, value in self.constants.items()}
