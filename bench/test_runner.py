@@ -20,10 +20,10 @@ X = RNG.normal(size=50_000)
 
 
 @pytest.fixture
-def timed(benchmark):
-    if benchmark.disabled:
+def timed(request):
+    if request.config.getoption("benchmark_disable"):
         pytest.skip("measures time alone")
-    return benchmark
+    return request.getfixturevalue("benchmark")
 
 
 def on_threads(count, call):

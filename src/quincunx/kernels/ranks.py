@@ -4,7 +4,8 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels import simd
-from quincunx.kernels.compile import kernel, routine
+from quincunx.kernels.compile import inline, kernel, routine
+from quincunx.kernels.vector_type import Vector
 from quincunx.kernels.weighted_sums import PART, TILE, weights_at
 
 
@@ -27,45 +28,70 @@ def sorted_midranks(start: int, stop: int, rows: Array, orders: Array, ranks: Ar
             begin = end
 
 
+@inline
+def _next_tie(
+    tile: Array, lane: int, values: Array, units: Array, begin: int, below: Vector
+) -> tuple[int, Vector, Vector]:
+    """The end of the run of equal sorted values from ``begin``, its weight and its midrank."""
+    end, tied = begin + 1, weights_at(tile, units[begin], lane)
+    while end < values.size and values[end] == values[begin]:
+        end, tied = end + 1, tied + weights_at(tile, units[end], lane)
+    return end, tied, below + (tied + 1.0) * 0.5
+
+
 @kernel
-def rank_sums(
+def pooled_rank_sums(
+    start: int, stop: int, weights: Array, values: Array, units: Array, counted: Array, sums: Array
+) -> None:
+    """Each resample's sum of midranks over the ``counted`` ones of the sorted ``values``."""
+    for column in range(start * TILE, stop * TILE, PART):
+        tile, lane = weights[column // TILE], column % TILE
+        below = total = simd.splat(0.0, PART)
+        begin = np.int64(0)
+        while begin < values.size:
+            end, tied, rank = _next_tie(tile, lane, values, units, begin, below)
+            for i in range(begin, end):
+                total = total + weights_at(tile, units[i], lane) * (rank * counted[i])
+            below, begin = below + tied, end
+        simd.store(sums, column, total)
+
+
+@kernel
+def paired_rank_sums(
     start: int,
     stop: int,
     weights: Array,
-    units: Array,
     values: Array,
-    orders: Array,
-    counted: int,
+    units: Array,
+    partners: Array,
+    scratch: Array,
     sums: Array,
 ) -> None:
-    """Sums over the first ``counted`` rows of each resample: of 1, a, b, aa, ab and bb.
+    """Each resample's sums of 1, a, b, aa, ab and bb, for the midranks a and b of two variables.
 
-    a and b are the midranks, in that resample, of the first and last row of ``values``.
+    Each variable is sorted, with its own ``units``. ``partners`` gives, for each place in the
+    first order, the same row's place in the second. ``scratch`` is (tiles, rows, `PART`).
     """
-    n, width = values.shape[1], sums.shape[1]
-    ranks = np.empty((values.shape[0], n, PART))
+    zero = simd.splat(0.0, PART)
     for column in range(start * TILE, stop * TILE, PART):
-        tile, lane = weights[column // TILE], column % TILE
-        zero = simd.splat(0.0, PART)
-        for v in range(values.shape[0]):
-            below, begin = zero, np.int64(0)
-            while begin < n:
-                end, tied = _end_of_tie(values[v], orders[v], begin), zero
-                for i in range(begin, end):
-                    tied = tied + weights_at(tile, units[orders[v, i]], lane)
-                for i in range(begin, end):
-                    simd.store(ranks, (v * n + orders[v, i]) * PART, below + (tied + 1.0) * 0.5)
-                below, begin = below + tied, end
-        size = a = b = aa = ab = bb = zero
-        for row in range(counted):
-            weight = weights_at(tile, units[row], lane)
-            first = simd.load(ranks, row * PART, PART)
-            last = simd.load(ranks, ((values.shape[0] - 1) * n + row) * PART, PART)
-            size, a, b = size + weight, a + weight * first, b + weight * last
-            aa, ab = aa + weight * first * first, ab + weight * first * last
-            bb = bb + weight * last * last
-        for index, total in enumerate((size, a, b, aa, ab, bb)):
-            simd.store(sums, index * width + column, total)
+        tile, lane, first = weights[column // TILE], column % TILE, scratch[column // TILE]
+        size, aa, begin = zero, zero, np.int64(0)
+        while begin < partners.size:
+            end, tied, rank = _next_tie(tile, lane, values[0], units[0], begin, size)
+            for i in range(begin, end):
+                simd.store(first, partners[i] * PART, rank)
+            size, aa, begin = size + tied, aa + tied * rank * rank, end
+        below, ab, bb, begin = zero, zero, zero, np.int64(0)
+        while begin < partners.size:
+            end, tied, rank = _next_tie(tile, lane, values[1], units[1], begin, below)
+            for i in range(begin, end):
+                ab = ab + weights_at(tile, units[1, i], lane) * rank * simd.load(
+                    first, i * PART, PART
+                )
+            below, bb, begin = below + tied, bb + tied * rank * rank, end
+        ranks = size * (size + 1.0) * 0.5
+        for index, total in enumerate((size, ranks, ranks, aa, ab, bb)):
+            simd.store(sums, index * sums.shape[1] + column, total)
 
 
 @kernel

@@ -102,18 +102,15 @@ class Plan:
         return np.concatenate(parts, axis=-1)
 
     def _without(self, first: int, start: int, stop: int) -> Array:
-        blocks, left_out = [], np.arange(start, stop)
+        blocks = []
         for (sample, placement), source in zip(self.placed, self.sources):
+            loses_one = placement.first == first
+            kept = np.arange(placement.count - loses_one, dtype=np.uint32)
+            skipped = np.arange(start, stop) if loses_one else np.full(stop - start, kept.size)
             if placement.bounds is None:  # rows keep their own order
-                source = Source(sample, source.places)
-            kept = np.arange(placement.count - (placement.first == first), dtype=np.uint32)
-            skipped = left_out if placement.first == first else np.full(stop - start, kept.size)
-            if (
-                placement.first == first
-                and placement.bounds is None
-                and placement.order is not None
-            ):
-                skipped = placement.order[left_out]
+                source = Source(sample, kept)
+                if loses_one and placement.order is not None:
+                    skipped = placement.order[skipped]
             drawn = np.empty((stop - start, kept.size), np.uint32)
             spread(skip_rows, stop - start, skipped, drawn, cost=0.5 * kept.size)
             blocks.append(replace(source, places=kept, first=0).take(drawn))
@@ -171,7 +168,9 @@ class TilePlan(Plan):
             return self.on_tiles(tiles)
 
         outcomes = math.prod(self.samples.shape)
-        return Task(compute, 0.2 * NESTED * self.size, NESTED * (self.units.count + 48 * outcomes))
+        return Task(
+            compute, 0.2 * NESTED * self.size, NESTED * (5 * self.size / outcomes + 48 * outcomes)
+        )
 
 
 def _spread_within(nested: Callable[[int, int], Array], start: int, stop: int) -> Array:

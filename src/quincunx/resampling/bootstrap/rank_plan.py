@@ -1,12 +1,13 @@
 """The bootstrap of rank statistics, which ranks each resample from its weights."""
 
 import functools
+import math
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.kernels.ranks import count_concordant, rank_sums
-from quincunx.kernels.weighted_sums import TILE
+from quincunx.kernels.ranks import count_concordant, paired_rank_sums, pooled_rank_sums
+from quincunx.kernels.weighted_sums import PART, TILE
 from quincunx.resampling.bootstrap.plan import TilePlan
 from quincunx.runner import Runner, Task, spread
 from quincunx.statistics.moments import Moments
@@ -21,34 +22,72 @@ class RankPlan(TilePlan):
     statistic: Ranked
 
     @functools.cached_property
-    def _rankings(self) -> list[tuple[Array, Array, Array, int]]:
-        """For each set of rows ranked together: units, values, their order, and rows to add up."""
-        rankings = []
-        for group in (
-            [self.placed] if self.statistic.pooled else self.statistic.grouped(self.placed)
-        ):
-            samples = [sample.reshape(-1, 1, sample.shape[-1]) for sample, _ in group]
-            units = [placement.unit_of_rows() for _, placement in group]
-            values = np.concatenate(samples, axis=2 if self.statistic.pooled else 1)
-            rows = np.concatenate(units) if self.statistic.pooled else units[0]
-            rankings.append((rows, values, np.argsort(values), units[0].size))
-        return rankings
+    def _pooled(self) -> list[tuple[Array, Array, Array]]:
+        """For each outcome: the sorted pool, its units, and 1 for the rows of the first sample."""
+        pool = np.concatenate(self.samples.arrays, axis=-1)
+        units = [placement.unit_of_rows() for _, placement in self.placed]
+        rows, all_units = pool.reshape(-1, pool.shape[-1]), np.concatenate(units)
+        return [
+            (row[order], all_units[order], 1.0 * (order < units[0].size))
+            for row, order in zip(rows, np.argsort(rows))
+        ]
+
+    @functools.cached_property
+    def _paired(self) -> list[list[tuple[Array, Array, Array]]]:
+        """For each group and outcome: both variables sorted, their units, and their partners."""
+        groups = []
+        for (x, placement), (y, _) in self.statistic.grouped(self.placed):
+            pairs, units = (
+                np.stack([x, y], axis=-2).reshape(-1, 2, x.shape[-1]),
+                placement.unit_of_rows(),
+            )
+            groups.append(
+                [
+                    (
+                        np.take_along_axis(pair, order, -1),
+                        units[order],
+                        np.argsort(order[1])[order[0]],
+                    )
+                    for pair, order in zip(pairs, np.argsort(pairs))
+                ]
+            )
+        return groups
 
     def task(self) -> Task:
-        outcomes = len(self._rankings[0][1])
+        scratch = (
+            0
+            if self.statistic.pooled
+            else 8 * PART / TILE * max(p.size for p in self.samples.panels)
+        )
         return self.tile_task(
-            self.by_tiles, 0.3 * self.size, 64 * outcomes + 4 * self.size / outcomes
+            self.by_tiles, 0.3 * self.size, scratch + 64 * math.prod(self.samples.shape)
         )
 
     def on_tiles(self, tiles: Array) -> Array:
-        n_tiles, groups = len(tiles), []
-        for units, values, orders, counted in self._rankings:
-            sums = np.empty((len(values), 6, n_tiles * TILE))
-            for outcome, out in enumerate(sums):
-                arguments = (tiles, units, values[outcome], orders[outcome], counted, out)
-                spread(rank_sums, n_tiles, *arguments, cost=20.0 * values[0].size)
-            sums = np.moveaxis(sums, 1, 0).reshape(6, *self.samples.shape, -1)
-            groups.append(Moments(sums[0], (0, 0), sums[1:], ((0, 0), (0, 1), (1, 1))))
+        shape = (*self.samples.shape, len(tiles) * TILE)
+        if self.statistic.pooled:
+            totals = np.empty((len(self._pooled), shape[-1]))
+            for ranking, out in zip(self._pooled, totals):
+                spread(
+                    pooled_rank_sums, len(tiles), tiles, *ranking, out, cost=15.0 * ranking[0].size
+                )
+            return totals.reshape(shape)
+        groups = []
+        for rankings in self._paired:
+            scratch = np.empty((len(tiles), rankings[0][2].size, PART))
+            sums = np.empty((len(rankings), 6, shape[-1]))
+            for ranking, out in zip(rankings, sums):
+                spread(
+                    paired_rank_sums,
+                    len(tiles),
+                    tiles,
+                    *ranking,
+                    scratch,
+                    out,
+                    cost=1.0 * scratch[0].size,
+                )
+            size, *others = np.moveaxis(sums, 1, 0).reshape(6, *shape)
+            groups.append(Moments(size, (0, 0), others, self.statistic.of_ranks.products))
         return self.statistic.of_ranks.combine(groups)
 
     def jackknife(self, runner: Runner) -> Array:

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.weighted_sums import TILE
 from quincunx.resampling.gathering import cost_of, evaluate
 from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles
-from quincunx.resampling.permutation.decimals import Decimals
+from quincunx.resampling.permutation.decimals import Decimals, as_decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.referee import ExactSums, Referee, Resample
 from quincunx.resampling.tails import EPSILON, PILOT, Tails, tolerance_for_function
@@ -57,15 +56,7 @@ class Scorer:
         """Set `tails`, and a `referee` if one is needed."""
         observed = self.statistic(self.design.samples()).ravel()
         if self.statistic.users_own:
-            pilot = self._built(Shuffles(self.design, _PILOT_KEY), 0, PILOT)
-            tolerance = tolerance_for_function(observed, pilot, self.rows, self.design.offset())
-            # For max-T. A statistic such as a ratio has its null elsewhere than at zero.
-            defined = np.where(np.isfinite(pilot), pilot, observed[:, None])
-            is_elsewhere = (defined.min(axis=-1) > 0) | (defined.max(axis=-1) < 0)
-            centre = np.where(
-                is_elsewhere & (self.tail == "doubled"), np.median(defined, axis=-1), 0.0
-            )
-            self.tails = Tails(self.tail, observed, centre, tolerance, np.ones(observed.size))
+            self.tails = self._tails_by_trial(observed)
             return
         unit, offset = self._natural_unit()
         size = np.where(np.isfinite(observed), abs(observed), 0.0)
@@ -76,6 +67,17 @@ class Scorer:
             observed, np.full(observed.size, float(null_value)), np.zeros(observed.size)
         )
         self._appoint(doubt + _BAND * (size + unit), doubt, self._score, lambda outcome: null_value)
+
+    def _tails_by_trial(self, observed: Array) -> Tails:
+        """Nothing is known of the user's function but its values on a few arrangements."""
+        pilot = self._built(Shuffles(self.design, _PILOT_KEY), 0, PILOT)
+        tolerance = tolerance_for_function(observed, pilot, self.rows, self.design.offset())
+        centre = np.zeros(observed.size)
+        if self.tail == "doubled":  # for max-T: a ratio, say, has its null elsewhere than at zero
+            pilot = np.where(np.isfinite(pilot), pilot, observed[:, None])
+            is_elsewhere = (pilot.min(axis=-1) > 0) | (pilot.max(axis=-1) < 0)
+            centre = np.where(is_elsewhere, np.median(pilot, axis=-1), centre)
+        return Tails(self.tail, observed, centre, tolerance, np.ones(observed.size))
 
     def _natural_unit(self) -> tuple[Any, Any]:
         """The size that the statistic's dimension gives it, and the data's offset in spreads."""
@@ -88,14 +90,10 @@ class Scorer:
         return unit, offset
 
     def _score(self, samples: Sequence[Array], outcome: int) -> Any:
-        statistic = self.statistic
-        if isinstance(statistic, Ranked) and samples[0].dtype == object:
-            ranks = statistic.ranks([sample.astype(float) for sample in samples])
-            statistic, samples = (
-                statistic.of_ranks,
-                [np.array(list(map(Decimal, r))) for r in ranks],
-            )
-        return statistic(samples).item()
+        if isinstance(self.statistic, Ranked) and samples[0].dtype == object:
+            ranks = self.statistic.ranks([sample.astype(float) for sample in samples])
+            return self.statistic.of_ranks(as_decimals(ranks)).item()
+        return self.statistic(samples).item()
 
     def _set_tails(
         self, observed: Array, centre: Array, tolerance: Array, scale: Any = None

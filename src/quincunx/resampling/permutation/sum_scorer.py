@@ -33,24 +33,28 @@ class SumScorer(Scorer):
         self.shape = (groups, *features.shape[:-1])
         self.features = features.reshape(-1, design.count)
         if not self.statistic.users_own:
-            is_exact = self.is_whole & (abs(features).sum(axis=-1).max(axis=0) < 2**53)
-            self.witnesses = self.features
-            if not is_exact.all():
-                prints = design.per_unit(_fingerprints(design.pool, len(features)))
-                features = np.where(is_exact[:, None], features, prints)
-                self.witnesses = features.reshape(self.features.shape)
-            self.observed_sums = np.concatenate(
-                [features[..., p].sum(axis=-1) for p in design.places]
-            )
+            self._choose_witnesses(features)
         super().prepare()
         if self.referee and self.statistic == named.F and design.group_rows:
-            # F rises with the sum of (a group's total)² / (its size), at least at this rate.
-            rate = (
-                (self.rows - groups) / (groups - 1) / (self.rows * design.pool[0].var(axis=-1) + 1)
-            )
-            resolution = rate / min(math.lcm(*design.group_rows), 10**30)
-            if (self.is_whole & (4 * self.referee.band < resolution)).all():
-                self.tails, self.referee = replace(self.tails, tolerance=self.referee.band), None
+            band = self.referee.band
+            if (self.is_whole & (4 * band < self._resolution_of_f(design.group_rows))).all():
+                self.tails, self.referee = replace(self.tails, tolerance=band), None
+
+    def _choose_witnesses(self, features: Array) -> None:
+        """Features whose sums prove a tie: the statistic's own, if those are exact."""
+        design, self.witnesses = self.design, self.features
+        is_exact = self.is_whole & (abs(features).sum(axis=-1).max(axis=0) < 2**53)
+        if not is_exact.all():
+            prints = design.per_unit(_fingerprints(design.pool, len(features)))
+            features = np.where(is_exact[:, None], features, prints)
+            self.witnesses = features.reshape(self.features.shape)
+        self.observed_sums = np.concatenate([features[..., p].sum(axis=-1) for p in design.places])
+
+    def _resolution_of_f(self, sizes: list[int]) -> Array:
+        """F rises, at no less than a known rate, with the sum of (group total)² / (group size)."""
+        squares = self.rows * self.design.pool[0].var(axis=-1) + 1
+        rate = (self.rows - len(sizes)) / (len(sizes) - 1) / squares
+        return rate / min(math.lcm(*sizes), 10**30)
 
     def task(self, arrangements: Arrangements) -> Task:
         count = self.shape[0] * len(self.features)
