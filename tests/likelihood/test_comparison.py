@@ -136,3 +136,12 @@ def test_doubt_with_curves():
     assert_allclose(sorted([fit.params["b"], fit.other_optima[0]["b"]]), [1, 3], atol=0.2)
     with pytest.raises(ValueError, match="doubt"):
         fit.bootstrap()
+
+
+def test_a_narrow_density_is_not_compared_with_probabilities():
+    rare, common = (qx.Poisson(rate).rvs(200, rng=1) for rate in (0.08, 30))
+    for normal in (qx.fit(qx.Normal, rare), qx.linear_model(rare, np.arange(200))):
+        with pytest.raises(ValueError, match="normal is a continuous model"):
+            qx.compare(poisson=qx.fit(qx.Poisson, rare), normal=normal)
+    table = qx.compare(poisson=qx.fit(qx.Poisson, common), normal=qx.fit(qx.Normal, common))
+    assert np.ptp(table.loglik) < 5

@@ -391,3 +391,19 @@ def test_a_phase_stays_in_the_cycle_of_its_start(family, seed):
     model = qx.Likelihood(family, "y", data, **{family.parameters[0].name: season})
     within = model.fit(start, bounds={"c": (150, 250)})
     assert_allclose(model.fit(start).params, within.params, rtol=1e-5)
+
+
+def test_one_visit_cannot_tell_abundance_from_detection():
+    def n_mixture(y, mean, p):
+        present = np.arange(60)
+        return np.log(stats.binom.pmf(y[:, None], present, p) @ stats.poisson.pmf(present, mean))
+
+    model = qx.Likelihood.from_function(n_mixture, [3, 1, 4, 2, 5, 3, 0, 2])
+    with pytest.raises(qx.FitError, match="mean and p are not identifiable"):
+        model.fit({"mean": 5, "p": 0.5})
+
+
+def test_a_negative_log_likelihood_is_suspected():
+    model = qx.Likelihood.from_function(lambda y, mu: (y - mu) ** 2 / 2, [1, 2, 4])
+    with pytest.raises(qx.FitError, match="negative loglik"):
+        model.fit({"mu": 1})

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.integrate import solve_ivp
 
 import quincunx as qx
 from tests.likelihood.curves import AB, hill, line
@@ -170,3 +171,12 @@ def test_a_running_total_can_be_continued():
 def test_a_function_written_for_numbers_is_told_of_columns():
     with pytest.raises(ValueError, match="called with whole columns"):
         qx.fit(qx.Normal, "y", FRAME, mu=lambda x, a, b: a if x > 3 else b, start=AB)
+
+
+def test_a_solved_differential_equation_predicts_at_new_times():
+    def decay(t, a, b):
+        return solve_ivp(lambda _, n: -a * n, (0, t.max()), [b], t_eval=t, rtol=1e-6).y[0]
+
+    data = {"t": np.arange(6), "y": [101, 59, 38, 21, 14, 8]}
+    fit = qx.fit(qx.Normal, "y", data, mu=decay, start={"b": 90}, fixed={"a": 0.5})
+    assert_allclose(fit.predict({"t": [7]}), fit.params.b * np.exp(-3.5), rtol=1e-4)

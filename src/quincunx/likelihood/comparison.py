@@ -65,6 +65,15 @@ def _check_comparable(fits: Mapping[str, Any]) -> None:
                 "likelihoods cannot be compared; fit the same rows, and the same response on the "
                 "same scale (qx.LogNormal in place of a normal model of logarithms)"
             )
+    if any(getattr(fit, "discrete", False) for fit in fits.values()):
+        for name, fit in fits.items():
+            # A density stands in for the chance of a count only if it is spread over several.
+            is_density = fit.response is not None and not getattr(fit, "discrete", False)
+            if is_density and fit.loglik > -(fit.n or 0):
+                raise ValueError(
+                    f"{name} is a continuous model, and too narrow for its density to be compared "
+                    "with the probabilities of counts; compare families of counts with each other"
+                )
 
 
 def compare(*, criterion: str = "aic", **fits: FittedModel) -> "pd.DataFrame":

@@ -56,7 +56,12 @@ class Fit(Result):
         setup.try_start()
         if method == "likelihood":
             search = setup.search()
-            peaks = tuple(search.peaks())
+            try:
+                peaks = tuple(search.peaks())
+            except FitError as error:
+                if not setup.model.is_proper:
+                    error.add_note("The function is maximised: it must not be a negative loglik.")
+                raise
             if search.higher is not None:
                 warn(
                     "this is a maximum, but the function is higher at "
@@ -265,6 +270,11 @@ class Fit(Result):
     def response(self) -> Array | None:
         response = self._setup.model.response
         return None if response is None else read_only(response)
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the response's family is one of whole numbers."""
+        return self._setup.model.discrete
 
     @property
     def columns(self) -> Mapping[str, Array]:

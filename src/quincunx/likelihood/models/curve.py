@@ -84,19 +84,20 @@ class Curve:
         """Whether this is the same curve on other rows, as ``a + b * (x - x.mean())`` is not."""
         if self.compiled:
             return True
-        fitted = self(point[None])[0]
-        close = partial(
-            np.allclose, rtol=1e-9, atol=1e-3 * np.ptp(fitted)
-        )  # room for an ODE solver
+        n = self.rows or 1
+        fitted = np.broadcast_to(self(point[None])[0], n)
+        close = partial(np.allclose, rtol=1e-9, atol=5e-3 * np.ptp(fitted))  # solvers are rough
 
-        def alone(row: Any) -> Array:
-            return self.on({n: v[[row]] for n, v in self.columns.items()}, 1)(point[None])[0]
+        def same_alone(rows: Array) -> bool:
+            part = self.on({name: v[rows] for name, v in self.columns.items()}, rows.size)
+            return close(part(point[None])[0], fitted[rows])
 
         with suppress(ArithmeticError, ValueError, TypeError, IndexError):
-            if all(close(alone(row), fitted[row]) for row in (fitted.argmin(), fitted.argmax())):
+            if all(
+                same_alone(np.sort(half)) for half in np.array_split(fitted.argsort(), min(n, 2))
+            ):
                 return True
         # A curve that runs through its rows in order, as a stock model does, can be continued.
-        n = self.rows or 0
         return (
             (other.rows or 0) >= n
             and all(np.array_equal(other.columns[k][:n], v) for k, v in self.columns.items())

@@ -44,7 +44,7 @@ class FamilyModel(Model):
         sources: Mapping[str, Any],
         curves: Mapping[str, Curve],
     ) -> None:
-        self.family, self.sources = family, sources
+        self.family, self.sources, self.discrete = family, sources, family.discrete
         self._set_rows(response, known, curves)
         left = {p.name: p for p in family.parameters if p.name not in {*known, *curves}}
         groups = [

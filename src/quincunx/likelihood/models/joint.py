@@ -54,6 +54,7 @@ class JointModel(Model):
             self.has_limit[slots] &= part.has_limit
             self.own[slots] |= part.own
             self.whole[slots] |= part.whole
+        self.discrete = all(part.discrete for part in parts)
         self.title = " and ".join(part.title for part in parts)
         self.title += f", with doubt {', '.join(map('{:g}'.format, doubt))}" * bool(doubt.any())
         self.is_density = not doubt.any() and all(part.is_density for part in parts)

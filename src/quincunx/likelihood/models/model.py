@@ -34,7 +34,7 @@ class Model(Problem):
     whole : the parameters that are whole numbers.
     n : the number of rows, if known; n_omitted more were missing.
     response : the values whose density the likelihood is, if known.
-    is_density : whether it is such a density at all.
+    is_density : whether it is such a density at all; discrete : whether one of whole numbers.
     arguments : the columns that functions take.
     available : the names of all the columns of the user's data.
     """
@@ -46,6 +46,7 @@ class Model(Problem):
     n_omitted: int
     response: Array | None = None
     is_density: bool = True
+    discrete = False
     arguments: Mapping[str, Array]
     available: tuple[Any, ...]
 

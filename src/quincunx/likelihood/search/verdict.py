@@ -86,6 +86,8 @@ def _level_error(
 ) -> FitError | None:
     """The error to raise if some profiles are level as far as the end of their range."""
     level, escapes, cut_short = [], {}, False
+    # A ridge may stop short of the range's end, as when an N-mixture's sum is cut off.
+    wide = [i for i, (a, b) in zip(indices, ends) if a * b > 0 and max(a / b, b / a) > 5]
     for index, (low, high) in zip(indices, ends):
         estimate, floor, ceiling = point[index], surface.low[index], surface.high[index]
         reached = [end for end in (low, high) if end in (floor, ceiling) and end != estimate]
@@ -98,6 +100,8 @@ def _level_error(
         else:
             level.append(names[index])
             cut_short |= bool(surface.bounded[index])
+    if len(wide) > 1 and not (level or escapes):
+        level = [names[index] for index in wide]
     if cut_short:
         level, escapes = level + list(escapes), {}
     escaping = [f"{name} goes to {end:+g}" for name, end in escapes.items()]
