@@ -180,3 +180,14 @@ def test_a_solved_differential_equation_predicts_at_new_times():
     data = {"t": np.arange(6), "y": [101, 59, 38, 21, 14, 8]}
     fit = qx.fit(qx.Normal, "y", data, mu=decay, start={"b": 90}, fixed={"a": 0.5})
     assert_allclose(fit.predict({"t": [7]}), fit.params.b * np.exp(-3.5), rtol=1e-4)
+
+
+def test_new_rows_are_read_like_the_old():
+    def mu(g, x, a, b):
+        return a * (g == "m") + b * x
+
+    fit = qx.fit(qx.Normal, "y", FRAME.assign(g=list("mfmfmf")), mu=mu, start=AB)
+    a, b, _ = fit.params
+    assert_allclose(fit.predict({"g": "m", "x": [1, 2, None]}), [a + b, a + 2 * b, np.nan])
+    with pytest.raises(ValueError, match="indexes differ"):
+        fit.predict({"g": pd.Series(["m", "f"], [1, 0]), "x": pd.Series([1, 2])})

@@ -14,7 +14,7 @@ from quincunx.inputs.frames import column, column_names
 from quincunx.inputs.numbers import to_floats
 from quincunx.likelihood.models.curve import Curve
 from quincunx.likelihood.models.model import Model, Resamples
-from quincunx.likelihood.models.rows import read_column
+from quincunx.likelihood.models.rows import Rows
 from quincunx.likelihood.pieces import in_pieces, pieces
 from quincunx.likelihood.search.problem import guarded
 from quincunx.likelihood.search.squares import Squares
@@ -274,7 +274,11 @@ class FamilyModel(Model):
             values, size = self._values_at(point), self.response.size
         else:
             names = column_names(data)
-            size = np.size(data[names[0]]) if isinstance(data, Mapping) and names else len(data)
+            size = len(data)
+            if isinstance(data, Mapping):
+                used = {*self.arguments, *self.sources.values()}.intersection(names) or names
+                size = max((np.size(data[name]) for name in used), default=0)
+                data = {name: v if np.ndim(v) else [v] * size for name, v in data.items()}
             values = {name: point[index] for name, index in self.slots.items()}
             values |= {name: value for name, value in self.known.items() if not np.ndim(value)}
             for name, label in self.sources.items():
@@ -301,16 +305,15 @@ class FamilyModel(Model):
             ) from None
 
     def _new_values(self, name: str, point: Array, data: Any, size: int) -> Array:
-        curve, columns, missing = self.curves[name], {}, np.zeros(size, bool)
-        for label in curve.columns:
-            values = column(data, label, name)
-            columns[label], absent = read_column(values, f"column {label!r}", any_kind=True)
-            missing |= absent
-        new, own = curve.on(columns, size), point[self.uses[name]]
+        curve = self.curves[name]
+        columns = {f"column {label!r}": column(data, label, name) for label in curve.columns}
+        rows = Rows.read({}, columns, omit=True)
+        new = curve.on(dict(zip(curve.columns, rows.columns.values())), size)
+        own = point[self.uses[name]]
         if not curve.extends_to(new, own):
             raise ValueError(
                 f"{name} at one row depends on the others, as x - x.mean() does, so it would be "
                 "another curve on new rows; put a number in place of the mean, or compute that "
                 "part first, as a column of data"
             )
-        return np.where(missing, np.nan, new(own[None])[0])
+        return np.where(rows.complete if columns else True, new(own[None])[0], np.nan)

@@ -12,7 +12,7 @@ from quincunx.inputs.labels import encode
 from quincunx.inputs.numbers import find_missing, refuse_missing, to_floats
 
 
-def read_column(values: Any, name: str, *, any_kind: bool) -> tuple[Array, Array]:
+def _read_column(values: Any, name: str, *, any_kind: bool) -> tuple[Array, Array]:
     """A column and the mask of its missing values.
 
     With ``any_kind``, text and booleans stay what they are, for functions that select with them.
@@ -61,7 +61,7 @@ class Rows:
         columns: dict[str, Array] = {}
         masks = []
         for name, values in sources.items():
-            columns[name], missing = read_column(values, name, any_kind=name in arguments)
+            columns[name], missing = _read_column(values, name, any_kind=name in arguments)
             first = next(iter(columns))
             if missing.size == 0:
                 raise ValueError(f"{name} is empty; it needs at least one value")
