@@ -269,3 +269,12 @@ def test_by_does_not_swallow_the_users_own_error():
 
     with pytest.raises(ValueError, match="mine"):
         qx.bootstrap(pd.DataFrame(ANIMALS)[:50], picky, columns="weight", by="site", n_resamples=9)
+
+
+def test_by_may_list_series():
+    table = pd.DataFrame(ANIMALS)
+    named, given = (
+        qx.bootstrap(table, "mean", columns="weight", by=by, rng=1)
+        for by in (["site", "sex"], [table.site, "sex"])
+    )
+    pd.testing.assert_frame_equal(named.summary(), given.summary())

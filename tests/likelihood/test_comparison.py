@@ -145,3 +145,9 @@ def test_a_narrow_density_is_not_compared_with_probabilities():
             qx.compare(poisson=qx.fit(qx.Poisson, rare), normal=normal)
     table = qx.compare(poisson=qx.fit(qx.Poisson, common), normal=qx.fit(qx.Normal, common))
     assert np.ptp(table.loglik) < 5
+
+
+def test_counts_are_not_nested_in_a_continuous_model():
+    counts = [31, 45, 22, 60, 38, 51]
+    with pytest.raises(ValueError, match="never nested"):
+        qx.likelihood_ratio_test(qx.fit(qx.Poisson, counts), qx.fit(qx.Normal, counts))

@@ -58,6 +58,12 @@ def label_columns(table: Any, labels: Any, argument: str) -> dict[Any, Any]:
     if isinstance(labels, list | tuple):
         if not labels:
             raise ValueError(f"{argument} is empty; name a column")
+        if any(hasattr(part, "shape") and np.ndim(part) for part in labels):
+            found = [
+                item for part in labels for item in label_columns(table, part, argument).items()
+            ]
+            is_distinct = len(dict(found)) == len(found)
+            return dict(found) if is_distinct else dict(enumerate(v for _, v in found))
         if len(labels) != len(first) or all(np.isscalar(v) and v in names for v in labels):
             return {name: column(table, name, argument) for name in labels}
     if len(labels) != len(first):

@@ -50,7 +50,7 @@ class Table:
         if len(names) == 1 and request.paired and request.group is not None and request.arity != 2:
             raise ValueError(
                 "the rows of different groups cannot be paired; put each group in a column of its "
-                "own, or name the pairs with cluster"
+                "own (in a bootstrap, cluster can name the pairs instead)"
             )
         return names
 

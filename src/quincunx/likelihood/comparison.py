@@ -197,6 +197,11 @@ def likelihood_ratio_test(
 
     runner = Runner(executor, progress)
     _check_comparable({"null_fit": null_fit, "full_fit": full_fit})
+    kinds = {
+        getattr(fit, "discrete", False) for fit in (null_fit, full_fit) if fit.response is not None
+    }
+    if len(kinds) > 1:
+        raise ValueError("a model of counts and a continuous one are never nested; use qx.compare")
     df = full_fit.n_parameters - null_fit.n_parameters
     if df < 1:
         raise ValueError(

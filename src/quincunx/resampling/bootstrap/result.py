@@ -220,11 +220,15 @@ class BootstrapResult(Result):
         elif worst := np.max(self.n_undefined):
             message = (
                 f"{undefined} on {worst:,} of {self.n_resamples:,} resamples (see n_undefined); "
-                "the answer describes the others"
+                "the standard error leaves them out, and the interval leaves out those that are NaN"
             )
-        elif self.n_resamples > 1 and not _column(self.standard_error).all():
+        elif self.n_resamples > 1 and (
+            still := np.count_nonzero(_column(self.standard_error) == 0)
+        ):
+            size = np.size(self.estimate)
+            what = f"the {self.label}" if size == 1 else f"each of {still:,} of the {size:,} values"
             message = (
-                f"every resample has the same {self.label}, so the interval is a single point: the "
+                f"{what} is the same in every resample, so its interval is a single point: the "
                 "data are constant, or too tied for this statistic"
             )
         else:
