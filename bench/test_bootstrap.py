@@ -91,6 +91,7 @@ def vectorised_deviation(x, axis):
         pytest.param(mean_absolute_deviation, vectorised_deviation, 4, id="njit"),
         pytest.param(*[lambda x, axis: x.mean(axis)] * 2, 2, id="cheap with axis"),
         pytest.param(*[lambda x: x.mean()] * 2, 2, id="cheap"),
+        pytest.param(*[vectorised_deviation] * 2, 1, id="with temporaries"),
         pytest.param(*[stats.iqr] * 2, 1, id="costly"),
     ],
 )

@@ -39,6 +39,7 @@ JOBS = {
     "bootstrap of weights": bootstrap(X, qx.trimmed_mean(0.1), scheme=qx.Bayesian()),
     "bootstrap of compiled": bootstrap((X, Y), gap),
     "bootstrap of plain": bootstrap(X, lambda x: x.std(), cluster=np.arange(400) % 37),
+    "bootstrap of vectorized": bootstrap(X, lambda x, axis: x @ Y, method="basic"),
     "permutation of a sum": permutation((X, Y), "t"),
     "permutation of sums": permutation((Y[:100], Y[100:]), "t"),
     "permutation of ranks": permutation((X, Y), "median"),

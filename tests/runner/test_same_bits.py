@@ -20,7 +20,9 @@ from tests.runner.jobs import JOBS, X, Y
 @pytest.mark.parametrize("name", JOBS)
 def test_threads_chunks_and_length_change_nothing(name, monkeypatch):
     whole, threads = JOBS[name](3000), numba.get_num_threads()
-    np.testing.assert_array_equal(JOBS[name](101), whole[:101])
+    np.testing.assert_allclose(
+        JOBS[name](101), whole[:101], rtol=1e-14 if "vectorized" in name else 0
+    )
     numba.set_num_threads(1)
     monkeypatch.setattr(chunks, "_CHUNK_BYTES_PER_THREAD", 3000)
     try:

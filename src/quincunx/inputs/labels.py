@@ -14,6 +14,9 @@ def encode(labels: Any, name: str) -> tuple[Array, list[Any]]:
 
     Labels are in sorted order, or a categorical's own, and only those that occur are listed.
     """
+    is_whole = type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind == "i"
+    if is_whole and labels.size and labels.min() >= 0 and labels.max() <= 4 * labels.size:
+        return compact(labels), np.flatnonzero(np.bincount(labels)).tolist()
     import pandas as pd
 
     if is_instance(labels, "polars", "Series"):

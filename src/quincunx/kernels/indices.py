@@ -17,13 +17,10 @@ def add_up(values: Array, picks: Array, count: int) -> float:
     """The sum of the first ``count`` picked values, in four chains that overlap in time."""
     a = b = c = d = 0.0
     for i in range(0, count - 3, 4):
-        four = picks[np.uint64(i) :]
-        a, b, c, d = (
-            a + values[four[0]],
-            b + values[four[1]],
-            c + values[four[2]],
-            d + values[four[3]],
-        )
+        a += values[picks[np.uint64(i)]]
+        b += values[picks[np.uint64(i + 1)]]
+        c += values[picks[np.uint64(i + 2)]]
+        d += values[picks[np.uint64(i + 3)]]
     for i in range(count - count % 4, count):
         a += values[picks[i]]
     return (a + b) + (c + d)

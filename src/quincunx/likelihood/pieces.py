@@ -1,27 +1,18 @@
 """Cutting work on many points so that their values on the rows stay in the cache."""
 
-import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.runner.memory import keep_freed_memory
 
 _TERMS_PER_PIECE = 2**18
 
 
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each piece's memory back, which doubles the time of a large fit.
-
-    It keeps up to twice the largest block that was ever freed. This one is never touched.
-    """
-    np.empty(8 * _TERMS_PER_PIECE)
-
-
 def pieces(count: int, width: int) -> Iterator[slice]:
     """Runs of points that each have ``width`` values."""
-    _keep_freed_memory()
+    keep_freed_memory()
     size = max(1, _TERMS_PER_PIECE // width)
     return (slice(start, start + size) for start in range(0, count, size))
 

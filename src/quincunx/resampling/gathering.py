@@ -1,6 +1,6 @@
 """Building resamples from the units that were drawn, for statistics that must see them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.indices import take_clusters, take_rows
-from quincunx.runner import spread
+from quincunx.runner import Task, spread
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.functions import Function, Ragged
 
@@ -67,6 +67,12 @@ def evaluate(statistic: Statistic, blocks: Sequence[Any]) -> Array:
     for r in np.flatnonzero(filled).tolist():
         values[..., r] = statistic([block[r] for block in ragged])
     return values
+
+
+def building_task(compute: Callable[[int, int], Array], statistic: Statistic, size: int) -> Task:
+    """A task that builds resamples of ``size`` values, and evaluates the statistic on them."""
+    tile = statistic.tile if isinstance(statistic, Function) else 1
+    return Task(compute, cost_of(statistic, size), 12 * size, tile)
 
 
 def cost_of(statistic: Statistic, size: int) -> float:

@@ -11,13 +11,13 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.runner.executors import check_executor, run_remotely
-from quincunx.runner.memory import require_memory
+from quincunx.runner.memory import keep_freed_memory, require_memory
 from quincunx.runner.threads import thread_count
 
 _LOCAL_SECONDS = 0.1
 _REMOTE_SECONDS = 0.4
 _SECONDS_BEFORE_BAR = 2.0
-_CHUNK_BYTES_PER_THREAD = 2**21
+_CHUNK_BYTES_PER_THREAD = 2**22
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class _Pacer:
     """Cuts ranges that take about a set time, learning from those already run."""
 
     def __init__(self, task: Task, seconds: float) -> None:
-        self.tile, self.seconds, self.least = task.tile, seconds, task.tile * thread_count()
+        self.tile, self.seconds = min(task.tile, task.batch or task.tile), seconds
+        self.least = self.tile * thread_count()
         self.most = max(self.least, _CHUNK_BYTES_PER_THREAD * thread_count() / task.footprint)
         self.most = min(self.most, task.batch or self.most)
         self.size = max(self.least, 1e9 * seconds / max(task.cost, 1e-3))
@@ -65,6 +66,7 @@ class _Pacer:
 def _run_locally(
     compute: Callable[[int, int], Any], ranges: Iterator[tuple[int, int]]
 ) -> Generator[tuple[int, int, Any, float]]:
+    keep_freed_memory()
     for start, stop in ranges:
         began = time.perf_counter()
         answer = compute(start, stop)

@@ -1,7 +1,10 @@
-"""Refusing, before any work, what could not fit in memory."""
+"""Memory: refusing, before any work, what could not fit, and reusing what is freed."""
 
 import contextlib
+import functools
 from pathlib import Path
+
+import numpy as np
 
 _ALWAYS_FITS = 2**26
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -31,3 +34,12 @@ def require_memory(n_bytes: float, what: str, way_out: str) -> None:
             f"{what} would need {n_bytes / 2**30:,.1f} GiB of memory, and "
             f"{room / 2**30:,.1f} GiB is free; {way_out}"
         )
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each chunk's arrays back to the system, which can double the time.
+
+    It keeps up to twice the largest block that was ever freed. This one is never touched.
+    """
+    np.empty(2**24, np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.distributions.base import Distribution
 from quincunx.inputs.samples import Panel, Samples
-from quincunx.resampling.gathering import cost_of, evaluate
+from quincunx.resampling.gathering import building_task, evaluate
 from quincunx.runner import Task, require_memory
 from quincunx.runner.threads import thread_count
 from quincunx.seeds import derive_key
@@ -60,7 +60,6 @@ class Populations:
         return Samples(tuple(panels), tuple(map(repr, self.sources)), tuple(dtypes))
 
     def task(self, statistic: Statistic, batch: int | None) -> Task:
-        rows = sum(self.sizes)
         is_plain = isinstance(statistic, Function) and not statistic.compiled
         if isinstance(statistic, Function):  # it gets counts as whole numbers, whatever the data
             dtypes = [np.int64 if getattr(s, "discrete", False) else None for s in self.sources]
@@ -72,9 +71,4 @@ class Populations:
                 statistic, blocks if is_plain else [np.asarray(b, np.float64) for b in blocks]
             )
 
-        return Task(
-            compute,
-            cost_of(statistic, rows),
-            8 * rows,
-            batch=batch,
-        )
+        return replace(building_task(compute, statistic, sum(self.sizes)), batch=batch)

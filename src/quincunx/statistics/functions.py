@@ -2,9 +2,10 @@
 
 import inspect
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from quincunx.errors import users_code
 from quincunx.kernels.user_functions import compile_for, has_own_threads, row_worker, slices
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
+
+_SLOW_CALL = 1e6  # nanoseconds
+_VALUES_PER_CALL = 2**17  # so that the function's temporary arrays stay in cache
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,10 @@ class Function(Statistic):
     dtypes : the type in which each sample is handed to it; None leaves it as it is.
     weighted : the last sample is handed over as ``weights``.
     replicates_first : blocks are (replicates, outcomes, rows), as in SciPy's permutation test.
-    shape : that of its value on the data.
+    on_data : its value on the samples that it was tried on.
     replicate_axis : where a vectorized function puts the replicates in its value.
     cost : nanoseconds for one replicate.
+    tile : the replicates in one call. Fixed blocks round the same way however a run is cut up.
     """
 
     function: Callable[..., Any]
@@ -84,9 +89,10 @@ class Function(Statistic):
     dtypes: tuple[Any, ...] = ()
     weighted: bool = False
     replicates_first: bool = False
-    shape: tuple[int, ...] = ()
+    on_data: Array = field(default_factory=lambda: np.empty(()), compare=False)
     replicate_axis: int = -1
     cost: float = 1e4
+    tile: int = 1
 
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
         """Compile the function or learn its ways, before any resampling."""
@@ -113,16 +119,24 @@ class Function(Statistic):
                 if np.float64 in exact and len(set(exact)) == 1:
                     raise
                 compile_for(self.function, len(samples), tuple(exact))
-        shape = ready(samples).shape
-        began = time.perf_counter()  # only now, since a first call may import or compile
-        ready(samples)
-        cost = 1e9 * (time.perf_counter() - began)
+        value, cost = ready._timed(samples)
+        if cost > _SLOW_CALL:  # a first call may import or compile
+            cost = ready._timed(samples)[1]
         if ready.compiled:  # that call was mostly Python's
             cost = max(cost - 3e4, 20.0 + sum(sample.size for sample in samples))
-        ready = replace(ready, shape=shape, cost=cost)
-        return (
-            replace(ready, replicate_axis=ready._find_axis(samples)) if ready.vectorized else ready
-        )
+        ready = replace(ready, on_data=value, cost=cost)
+        if not ready.vectorized:
+            return ready
+        tile = max(1, _VALUES_PER_CALL // sum(sample.size for sample in samples))
+        return replace(ready, replicate_axis=ready._find_axis(samples), tile=tile)
+
+    def _timed(self, samples: Sequence[Array]) -> tuple[Array, float]:
+        began = time.perf_counter()
+        return self(samples), 1e9 * (time.perf_counter() - began)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.on_data.shape
 
     def _require_arguments(self, count: int) -> None:
         """Explain a failed call, if its cause is the number of samples."""
@@ -183,6 +197,11 @@ class Function(Statistic):
             return self._in_kernel(blocks)
         if not self.vectorized:
             return self._row_by_row(self._typed(blocks))
+        starts = range(0, blocks[0].shape[-2], self.tile)
+        parts = [self._checked([b[..., s : s + self.tile, :] for b in blocks]) for s in starts]
+        return np.concatenate(parts, axis=-1)
+
+    def _checked(self, blocks: Sequence[Array]) -> Array:
         values, count = self._on_block(blocks), blocks[0].shape[-2]
         if values.ndim > self.replicate_axis:
             values = np.moveaxis(values, self.replicate_axis, -1)
@@ -197,7 +216,7 @@ class Function(Statistic):
     def _in_kernel(self, blocks: Sequence[Any]) -> Array:
         if isinstance(blocks[0], Ragged):
             shape = (*blocks[0].values.shape[:-1], blocks[0].starts.size - 1)
-            outcomes = int(np.prod(shape[:-1]))
+            outcomes = math.prod(shape[:-1])
             ends = [np.cumsum(np.tile(np.diff(b.starts), outcomes)) for b in blocks]
             starts = np.pad(ends, ((0, 0), (1, 0)))
             blocks = [block.values for block in blocks]
@@ -206,7 +225,7 @@ class Function(Statistic):
             rows = np.arange(blocks[0].size // blocks[0].shape[-1] + 1)
             starts = np.array([block.shape[-1] for block in blocks])[:, None] * rows
         own = self.shape[: len(self.shape) - len(shape) + 1]
-        values = np.empty((starts.shape[1] - 1, int(np.prod(own))))
+        values = np.empty((starts.shape[1] - 1, math.prod(own)))
         flat = tuple(np.require(block, np.float64, ["C", "W"]).reshape(-1) for block in blocks)
         cost = 0 if has_own_threads(self.function) else self.cost * shape[-1] / len(values)
         worker = row_worker(self.function, slices, own == ())
@@ -215,4 +234,4 @@ class Function(Statistic):
 
 
 def _rows_to_back(values: Array, shape: tuple[int, ...]) -> Array:
-    return np.moveaxis(values, 0, -1).reshape((*values.shape[1:], *shape))
+    return values.reshape(len(values), -1).T.reshape((*values.shape[1:], *shape))

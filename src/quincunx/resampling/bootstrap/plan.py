@@ -15,13 +15,14 @@ from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.samplers import Dirichlet, Sampler
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement, Units
-from quincunx.resampling.gathering import Source, cost_of, evaluate
+from quincunx.resampling.gathering import Source, building_task, cost_of, evaluate
 from quincunx.resampling.replicates import finite_moments
 from quincunx.runner import Runner, Task, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
 from quincunx.seeds import derive_key
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.functions import Function
 
 NESTED = 2 * TILE
 PIVOT_BYTES = 72  # for each value of each replicate, while studentizing
@@ -52,17 +53,17 @@ class Plan:
         return [placement.source(sample) for sample, placement in self.placed]
 
     def estimate(self) -> Array:
-        arrays = self.samples.arrays
-        if getattr(self.statistic, "weighted", False):
-            arrays.append(np.ones_like(arrays[0]))
-        return self.statistic(arrays)
+        if isinstance(self.statistic, Function):
+            return self.statistic.on_data
+        return self.statistic(self.samples.arrays)
 
     def task(self) -> Task:
         """The task whose answers are the replicates."""
-        cost, footprint = cost_of(self.statistic, self.size), 8 * self.size + 4 * self.units.count
         if isinstance(self.sampler, Dirichlet):
-            return self.tile_task(self._reweighted, cost, 2 * footprint)
-        return Task(self._resampled, cost, footprint)
+            return self.tile_task(
+                self._reweighted, cost_of(self.statistic, self.size), 24 * self.size
+            )
+        return building_task(self._resampled, self.statistic, self.size)
 
     def tile_task(
         self, compute: Callable[[int, int], Array], cost: float, footprint: float = 0
@@ -96,8 +97,7 @@ class Plan:
         """The statistic without each unit in turn, along the last axis."""
         parts = []
         for first, count in dict.fromkeys((p.first, p.count) for p in self.units.placements):
-            compute = functools.partial(self._without, first)
-            task = Task(compute, cost_of(self.statistic, self.size), 16 * self.size)
+            task = building_task(functools.partial(self._without, first), self.statistic, self.size)
             parts.append(runner.collect(replace(task, batch=self.batch), count))
         return np.concatenate(parts, axis=-1)
 

@@ -85,7 +85,7 @@ class Units:
 
     @classmethod
     def of_panels(cls, panels: Sequence[Panel], shared_labels: bool = False) -> "Units":
-        if shared_labels and panels[0].cluster is not None:
+        if shared_labels and len(panels) > 1 and panels[0].cluster is not None:
             shared = cls._sharing_clusters(panels)
             if shared is not None:
                 return shared
@@ -129,10 +129,13 @@ def _spans(edges: Array, slot: int) -> Array:
 
 def _number_clusters(strata: Array | None, cluster: Array) -> tuple[Array, Array]:
     """Each row's unit, and the first unit of each stratum. Clusters are nested in strata."""
-    strata = np.zeros_like(cluster) if strata is None else compact(strata)
-    unit = cross(strata, cluster)
-    if unit.max() == 0:
+    strata = None if strata is None else compact(strata)
+    unit = compact(cluster) if strata is None else cross(strata, cluster)
+    count = unit.max() + 1
+    if count == 1:
         raise ValueError("cluster has a single label in a sample; the bootstrap needs at least 2")
-    stratum_of_unit = np.empty(unit.max() + 1, np.int64)
+    if strata is None:
+        return unit, np.array([0, count])
+    stratum_of_unit = np.empty(count, np.int64)
     stratum_of_unit[unit] = strata
     return unit, np.concatenate([[0], np.cumsum(np.bincount(stratum_of_unit))])

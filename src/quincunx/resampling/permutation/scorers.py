@@ -10,7 +10,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.weighted_sums import TILE
-from quincunx.resampling.gathering import cost_of, evaluate
+from quincunx.resampling.gathering import building_task, evaluate
 from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles
 from quincunx.resampling.permutation.decimals import Decimals, as_decimals
 from quincunx.resampling.permutation.design import Design
@@ -121,9 +121,8 @@ class Scorer:
 
     def task(self, arrangements: Arrangements) -> Task:
         """The task whose answers are the (outcomes, replicates) scores."""
-        compute = functools.partial(self._built, arrangements)
-        return Task(
-            compute, cost_of(self.statistic, self.size), 8 * self.size + 4 * self.design.count
+        return building_task(
+            functools.partial(self._built, arrangements), self.statistic, self.size
         )
 
     def shuffles(self, key: Array) -> Arrangements:
