@@ -248,3 +248,14 @@ def test_the_plain_twins_give_the_same_answers_without_compilation(tmp_path):
     """
     plain, compiled = (finish(start(tmp_path, body, NUMBA_DISABLE_JIT=off)).split() for off in "10")
     assert list(map(float, plain)) == pytest.approx(list(map(float, compiled)), rel=1e-12)
+
+
+def test_a_processor_without_mask_registers_draws_the_same_resamples(tmp_path):
+    body = """
+    print(job(1))
+    for name, parts in (("mean", 2), ("kurtosis", 2), ("median", 2), ("f", 3)):
+        print(qx.permutation_test(np.split(x, parts), name, rng=1).null_distribution.std())
+    """
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    plain, native = (finish(start(tmp_path, body, **cpu)).split() for cpu in (generic, {}))
+    assert list(map(float, plain)) == pytest.approx(list(map(float, native)), rel=1e-10)

@@ -33,16 +33,15 @@ MOST_ROWS = 2**16 - 1  # in a segment, so that its counters fit 16 bits
 def _joins(stream: Stream, fields: Vector, left: Vector, places: Vector) -> Vector:
     """True with chance places / left."""
     position = simd.multiply_high(fields, left)
-    joins = position < places
     # The next field's position is past the boundary only if the boundary is in this one's cell.
-    doubtful = simd.to_bits(joins & (simd.multiply_high(fields + 1, left) == places))
+    doubtful = simd.to_bits((position < places) & (simd.multiply_high(fields + 1, left) == places))
     while doubtful:
         lane, rest = lowest_lane(doubtful), doubtful & (doubtful - np.uint64(1))
         room = simd.lane_of(-(fields * left), lane)
         if next_below(stream, np.int64(simd.lane_of(left, lane))) >= room:
-            joins = joins ^ simd.from_bits(doubtful ^ rest, TILE)
+            position = simd.select(simd.from_bits(doubtful ^ rest, TILE), places, position)
         doubtful = rest
-    return joins
+    return position < places
 
 
 @routine
@@ -68,8 +67,10 @@ def _choose_next(stream: Stream, counters: Array, chosen: Array, free: Array) ->
     left, places = simd.load(counters, 0, TILE), simd.load(counters, TILE, TILE)
     for row in range(free.size):
         state, fields = short_fields(state)
+        # No mask is kept across the branch in `_joins`, since AVX2 would pack and unpack it.
+        joins = _joins(stream, fields, left, places)
         is_free = simd.from_bits(free[row], TILE)
-        joins = is_free & _joins(stream, fields, left, places)
+        joins = joins & is_free
         left, places = simd.select(is_free, left - 1, left), simd.select(joins, places - 1, places)
         bits = simd.to_bits(joins)
         chosen[row], free[row] = bits, free[row] ^ bits

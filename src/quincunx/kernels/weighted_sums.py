@@ -22,20 +22,47 @@ _ROOMY = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATU
 _ONE = 64 if _ROOMY else 32
 PART = 32 if _ROOMY else 8
 
+# Without AVX-512's mask registers, looking up a byte's bits is quicker than spreading them out.
+_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
+
+
+@inline
+def _eight_bits(word: np.uint64, lane: int) -> Vector:
+    return simd.load(_BITS, 8 * np.int64((word >> np.uint64(lane)) & np.uint64(255)), 8)
+
+
+@inline
+def _mask_part(word: np.uint64, lane: int) -> Vector:
+    return simd.select(simd.from_bits(word >> np.uint64(lane), PART), 1.0, 0.0)
+
+
+@inline
+def _add_by_mask(total: Vector, word: np.uint64, lane: int, value: float) -> Vector:
+    return simd.select(simd.from_bits(word >> np.uint64(lane), _ONE), total + value, total)
+
+
+@inline
+def _add_by_table(total: Vector, word: np.uint64, lane: int, value: float) -> Vector:
+    low = simd.concatenate(_eight_bits(word, lane), _eight_bits(word, lane + 8))
+    high = simd.concatenate(_eight_bits(word, lane + 16), _eight_bits(word, lane + 24))
+    return simd.multiply_add(simd.concatenate(low, high), value, total)
+
+
+_part_of, _add_chosen = (_mask_part, _add_by_mask) if _ROOMY else (_eight_bits, _add_by_table)
+
 
 @inline
 def weights_at(weights: Array, row: int, lane: int) -> Vector:
     """`PART` lanes of a row of weights, as float64."""
     if weights.ndim == 1:
-        return simd.select(simd.from_bits(weights[row] >> np.uint64(lane), PART), 1.0, 0.0)
+        return _part_of(weights[np.uint64(row)], lane)
     return simd.convert(simd.load(weights, row * TILE + lane, PART), np.float64)
 
 
 @inline
 def _add_row(total: Vector, weights: Array, row: int, lane: int, value: float) -> Vector:
     if weights.ndim == 1:
-        chosen = simd.from_bits(weights[np.uint64(row)] >> np.uint64(lane), _ONE)
-        return simd.select(chosen, total + value, total)
+        return _add_chosen(total, weights[np.uint64(row)], lane, value)
     counts = simd.convert(simd.load(weights, row * TILE + lane, _ONE), np.float64)
     return simd.multiply_add(counts, value, total)
 
