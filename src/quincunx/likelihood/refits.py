@@ -153,8 +153,7 @@ class Refitter:
     def _frame(surface: Surface, peak: Peak) -> Array | None:
         if peak.root is None:
             return None
-        moves = np.where(peak.root != 0, peak.root / surface.unit(peak.point), 0)
-        return moves * np.sqrt(wanted_bend(peak.value))
+        return peak.moves_on(surface) * np.sqrt(wanted_bend(peak.value))
 
     def _proved(self, surface: Surface, tops: Tops, sets: Array) -> Array:
         """Which tops are maxima. They are polished in place."""

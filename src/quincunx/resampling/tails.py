@@ -37,7 +37,7 @@ def tolerance_for_function(observed: Array, pilot: Array, n: int, offset: float)
     where ``offset`` is the size of the data over their spread. ``pilot`` holds a few replicates.
     """
     with np.errstate(invalid="ignore"):
-        distances = np.sort(abs(pilot - observed[:, None]), axis=-1)
+        distances = abs(pilot - observed[:, None])
     distances[~np.isfinite(distances)] = 0.0
     distances.sort(axis=-1)
     still = np.count_nonzero(distances == 0, axis=-1, keepdims=True)

@@ -82,8 +82,12 @@ class FamilyModel(Model):
         values = {name: np.squeeze(value)[()] for name, value in self.values(point[None]).items()}
         return {**self.known, **values}
 
+    def _is_narrow(self) -> bool:
+        """Whether every curve is known to give one value for all the rows."""
+        return all(curve.width == 1 for curve in self.curves.values())
+
     def loglik(self, points: Array) -> Array:
-        narrow = all(curve.width == 1 for curve in self.curves.values())
+        narrow = self._is_narrow()
         return in_pieces(
             lambda piece: self.summed(**self.values(points[piece])),
             len(points),
@@ -111,7 +115,7 @@ class FamilyModel(Model):
     def crossed(self, outer: Array, inner: Array, cheap: Array) -> Array:
         out = np.empty((len(outer), len(inner)))
         quick = {name: inner[:, i, None] for name, i in self.slots.items() if cheap[i]}
-        narrow = all(curve.width == 1 for curve in self.curves.values())
+        narrow = self._is_narrow()
         for piece in pieces(len(outer), len(inner) if narrow else self.response.size):
             values, block = self.values(outer[piece]), out[piece]
             # Crossing the two copies each curve, unless one sum of squares stands for it.
@@ -261,7 +265,7 @@ class FamilyModel(Model):
         if len(sets) % run or (sets.reshape(-1, run) != sets[::run, None]).any():
             run = 1
         out, runs = np.empty((len(sets) // run, run)), points.reshape(-1, run, points.shape[1])
-        narrow = all(curve.width == 1 for curve in self.curves.values())
+        narrow = self._is_narrow()
         for piece in pieces(len(out), self.response.size * (1 + run // 4 if narrow else run)):
             sample = self._sample(resamples.pick(sets[::run][piece], None))
             values = self.values(runs[piece].reshape(-1, points.shape[1]))

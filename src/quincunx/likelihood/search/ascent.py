@@ -114,10 +114,11 @@ def _along_edge(surface: Surface, point: Array, free: Array) -> Array | None:
     It is the limit of smooth maxima under a barrier that is given less and less weight.
     """
     barrier, nudges = surface.barrier, 1e-4 * np.eye(free.size)[free]
-    if barrier is None or np.isfinite(barrier(point * (1 + np.vstack([nudges, -nudges])))).all():
+    around = point * (1 + np.vstack([nudges, -nudges]))
+    if barrier is None or np.isfinite(barrier(around)).all():
         return None
     sets, start = np.zeros(1, np.int64), surface(point)
-    inside = np.vstack([point, point * (1 + np.vstack([nudges, -nudges]))])
+    inside = np.vstack([point, around])
     points = inside[[np.nan_to_num(barrier(inside), nan=-np.inf).argmax()]]
 
     def eased(weight: float, points: Array, sets: Array) -> Array:

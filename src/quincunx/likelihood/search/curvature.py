@@ -38,6 +38,11 @@ class Peak:
         root[:, some] = np.linalg.qr(self.root[:, some]).R
         return root
 
+    def moves_on(self, surface: Surface) -> Array:
+        """`root`, as steps for `Surface.move`."""
+        assert self.root is not None
+        return np.where(self.root != 0, self.root / surface.unit(self.point), 0)
+
     def is_regular(self, free: Array) -> bool:
         """Whether it is smooth and inside the bounds."""
         return self.root is not None and 0 < len(self.root) == free.sum()

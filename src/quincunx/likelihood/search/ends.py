@@ -12,8 +12,7 @@ _MOST_STEPS = 8
 
 def split_root(surface: Surface, peak: Peak, indices: Array) -> tuple[Array, Array]:
     """For each parameter, moves of one standard error along its profile, and across it."""
-    assert peak.root is not None
-    moves = np.where(peak.root != 0, peak.root / surface.unit(peak.point), 0)
+    moves = peak.moves_on(surface)
     columns = moves.T[indices] / np.linalg.norm(moves.T[indices], axis=1, keepdims=True)
     across = np.linalg.svd(columns[:, None])[2][:, 1:] @ moves
     across[np.arange(indices.size), :, indices] = 0

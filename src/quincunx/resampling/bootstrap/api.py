@@ -202,11 +202,7 @@ class _Job:
     def _warn_of_small_strata(self, plan: Plan) -> None:
         """Redrawing n units shows only (n - 1) / n of their variance."""
         strata = len(plan.units.spans)
-        if (
-            strata < _FEW
-            or getattr(plan, "copies", None) is not None
-            or not plan.samples.stratified
-        ):
+        if strata < _FEW or plan.copies is not None or not plan.samples.stratified:
             return
         singles = np.count_nonzero(plan.units.spans[:, 1] - plan.units.spans[:, 0] == 1)
         is_corrected = self.method == "studentized" and isinstance(plan, SmoothPlan)

@@ -35,6 +35,7 @@ def by_replicate(tiles: Array) -> Array:
 
 class Plan:
     batch: int | None = None  # the most resamples that the user's function may be given at once
+    copies: Array | None = None  # the equal rows that each unit stands for, if not one
 
     def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
         self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
@@ -91,7 +92,7 @@ class Plan:
 
     def acceleration(self, runner: Runner) -> Array:
         spans = self.units.spans
-        return acceleration_from(self.jackknife(runner), spans[:, 1] - spans[:, 0])
+        return acceleration_from(self.jackknife(runner), spans[:, 1] - spans[:, 0], self.copies)
 
     def jackknife(self, runner: Runner) -> Array:
         """The statistic without each unit in turn, along the last axis."""

@@ -7,7 +7,6 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.inputs.samples import Samples
 from quincunx.kernels.weighted_sums import TILE, influence_variance
-from quincunx.resampling.bootstrap.intervals import acceleration_from
 from quincunx.resampling.bootstrap.plan import TilePlan, by_replicate
 from quincunx.resampling.bootstrap.repeats import without_repeats
 from quincunx.resampling.bootstrap.samplers import RepeatedRows
@@ -30,7 +29,6 @@ class SmoothPlan(TilePlan):
         if scheme == Scheme() and (distinct := without_repeats(samples)):
             samples, copies = distinct
         super().__init__(statistic, samples, scheme, key)
-        self.copies = None
         if copies is not None:
             self.copies = np.concatenate(
                 [p.in_order(c) for p, c in zip(self.units.placements, copies)]
@@ -83,10 +81,6 @@ class SmoothPlan(TilePlan):
     def _row_weights(self, unit_weights: Array) -> list[Array]:
         return [unit_weights[:, placement.unit_of_rows()] for placement in self.placements]
 
-    def acceleration(self, runner: Runner) -> Array:
-        spans = self.units.spans
-        return acceleration_from(self.jackknife(runner), spans[:, 1] - spans[:, 0], self.copies)
-
     def _totals(self) -> list[Array]:
         weighted = self.per_unit
         if self.copies is not None:
@@ -127,14 +121,16 @@ class SmoothPlan(TilePlan):
         )
         weights = np.ones(self.units.count) if self.copies is None else self.copies
         tile = np.repeat(weights.astype(self.sampler.tiles(0, 1).dtype)[None, :, None], TILE, 2)
-        return task, self._delta_errors(tile)[..., 0]
+        return task, self._delta_errors(tile, self.sampler.sums_under(tile, self.features))[..., 0]
 
     def _with_delta_errors(self, first_tile: int, n_tiles: int) -> Array:
         tiles = self.sampler.tiles(first_tile, n_tiles)
-        return np.stack([self.on_tiles(tiles), self._delta_errors(tiles)])
+        sums = self.sampler.sums_under(tiles, self.features)
+        values = self._from_sums(sums, lambda tile, n: tiles[tile : tile + n])
+        return np.stack([values, self._delta_errors(tiles, sums)])
 
-    def _delta_errors(self, tiles: Array) -> Array:
-        sums = self._by_group(self.sampler.sums_under(tiles, self.features))
+    def _delta_errors(self, tiles: Array, sums: Array) -> Array:
+        sums = self._by_group(sums)
         squares = self._by_group(self.sampler.sums_under(tiles, self.features**2))
         gradient = self._gradient(sums, squares)
         width, outcomes = sums.shape[-1], int(np.prod(self.samples.shape))
