@@ -10,6 +10,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.options import Alternative
+from quincunx.data.samples import Samples
 
 PermutationType: TypeAlias = Literal["independent", "samples", "pairings"]
 Kernel: TypeAlias = Literal["sums", "windows", "ranks", "gather"]
@@ -51,6 +52,10 @@ class Statistic:
         sums of ranks, or on the gathered rows.
     arity : how many consecutive samples make one group: 2 for a statistic of pairs.
     groups : the least and the most groups that it takes.
+    labels : which samples of a panel, by position, hold labels of any type. Numbers reach it as
+        they are, and other labels as codes in their own order.
+    same_classes : those samples name the same classes, so they share one set of codes.
+    compares : it also takes (truth, p, q), as its value on (truth, p) less that on (truth, q).
     least_rows : the fewest rows in a group for which it is defined.
     designs : the permutations of ungrouped samples that move it; None for any that fits its arity.
     null_value : its value under the null hypothesis, on one group or on all taken jointly.
@@ -76,6 +81,9 @@ class Statistic:
     name: str
     arity: int = 1
     groups: tuple[int, float] = (1, 2)
+    labels: tuple[int, ...] = ()
+    same_classes: bool = False
+    compares: bool = False
     least_rows: int = 1
     designs: tuple[PermutationType, ...] | None = None
     null_value: float | None = None
@@ -119,6 +127,10 @@ class Statistic:
     def in_decimals(self, samples: Sequence[Array]) -> Any:
         """Its value on samples of Decimals, without rounding. See `has_exact_ties`."""
         return self(samples)
+
+    def checked_on(self, samples: Samples) -> "Statistic":
+        """The statistic as it applies to the classes that these samples hold, or an error."""
+        return self
 
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> Self:
         """The statistic, ready for resamples of these samples."""
@@ -175,6 +187,17 @@ class Statistic:
         """Labels for the values of a vector statistic, if it has any."""
         return None
 
+    def is_comparison(self, n_samples: int) -> bool:
+        """Whether this many samples are a truth and two rival predictions of it."""
+        return self.compares and n_samples == 3
+
+    def count_groups(self, n_samples: int) -> int:
+        return 2 if self.is_comparison(n_samples) else n_samples // self.arity
+
+    def designs_on(self, grouped: bool, n_samples: int) -> tuple[PermutationType, ...]:
+        """The permutations that can test it on this many samples, the default first."""
+        return ("samples",) if self.is_comparison(n_samples) else self.allowed_designs(grouped)
+
     def allowed_designs(self, grouped: bool) -> tuple[PermutationType, ...]:
         if grouped:
             return ("independent",)
@@ -183,7 +206,7 @@ class Statistic:
 
     def null_on(self, n_samples: int) -> float | None:
         """Its null value on this many samples. That of a difference between groups is 0."""
-        if self.is_contrast and n_samples == 2 * self.arity:
+        if self.is_contrast and self.count_groups(n_samples) == 2:
             return float(self.contrast == "ratio")
         return self.null_value
 
@@ -209,6 +232,8 @@ class Statistic:
         return low, high
 
     def grouped(self, samples: Sequence[Any]) -> list[Sequence[Any]]:
+        if self.is_comparison(len(samples)):
+            return [(samples[0], rival) for rival in samples[1:]]
         return [samples[i : i + self.arity] for i in range(0, len(samples), self.arity)]
 
     def contrasted(self, values: Sequence[Array]) -> Array:

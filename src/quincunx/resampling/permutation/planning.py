@@ -23,9 +23,9 @@ from quincunx.statistics.base import Kernel, Statistic, Sum
 _SCORERS: dict[Kernel, type[Scorer]] = {"sums": SumScorer, "windows": WindowScorer}
 
 
-def require_movable(statistic: Statistic, kind: str, grouped: bool) -> None:
+def require_movable(statistic: Statistic, kind: str, grouped: bool, n_samples: int = 0) -> None:
     """Refuse a statistic that this kind of permutation leaves fixed, or without meaning."""
-    allowed = statistic.allowed_designs(grouped)
+    allowed = statistic.designs_on(grouped, n_samples)
     if kind not in allowed:
         raise ValueError(
             f"permutation_type={kind!r} cannot test {statistic.name}"
