@@ -72,6 +72,8 @@ class Statistic:
     paired_form : what it means for paired samples, where that differs.
     signed_form : the statistic of the differences that stands for it under changes of sign.
     contrast : how its values on two groups are set against each other.
+    takes_weights : sampling weights have a meaning, since it is a function of weighted totals.
+    names : those that the user's function gave its values.
     users_own : it runs the user's code, so it cannot be traced or computed in Decimals.
     compiled : that code is compiled, and takes resamples of unequal sizes in one call.
     block_size : the replicates in one call. Fixed blocks round alike however a run is cut up.
@@ -101,6 +103,8 @@ class Statistic:
     paired_form: "Statistic | None" = field(default=None, compare=False)
     signed_form: "Statistic | None" = field(default=None, compare=False)
     contrast: str = "difference"
+    takes_weights: bool = False
+    names: tuple[Any, ...] | None = None
     users_own: bool = False
     compiled: bool = False
     block_size: int = 1
@@ -219,8 +223,13 @@ class Statistic:
             return (0.0 if low >= 0 else -math.inf), math.inf
         return low - high, high - low
 
-    def range_given(self, samples: Sequence[Array]) -> tuple[Any, Any]:
-        """`range_on`, narrowed for each outcome by what kind of values its samples hold."""
+    def range_given(
+        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
+    ) -> tuple[Any, Any]:
+        """`range_on`, narrowed for each outcome by what kind of values its samples hold.
+
+        ``sizes`` are the rows that the samples stand for, if they hold only the distinct ones.
+        """
         low, high = self.range_on(len(samples))
         is_ratio = self.contrast == "ratio"
         if self.share_of_ones and not is_ratio and np.count_nonzero(binary := are_binary(samples)):

@@ -43,14 +43,14 @@ class Ranked(Statistic):
         ends = np.cumsum([sample.shape[-1] for sample in samples])
         return np.split(midranks(np.concatenate(samples, axis=-1)), ends[:-1], axis=-1)
 
-    def range_given(self, samples: Sequence[Array]) -> tuple[Any, Any]:
+    def range_given(
+        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
+    ) -> tuple[Any, Any]:
         if not self.pooled:
             return super().range_given(samples)
         # The first sample has all the lowest ranks, or all the highest.
-        ranks = np.arange(1.0, 1 + sum(sample.shape[-1] for sample in samples))
-        edges = [samples[0].shape[-1]]
-        least, most = (self.of_ranks(np.split(order, edges)) for order in (ranks, ranks[::-1]))
-        return least, most
+        n, m = sizes or [sample.shape[-1] for sample in samples]
+        return n * (n + 1) / 2, n * (n + 1) / 2 + n * m
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.of_ranks(self.ranks(samples))
