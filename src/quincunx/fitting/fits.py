@@ -1,27 +1,24 @@
 """A fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array
 from quincunx.data.numbers import finite_floats
 from quincunx.data.options import as_choice, as_count, as_level
 from quincunx.errors import FitError
-from quincunx.fitting.cautions import warn_of
-from quincunx.fitting.criteria import criterion_value
+from quincunx.fitting.checking.cautions import warn_of
+from quincunx.fitting.estimates import Estimates
 from quincunx.fitting.maxima.search import find_maxima, other_cause
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.pictures import plot_fit
-from quincunx.fitting.profiles import ProfileCurve, edges_beside, profile_curve, profile_ends
-from quincunx.fitting.refits import Refitter
+from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.fitting.setup import Setup
-from quincunx.models.model import Resamples
 from quincunx.models.parameters import index_of
-from quincunx.results.base import Interval, Result, labelled, read_only
+from quincunx.results.base import Interval
 from quincunx.results.plots.canvas import Axes
 from quincunx.runner import Runner, require_memory
 from quincunx.seeds import Seed, key_from
@@ -31,18 +28,9 @@ if TYPE_CHECKING:
 
     from quincunx.resampling.bootstrap.result import BootstrapResult
 
-_WORTH_PRINTING = 10.0  # a rival this far below lies outside every interval that anyone asks for
-
-
-@lru_cache(maxsize=64)
-def _index_of(names: tuple[str, ...]) -> "pd.Index":
-    import pandas as pd
-
-    return pd.Index(names)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
+class Fit(Estimates):
     """Estimates, their uncertainty, and what follows from them.
 
     Attributes
@@ -58,10 +46,6 @@ class Fit(Result):
     other_optima : rival maxima, best first, each a Series of its parameters and its ``loglik``.
     method : ``"likelihood"`` or ``"moments"``.
     """
-
-    method: str
-    _setup: Setup
-    _peaks: tuple[Peak, ...]
 
     @classmethod
     @np.errstate(all="ignore")
@@ -85,110 +69,6 @@ class Fit(Result):
             raise FitError(f"the moments put {model.names[i]} at {point[i]:g}, outside its bounds")
         return cls(method, setup, (Peak(point, float(setup.solver.values(point)[0]), None),))
 
-    def _series(self, values: Array) -> "pd.Series":
-        return labelled(values, _index_of(self._setup.model.names))
-
-    @property
-    def params(self) -> "pd.Series":
-        return self._series(self._peaks[0].estimate)
-
-    @property
-    def loglik(self) -> float:
-        return self._peaks[0].value
-
-    @property
-    def why_not_traced(self) -> str | None:
-        return (
-            "; ".join(dict.fromkeys(c.refusal for c in self._setup.model.functions() if c.refusal))
-            or None
-        )
-
-    @property
-    def traced(self) -> bool:
-        return self.why_not_traced is None
-
-    @property
-    def n_parameters(self) -> int:
-        return int(self._setup.free.sum())
-
-    @property
-    def n(self) -> int | None:
-        return self._setup.model.n
-
-    @property
-    def n_omitted(self) -> int:
-        return self._setup.model.n_omitted
-
-    @property
-    def aic(self) -> float:
-        return criterion_value("aic", self.loglik, self.n_parameters, self.n)
-
-    @property
-    def aicc(self) -> float:
-        return criterion_value("aicc", self.loglik, self.n_parameters, self.n)
-
-    @property
-    def bic(self) -> float:
-        return criterion_value("bic", self.loglik, self.n_parameters, self.n)
-
-    @cached_property
-    def _root(self) -> Array:
-        """A root of the covariance, with NaN for the parameters that have none."""
-        root, free = self._peaks[0].root, self._setup.free
-        root = np.zeros((1, free.size)) if root is None else root
-        return np.where(free & ~root.any(axis=0), np.nan, root)
-
-    @property
-    def standard_error(self) -> "pd.Series":
-        return self._series(np.hypot.reduce(self._root, axis=0))
-
-    @property
-    def covariance(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        names = list(self._setup.model.names)
-        return pd.DataFrame(self._root.T @ self._root, names, names)
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _beyond_edges(self) -> dict[int, Array]:
-        """For each estimate within a hair of impossible values, a point among those."""
-        peak = self._peaks[0]
-        return (
-            edges_beside(self._setup, peak)
-            if peak.root is None and self.method == "likelihood"
-            else {}
-        )
-
-    def _columns(self) -> tuple[Array, Array, Array]:
-        """The estimates, their standard errors, and which are on a bound."""
-        setup, estimate = self._setup, self._peaks[0].estimate
-        flags = setup.free & ((estimate <= setup.low) | (estimate >= setup.high))
-        flags[list(self._beyond_edges)] = True
-        return estimate, np.hypot.reduce(self._root, axis=0), flags
-
-    @property
-    def at_bound(self) -> tuple[str, ...]:
-        return tuple(
-            name for name, flag in zip(self._setup.model.names, self._columns()[2]) if flag
-        )
-
-    @property
-    def other_optima(self) -> list["pd.Series"]:
-        names = (*self._setup.model.names, "loglik")
-        return [labelled(np.append(peak.estimate, peak.value), names) for peak in self._peaks[1:]]
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _distinct_peaks(self) -> list[Peak]:
-        return self._setup.distinct(self._peaks)
-
-    @property
-    def distribution(self) -> Any:
-        """The fitted distribution; its parameters have a value for each row if they vary."""
-        with np.errstate(all="ignore"):
-            return self._setup.model.distribution(self._peaks[0].point)
-
     def predict(self, data: Any = None, **given: Any) -> Array:
         """The mean response at the rows of ``data``, or at those that were fitted.
 
@@ -197,12 +77,14 @@ class Fit(Result):
         with np.errstate(all="ignore"):
             return self._setup.model.predict(self._peaks[0].point, data, given)
 
-    def _require_maximum(self, what: str) -> None:
-        if self.method == "moments":
-            raise ValueError(f"the method of moments gives no {what}; use .bootstrap()")
-
-    def interval(self, confidence_level: float = 0.95, *, method: str = "profile") -> Interval:
-        """Confidence intervals for every parameter.
+    def interval(
+        self,
+        confidence_level: float = 0.95,
+        *,
+        method: Literal["profile", "wald"] = "profile",
+        parameters: str | Iterable[str] | None = None,
+    ) -> Interval:
+        """Confidence intervals for every parameter, or for those named in ``parameters``.
 
         ``"profile"`` gives the values that a likelihood-ratio test does not reject. It respects
         bounds, and an end is infinite where the data set no limit. ``"wald"`` gives the estimate
@@ -211,19 +93,28 @@ class Fit(Result):
         from scipy.special import ndtri
 
         level = as_level(confidence_level)
-        method = as_choice(method, "method", ("profile", "wald"))
+        is_wald = as_choice(method, "method", ("profile", "wald")) == "wald"
+        wanted = None if parameters is None else self._positions(parameters)
         self._require_maximum("intervals")
         z = -ndtri((1 - level) / 2)
-        if method == "wald":
-            reach = z * self.standard_error
-            return Interval(self.params - reach, self.params + reach)
+        if is_wald:
+            estimate, error, _ = self._columns()
+            return self._interval_of(estimate + z * np.array([-error, error]), wanted)
         # The deviance of the end of a support, such as a uniform's, has 2 degrees of freedom.
         drops, point = np.full(self._setup.free.size, z * z / 2), self._peaks[0].point
         for index, beyond in self._beyond_edges.items():
             with np.errstate(all="ignore"):
                 if self._setup.model.stopped_by_a_row(point, beyond, index):
                     drops[index] = -np.log1p(-level)
-        return Interval(*map(self._series, profile_ends(self._setup, self._distinct_peaks, drops)))
+        return self._interval_of(profile_ends(self._setup, self._distinct_peaks, drops), wanted)
+
+    def _positions(self, parameters: Any) -> list[int]:
+        chosen = dict.fromkeys([parameters] if np.isscalar(parameters) else parameters)
+        return [index_of(self._setup.model.names, name, "parameters") for name in chosen]
+
+    def _interval_of(self, ends: Array, wanted: list[int] | None) -> Interval:
+        pair = map(self._series, ends)
+        return Interval(*(pair if wanted is None else (end.iloc[wanted] for end in pair)))
 
     def profile(self, name: str, values: Any = None) -> ProfileCurve:
         """One parameter's profile log-likelihood, by default over three standard errors a side."""
@@ -256,7 +147,7 @@ class Fit(Result):
 
         Refits that have no maximum are NaN; they are counted in ``n_undefined``, with a warning.
         """
-        from quincunx.fitting.bootstrap import Refits
+        from quincunx.fitting.refitting.bootstrap import Refits
         from quincunx.resampling.bootstrap.methods import choose_method
         from quincunx.resampling.bootstrap.result import BootstrapResult
 
@@ -285,47 +176,15 @@ class Fit(Result):
             undefined="the refit failed, or an estimate is infinite,",
         )
 
-    # For comparisons; see `protocol.FittedModel`.
+    def summary(self, confidence_level: float | None = None) -> "pd.DataFrame":
+        """A row for each parameter: its estimate, its standard error, and whether on a bound.
 
-    @cached_property
-    def _refitter(self) -> Refitter:
-        return Refitter(self._setup, self._distinct_peaks)
-
-    @property
-    def response(self) -> Array | None:
-        response = self._setup.model.response
-        return None if response is None else read_only(response)
-
-    @property
-    def discrete(self) -> bool:
-        """Whether the response's family is one of whole numbers."""
-        return self._setup.model.discrete
-
-    @property
-    def columns(self) -> Mapping[str, Array]:
-        """The columns that the model's functions take."""
-        return {name: read_only(values) for name, values in self._setup.model.arguments.items()}
-
-    @np.errstate(all="ignore")
-    def simulate_responses(self, key: Key, start: int, stop: int) -> Array:
-        return self._setup.model.simulate(self._peaks[0].point, key, start, stop)
-
-    def refit_logliks(self, responses: Array) -> Array:
-        return self._refitter.heights(Resamples(responses))
-
-    @property
-    def not_comparable(self) -> str | None:
-        """Why the log-likelihood cannot be set beside another model's, if it cannot."""
-        if self.method == "moments":
-            return 'it is not at a maximum; fit it with method="likelihood"'
-        if not self._setup.model.is_density:
-            return "a likelihood with doubt is not a density of the data; fit it with doubt=0"
-        return None
-
-    def summary(self) -> "pd.DataFrame":
-        """A row for each parameter: its estimate, its standard error, and whether on a bound."""
+        A ``confidence_level`` adds ``low`` and ``high``, the ends of the profile interval.
+        """
         table = self.params.to_frame("estimate").rename_axis("parameter")
         table["standard_error"] = self.standard_error
+        if confidence_level is not None:
+            table["low"], table["high"] = self.interval(confidence_level)
         table["at_bound"] = table.index.isin(self.at_bound)
         return table
 
@@ -333,30 +192,3 @@ class Fit(Result):
         """The fitted density, or the mean curve of one covariate, over the data; else residuals."""
         with np.errstate(all="ignore"):
             return plot_fit(ax, self._setup.model, self._peaks[0].point)
-
-    def __repr__(self) -> str:
-        setup, at_bound = self._setup, self.at_bound
-        how = "Maximum likelihood" if self.method == "likelihood" else "Method of moments"
-        lines = [f"{how}: {setup.model.title}" + (f", n = {self.n:,}" if self.n else "")]
-        width = max(map(len, setup.model.names), default=0)
-        for (name, value), error, free in zip(self.params.items(), self.standard_error, setup.free):
-            note = f"standard error {error:.4g}" if free else "fixed"
-            note = "at its bound" if name in at_bound else "" if np.isnan(error) else note
-            lines.append(f"  {name:{width}}  {value:<12.6g}  {note}".rstrip())
-        lines.append(f"  log-likelihood {self.loglik:.8g}, AIC {self.aic:.8g}")
-        if self._peaks[0].root is None and self.method == "likelihood":
-            lines.append(
-                "  the maximum is not smooth, so it has no standard errors; use .interval()"
-            )
-        close = len(self._peaks) > 1 and self._peaks[1].value > self.loglik - _WORTH_PRINTING
-        if close and (
-            rivals := [
-                p for p in self._distinct_peaks[1:] if p.value > self.loglik - _WORTH_PRINTING
-            ]
-        ):
-            lines.append(
-                f"  other optima: {len(rivals)}, the best {self.loglik - rivals[0].value:.3g} lower"
-            )
-        if not self.traced and self.method == "likelihood":
-            lines.append(f"  by finite differences: {self.why_not_traced}")
-        return "\n".join(lines + [f"  rows omitted: {self.n_omitted:,}"] * (self.n_omitted > 0))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.fitting.refits import Refitter
+from quincunx.fitting.refitting.refits import Refitter
 from quincunx.kernels.bootstrap.indices import row_weights
 from quincunx.models.model import Resamples
 from quincunx.resampling.bootstrap.correction import Correction

@@ -1,0 +1,1 @@
+"""Whether a model suits its data: warnings, residuals and tests of fit."""

@@ -1,0 +1,1 @@
+"""Fitting a model again, to simulated or redrawn data."""
