@@ -1,24 +1,38 @@
-"""Turning a formula's terms into a design matrix, once it is known to fit in memory."""
+"""Formulaic's columns for a formula's terms, once they are known to fit in memory."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula
 from formulaic.errors import FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from quincunx.arrays import Array
-from quincunx.data.formulas.terms import Terms
 from quincunx.data.frames import shown
 from quincunx.data.numbers import to_floats
 from quincunx.runner import require_memory
 
 _BYTES_PER_ENTRY = 48  # formulaic's copies of the design matrix, and then the fit's
+
+
+def require_room(rows: int, widths: Mapping[str, int]) -> None:
+    """Refuse a design matrix that would not fit in memory, given each term's number of columns."""
+    count, widest = sum(widths.values()), max(widths, key=widths.__getitem__, default="")
+    require_memory(
+        _BYTES_PER_ENTRY * rows * count,
+        f"a design matrix of {rows:,} rows by {count:,} columns, "
+        f"{widths.get(widest, 0):,} of them for {widest!r},",
+        "merge levels, drop that term, or use fewer rows",
+    )
+
+
+def refuse_levels(factor: str, new: list[Any]) -> NoReturn:
+    raise ValueError(
+        f"{factor!r} has levels in data that the model has no coefficient for: {shown(new)}"
+    )
 
 
 class _TooLargeError(ValueError):
@@ -34,14 +48,8 @@ class _Materializer(PandasMaterializer):
             str(term): sum(math.prod(self._width(f, spec) for f in part.factors) for part in parts)
             for term, parts in self._get_scoped_terms(spec.formula)
         }
-        count, widest = sum(widths.values()), max(widths, key=widths.__getitem__, default="")
         try:
-            require_memory(
-                _BYTES_PER_ENTRY * self.nrows * count,
-                f"a design matrix of {self.nrows:,} rows by {count:,} columns, "
-                f"{widths.get(widest, 0):,} of them for {widest!r},",
-                "merge levels, drop that term, or use fewer rows",
-            )
+            require_room(self.nrows, widths)
         except ValueError as error:
             raise _TooLargeError(error) from None
         return super()._build_model_matrix(spec, drop_rows)
@@ -66,7 +74,7 @@ def require_known_levels(spec: Any, frame: Any, borrowed: Any) -> None:
             values = stateful_eval(factor.expr, names, None, spec.transform_state, spec)
         found = pd.Series(getattr(values, "__wrapped__", values)).unique()
         if new := list(set(found).difference(contrasts.levels)):
-            raise ValueError(f"data has levels that the model has no coefficient for: {shown(new)}")
+            refuse_levels(factor.expr, new)
 
 
 def materialise(spec: Any, frame: Any, borrowed: Any) -> Any:
@@ -88,18 +96,9 @@ def as_columns(matrix: Any) -> Array:
     return to_floats(np.asarray(matrix).T, "the formula's columns")
 
 
-def terms_of(spec: Any, frame: Any, borrowed: Mapping[str, Any]) -> Terms:
-    """The terms that were coded by ``spec``."""
-    places = {str(term): tuple(columns) for term, columns in spec.term_indices.items()}
-    if empty := [term for term, columns in places.items() if not columns]:
-        raise ValueError(f"the term {empty[0]!r} has a single level in these rows; drop it")
-    places.pop("1", None)
-    factors = {
-        str(term): frozenset(f.expr for f in term.factors if f.eval_method.value != "literal")
-        for term in spec.terms
-        if str(term) in places
-    }
-    absorbing = frozenset(
+def absorbing_terms(spec: Any) -> frozenset[str]:
+    """See `Terms.absorbing`."""
+    return frozenset(
         str(coded.term)
         for coded in spec.structure
         for part in coded.scoped_terms
@@ -107,17 +106,3 @@ def terms_of(spec: Any, frame: Any, borrowed: Mapping[str, Any]) -> Terms:
         if len(coded.scoped_terms) > 1
         or (not scoped.reduced and scoped.factor.factor in spec.factor_contrasts)
     )
-    recode = _Recoder({str(t): t for t in spec.terms}, frame, borrowed) if absorbing else None
-    return Terms(tuple(spec.column_names), places, factors, absorbing, recode)
-
-
-@dataclass(frozen=True)
-class _Recoder:
-    terms: Mapping[str, Any]
-    frame: Any
-    borrowed: Mapping[str, Any]
-
-    def __call__(self, order: Sequence[str]) -> tuple[Array, Terms]:
-        terms = [self.terms[name] for name in ("1", *order) if name in self.terms]
-        matrix = materialise(Formula(terms, _ordering="none"), self.frame, self.borrowed)
-        return as_columns(matrix), terms_of(matrix.model_spec, self.frame, self.borrowed)

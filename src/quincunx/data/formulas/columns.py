@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quincunx.arrays import Array
 from quincunx.data.columns import Column, read_labels, read_variable
-from quincunx.data.frames import column, column_names, is_instance, shown
+from quincunx.data.frames import column, is_instance, shown
 from quincunx.data.numbers import to_floats
 from quincunx.data.rows import Rows
 
@@ -51,16 +50,18 @@ def _for_formulaic(found: Column, own_type: bool) -> Any:
     return found.values.astype(np.int64) if is_whole else found.values
 
 
-def read_frame(data: Any, wanted: Mapping[str, bool], omit: bool | None) -> tuple[Any, Rows]:
-    """The complete rows of the wanted columns, and all the rows that were read."""
-    columns = {
-        name: _read_column(column(data, name, "the formula"), f"column {name!r}", own_type)
+def read_variables(data: Any, wanted: Mapping[str, bool]) -> dict[Any, Column]:
+    """The wanted columns, under keys that nothing else in their `Rows` has."""
+    return {
+        (name,): _read_column(column(data, name, "the formula"), f"column {name!r}", own_type)
         for name, own_type in wanted.items()
     }
-    given = Rows.read(columns, omit) if columns else Rows({}, len(data[column_names(data)[0]]))
-    rows = given.complete()
-    clean = {name: _for_formulaic(rows.columns[name], wanted[name]) for name in wanted}
-    return pd.DataFrame(clean, index=range(rows.size)), given
+
+
+def frame_of(rows: Rows, wanted: Mapping[str, bool]) -> Any:
+    """Complete rows for formulaic, without the levels that they lack."""
+    clean = {name: _for_formulaic(rows.columns[name,], own) for name, own in wanted.items()}
+    return pd.DataFrame(clean, index=range(rows.size))
 
 
 def _require_words(levels: list[Any], name: str) -> None:
@@ -78,11 +79,3 @@ def _require_words(levels: list[Any], name: str) -> None:
             f"{name} holds {shown(odd)}, which are not stored as numbers; convert it, for "
             "example with pandas.to_numeric, or write C(...) around it if these are labels"
         )
-
-
-def rows_of(frame: Any, kept: Array) -> Any:
-    """These rows, without the levels that they lack, which would be columns of zeros."""
-    frame = frame[kept].reset_index(drop=True)
-    for name in frame.select_dtypes("category"):
-        frame[name] = frame[name].cat.remove_unused_categories()
-    return frame

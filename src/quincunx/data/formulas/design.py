@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.columns import Column, of_floats, read_numbers
+from quincunx.data.counts import occurring_rows
 from quincunx.data.formulas.terms import INTERCEPT, Terms
 from quincunx.data.frames import (
     column,
@@ -17,9 +18,8 @@ from quincunx.data.frames import (
     is_table,
     name_of,
 )
-from quincunx.data.groups import read_grouping
-from quincunx.data.labels import compact
-from quincunx.data.numbers import refuse_missing, to_floats
+from quincunx.data.numbers import to_floats
+from quincunx.data.origin import Origin, rows_lost
 from quincunx.data.rows import Rows
 from quincunx.runner import require_memory
 
@@ -34,6 +34,8 @@ class DesignMatrix:
     ----------
     terms : the names of the columns, and the terms that they belong to.
     kept : for each of the user's rows, whether it is among these.
+    n_omitted : how many rows had missing values.
+    beside : the ``"counts"``, ``"weights"`` or ``"cluster"`` of each row, as far as given.
     index : the pandas index of the user's rows, if they had one.
     table : the user's data, in which a column of clusters may be named later.
     columns_of : gives the columns for new data.
@@ -45,6 +47,8 @@ class DesignMatrix:
     response_name: str
     terms: Terms
     kept: Array
+    n_omitted: int
+    beside: Mapping[str, Array]
     index: Any
     table: Any
     columns_of: Callable[[Any], Array]
@@ -53,10 +57,6 @@ class DesignMatrix:
     @property
     def names(self) -> tuple[Any, ...]:
         return self.terms.names
-
-    @property
-    def n_omitted(self) -> int:
-        return self.kept.size - self.response.size
 
     @functools.cached_property
     def labels(self) -> Any:
@@ -82,19 +82,29 @@ class DesignMatrix:
 
     def codes(self, labels: Any, argument: str) -> Array:
         """A code for each row, from labels of all the user's rows or of those that were kept."""
-        is_of_kept = isinstance(labels, Sized) and len(labels) == self.response.size
-        size = self.response.size if is_of_kept else self.kept.size
-        found = read_grouping(labels, argument, self.table, size)[1]
-        data = Column("data", self.kept, index=self.index)
-        if self.n_omitted and found.values.size == self.response.size:
-            index = None if self.index is None else self.index[self.kept]
-            data = Column("data", self.response, index=index)
-        rows = Rows.read({"data": data, argument: found}, omit=True)
-        if rows.size > self.response.size:
-            rows = rows.take(np.flatnonzero(self.kept))
-        if not rows.is_complete.all():
-            refuse_missing(~rows.is_complete, argument, has_policy=False)
-        return compact(rows[argument])
+        origin = Origin(self.table, self.kept.size, self.index, np.flatnonzero(self.kept))
+        return origin.codes(labels, argument)
+
+
+def rows_beside(
+    columns: Mapping[Any, Column], beside: Mapping[str, Column], omit: bool | None
+) -> Rows:
+    """The rows of a design and of the columns beside it, less those of count or weight zero."""
+    columns = {**columns, **beside}
+    if "counts" in beside and "weights" in beside:
+        both = np.where(beside["counts"].values == 0, 0.0, beside["weights"].values)
+        return occurring_rows(
+            {**columns, "both": beside["weights"]._replace(values=both)}, omit, "both"
+        )
+    return occurring_rows(columns, omit, "weights" if "weights" in beside else "counts")
+
+
+def places_of(given: Rows, used: Rows, size: int, beside: Iterable[str]) -> dict[str, Any]:
+    """The fields of a `DesignMatrix` that say which of the user's ``size`` rows it has."""
+    kept = np.zeros(size, bool)
+    kept[used.positions] = True
+    found = {name: used[name] for name in beside}
+    return {"kept": kept, "n_omitted": rows_lost(given, used), "beside": found}
 
 
 @dataclass(frozen=True)
@@ -125,7 +135,7 @@ class _Predictors:
         return {0: of_floats(table.T, argument, values)}
 
     def matrix(self, rows: Rows) -> Array:
-        blocks = [np.atleast_2d(c.values) for key, c in rows.columns.items() if key != "y"]
+        blocks = [np.atleast_2d(c.values) for key, c in rows.columns.items() if type(key) is int]
         matrix = np.empty((self.intercept + sum(map(len, blocks)), rows.size))
         return np.concatenate([np.ones((int(self.intercept), rows.size)), *blocks], out=matrix)
 
@@ -133,12 +143,15 @@ class _Predictors:
         return self.matrix(Rows.read(self.read(data, "data"), None))
 
 
-def from_arrays(y: Any, X: Any, intercept: bool, omit: bool) -> DesignMatrix:
+def from_arrays(
+    y: Any, X: Any, intercept: bool, omit: bool, beside: Mapping[str, Column] | None = None
+) -> DesignMatrix:
     labels = tuple(column_names(X)) if is_table(X) else None
     if labels == ():
         raise ValueError("X has no columns; for the mean alone, use the formula 'y ~ 1'")
     reader = _Predictors(labels, intercept)
-    given = Rows.read({"y": read_numbers(y, "y"), **reader.read(X, "X")}, omit)
+    read, beside = {"y": read_numbers(y, "y"), **reader.read(X, "X")}, beside or {}
+    given = rows_beside(read, beside, omit)
     rows = given.complete()
     columns = reader.matrix(rows)
     width = len(columns) - intercept
@@ -155,8 +168,8 @@ def from_arrays(y: Any, X: Any, intercept: bool, omit: bool) -> DesignMatrix:
         columns=columns,
         response_name=name_of(y, "y"),
         terms=Terms((*[INTERCEPT] * intercept, *names), places),
-        kept=given.is_complete,
-        index=given.index,
+        **places_of(given, rows, read["y"].values.size, beside),
+        index=Rows(dict(read), 0).index,
         table=None,
         columns_of=reader,
     )

@@ -1,0 +1,104 @@
+"""The text of a formula: its terms, the columns that they use, and the caller's names."""
+
+import ast
+import builtins
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from formulaic import Formula
+from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
+
+# Elsewhere whole numbers become floats, since powers and products of integers overflow silently.
+_NEEDS_OWN_TYPE = re.compile(r"\bC\(|[&|~]")
+_QUOTED = re.compile(r"`([^`]*)`|\bQ\(['\"](.*?)['\"]\)")
+
+
+class Side(NamedTuple):
+    """One side of a formula.
+
+    Attributes
+    ----------
+    terms : formulaic's, in the order of their columns.
+    wanted : the columns that they use, with whether each must keep its type.
+    borrowed : the caller's variables and functions that they use.
+    """
+
+    terms: tuple[Any, ...]
+    wanted: Mapping[str, bool]
+    borrowed: Mapping[str, Any]
+
+    @property
+    def column(self) -> str | None:
+        """The column's name, if it is nothing more."""
+        return looked_up(self.terms[0]) if len(self.terms) == 1 else None
+
+
+def looked_up(term: Any) -> str | None:
+    """The name of the column that a term is, if it is no transform and no interaction."""
+    first, *others = term.factors
+    return None if others or first.eval_method.value != "lookup" else str(first.expr)
+
+
+def _names_in(expression: str) -> list[tuple[str, bool]]:
+    """The free names of a Python expression, with whether each is called.
+
+    Formulaic's own list runs parts of the expression, and omits a column called ``scale``.
+    """
+    quoted = [(ticked or named, False) for ticked, named in _QUOTED.findall(expression)]
+    nodes = list(ast.walk(ast.parse(_QUOTED.sub("()", expression).strip(), mode="eval")))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound |= {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    return quoted + [(node.id, node in called) for node in names if node.id not in bound]
+
+
+def _side(terms: tuple[Any, ...], available: list[Any], caller: Mapping[str, Any]) -> Side:
+    columns: dict[str, bool] = {}
+    borrowed = {}
+    for factor in (factor for term in terms for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            columns.setdefault(factor.expr, False)
+        if factor.eval_method.value != "python":
+            continue
+        own_type = bool(_NEEDS_OWN_TYPE.search(factor.expr))
+        for name, is_called in _names_in(factor.expr):
+            if name in available and not is_called:
+                columns[name] = columns.get(name, False) or own_type
+            elif name in TRANSFORMS and not (is_called and callable(caller.get(name))):
+                continue
+            elif name in caller and not hasattr(caller[name], "columns"):
+                borrowed[name] = caller[name]
+            elif not (is_called or hasattr(builtins, name)):
+                columns[name] = False  # reported as a misspelt column
+    return Side(terms, columns, borrowed)
+
+
+def variables_of(terms: Iterable[Any], columns: Iterable[str]) -> list[str]:
+    """Those of the columns that these terms use."""
+    available = list(columns)
+    return [name for name in _side(tuple(terms), available, {}).wanted if name in available]
+
+
+@functools.lru_cache(maxsize=128)
+def _terms(text: str, others: tuple[str, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    try:
+        formula = Formula(text, _context={"__formulaic_variables_available__": list(others)})
+    except (FormulaicError, SyntaxError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"the formula {text!r} cannot be read: {reason}") from None
+    if not hasattr(formula, "lhs") or isinstance(formula.rhs, tuple) or len(formula.lhs) != 1:
+        raise ValueError(f"the formula {text!r} must have the form 'response ~ terms'")
+    return tuple(formula.lhs), tuple(formula.rhs)
+
+
+def parse(
+    text: str, available: list[Any], caller: Mapping[str, Any], reserved: Iterable[Any] = ()
+) -> tuple[Side, Side]:
+    """The response and the terms. A dot stands for the other columns, but those ``reserved``."""
+    others = (name for name in available if isinstance(name, str) and name not in reserved)
+    left, right = _terms(text, tuple(others) if "." in text else ())
+    return _side(left, available, caller), _side(right, available, caller)

@@ -1,0 +1,54 @@
+"""Where a model's rows lie in the user's data, so that labels can be given for them later."""
+
+from collections.abc import Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.columns import Column
+from quincunx.data.groups import read_grouping
+from quincunx.data.labels import compact
+from quincunx.data.numbers import refuse_missing
+from quincunx.data.rows import Rows
+
+
+class Origin(NamedTuple):
+    """
+    Attributes
+    ----------
+    table : the user's data, in which a column may be named; size, index : those of its rows.
+    positions : each of the model's rows among the user's; None if it has each once, in order.
+    """
+
+    table: Any
+    size: int
+    index: Any
+    positions: Array | None
+
+    def take(self, rows: Array) -> "Origin":
+        return self._replace(positions=rows if self.positions is None else self.positions[rows])
+
+    def codes(self, labels: Any, argument: str) -> Array:
+        """A code for each row, from labels of all the user's rows or of those that were kept."""
+        positions = np.arange(self.size) if self.positions is None else self.positions
+        kept, places = np.unique(positions, return_inverse=True)
+        is_of_kept = isinstance(labels, Sized) and len(labels) == kept.size
+        size = kept.size if is_of_kept else self.size
+        found = read_grouping(labels, argument, self.table, size)[1]
+        data = Column("data", np.empty(self.size, bool), index=self.index)
+        if found.values.size == kept.size < self.size:
+            data = Column("data", kept, index=None if self.index is None else self.index[kept])
+        rows = Rows.read({"data": data, argument: found}, omit=True)
+        if rows.size > kept.size:
+            rows = rows.take(kept)
+        if not rows.is_complete.all():
+            refuse_missing(~rows.is_complete, argument, has_policy=False)
+        return compact(rows[argument])[places]
+
+
+def rows_lost(given: Rows, used: Rows) -> int:
+    """How many rows were left out, each as often as it occurs, or once if that is unknown."""
+    if "counts" not in given.columns:
+        return given.size - used.size
+    return int(np.nan_to_num(given["counts"], nan=1).sum() - used["counts"].sum())

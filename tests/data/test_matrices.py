@@ -1,0 +1,50 @@
+"""Plain terms are coded as formulaic codes them, and counts stand for repeated rows."""
+
+import formulaic
+import numpy as np
+import pandas as pd
+import pytest
+
+from quincunx.data.counts import read_counts
+from quincunx.data.formulas.reading import from_formula
+
+
+@pytest.fixture(scope="module")
+def table():
+    r = np.random.default_rng(0)
+    columns = {name: r.normal(size=60) for name in ("y", "x", "z", "a b", "c:d")}
+    columns |= {"f": r.choice(list("pqr"), 60), "g": r.choice(list("uv"), 60)}
+    columns["k"] = pd.Categorical(r.choice([3, 1, 2], 60), [3, 1, 2])
+    return pd.DataFrame(columns | {"n": r.integers(0, 4, 60)})
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "x + f + k",
+        "0 + x + f + g",
+        "f + x:g + z",
+        "x + f * g + np.exp(x) + k",
+        "`a b` + `c:d` + f:g + k",
+        "x + 2:z",
+        "1",
+    ],
+)
+def test_plain_terms_have_formulaics_columns(table, terms):
+    design = from_formula(f"y ~ {terms}", table, {}, False)
+    expected = formulaic.model_matrix(terms, table)
+    assert design.names == tuple(expected.columns)
+    np.testing.assert_array_equal(design.columns.T, expected)
+    np.testing.assert_array_equal(design.columns_of(table[5:7]).T, expected[5:7])
+
+
+@pytest.mark.parametrize("terms", ["scale(x) + f", "bs(x, df=4)", "I(x - x.mean())", "0 + f * g"])
+def test_counted_rows_have_the_columns_of_repeated_ones(table, terms):
+    table = table.assign(f=table.f.where(table.n > 0, "never"), y=table.y.where(table.n > 0))
+    beside = {"counts": read_counts("n", table)}
+    counted = from_formula(f"y ~ {terms}", table, {}, False, beside)
+    repeated = from_formula(f"y ~ {terms}", table.loc[table.index.repeat(table.n)], {}, False)
+    assert (counted.names, counted.n_omitted) == (repeated.names, 0)
+    np.testing.assert_array_equal(counted.kept, table.n > 0)
+    repeats = counted.beside["counts"].astype(int)
+    np.testing.assert_allclose(counted.columns.repeat(repeats, axis=1), repeated.columns)
