@@ -35,6 +35,10 @@ NUMPY_DRAWS = {
     qx.Uniform: RNG.uniform,
     qx.Exponential: lambda rate, size: RNG.exponential(1 / rate, size),
     qx.Gamma: RNG.gamma,
+    qx.Weibull: lambda shape, scale, size: scale * RNG.weibull(shape, size),
+    qx.GeneralizedExtremeValue: lambda mu, sigma, xi, size: (
+        mu + sigma / xi * (RNG.standard_exponential(size) ** -xi - 1)
+    ),
     qx.Beta: RNG.beta,
     qx.BetaProportion: lambda mu, phi, size: RNG.beta(mu * phi, phi - mu * phi, size),
     qx.BetaBinomial: lambda n, mu, phi, size: RNG.binomial(
@@ -44,6 +48,12 @@ NUMPY_DRAWS = {
     qx.Poisson: RNG.poisson,
     qx.Geometric: RNG.geometric,
     qx.NegativeBinomial: lambda mu, r, size: RNG.negative_binomial(r, r / (r + mu), size),
+    qx.ZeroInflatedPoisson: lambda rate, zero, size: (
+        RNG.poisson(rate, size) * (RNG.random(size) >= zero)
+    ),
+    qx.ZeroInflatedNegativeBinomial: lambda mu, r, zero, size: (
+        RNG.negative_binomial(r, r / (r + mu), size) * (RNG.random(size) >= zero)
+    ),
     qx.Hypergeometric: lambda total, marked, draws, size: RNG.hypergeometric(
         _whole(marked), _whole(total - marked), _whole(draws), size
     ),
@@ -143,6 +153,26 @@ def _beta_binomial(x, n, mu, phi):
     return (_choose(n, x) + special.betaln(a + x, b + n - x)).sum() - x.size * special.betaln(a, b)
 
 
+def _weibull(x, shape, scale):
+    logs = np.log(x / scale)
+    return x.size * np.log(shape / scale) + (shape - 1) * logs.sum() - np.exp(shape * logs).sum()
+
+
+def _extreme_value(x, mu, sigma, xi):
+    y = np.log1p(xi / sigma * (x - mu)) / xi
+    return -x.size * np.log(sigma) - (1 + xi) * y.sum() - np.exp(-y).sum()
+
+
+def _inflated(family):
+    def total(x, *values):
+        (*plain, zero), counts = values, x[x > 0]
+        at_zero = np.log(zero + (1 - zero) * np.exp(NUMPY_SUMS[family](np.zeros(1), *plain)))
+        rest = counts.size * np.log1p(-zero) + NUMPY_SUMS[family](counts, *plain)
+        return (x.size - counts.size) * at_zero + rest
+
+    return total
+
+
 def _between(x, low, high, width):
     return -x.size * np.log(width) if low <= x.min() and x.max() <= high else -np.inf
 
@@ -164,6 +194,8 @@ NUMPY_SUMS = {
         - x.sum() / scale
         - x.size * (special.gammaln(a) + a * np.log(scale))
     ),
+    qx.Weibull: _weibull,
+    qx.GeneralizedExtremeValue: _extreme_value,
     qx.Beta: _beta,
     qx.BetaProportion: lambda x, mu, phi: _beta(x, mu * phi, phi - mu * phi),
     qx.BetaBinomial: _beta_binomial,
@@ -173,6 +205,8 @@ NUMPY_SUMS = {
     qx.NegativeBinomial: lambda x, mu, r: (
         _choose(x + r - 1, x) + x * np.log(mu / (r + mu)) - r * np.log1p(mu / r)
     ).sum(),
+    qx.ZeroInflatedPoisson: _inflated(qx.Poisson),
+    qx.ZeroInflatedNegativeBinomial: _inflated(qx.NegativeBinomial),
     qx.Hypergeometric: lambda x, total, marked, n: (
         (_choose(marked, x) + _choose(total - marked, n - x)).sum() - x.size * _choose(total, n)
     ),

@@ -12,6 +12,7 @@ from .distributions import DiscreteUniform as DiscreteUniform
 from .distributions import Distribution as Distribution
 from .distributions import Exponential as Exponential
 from .distributions import Gamma as Gamma
+from .distributions import GeneralizedExtremeValue as GeneralizedExtremeValue
 from .distributions import Geometric as Geometric
 from .distributions import Hypergeometric as Hypergeometric
 from .distributions import LogNormal as LogNormal
@@ -22,6 +23,9 @@ from .distributions import PoissonBinomial as PoissonBinomial
 from .distributions import StudentT as StudentT
 from .distributions import TruncatedNormal as TruncatedNormal
 from .distributions import Uniform as Uniform
+from .distributions import Weibull as Weibull
+from .distributions import ZeroInflatedNegativeBinomial as ZeroInflatedNegativeBinomial
+from .distributions import ZeroInflatedPoisson as ZeroInflatedPoisson
 from .errors import DegenerateDataWarning as DegenerateDataWarning
 from .errors import FitError as FitError
 from .errors import QuincunxWarning as QuincunxWarning

@@ -26,7 +26,36 @@ class Contaminated(stats.rv_continuous):
         return stats.norm.moment(order) * (1 - fraction + fraction * inflation**order)
 
 
-_contaminated = Contaminated()
+class ZeroInflated(stats.rv_discrete):
+    """Of a negative binomial with mean mu and size r, or of a Poisson."""
+
+    def _argcheck(self, mu, r, zero):
+        return (mu >= 0) & (r > 0) & (zero >= 0)
+
+    def _plain(self, mu, r):
+        return stats.poisson(mu) if np.isinf(r).all() else stats.nbinom(r, r / (r + mu))
+
+    def _logpmf(self, x, mu, r, zero):
+        plain = self._plain(mu, r).logpmf(x) + np.log1p(-zero)
+        return np.where(x == 0, np.log(zero + np.exp(plain * (x == 0))), plain)
+
+    def _pmf(self, *arguments):
+        return np.exp(self._logpmf(*arguments))
+
+    def _cdf(self, x, mu, r, zero):
+        return zero + (1 - zero) * self._plain(mu, r).cdf(x)
+
+    def _sf(self, x, mu, r, zero):
+        return (1 - zero) * self._plain(mu, r).sf(x)
+
+    def _ppf(self, q, mu, r, zero):
+        return self._plain(mu, r).ppf(np.maximum((q - zero) / (1 - zero), 1e-300)) * (q > zero)
+
+    def _munp(self, order, mu, r, zero):
+        return (1 - zero) * self._plain(mu, r).moment(order)
+
+
+_contaminated, _zero_inflated = Contaminated(), ZeroInflated()
 
 
 @dataclass
@@ -88,6 +117,20 @@ CASES = [
         (0.7, 9),
         [(0.05, 1), (0.999, 1), (1, 1), (1e5, 1)],
     ),
+    Case(
+        qx.Weibull,
+        lambda shape, scale: stats.weibull_min(shape, scale=scale),
+        (1.7, 9),
+        (0.8, 5),
+        [(0.1, 1), (1, 1), (300, 2)],
+    ),
+    Case(
+        qx.GeneralizedExtremeValue,
+        lambda mu, sigma, xi: stats.genextreme(-xi, mu, sigma),
+        (10, 3, 0.12),
+        (9, 4, 0.05),
+        [(0, 1, xi) for xi in (0, 1e-9, -0.3, -0.7, 2)],
+    ),
     Case(qx.Beta, stats.beta, (6, 4), (0.8, 12), [(0.5, 0.5), (1, 1), (0.05, 5), (1e5, 2e5)]),
     Case(qx.BetaProportion, lambda m, phi: stats.beta(m * phi, phi - m * phi), (0.6, 10), (0.4, 2)),
     Case(
@@ -112,6 +155,20 @@ CASES = [
         (6, 2),
         (2, 0.8),
         [(100, 0.05), (5, 1e6), (3000, 10)],
+    ),
+    Case(
+        qx.ZeroInflatedPoisson,
+        lambda rate, zero: _zero_inflated(rate, INF, zero),
+        (4, 0.3),
+        (7, 0.1),
+        [(2, 0), (0.05, 0.5), (9000, 0.9)],
+    ),
+    Case(
+        qx.ZeroInflatedNegativeBinomial,
+        _zero_inflated,
+        (6, 3, 0.3),
+        (3, 0.8, 0.1),
+        [(2, 1, 0), (3000, 10, 0.5)],
     ),
     Case(
         qx.Hypergeometric,

@@ -64,6 +64,15 @@ def negative_binomial(x, mu, size):
     return rising(size, x) + size * log(size) + power(x, mu) - (size + x) * log(size + mu)
 
 
+def extreme_value(x, mu, sigma, xi):
+    y = mp.log1p(xi * (x - mu) / sigma) / xi if xi else (x - mu) / sigma
+    return -log(sigma) - (1 + xi) * y - mp.exp(-y)
+
+
+def inflated(x, plain, zero):
+    return log(zero + (1 - zero) * mp.exp(plain)) if x == 0 else log(1 - zero) + plain
+
+
 # Each log density up to a constant, and the parameters to try beyond those of the shared cases.
 TEXTBOOK = {
     qx.Normal: (normal, [(1e6, 1e-3), (0, 1e-100), (0, 1e20)]),
@@ -83,6 +92,22 @@ TEXTBOOK = {
     qx.Uniform: (lambda x, low, high: -log(high - low), [(-1e-6, 1e-6)]),
     qx.Exponential: (lambda x, rate: log(rate) - rate * x, [(1e-100,), (1e20,)]),
     qx.Gamma: (gamma, [(7.99, 1e-6), (8, 1e6), (1e12, 0.25)]),
+    qx.Weibull: (
+        lambda x, shape, scale: log(shape) + shape * log(x / scale) - (x / scale) ** shape,
+        [(0.03, 1e-6), (1e4, 1e6)],
+    ),
+    qx.GeneralizedExtremeValue: (
+        extreme_value,
+        [(0, 1, xi) for xi in (-1e-14, 1e-5, -0.02, 0.4)] + [(1e4, 10, -0.1), (0, 1e-50, 0.3)],
+    ),
+    qx.ZeroInflatedPoisson: (
+        lambda x, rate, zero: inflated(x, power(x, rate) - rate, zero),
+        [(0, 0.5), (1e-9, 0.2), (50, 0), (900, 1e-9), (3, 1 - 1e-9)],
+    ),
+    qx.ZeroInflatedNegativeBinomial: (
+        lambda x, mu, size, zero: inflated(x, negative_binomial(x, mu, size), zero),
+        [(mu, size, 0.2) for mu in (0, 1e-3, 4, 1e6) for size in (1e-2, 1e3, 1e12)],
+    ),
     qx.Beta: (beta, [(1, 1e12), (1e9, 2), (2e9, 1e9)]),
     qx.BetaProportion: (
         lambda x, mu, phi: beta(x, mu * phi, (1 - mu) * phi),
@@ -180,6 +205,12 @@ def test_derivatives_agree_with_mpmath(case):
         (qx.StudentT, {"df": INF, "mu": 1, "sigma": 2}, qx.Normal, {}),
         (qx.NegativeBinomial, {"mu": 3, "size": INF}, qx.Poisson, {"mu": "rate"}),
         (qx.BetaBinomial, {"n": 9, "mu": 0.2, "phi": INF}, qx.Binomial, {"mu": "p"}),
+        (
+            qx.ZeroInflatedNegativeBinomial,
+            {"mu": 3, "size": INF, "zero": 0.2},
+            qx.ZeroInflatedPoisson,
+            {"mu": "rate"},
+        ),
     ],
 )
 def test_at_infinity_derivatives_are_those_of_the_limiting_family(family, values, limit, renamed):

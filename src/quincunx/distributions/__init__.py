@@ -6,6 +6,7 @@ from quincunx.distributions.families.beta_binomial import BetaBinomial
 from quincunx.distributions.families.binomial import Binomial
 from quincunx.distributions.families.contaminated_normal import ContaminatedNormal
 from quincunx.distributions.families.exponential import Exponential
+from quincunx.distributions.families.extreme_value import GeneralizedExtremeValue
 from quincunx.distributions.families.gamma import Gamma
 from quincunx.distributions.families.geometric import Geometric
 from quincunx.distributions.families.hypergeometric import Hypergeometric
@@ -17,6 +18,11 @@ from quincunx.distributions.families.poisson_binomial import PoissonBinomial
 from quincunx.distributions.families.student_t import StudentT
 from quincunx.distributions.families.truncated_normal import TruncatedNormal
 from quincunx.distributions.families.uniform import DiscreteUniform, Uniform
+from quincunx.distributions.families.weibull import Weibull
+from quincunx.distributions.families.zero_inflated import (
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
 from quincunx.distributions.parameters import Parameter
 
 __all__ = [
@@ -29,6 +35,7 @@ __all__ = [
     "Distribution",
     "Exponential",
     "Gamma",
+    "GeneralizedExtremeValue",
     "Geometric",
     "Hypergeometric",
     "LogNormal",
@@ -40,4 +47,7 @@ __all__ = [
     "StudentT",
     "TruncatedNormal",
     "Uniform",
+    "Weibull",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
 ]

@@ -1,16 +1,38 @@
 """What the continuous families share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.distributions.base import NEAR_UNDERFLOW, Distribution, masked
+from quincunx.distributions.censored.family import Censored
 from quincunx.distributions.tails import least_float, log_integral
+from quincunx.distributions.terms import Values
 
 
 class Continuous(Distribution):
     _checked_below = 1e-3  # the tail probability under which SciPy's quantiles need checking
+    _has_one_censored_peak = False  # it has, for a location and scale of a log-concave density
+    _censored: ClassVar[Censored]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._censored = Censored(cls)
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        """The log of the probability above x, or below it, as a graph of symbols.
+
+        ``upper`` is True, or a symbol that is 1 or 0. Where the symbol ``needed`` is 0 the result
+        is not used, so costly work can be skipped.
+        """
+        raise TypeError(f"{cls.__name__} defines no _traced_tail, so it cannot be censored")
+
+    @staticmethod
+    def _traced_middle(values: Values) -> Any:
+        """A point at which neither tail is very small."""
+        return values["mu"]
 
     def pdf(self, x: Any) -> Any:
         return self._density(x)

@@ -29,6 +29,9 @@ class Definition:
         With their `Term.derivatives`, fits need no finite differences.
     sampler : the formula for a draw.
     _has_likelihood : False for a family that cannot be a model for rows, and has no terms.
+    _has_ties : whether rows are apt to repeat, so that tallying them saves time.
+    _has_one_peak : whether the likelihood is known to have, as with sufficient statistics it does.
+    _starts_from_moments : False if `_resistant_estimates` are all the starts that a fit needs.
     _mean_term : the last term's mean, from the sufficient `_statistics`.
     _shortcut : ``(rows, values, base)`` gives ``base`` plus the sum of the last term over a
         `SummedDensity`, or None where there is no quicker way than row by row.
@@ -41,6 +44,10 @@ class Definition:
     _sampler: ClassVar[Sampler]
     _domains: ClassVar[Domains]
     _has_likelihood: ClassVar[bool] = True
+    _has_ties: ClassVar[bool] = False
+    _has_one_peak: ClassVar[bool] = False
+    _starts_from_moments: ClassVar[bool] = True
+    _is_censored: ClassVar[bool] = False
     _mean_term: ClassVar[Term | None] = None
     _shortcut: ClassVar[Callable[..., Array | None] | None] = None
 
@@ -48,6 +55,7 @@ class Definition:
         for name in {"terms", "sampler"}.intersection(vars(cls)):  # out of users' sight
             setattr(cls, f"_{name}", vars(cls)[name])
             delattr(cls, name)
+        cls._has_one_peak |= cls._mean_term is not None
         # A density has a value at a finite end of its support, though no data can lie there.
         closure = dataclasses.replace(
             cls.support,
@@ -65,6 +73,11 @@ class Definition:
     def _range(cls, values: Values) -> tuple[Any, Any]:
         """The least and greatest possible value, as far as these parameters decide it."""
         return cls.support.low, cls.support.high
+
+    @classmethod
+    def _distances_to_ends(cls, lower: Any, upper: Any, values: Values) -> list[Any]:
+        """Symbols that must stay positive for a value between these limits to be possible."""
+        return []
 
     @staticmethod
     def _mean(values: Values) -> Any:

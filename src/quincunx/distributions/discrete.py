@@ -28,7 +28,7 @@ def bell_range(mean: float, variance: float) -> tuple[float, float]:
 
 
 class Discrete(Distribution):
-    discrete = True
+    discrete = _has_ties = True
     support = count("x")
 
     def pmf(self, x: Any) -> Any:

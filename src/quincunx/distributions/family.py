@@ -80,7 +80,8 @@ class Family:
 
     def starting_values(self, x: Any, counts: Any = None, **known: Any) -> list[Estimates]:
         """Places to start an optimiser: some that resist outliers, then the moment estimates."""
-        rules = (self.distribution._resistant_estimates, self.distribution._from_moments)
+        family = self.distribution
+        rules = [family._resistant_estimates] + [family._from_moments] * family._starts_from_moments
         return [found for rule in rules if (found := self._estimate(rule, x, counts, known))]
 
     def maximum_likelihood(self, x: Any, counts: Any = None, **known: Any) -> Estimates | None:

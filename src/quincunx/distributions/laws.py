@@ -25,6 +25,12 @@ def gamma_tail(shape: Any, x: Any, upper: bool) -> Array:
     return value
 
 
+def log_exponential_cdf(log_x: Array) -> Array:
+    """log(1 - exp(-x)), even where x itself would underflow."""
+    x = np.exp(log_x)
+    return np.where(x > 1, np.log1p(-np.exp(-x)), np.where(x < 1e-17, log_x, np.log(-np.expm1(-x))))
+
+
 class Law:
     """Stands in for a frozen SciPy distribution on the numbers from 0 up."""
 

@@ -23,6 +23,7 @@ class Parameter:
         a proper limit: a Student t with infinite df is a normal.
     whole : whether it is a whole number.
     given : whether the user must state it, as for trial counts and truncation limits.
+    fitted_from : the least value that a fit tries, if the likelihood is unbounded below it.
     """
 
     name: str
@@ -32,6 +33,11 @@ class Parameter:
     high_closed: bool = False
     whole: bool = False
     given: bool = False
+    fitted_from: float = -math.inf
+
+    @functools.cached_property
+    def least_fitted(self) -> float:
+        return max(self.low, self.fitted_from)
 
     @functools.cached_property
     def limits(self) -> tuple[float, float, bool]:

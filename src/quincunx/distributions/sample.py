@@ -80,5 +80,10 @@ class Sample:
     def median(self, values: Array) -> Array:
         if self.counts is None:
             return np.median(values, axis=-1, keepdims=True)
-        values, counts = np.broadcast_arrays(values, self.counts)
-        return np.quantile(values, 0.5, -1, method="inverted_cdf", keepdims=True, weights=counts)
+        return self.quantile(values, 0.5)
+
+    def quantile(self, values: Array, q: float) -> Array:
+        counts = self.counts
+        if counts is not None:
+            values, counts = np.broadcast_arrays(values, counts)
+        return np.quantile(values, q, -1, method="inverted_cdf", keepdims=True, weights=counts)

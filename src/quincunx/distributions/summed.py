@@ -31,7 +31,7 @@ class SummedDensity:
         *minor, main = self.family._terms
         rows = self
         alike = not any(by_row(values[name]) for name in self._unknown)
-        if self.family.discrete and alike and self.statistics is None:
+        if self.family._has_ties and alike and self.statistics is None:
             rows = self._distinct
             values |= {**rows.known, "x": rows.sample.x}
         total = rows._fixed_part

@@ -65,7 +65,10 @@ class Term:
     names : the formula's arguments.
     wrt : those that it has `derivatives` in, in the same order. A term with none is either
         constant in the continuous parameters, or is left to finite differences.
+    of_symbols : the formula as a graph, for a term that has no compiled one.
     """
+
+    of_symbols: Any = None
 
     def __init__(self, formula: Callable[..., Any], *, lanes: int = WIDTH) -> None:
         self.names = tuple(inspect.signature(formula).parameters)

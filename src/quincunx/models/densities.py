@@ -1,67 +1,32 @@
 """A family's log density as a summand: its terms as operations, on as few rows as will do."""
 
 import functools
-import itertools
-import types
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.family import LOWER, UPPER
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.summed import SummedDensity, by_row
 from quincunx.distributions.terms import Term
+from quincunx.distributions.traced import traced_terms
 from quincunx.expressions import operations as op
-from quincunx.expressions.operations import Operation
 from quincunx.expressions.symbols import Symbol
-from quincunx.jit import vector_math
-from quincunx.jit.user_curves import handle_of
 from quincunx.models.summands import Operand, Summand, Symbols, Total
 
 _WORTH_REDUCING = 1000  # rows, beyond which statistics or tallies of them save time
-
-
-@functools.cache
-def _term_operation(term: Term, derivatives: tuple[int, ...] = ()) -> Operation:
-    """A term, or its derivative in some of the arguments that it can be differentiated in."""
-    size = len(term.wrt)
-    outputs = [c for n in range(3) for c in itertools.combinations_with_replacement(range(size), n)]
-
-    def partials(_: Symbol, *arguments: Symbol) -> tuple[Any, ...]:
-        further = (tuple(sorted((*derivatives, j))) for j in range(size))
-        found = {name: _term_operation(term, d)(*arguments) for name, d in zip(term.wrt, further)}
-        return tuple(found.get(name, 0) for name in term.names)
-
-    def loop(output: int) -> tuple[int, int]:
-        return (
-            (handle_of(term.derivative_loop), len(outputs))
-            if output
-            else (handle_of(term.value_loop), 1)
-        )
-
-    shared_loop = _term_operation(term).loop if derivatives else loop
-    return Operation("term", partials=partials, loop=shared_loop, output=outputs.index(derivatives))
-
-
-def _as_traced(term: Term) -> Any:
-    """A term's formula for symbols, if it is only arithmetic and logarithms."""
-    formula: Any = getattr(term.formula, "py_func", term.formula)
-    scope = {name: formula.__globals__.get(name) for name in formula.__code__.co_names}
-    scope = {name: op.LOG if value is vector_math.log else value for name, value in scope.items()}
-    is_plain = all(isinstance(value, float | Operation) for value in scope.values())
-    return (
-        types.FunctionType(formula.__code__, scope)
-        if is_plain and not formula.__closure__
-        else None
-    )
 
 
 def _margins(family: type[Definition], name: str, value: Symbol) -> list[tuple[Any, Any]]:
     """The pairs (lower, upper) that are in order while a value is inside its domain."""
     domain = next(p for p in family.parameters if p.name == name)
     low, high, _ = domain.limits
-    return [(low, value)] * (domain.low > -np.inf) + [(value, high)] * (domain.high < np.inf)
+    low = max(low, domain.fitted_from)
+    return [(low, value)] * (domain.least_fitted > -np.inf) + [(value, high)] * (
+        domain.high < np.inf
+    )
 
 
 def _density(
@@ -75,11 +40,7 @@ def _density(
 
     With "_barrier", that multiple of the logs of the distances to every edge is added.
     """
-    # Traced, what the rows share is done only once. It is all the terms or none, since those
-    # written by hand may leave out of their derivatives what cancels between them.
-    formulas = [_as_traced(term) for term in terms]
-    formulas = formulas if all(formulas) else [_term_operation(term) for term in terms]
-    value = sum(total(f(*(operands[name] for name in t.names))) for f, t in zip(formulas, terms))
+    value = sum(map(total, traced_terms(terms, operands)))
     value = value * operands.get("_size", 1) + operands["_constant"]
     margins = [pair for name in unknown for pair in _margins(family, name, operands[name])]
     outside = [op.BELOW(upper, lower) for lower, upper in margins]
@@ -90,12 +51,14 @@ def _density(
         value = value + op.WHERE(sum(map(total, outside)), -np.inf, 0)
     if "_barrier" in operands:
         margins = [pair for pair in margins if any(getattr(end, "by_row", False) for end in pair)]
-        low, high = family._range({} if family.discrete else {n: operands[n] for n in unknown})
-        ends = (low, operands["x"]), (operands["x"], high)
-        margins += [pair for pair in ends if all(isinstance(end, Symbol) for end in pair)]
-        value += operands["_barrier"] * sum(
-            total(op.LOG(upper - lower)) for lower, upper in margins
-        )
+        distances = [upper - lower for lower, upper in margins]
+        lower, upper = (operands.get(name, operands["x"]) for name in (LOWER, UPPER))
+        distances += [
+            op.WHERE(op.BELOW(distance, np.inf), distance, 1)
+            for distance in family._distances_to_ends(lower, upper, operands)
+            if distance.tracer.graph.depends[distance.node]
+        ]
+        value += operands["_barrier"] * sum(total(op.LOG(distance)) for distance in distances)
     return value
 
 
@@ -148,7 +111,7 @@ def density_summand(
         ):
             exact &= set(terms[-1].wrt).intersection(names) <= set(mean_term.wrt)
             terms, values, weights, rows = (*terms[:-1], mean_term), merged, None, 1
-        elif family.discrete and (few := summed._distinct).sample.x.size > 1:
+        elif family._has_ties and (few := summed._distinct).sample.x.size > 1:
             values, weights, rows = (
                 {**few.known, "x": few.sample.x},
                 few.sample.counts,

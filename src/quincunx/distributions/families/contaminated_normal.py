@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import from_smaller, mirrored, normal_tail
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.normal import median_and_mad, normal_constant
@@ -15,6 +16,7 @@ from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.summed import SummedDensity
 from quincunx.distributions.terms import Layout, Term, Values
+from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
 from quincunx.jit.simd import multiply_add, select
 from quincunx.jit.vector_math import at_least, exp, exp_of_ordinary, log, log_of_ordinary
@@ -155,6 +157,18 @@ class ContaminatedNormal(Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return _Mixture(*self.params.values())
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        """As in the density, the wide part is factored out, unless it has no share."""
+        fraction, is_above = values["fraction"], op.BELOW(values["mu"], x)
+        z = mirrored((x - values["mu"]) / values["sigma"], is_above)
+        narrow, wide = normal_tail(z), normal_tail(z / values["inflation"])
+        factor = fraction + (1 - fraction) * op.EXP(narrow - wide)
+        tail = op.WHERE(
+            op.BELOW(fraction, 1e-300) * op.BELOW(factor, 1e-150), narrow, wide + op.LOG(factor)
+        )
+        return from_smaller(tail, is_above, upper)
 
     def _moments(self) -> tuple[Any, Any, Any]:
         extra, fraction = self.inflation**2 - 1, self.fraction

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import either, exponential_tails
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.parameters import non_negative, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
+from quincunx.expressions import operations as op
 from quincunx.jit.vector_math import log
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import Stream
@@ -64,7 +66,7 @@ class Exponential(Continuous):
     support = non_negative("x")
     terms = (_constant, _decay)
     sampler = _draw
-    _has_log_tails = True
+    _has_log_tails = _has_one_censored_peak = True
     _mean_term = _mean_decay
 
     def __init__(self, rate: Any = 1.0) -> None:
@@ -72,6 +74,15 @@ class Exponential(Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return stats.expon(scale=1 / self.rate)
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        rate = values["rate"]
+        return either(upper, -rate * x, exponential_tails(op.LOG(rate) + op.LOG(x))[1])
+
+    @staticmethod
+    def _traced_middle(values: Values) -> Any:
+        return 1 / values["rate"]
 
     @staticmethod
     def _mean(values: Values) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import mirrored, normal_tail
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.normal import (
@@ -19,6 +20,7 @@ from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
+from quincunx.expressions import operations as op
 from quincunx.jit.vector_math import exp, log
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import Stream
@@ -81,7 +83,7 @@ class LogNormal(Continuous):
     support = positive("x")
     terms = (normal_constant, _stretch, _square)
     sampler = _draw
-    _has_log_tails = True
+    _has_log_tails = _has_one_censored_peak = True
     _mean_term = mean_square
 
     def __init__(self, mu: Any = 0.0, sigma: Any = 1.0) -> None:
@@ -89,6 +91,14 @@ class LogNormal(Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return _Exponentiated(stats.norm(self.mu, self.sigma))
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        return normal_tail(mirrored((op.LOG(x) - values["mu"]) / values["sigma"], upper))
+
+    @staticmethod
+    def _traced_middle(values: Values) -> Any:
+        return op.EXP(values["mu"])
 
     def _moments(self) -> tuple[Any, Any, Any]:
         growth = np.expm1(self.sigma**2)  # SciPy's exp(...) - 1 cancels for a small sigma

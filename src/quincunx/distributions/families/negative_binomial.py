@@ -49,7 +49,7 @@ def _fall(x: Vector, mu: Vector, size: Vector) -> Vector:
 
 
 @_fall.derivatives("mu", "size")
-def _fall_derivatives(x: Vector, mu: Vector, size: Vector) -> tuple[Vector, ...]:
+def fall_derivatives(x: Vector, mu: Vector, size: Vector) -> tuple[Vector, ...]:
     size = at_most(size, AS_IF_INFINITE)
     inverse = 1.0 / (size + mu)
     p, q, gap = size * inverse, mu * inverse, (x - mu) * inverse

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import mirrored, normal_tail
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.parameters import Parameter, positive
@@ -116,7 +117,7 @@ class Normal(Continuous):
     parameters = (Parameter("mu"), positive("sigma"))
     terms = (normal_constant, _square)
     sampler = _draw
-    _has_log_tails = True
+    _has_log_tails = _has_one_censored_peak = True
     _mean_term = mean_square
     _from_moments = staticmethod(normal_moments)
     _maximum = staticmethod(normal_maximum)
@@ -126,6 +127,10 @@ class Normal(Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return stats.norm(self.mu, self.sigma)
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        return normal_tail(mirrored((x - values["mu"]) / values["sigma"], upper))
 
     def std(self) -> Any:
         return self.sigma + np.zeros(self.batch_shape)

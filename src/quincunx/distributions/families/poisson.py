@@ -31,7 +31,7 @@ def _fall(x: Vector, rate: Vector) -> Vector:
 
 
 @_fall.derivatives("rate")
-def _fall_derivatives(x: Vector, rate: Vector) -> tuple[Vector, Vector]:
+def fall_derivatives(x: Vector, rate: Vector) -> tuple[Vector, Vector]:
     first, second = log_power_derivatives(x, rate)
     return first - 1.0, second
 
@@ -45,7 +45,7 @@ def _mean_fall(centre: Vector, at_centre: Vector, rate: Vector) -> Vector:
 def _mean_fall_derivatives(
     centre: Vector, at_centre: Vector, rate: Vector
 ) -> tuple[Vector, Vector]:
-    return _fall_derivatives(centre, rate)
+    return fall_derivatives(centre, rate)
 
 
 _counts = count_sampler(

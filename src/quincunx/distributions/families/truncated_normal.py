@@ -13,6 +13,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import either
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.normal import (
@@ -25,6 +26,8 @@ from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
+from quincunx.distributions.traced import traced_terms
+from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline, routine
 from quincunx.jit.simd import absolute, load, select, splat, sqrt, total
 from quincunx.jit.vector_math import any_lane, at_least, at_most, exp_of_ordinary, polynomial
@@ -212,6 +215,11 @@ def _raw_moments(values: Values, origin: Any, most: int) -> list[Array]:
     return [total / sums[0] for total in sums[1:]]
 
 
+def _clipped(x: Any, low: Any, high: Any) -> Any:
+    """`np.clip` for a graph in which it leaves no kink."""
+    return op.WHERE(op.BELOW(x, low), low, op.WHERE(op.BELOW(high, x), high, x))
+
+
 class _Tails(LogLaw):
     """Truncating further divides the density by the share that is kept, and so reveals it."""
 
@@ -262,6 +270,28 @@ class TruncatedNormal(Continuous):
     def _scipy(self, stats: Any) -> Any:
         limits = ((limit - self.mu) / self.sigma for limit in (self.low, self.high))
         return _Tails(self.params, stats.truncnorm(*limits, self.mu, self.sigma))
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        """As in `_Tails`. The ratio of densities is the same at any point, which is held still."""
+        x = _clipped(x, values["low"], values["high"])
+        low, high = either(upper, x, values["low"]), either(upper, values["high"], x)
+        part = {**values, "low": low, "high": high}
+        anchor = _clipped(values["mu"], low, high)
+        whole, kept = (sum(traced_terms(cls._terms, {**v, "x": anchor})) for v in (values, part))
+        return op.WHERE(op.BELOW(low, high), whole - kept, -np.inf)
+
+    @classmethod
+    def _distances_to_ends(cls, lower: Any, upper: Any, values: Values) -> list[Any]:
+        return [upper - values["low"], values["high"] - lower]
+
+    @staticmethod
+    def _traced_middle(values: Values) -> Any:
+        """About the mean: the normal's own, or that of an exponential from the nearer limit."""
+        mu, sigma, low, high = (values[name] for name in _constant.names)
+        beyond = _clipped(mu, low, high) - mu
+        margin = _clipped(sigma * sigma / (sigma + op.SQRT(beyond * beyond)), 0, high - low) / 2
+        return _clipped(mu, low + margin, high - margin)
 
     def _moments(self) -> tuple[Any, Any, Any]:
         miss, second, third, fourth = _raw_moments(self.params, self.mean(), 4)

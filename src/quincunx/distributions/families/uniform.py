@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import either
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.discrete import Discrete
@@ -13,6 +14,7 @@ from quincunx.distributions.parameters import Parameter
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
+from quincunx.expressions import operations as op
 from quincunx.jit.simd import floor, select
 from quincunx.jit.vector_math import any_lane, at_most, log
 from quincunx.jit.vector_type import Vector
@@ -119,6 +121,20 @@ class Uniform(_BetweenEnds, Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return stats.uniform(self.low, self.high - self.low)
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        low, high = values["low"], values["high"]
+        share = np.clip(either(upper, high - x, x - low) / (high - low), 0, 1)
+        return op.WHERE(op.BELOW(low, high), op.LOG(share), -np.inf)
+
+    @classmethod
+    def _distances_to_ends(cls, lower: Any, upper: Any, values: Values) -> list[Any]:
+        return [upper - values["low"], values["high"] - lower]
+
+    @staticmethod
+    def _traced_middle(values: Values) -> Any:
+        return (values["low"] + values["high"]) / 2
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

@@ -1,0 +1,1 @@
+"""Families whose rows may be known only to lie between limits."""
