@@ -1,8 +1,9 @@
-"""Names for the array types in annotations, and the precision of their floats."""
+"""Names for the array types in annotations, the precision of their floats, and masks."""
 
 import sys
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -10,3 +11,15 @@ Key: TypeAlias = NDArray[Any]  # two uint64 words that fix every random draw of 
 Pointer: TypeAlias = Any  # see `quincunx.jit.pointers`
 
 EPSILON = sys.float_info.epsilon
+
+_FEW = 1000
+
+
+def count(mask: Array) -> int:
+    """How many are true. On a small array this is several times quicker than ``any``."""
+    return len(mask.nonzero()[0]) if mask.size < _FEW else int(np.count_nonzero(mask))
+
+
+def indices(mask: Array) -> list[int]:
+    """Where a vector is true."""
+    return mask.nonzero()[0].tolist()  # type: ignore[no-any-return]

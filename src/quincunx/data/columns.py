@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.frames import index_of
 from quincunx.data.labels import encode
 from quincunx.data.numbers import find_missing, to_floats
@@ -52,8 +52,8 @@ def read_numbers(values: Any, name: str, *, may_be_infinite: bool = False) -> Co
     floats = to_floats(values, name)
     if floats.ndim > 1 and floats.shape[1:] != (1,):
         raise ValueError(f"{name} has shape {floats.shape} but must have one value for each row")
-    floats = floats.reshape(-1)
-    if may_be_infinite and np.isinf(floats).any():
+    floats = floats.ravel()
+    if may_be_infinite and count(np.isinf(floats)):
         return of_floats(np.sign(floats), name, values)._replace(values=floats)
     return of_floats(floats, name, values)
 
@@ -68,6 +68,8 @@ def read_variable(values: Any, name: str, *, may_be_infinite: bool = False) -> C
         column = read_numbers(values, name, may_be_infinite=may_be_infinite)
     except TypeError:
         return read_labels(values, name)
+    if column.missing is None and column.values[:1].tolist() not in ([0], [1]):
+        return column
     ones = column.values == 1
     present = ones | (column.values == 0)
     if not (present if column.missing is None else present | column.missing).all():

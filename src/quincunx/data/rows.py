@@ -31,19 +31,23 @@ class Rows:
     @classmethod
     def read(cls, columns: Mapping[Any, Column], omit: bool | None) -> "Rows":
         """Check lengths, indexes and missing values. ``omit`` is None if it is no option."""
-        first = next(iter(columns.values()), Column("data", np.empty(0)))
-        size = first.values.shape[-1]
+        first, indexes, incomplete = next(iter(columns.values()), None), [], []
+        size = 0 if first is None else first.values.shape[-1]
         for column in columns.values():
-            if (count := column.values.shape[-1]) != size:
+            if first is not None and (count := column.values.shape[-1]) != size:
                 held = "values" if column.levels is None else "labels"
                 raise ValueError(
                     f"{column.name} has {count:,} {held} for {size:,} rows of {first.name}; they "
                     "are matched row by row, so they must have the same length"
                 )
-        shared_index((column.name, column.index) for column in columns.values())
-        for column in () if omit else columns.values():
-            if column.missing is not None:
-                refuse_missing(column.missing, column.name, has_policy=omit is not None)
+            if column.index is not None:
+                indexes.append((column.name, column.index))
+            if column.missing is not None and not omit:
+                incomplete.append((column.missing, column.name))
+        if indexes:
+            shared_index(indexes)
+        if incomplete:
+            refuse_missing(*incomplete[0], has_policy=omit is not None)
         return cls(columns, size)
 
     def __getitem__(self, key: Hashable) -> Array:

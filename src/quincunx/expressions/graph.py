@@ -141,7 +141,13 @@ class Graph:
         return copies[formula.result]
 
     def formula(self, result: int) -> Formula:
-        return Formula(tuple(self.nodes), result)
+        """A node and what it is computed from, and nothing else."""
+        places = {index: place for place, index in enumerate(self.ancestors([ZERO, ONE, result]))}
+        nodes = (
+            node if node[0].is_leaf else (node[0], *(places[i] for i in node[1:]))
+            for node in map(self.nodes.__getitem__, places)
+        )
+        return Formula(tuple(nodes), places[result])
 
     def ancestors(self, results: Iterable[int]) -> list[int]:
         """These nodes and all that they are computed from, in order."""
@@ -151,3 +157,14 @@ class Graph:
                 found.add(index)
                 waiting += self.operands(index)
         return sorted(found)
+
+
+class Tape(Graph):
+    """A graph that only records. A function is traced at every call, and simplified only once."""
+
+    def apply(self, operation: Operation, *operands: int) -> int:
+        parts = self.parts
+        self.nodes.append((operation, *operands))
+        self.depends.append(0)
+        parts.append(max(map(parts.__getitem__, operands)))
+        return len(parts) - 1

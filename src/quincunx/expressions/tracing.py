@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import is_jitted
 
 from quincunx.arrays import EPSILON, Array
 from quincunx.expressions import operations as op
-from quincunx.expressions.graph import SHARED, Formula
+from quincunx.expressions.graph import Formula, Tape
+from quincunx.expressions.logarithms import simplified
 from quincunx.expressions.symbols import Symbol, Tracer, UntraceableError
+from quincunx.jit.compile import is_jitted
 
 _ROUNDING_TRIALS = 6
 _RENAMED = {"pow": "power", "lgamma": "gammaln", "atan": "arctan", "asin": "arcsin"}
@@ -33,8 +34,7 @@ class Trace(NamedTuple):
         ``errors`` has a relative error for each node, to see what rounding could do.
         """
         values: list[Any] = []
-        for node in self.formula.nodes[: self.formula.result + 1]:
-            operation, operands = node[0], node[1:]
+        for operation, *operands in self.formula.nodes:
             if operation.function is not None:
                 value = operation.function(*map(values.__getitem__, operands))
                 if errors is not None and operation.partials:
@@ -48,7 +48,7 @@ class Trace(NamedTuple):
             else:
                 value = (point if operation is op.PARAMETER else self.inputs)[operands[0]]
             values.append(value)
-        return values[-1]
+        return values[self.formula.result]
 
     def rounding(self, point: Array) -> float:
         """About how far rounding moves the total, by trial: much, if large numbers cancel in it."""
@@ -58,7 +58,7 @@ class Trace(NamedTuple):
 
     @property
     def sums_rows(self) -> bool:
-        return any(node[0] is op.TOTAL for node in self.formula.nodes)
+        return op.TOTAL in [node[0] for node in self.formula.nodes]
 
     def take(self, rows: Array | slice) -> "Trace":
         """The formula on some of the rows, if it does not sum over them."""
@@ -80,35 +80,41 @@ def trace(
     by NumPy, and may be anything. With ``symbolic_columns`` that is traced too, which succeeds only
     if each row's value comes from that row alone, or from sums.
     """
-
-    def attempt(function: Callable[..., Any], symbolic: bool) -> Trace:
-        inputs: list[Array] = []
-        tracer = Tracer(inputs=inputs, rows=rows)
-        graph = tracer.graph
-        try:
-            given: dict[str, Any] = {
-                name: Symbol(tracer, graph.parameter(j)) for j, name in enumerate(parameters)
-            }
-            for name, values in columns.items():
-                given[name] = Symbol(tracer, tracer.node(values)) if symbolic else values
-            own = len(inputs)
-            result = tracer.node(function(**given))
-        except Exception as error:
-            reason = f"it raised {type(error).__name__} when given symbols"
-            raise UntraceableError(tracer.refusal or reason) from None
-        if tracer.refusal or (symbolic and any(v.ndim for v in inputs[own:])):
-            raise UntraceableError(tracer.refusal or "it uses an array that is not a column")
-        by_row = graph.parts[result] != SHARED
-        return Trace(graph.formula(result), tuple(inputs), by_row, tracer.rows or 1)
-
+    given = columns, parameters, rows, symbolic_columns
     if not is_jitted(function):
         try:
-            return attempt(function, symbolic_columns)
+            return _recorded(function, *given)
         except UntraceableError:
             if (rewritten := _for_symbols(function)) is function:
                 raise
-            return attempt(rewritten, symbolic_columns)
-    return attempt(_for_symbols(function), symbolic_columns)
+            return _recorded(rewritten, *given)
+    return _recorded(_for_symbols(function), *given)
+
+
+def _recorded(
+    function: Callable[..., Any],
+    columns: Mapping[str, Array],
+    parameters: Sequence[str],
+    rows: int | None,
+    symbolic: bool,
+) -> Trace:
+    inputs: list[Array] = []
+    tracer = Tracer(tape := Tape(), inputs, rows)
+    given: dict[str, Any] = dict(columns)
+    try:
+        for j, name in enumerate(parameters):
+            given[name] = Symbol(tracer, tape.parameter(j))
+        for name, values in columns.items() if symbolic else ():
+            given[name] = Symbol(tracer, tracer.node(values))
+        own = len(inputs)
+        result = tracer.node(function(**given))
+    except Exception as error:
+        reason = f"it raised {type(error).__name__} when given symbols"
+        raise UntraceableError(tracer.refusal or reason) from None
+    if tracer.refusal or (symbolic and any(v.ndim for v in inputs[own:])):
+        raise UntraceableError(tracer.refusal or "it uses an array that is not a column")
+    formula, by_row = simplified(Formula(tuple(tape.nodes), result), len(parameters), inputs)
+    return Trace(formula, tuple(inputs), by_row, tracer.rows or 1)
 
 
 def _either(name: str) -> Callable[..., Any]:

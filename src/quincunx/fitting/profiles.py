@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count, indices
 from quincunx.errors import FitError, warn
 from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.profile import Profile
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
-from quincunx.fitting.maxima.solver import count, indices, replaced
+from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
 from quincunx.results.base import Result, read_only
@@ -134,8 +134,13 @@ def edges_beside(setup: Setup, peak: Peak) -> dict[int, Array]:
     return found
 
 
-def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
-    """Each parameter's least and greatest value within its drop of the maximum."""
+def profile_ends(
+    setup: Setup, peaks: Sequence[Peak], drops: Array, wanted: Sequence[int] | None = None
+) -> Array:
+    """Each parameter's least and greatest value within its drop of the maximum.
+
+    Given the positions of those that are ``wanted``, the others have their estimates.
+    """
     peak, broken = peaks[0], []
     alone = len(peaks) == 1 or peaks[1].value < peak.value - drops.max()
     if (
@@ -143,11 +148,12 @@ def profile_ends(setup: Setup, peaks: Sequence[Peak], drops: Array) -> Array:
         and peak.is_regular(setup.free)
         and not count(setup.solver.objective.kinked & setup.free)
     ):
-        ends = setup.solver.ends(peak, float(drops[0]))
+        ends = setup.solver.ends(peak, drops.item(0), wanted)
         if not count(np.isnan(ends)):
             return ends
     else:
-        ends = np.where(setup.free, np.nan, [peak.point] * 2)
+        asked = setup.free & (wanted is None or np.isin(np.arange(peak.point.size), wanted))
+        ends = np.where(asked, np.nan, [peak.point] * 2)
     profiles = []
     for index in np.flatnonzero(np.isnan(ends).any(axis=0)).tolist():
         reaches = _reaches(setup, peaks, index, drops[index])

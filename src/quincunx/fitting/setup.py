@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count, indices
 from quincunx.data.options import as_real, listed
-from quincunx.fitting.maxima.solver import Solver, count, indices
+from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.kernels.solver.steps import LIMITED, POSITIVE
 from quincunx.models.model import Model, Resamples

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numba
 from numba.core.codegen import get_host_cpu_features
+from numba.core.dispatcher import Dispatcher
 
 from quincunx.jit.cache import cache_for
 from quincunx.jit.pipelines import KernelCompiler, RoutineCompiler
@@ -22,6 +23,11 @@ def has_avx512() -> bool:
     """Whether the processor that kernels are compiled for has 32 wide registers, and masks."""
     features = numba.config.CPU_FEATURES
     return "+avx512f" in (get_host_cpu_features() if features is None else features)
+
+
+def is_jitted(function: Any) -> bool:
+    """Whether it is Numba's. Numba's own test imports this class at every call."""
+    return isinstance(function, Dispatcher)
 
 
 def kernel(function: Callable[..., Any], *, parallel: bool = False, **options: Any) -> Compiled:

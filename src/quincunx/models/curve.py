@@ -2,15 +2,15 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from types import FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 from numba import TypingError
-from numba.extending import is_jitted
 
 from quincunx.arrays import Array
 from quincunx.data.columns import read_variable
@@ -20,6 +20,7 @@ from quincunx.data.rows import Rows
 from quincunx.expressions.evaluation import rows_at
 from quincunx.expressions.symbols import UntraceableError
 from quincunx.expressions.tracing import Trace, trace
+from quincunx.jit.compile import is_jitted
 from quincunx.jit.user_curves import curve_worker, worker_handle
 from quincunx.jit.user_functions import calls_python, has_own_threads
 from quincunx.models.summands import Function, Operand
@@ -37,24 +38,45 @@ class ShapeError(TypeError):
     """A function's answer is of the wrong size. Unlike a ValueError, no search passes over it."""
 
 
+def _named_arguments(function: Callable[..., Any]) -> dict[str, bool]:
+    """The arguments that can be given by name, and whether each must be."""
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return {}
+    if any(a.kind is a.POSITIONAL_ONLY for a in arguments):
+        return {}
+    named = (a for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY))
+    return {a.name: a.default is a.empty for a in named}
+
+
+@functools.lru_cache(maxsize=256)
+def _arguments_in(code: CodeType, n_defaults: int) -> dict[str, bool]:
+    """The same for a plain function. Reading a signature takes a tenth of a small fit."""
+    cells = tuple(CellType() for _ in code.co_freevars)
+    return _named_arguments(FunctionType(code, {}, None, (None,) * n_defaults, cells))
+
+
 def split_arguments(
     function: Callable[..., Any], role: str, columns: Sequence[Any]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """A function's columns and its parameters. Other arguments with a default are left alone."""
-    try:
-        arguments = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        arguments = []
-    named = [a for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
-    if not named or any(a.kind is a.POSITIONAL_ONLY for a in arguments):
+    if type(function) is FunctionType and not (vars(function) or function.__kwdefaults__):
+        named = _arguments_in(function.__code__, len(function.__defaults__ or ()))
+    else:
+        named = _named_arguments(function)
+    if not named:
         raise TypeError(
             f"{role} is {function!r}, which has no named arguments; write a function whose "
             "arguments are columns and parameters, such as lambda age, a, b: a + b * age"
         )
-    return (
-        tuple(a.name for a in named if a.name in columns),
-        tuple(a.name for a in named if a.name not in columns and a.default is a.empty),
-    )
+    labels, parameters = [], []
+    for name, is_needed in named.items():
+        if name in columns:
+            labels.append(name)
+        elif is_needed:
+            parameters.append(name)
+    return tuple(labels), tuple(parameters)
 
 
 def read_arguments(data: Any, labels: Iterable[str], role: str, omit: bool) -> Rows:
@@ -137,16 +159,16 @@ class Curve:
     def _check(self, found: Trace, point: Array) -> None:
         was_called = False
         for scale in _CHECKED_SCALES:
-            near = scale * np.array([x or 0.5 for x in point.tolist()])
+            near = np.array([scale * (x or 0.5) for x in point.tolist()])
             try:
-                real, rows = self._sampled(found, near)
+                real, sample = self._sampled(found, near)
             except OUT_OF_DOMAIN:
                 continue
             except Exception:
                 break
-            ours, was_called = found.take(rows)(near) if rows != slice(None) else found(near), True
+            ours, was_called = sample(near), True
             misses = ours - real
-            if np.add.reduce(misses * misses) <= _AGREES**2 * np.add.reduce(real * real) < np.inf:
+            if misses.dot(misses) <= _AGREES**2 * real.dot(real) < math.inf:
                 return
             finite = np.isfinite(real)
             size = np.abs(real[finite]).max(initial=0)
@@ -157,24 +179,26 @@ class Curve:
         if not was_called:
             raise UntraceableError("it raises when given numbers")
 
-    def _sampled(self, found: Trace, point: Array) -> tuple[Array, slice]:
-        """The function's real values on some rows. A compiled one runs as Python, uncompiled."""
-        is_rowwise = found.by_row and not found.sums_rows
+    def _sampled(self, found: Trace, point: Array) -> tuple[Array, Trace]:
+        """The function's real values on some rows, and its formula on those.
+
+        A compiled function runs as Python, uncompiled.
+        """
         function = getattr(self.function, "py_func", self.function)
-        if self.compiled and is_rowwise:
+        if self._slots is not None and found.by_row and not found.sums_rows:
             rows, given = slice(0, None, 1 + found.rows // 4), dict(zip(self.parameters, point))
             with suppress(TypeError, IndexError):  # it was written for arrays
                 each = [
                     function(**dict(zip(self.columns, r)), **given) for r in self._table.T[rows]
                 ]
-                return np.array(each, np.float64), rows
-        values = np.atleast_1d(self.at(point, function)).astype(np.float64, copy=False)
+                return np.array(each, np.float64), found.take(rows)
+        values = np.array(self.at(point, function), np.float64, ndmin=1, copy=None)
         if values.size != (found.rows if found.by_row else 1):
             raise ShapeError
-        if not is_rowwise or values.size < 2 * _CHECKED_ROWS:
-            return values, slice(None)
+        if values.size < 2 * _CHECKED_ROWS or found.sums_rows:
+            return values, found
         rows = slice(0, None, values.size // _CHECKED_ROWS)
-        return values[rows], rows
+        return values[rows], found.take(rows)
 
     def traced_with_columns(self, point: Array) -> Trace | None:
         """The formula with no work done on the data beforehand, so that it holds for any rows."""
@@ -283,7 +307,7 @@ class Curve:
         """One real call, with whole columns."""
         try:
             answer = call_users(
-                function or self.function, **self.columns, **dict(zip(self.parameters, point))
+                function or self.function, **self.columns, **dict(zip(self.parameters, point.flat))
             )
         except (TypeError, ValueError, IndexError) as error:
             for name, values in self.columns.items() if isinstance(error, TypeError) else ():

@@ -96,7 +96,7 @@ def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "p
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -9,11 +9,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import is_jitted
 
 from quincunx.jit import driver
 from quincunx.jit.calls import address_of
-from quincunx.jit.compile import JIT_ENABLED, Compiled
+from quincunx.jit.compile import JIT_ENABLED, Compiled, is_jitted
 from quincunx.jit.user_functions import calls_python, compile_ahead, has_own_threads
 from quincunx.runner import host
 
@@ -67,8 +66,9 @@ class _Pool:
         self.helped_last = helped or not self.helped_last
 
     def is_worth_a_launch(self, work: float) -> bool:
-        busy = time.monotonic() < self.busy_until
-        return JIT_ENABLED and work >= (_WORTH_A_LAUNCH_WHEN_BUSY if busy else _WORTH_A_LAUNCH)
+        if work < _WORTH_A_LAUNCH or not JIT_ENABLED:
+            return False
+        return work >= _WORTH_A_LAUNCH_WHEN_BUSY or time.monotonic() >= self.busy_until
 
 
 _pool = _Pool()

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quincunx.arrays import count
 from quincunx.fitting.maxima.profile import Profile
-from quincunx.fitting.maxima.solver import count, replaced
+from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT
 
 _MOST_STEPS = 150

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, indices
 from quincunx.data.options import listed
 from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.information import falls, with_information
 from quincunx.fitting.maxima.profile import Profile
-from quincunx.fitting.maxima.solver import Solver, indices
+from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
 from quincunx.kernels.solver.differences import wanted_bend
 from quincunx.kernels.solver.newton import NOISE

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quincunx.arrays import Array
-from quincunx.fitting.maxima.solver import Solver, indices
+from quincunx.arrays import Array, indices
+from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import Peak
 
 _MOST_TURNS = 8

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from quincunx.arrays import Array
-from quincunx.fitting.maxima.solver import Solver, indices, replaced
+from quincunx.arrays import Array, indices
+from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT
 from quincunx.kernels.solver.steps import LINEAR
 
@@ -14,13 +14,8 @@ _WRONG_SIGN = 1e3  # counts for more than any difference in size
 _TRIED_EACH_WAY = np.linspace(-1, 1, 17)
 
 
-def _distance(point: list[float], start: list[float], some: list[int]) -> float:
-    ratios = (point[i] / start[i] for i in some)
-    return sum(math.log(abs(r) + 1e-300) ** 2 + _WRONG_SIGN * (r < 0) for r in ratios)
-
-
 def unlikeness(points: Array, start: Array, some: Array) -> Array:
-    """`_distance` for a table of points."""
+    """How far some parameters of each point are from the start's, in sign and then in size."""
     ratios = (points / start)[:, some & (start != 0)]
     return (np.log(np.abs(ratios) + 1e-300) ** 2 + _WRONG_SIGN * (ratios < 0)).sum(axis=1)
 
@@ -34,16 +29,18 @@ def relabelled(solver: Solver, top: Array, start: Array, free: Array) -> Array:
     named = [i for i in indices(free ^ linear) if goal[i] and math.isfinite(top[i])]
     for _ in named:
         point = top.tolist()
-        variants = [point.copy() for _ in range(len(named) * (len(named) + 1) // 2)]
-        for variant, (i, j) in zip(variants, itertools.combinations_with_replacement(named, 2)):
+        # With the start's signs, and sizes in the start's order, no variant can be more like it.
+        sizes = [size for _, size in sorted([(abs(goal[i]), abs(point[i])) for i in named])]
+        if sizes == sorted(sizes) and min([point[i] / goal[i] for i in named]) >= 0:
+            break
+        variants = np.tile(top, (1 + len(named) * (len(named) + 1) // 2, 1))
+        for variant, (i, j) in zip(variants[1:], itertools.combinations_with_replacement(named, 2)):
             variant[i], variant[j] = (-point[i], -point[i]) if i == j else (point[j], point[i])
-        now = _distance(point, goal, named)
-        closer = sorted((d, v) for v in variants if (d := _distance(v, goal, named)) < now - 1e-3)
+        distances = unlikeness(variants, start, np.bincount(named, minlength=top.size) > 0)
+        closer = [i for i in distances.argsort().tolist() if distances[i] < distances[0] - 1e-3]
         if not closer:
             break
-        found = solver.climb(
-            solver.clip(np.array([point, *(v for _, v in closer)])), linear, steps=int(linear.any())
-        )
+        found = solver.climb(solver.clip(variants[[0, *closer]]), linear, steps=int(linear.any()))
         ties = np.abs(found.values[1:] - found.values[0]) < 10 * (SAME_HEIGHT + found.noises[0])
         if not ties.any():
             break

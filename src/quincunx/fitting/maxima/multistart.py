@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count, indices
 from quincunx.fitting.maxima import starts
 from quincunx.fitting.maxima.labelling import nearest_cycle, relabelled
-from quincunx.fitting.maxima.solver import Solver, count, indices
+from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import MOST_PEAKS, SAME_HEIGHT, Tops
 from quincunx.fitting.setup import Setup
 from quincunx.kernels.solver.newton import CONVERGED, POINT
@@ -86,7 +86,7 @@ class Multistart:
         if solver.objective.is_rough and len(points) > 1:  # only distinct tops are polished
             points = solver.climb(points, free, steps=100, roots=True).ranked().points
         found = solver.maximise(points, free, roots=True)
-        if any(status != CONVERGED for status in found.statuses.tolist()):
+        if found.statuses.tolist().count(CONVERGED) < len(points):
             # Far out on a ridge a function loses its digits, and can seem highest there.
             best = max(
                 [
@@ -101,28 +101,25 @@ class Multistart:
     def explore(self, effort: int) -> Tops:
         """One round of starts, which ends early where it is clear that there is no more to find."""
         model, solver, untried, tops = self.model, self.solver, self.guessed, None
-        if self._least_squares is not None:
-            untried = untried & ~self._least_squares[1]
-            tops, distance = self._from_least_squares(
-                *self._least_squares, effort, count(untried) > 0
-            )
+        if model.has_one_peak and effort == 1:
+            tops = self.join(None, self._users_starts(effort))
+            if tops.first_converged or not count(untried):
+                return tops
+        if (squares := self._least_squares) is not None:
+            untried = untried & ~squares[1]
+            tops, distance = self._from_least_squares(*squares, effort, count(untried) > 0)
             if distance < SAME_HILL:
                 return tops
-        else:
-            tops = self.join(None, self._users_starts(effort))
-        if model.has_one_peak and effort == 1:
-            return tops
+        points = [] if squares else self._users_starts(effort)
         varied = untried if effort == 1 else self.guessed if count(self.guessed) else self.free
         size = count(varied)
         if size and (size <= starts.MOST_GUESSED or effort > 1):
-            wanted = starts.affordable(
-                solver.objective, min(8 * size * (2 * size - 1), 400) if size > 2 else 24, effort
-            )
+            wanted = min(8 * size * (2 * size - 1), 400) if size > 2 else 24
+            wanted = starts.affordable(solver.objective, wanted, effort)
             drawn = self._pool.sample(self._users_starts(1)[0], varied, wanted, effort)
-            tops = self.join(
-                tops,
-                drawn[starts.best_few(solver.values(drawn), effort + min(size * size // 3, 6))],
-            )
+            heights = solver.values(drawn).tolist()
+            points += [drawn[i] for i in starts.best_few(heights, effort + min(size**2 // 3, 6))]
+        tops = self.join(tops, points)
         if size > 2 and effort == 1 and len(tops) > 1:  # of several peaks, some may be unseen
             return self.ranked(tops + self.explore(_ON_TROUBLE))
         spreads = self.own & (solver.low > -np.inf)
@@ -170,7 +167,7 @@ class Multistart:
             probes[0] = self.plain_start
             heights = Solver(squares.objective, low, high, 0 * linear).values(probes)
             linear = starts.linear_parameters(
-                squares.curve, probes[starts.best_few(heights, 4)], free, low, high
+                squares.curve, probes[starts.best_few(heights.tolist(), 4)], free, low, high
             )
         return Solver(squares.objective, low, high, LINEAR * linear), free
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.fitting.maxima.collapse import find_collapse
-from quincunx.fitting.maxima.solver import Solver, count
+from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.starts import across_kinks
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak
 

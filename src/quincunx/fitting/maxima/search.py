@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse, is_needle
 from quincunx.fitting.maxima.diagnosis import examine, no_maximum, smooth_peak
 from quincunx.fitting.maxima.multistart import Multistart
-from quincunx.fitting.maxima.solver import count
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.setup import Setup
 from quincunx.models.joint import JointModel

@@ -1,11 +1,11 @@
 """The compiled solver, joined to an objective and its bounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count, indices
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.kernels.expressions.interpreter import DERIVATIVES, tabulate
 from quincunx.kernels.solver.ends import profile_ends
@@ -25,15 +25,6 @@ _USUAL_STEPS = 8
 _SLIGHTEST_KINK = 1e-7
 _SHORT_OF_A_LIMIT, _ON_ITS_WAY = 10.0 ** np.arange(14), 1e5
 _NEAR_DECADES, _FAR_DECADES = 10.0 ** np.arange(-13, 3), 10.0 ** np.arange(2, 40, 2)
-
-
-def count(mask: Array) -> int:
-    """How many are true. On a few parameters this is several times quicker than ``any``."""
-    return int(np.count_nonzero(mask))
-
-
-def indices(mask: Array) -> list[int]:
-    return list(mask.nonzero()[0].tolist())
 
 
 class Solver:
@@ -56,9 +47,9 @@ class Solver:
         self.objective, self.low, self.high, self.kinds = objective, low, high, kinds
         self._limits, self._with_barrier = np.concatenate([low, high, kinds]), with_barrier
         self.model = model
-        self._limited = [
-            j for j, kind in enumerate(kinds.tolist()) if kind == LIMITED and high[j] == np.inf
-        ]
+        self._limited = (
+            indices((kinds == LIMITED) & (high == np.inf)) if LIMITED in kinds.tolist() else []
+        )
 
     def on_bound(self, points: Array) -> Array:
         return (points <= self.low) | (points >= self.high)
@@ -72,51 +63,64 @@ class Solver:
         else:
             spread(kernel, items, *arguments, cost=passes * self.objective.cost)
 
-    def climb(self, points: Any, free: Array, sets: Array = _FIRST_SET, **options: Any) -> Tops:
-        """Climb from each point, on its data set. ``free`` is one mask, or one for each.
+    def climb(
+        self,
+        points: Any,
+        free: Array,
+        sets: Array = _FIRST_SET,
+        *,
+        steps: int = _MOST_STEPS,
+        tolerance: float = COARSE,
+        precise: bool = False,
+        roots: bool = False,
+    ) -> Tops:
+        """Climb from each point, on its data set. ``free`` is one mask, or one for each."""
+        options = steps, tolerance, precise, roots
+        tops = self._climb(points, free, sets, *options)
+        for index in self._limited if steps else ():
+            self._try_limit(tops, index, free, sets, options)
+        return tops
 
-        A limit at infinity has no slope. A climb that stalls on its way there is tried at it, and
-        one that has overshot to it goes on from any higher place short of it.
+    def _try_limit(self, tops: Tops, index: int, free: Array, sets: Array, options: Any) -> None:
+        """Mend climbs near a parameter's limit at infinity, where there is no slope to follow.
+
+        One that stalled on its way is tried at the limit, and one that overshot to it goes on from
+        any higher place short of it.
         """
-        tops = self._climb(points, free, sets, **options)
-        if not self._limited or options.get("steps") == 0:
-            return tops
-        frees, rungs = np.broadcast_to(free, tops.points.shape), _SHORT_OF_A_LIMIT.size
+        if not count(is_far := (tops.points[:, index] > _ON_ITS_WAY) & free[..., index]):
+            return
 
-        def again(rows: Array, points: Array, moving: Array) -> None:
+        def take_higher(rows: Array, points: Array, moving: Array | bool) -> None:
             if rows.size:
-                held = tops[rows]
-                held.take_higher(self._climb(points, moving, sets[rows % sets.size], **options))
+                held, (own, own_sets) = tops[rows], _of_rows(rows, free, sets)
+                held.take_higher(self._climb(points, own & moving, own_sets, *options))
                 tops[rows] = held
 
-        for index in self._limited:
-            if not count(is_far := (tops.points[:, index] > _ON_ITS_WAY) & frees[:, index]):
-                continue
-            rows = np.flatnonzero(is_far & (tops.statuses == STALLED))
-            axis = np.arange(self.low.size) == index
-            again(rows, np.where(axis, np.inf, tops.points[rows]), frees[rows] & ~axis)
+        rows, axis = (
+            np.flatnonzero(is_far & (tops.statuses == STALLED)),
+            np.arange(tops.size) == index,
+        )
+        take_higher(rows, np.where(axis, np.inf, tops.points[rows]), ~axis)
 
-            rows = np.flatnonzero(is_far & (tops.points[:, index] == np.inf))
-            if not rows.size:
-                continue
+        rows = np.flatnonzero(is_far & (tops.points[:, index] == np.inf))
+        if rows.size:
+            rungs = _SHORT_OF_A_LIMIT.size
             near = tops.points[rows].repeat(rungs, axis=0)
             near[:, index] = np.tile(self.low[index] + _SHORT_OF_A_LIMIT, rows.size)
             heights = self.values(near, sets[rows % sets.size].repeat(rungs)).reshape(-1, rungs)
             best = near[heights.argmax(axis=1) + rungs * np.arange(rows.size)]
             rises = heights.max(axis=1) > (tops.values + tops.noises)[rows] + SAME_HEIGHT
-            again(rows[rises], best[rises], frees[rows[rises]])
-        return tops
+            take_higher(rows[rises], best[rises], True)
 
     def _climb(
         self,
         points: Any,
         free: Array,
         sets: Array,
-        *,
-        steps: int = _MOST_STEPS,
-        tolerance: float = COARSE,
-        precise: bool = False,
-        roots: bool = False,
+        steps: int,
+        tolerance: float,
+        precise: bool,
+        roots: bool,
     ) -> Tops:
         objective, size, points = self.objective, self.low.size, np.asarray(points)
         model = objective.arguments(precise)
@@ -140,17 +144,15 @@ class Solver:
         )
         if steps and KINKED in table[:, STATUS].tolist():
             rows = np.flatnonzero(table[:, STATUS] == KINKED)
-            some, own = (
-                table[rows],
-                (sets[rows % sets.size], free[rows].ravel() if free.ndim > 1 else free),
-            )
-            self._run(climb, rows.size, *settings, stiffener(), *own, some, passes=10 * passes)
+            some, (own, own_sets) = table[rows], _of_rows(rows, free, sets)
+            stiffened = *settings, stiffener(), own_sets, own.ravel(), some
+            self._run(climb, rows.size, *stiffened, passes=10 * passes)
             table[rows] = some
         return Tops(table, size)
 
     def values(self, points: Array, sets: Array = _FIRST_SET) -> Array:
         """The log-likelihood at each point; on a bound, its limit there."""
-        return self._climb(points, np.zeros(self.low.size, bool), sets, steps=0).values
+        return self.climb(points, np.zeros(self.low.size, bool), sets, steps=0).values
 
     def maximise(
         self, points: Any, free: Array, sets: Array = _FIRST_SET, *, roots: bool = False
@@ -161,43 +163,33 @@ class Solver:
         tolerance = min(FINE * objective.rows**1.5, COARSE) if roots else COARSE
         tops = self.climb(points, free, sets, tolerance=tolerance, roots=roots)
 
-        def again(solver: Solver, rows: Array, points: Array) -> Tops:
-            own = free[rows] if free.ndim > 1 else free, sets[rows % sets.size]
-            return solver.climb(points, *own, tolerance=tolerance, precise=True, roots=roots)
-
+        options: Any = {"tolerance": tolerance, "precise": True, "roots": roots}
         if objective.is_rough:
             rows = np.flatnonzero((tops.values > -np.inf) & (roots | ~tops.converged))
-            tops[rows] = again(self, rows, tops.points[rows])
+            tops[rows] = self.climb(tops.points[rows], *_of_rows(rows, free, sets), **options)
         if self._with_barrier is not None and BLOCKED in tops.statuses.tolist():
             rows = np.flatnonzero(tops.statuses == BLOCKED)
-            points = tops.points[rows]
+            points, own = tops.points[rows], _of_rows(rows, free, sets)
             for weight in _BARRIERS:
                 eased = Solver(self._with_barrier(weight), self.low, self.high, self.kinds)
-                points = again(eased, rows, points).points
-            found = again(self, rows, points)
+                points = eased.climb(points, *own, **options).points
+            found = self.climb(points, *own, **options)
             is_higher = found.values > tops.values[rows]
             tops[rows[is_higher]] = found[is_higher]
         return tops
 
-    def ends(self, peak: Peak, drop: float) -> Array:
-        """Each parameter's low and high profile end, or NaN where the way there is not smooth."""
+    def ends(self, peak: Peak, drop: float, wanted: Sequence[int] | None = None) -> Array:
+        """Each parameter's low and high profile end, or NaN where the way there is not smooth.
+
+        Given the positions of those that are ``wanted``, the others have their estimates.
+        """
         assert peak.root is not None
         objective, size = self.objective, peak.point.size
-        ends, model = (
-            np.empty((2, size)),
-            (*objective.arguments(False), self._limits, objective.noise),
-        )
-        self._run(
-            profile_ends,
-            2 * size,
-            *model,
-            peak.point,
-            peak.value,
-            peak.root,
-            drop,
-            ends,
-            passes=2,
-        )
+        ends = np.array([peak.point, peak.point])
+        held = np.arange(size) if wanted is None else np.array(wanted, np.int64)
+        model = *objective.arguments(False), self._limits, objective.noise
+        top = peak.point, peak.value, peak.root
+        self._run(profile_ends, 2 * held.size, *model, *top, drop, held, ends, passes=2)
         return ends
 
     def information(self, point: Array) -> Array:
@@ -242,6 +234,11 @@ class Solver:
         )
         errors = noise, self.model.rounding(point) if self.model else 0.0
         return max((float(error) for error in errors if error < np.inf), default=0.0)
+
+
+def _of_rows(rows: Array, free: Array, sets: Array) -> tuple[Array, Array]:
+    """The free parameters and the data sets of some climbs of a batch."""
+    return free[rows] if free.ndim > 1 else free, sets[rows % sets.size]
 
 
 def replaced(point: Array, index: int, values: Array) -> Array:

@@ -1,20 +1,23 @@
 """Starting points that do not depend on the user's guess being good, or on the units."""
 
 import functools
+import math
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import compress
+from operator import itemgetter
 
 import numpy as np
 
-from quincunx.arrays import EPSILON, Array
-from quincunx.fitting.maxima.solver import Solver, count, indices, replaced
+from quincunx.arrays import EPSILON, Array, count, indices
+from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Tops
-from quincunx.kernels.solver.newton import UNFINISHED
+from quincunx.kernels.solver.newton import HEIGHT, POINT, UNFINISHED
 from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.curve import OUT_OF_DOMAIN
 from quincunx.models.objective import Objective
 
-_PLACES = 17  # quantiles of each column
+_PLACES, _SORTED_ROWS = 17, 100  # quantiles of each column, and about how many rows give them
 _DECADES, _SHARES = (1e-6, 1e-3, 0.1, 1, 10, 1e3, 1e6), (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 _ACROSS_KINKS = np.array([0.3, 1, 2, 4, 8, 16])  # in conditional standard errors
 _MOST_UNCHECKED = 12  # pairs of a parameter and a column; more are first looked at for a kink
@@ -28,12 +31,13 @@ _SCREENING_NANOSECONDS = 3e7
 
 
 @functools.lru_cache(maxsize=64)
-def _draws(wanted: int, size: int, columns: int, seed: int) -> tuple[Array, Array, Array, Array]:
+def _draws(wanted: int, varied: tuple[bool, ...], columns: int, seed: int) -> tuple[Array, ...]:
     """For each entry of the points: its place in the pool, a factor, and what it is made of.
 
     The pool is the start, the start with 1 for 0, the columns' quantiles, and the sizes. The draws
     come from a fixed seed, so a fit is the same every time.
     """
+    size = len(varied)
     random, shape = np.random.default_rng(seed), (wanted, size)
     kind = random.choice(4, shape, p=[0.2, 0.15, 0.25, 0.4])
     # A parameter of a curve goes with a covariate more often than with the response.
@@ -47,7 +51,13 @@ def _draws(wanted: int, size: int, columns: int, seed: int) -> tuple[Array, Arra
     index = np.choose(kind, choices)
     sign = np.where((kind % 2 == 1) & (random.random(shape) < 0.25), -1, 1)
     factor = sign * 10 ** (random.normal(size=shape) * np.array([0.4, 3, 0.0, 0.7])[kind])
-    return index, factor, kind == 3, random.random(shape)
+    index, factor = np.where(varied, index, own), np.where(varied, factor, 1)
+    return index, factor, (kind == 3) & varied, random.random(shape)
+
+
+@functools.cache
+def _quantiles(size: int) -> Callable[[list[float]], tuple[float, ...]]:
+    return itemgetter(*(i * (size - 1) // (_PLACES - 1) for i in range(_PLACES)))
 
 
 class Pool:
@@ -58,9 +68,10 @@ class Pool:
         self.places: list[float] = []
         self.sizes: list[float] = []
         for column in columns:
-            ordered = np.sort(column[:: 1 + column.size // 100]).tolist()
-            places = [ordered[i * (len(ordered) - 1) // (_PLACES - 1)] for i in range(_PLACES)]
-            places = [x if abs(x) < np.inf else 0.0 for x in places]
+            ordered = column[:: 1 + column.size // _SORTED_ROWS].tolist()
+            if not math.isfinite(sum(ordered)):
+                ordered = [x if math.isfinite(x) else 0.0 for x in ordered]
+            places = _quantiles(len(ordered))(sorted(ordered))
             spread, middle = places[-2] - places[1] or 1.0, abs(places[_PLACES // 2]) or 1.0
             self.places += places
             self.sizes += spread, middle, 1 / spread, 1 / middle
@@ -77,29 +88,29 @@ class Pool:
 
     def sample(self, start: Array, vary: Array, wanted: int, seed: int) -> Array:
         """Points in which the parameters of ``vary`` are drawn, and the rest are the start's."""
-        low, high, own, columns = self.low, self.high, start.tolist(), len(self.places) // _PLACES
-        index, factor, is_size, shares = _draws(wanted, start.size, columns, seed)
-        pool = np.array([*own, *(x or 1.0 for x in own), *self.places, *self.sizes])
-        points = pool[index] * factor
+        low, high, own, varied = self.low, self.high, start.tolist(), tuple(vary.tolist())
+        index, factor, is_size, shares = _draws(wanted, varied, len(self.places) // _PLACES, seed)
+        pool = own + [x or 1.0 for x in own] + self.places + self.sizes
+        points = np.array(pool)[index] * factor
         if min(own) < 0:
             points[is_size & (start < 0)] *= -1
-        if any(high[j] < np.inf or low[j] > -np.inf for j in indices(vary)):
+        if any(map(math.isfinite, compress(low.tolist() + high.tolist(), 2 * varied))):
             mirrored = 2 * np.where(high == np.inf, low, high) - points
             inside = np.where(high - low < np.inf, low + (high - low) * shares, mirrored)
-            points = np.where((points <= low) | (points >= high), inside, points)
-        return np.where(vary, points, start)
+            points = np.where(vary & ((points <= low) | (points >= high)), inside, points)
+        return points
 
 
-def best_few(heights: Array, wanted: int) -> list[int]:
+def best_few(heights: list[float], wanted: int) -> list[int]:
     """The positions of the highest points, taking only one from each plateau."""
     chosen: list[int] = []
-    last, values = np.inf, heights.tolist()
-    for i in (-heights).argsort(kind="stable").tolist():
+    last = math.inf
+    for i in sorted(range(len(heights)), key=heights.__getitem__, reverse=True):
         if len(chosen) == wanted:
             break
-        if values[i] < last - _SAME_PLATEAU and values[i] > -np.inf:
+        if -math.inf < heights[i] < last - _SAME_PLATEAU:
             chosen.append(i)
-            last = values[i]
+            last = heights[i]
     return chosen
 
 
@@ -142,12 +153,12 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
     is_wavy = count(solver.objective.periodic & bent) > 0
     wanted = affordable(solver.objective, min(24 * size * size * (1 + 7 * is_wavy), 600), effort)
     screened = solver.climb(pool.sample(start, bent, wanted, effort), linear, steps=0)
-    heights = screened.values
+    rows = screened.table.tolist()
     if size == 1:
-        order = screened.points[:, bent.argmax()].argsort()
-        heights[order[~_are_hills(heights[order])]] = -np.inf
-    chosen = best_few(heights, effort * 2 * size + is_wavy)
-    tops = _followed(solver, np.concatenate([start[None], screened.points[chosen]]), free)
+        rows.sort(key=itemgetter(POINT + indices(bent)[0]))
+    heights = [row[HEIGHT] for row in rows]
+    chosen = best_few(_only_hills(heights) if size == 1 else heights, effort * 2 * size + is_wavy)
+    tops = _followed(solver, np.array([start.tolist()] + [rows[i][POINT:] for i in chosen]), free)
     # A top that few climbs reach is one of many. Moving one parameter at a time finds better ones.
     for _ in range(size + 1 if (size > 1 or is_wavy) else 0):
         best = tops.values.max()
@@ -168,9 +179,13 @@ def _followed(solver: Solver, starts: Array, free: Array) -> Tops:
     return tops
 
 
-def _are_hills(heights: Array) -> Array:
-    around = np.concatenate([[-np.inf], heights, [-np.inf]])
-    return (heights > around[:-2] + SAME_HEIGHT) & (heights >= around[2:] - SAME_HEIGHT)
+def _only_hills(heights: list[float]) -> list[float]:
+    """Heights along a line, with minus infinity for those that are below a neighbour."""
+    around = [-math.inf, *heights, -math.inf]
+    return [
+        height if before + SAME_HEIGHT < height >= after - SAME_HEIGHT else -math.inf
+        for before, height, after in zip(around, heights, around[2:])
+    ]
 
 
 def other_hills(
@@ -179,10 +194,12 @@ def other_hills(
     """Points on other hills that show along each parameter's axis through a top."""
     lines = [replaced(top, index, pool.line(index, top.item(index))) for index in indices(free)]
     found = solver.climb(np.concatenate(lines), free & False if linear is None else linear, steps=0)
-    heights, first = found.values, 0
+    values = found.values.tolist()
+    heights: list[float] = []
     for line, index in zip(lines, indices(free)):
-        run, first = heights[first : first + len(line)], first + len(line)
-        run[~_are_hills(run) | (line[:, index] == top[index])] = -np.inf
+        hills = _only_hills(values[len(heights) :][: len(line)])
+        hills[line[:, index].searchsorted(top[index])] = -math.inf
+        heights += hills
     return found.points[best_few(heights, wanted)]
 
 
@@ -223,4 +240,6 @@ def across_kinks(solver: Solver, top: Array, free: Array, kinked: Array) -> Tops
         lines.append(replaced(top, index, np.concatenate(values)))
     others = free & (np.arange(top.size) != np.repeat(some, [len(line) for line in lines])[:, None])
     held = solver.climb(solver.clip(np.concatenate(lines)), others, steps=_FIRST_STEPS // 2)
-    return solver.climb(held.points[best_few(held.values, min(8, 1 + int(budget / 4000)))], free)
+    return solver.climb(
+        held.points[best_few(held.values.tolist(), min(8, 1 + int(budget / 4000)))], free
+    )

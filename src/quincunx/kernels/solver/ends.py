@@ -113,9 +113,10 @@ def profile_ends(
     top: float,
     root: Array,
     drop: float,
+    wanted: Array,
     ends: Array,
 ) -> None:
-    """Item j is the low end of parameter j, and item k + j is its high end.
+    """Item 2 j is the low end of parameter ``wanted[j]``, and the next item is its high end.
 
     An end is NaN unless the likelihood stayed concave, and inside the bounds, all the way there.
     ``root.T @ root`` is the covariance, and a parameter with no variance is held where it is.
@@ -124,7 +125,8 @@ def profile_ends(
     k = peak.size
     memory = np.empty(ALIGNMENT + work_size + 2 * k * k + 10 * k)
     for item in range(start, stop):
-        work, held, bounds, roots = aligned(memory), item % k, pointer(limits, 0), pointer(root, 0)
+        work, bounds, roots = aligned(memory), pointer(limits, 0), pointer(root, 0)
+        held, side = pointer(wanted, item // 2)[0], item % 2
         box, point, step = (
             pointer(work, work_size),
             pointer(work, work_size + 3 * k),
@@ -152,8 +154,8 @@ def profile_ends(
         end, length = point[held], math.sqrt(2 * drop / step[held])
         if step[held]:
             for j in range(k):
-                step[j] *= length if item >= k else -length
+                step[j] *= length if side else -length
             end = _end(
                 model, held, step[held], top, drop, noise, point, step, pointer(step, k + k * k)
             )
-        pointer(ends, item)[0] = end
+        pointer(ends, side * k + held)[0] = end
