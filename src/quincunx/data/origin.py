@@ -30,7 +30,11 @@ class Origin(NamedTuple):
         return self._replace(positions=rows if self.positions is None else self.positions[rows])
 
     def codes(self, labels: Any, argument: str) -> Array:
-        """A code for each row, from labels of all the user's rows or of those that were kept."""
+        """A code for each row's label, from 0 and with no gaps."""
+        return compact(self.labels(labels, argument).values)
+
+    def labels(self, labels: Any, argument: str) -> Column:
+        """Each row's label, from labels of all the user's rows or of those that were kept."""
         positions = np.arange(self.size) if self.positions is None else self.positions
         kept, places = np.unique(positions, return_inverse=True)
         is_of_kept = isinstance(labels, Sized) and len(labels) == kept.size
@@ -44,7 +48,7 @@ class Origin(NamedTuple):
             rows = rows.take(kept)
         if not rows.is_complete.all():
             refuse_missing(~rows.is_complete, argument, has_policy=False)
-        return compact(rows[argument])[places]
+        return rows.columns[argument].take(places)
 
 
 def rows_lost(given: Rows, used: Rows) -> int:

@@ -1,7 +1,7 @@
 """What a fit is asked for: a model with its start, its bounds and its fixed parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -72,6 +72,11 @@ class Setup:
             if model is self.model
             else Setup(model, self.start, self.free, self.low, self.high)
         )
+
+    def repeated(self) -> "Setup":
+        """The same on rows that are repeated in place of counts, for work that goes row by row."""
+        model = self.model.repeated()
+        return self if model is self.model else replace(self, model=model)
 
     @cached_property
     def solver(self) -> Solver:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from quincunx.data.groups import Groups, Labels
+from quincunx.data.groups import Labels
 from quincunx.data.numbers import finite_floats
 from quincunx.data.options import NanPolicy, omits_missing
 from quincunx.fitting.fits import Fit
@@ -39,6 +39,11 @@ class Likelihood:
     family : a class such as ``qx.Normal``.
     x : the response: numbers, or the name of a column of ``data``.
     data : a data frame, or a dict of columns.
+    counts : a column name or a number for each row: how many times the row occurs.
+    right_censored, left_censored : a column name or a flag for each row, true where the value is
+        only a lower limit, or only an upper one.
+    upper : a column name or a number for each row; the value lies between ``x`` and this. Either
+        may be an end of the support, and equal limits are an exact value.
     nan_policy : ``"raise"``, or ``"omit"`` to leave out rows that miss a value in a column used.
     **given : for any of the family's parameters, a number, a value for each row, a column name or
         a function. The rest are free. A function's arguments are columns of ``data`` where the
@@ -63,10 +68,15 @@ class Likelihood:
         x: Any,
         data: Any = None,
         *,
+        counts: Any = None,
+        right_censored: Any = None,
+        left_censored: Any = None,
+        upper: Any = None,
         nan_policy: NanPolicy = "raise",
         **given: Any,
     ) -> None:
-        self._model = Statement(family, x, data, nan_policy, given).model()
+        censoring = right_censored, left_censored, upper
+        self._model = Statement(family, x, data, nan_policy, given, counts, censoring).model()
 
     @classmethod
     def _of(cls, model: Model) -> "Likelihood":
@@ -182,6 +192,10 @@ def fit(
     start: Numbers = ...,
     bounds: Bounds = ...,
     fixed: Numbers = ...,
+    counts: Any = ...,
+    right_censored: Any = ...,
+    left_censored: Any = ...,
+    upper: Any = ...,
     nan_policy: NanPolicy = ...,
     executor: Any = ...,
     progress: bool | None = ...,
@@ -198,6 +212,10 @@ def fit(
     start: Numbers = ...,
     bounds: Bounds = ...,
     fixed: Numbers = ...,
+    counts: Any = ...,
+    right_censored: Any = ...,
+    left_censored: Any = ...,
+    upper: Any = ...,
     nan_policy: NanPolicy = ...,
     executor: Any = ...,
     progress: bool | None = ...,
@@ -213,6 +231,10 @@ def fit(
     start: Numbers = None,
     bounds: Bounds = None,
     fixed: Numbers = None,
+    counts: Any = None,
+    right_censored: Any = None,
+    left_censored: Any = None,
+    upper: Any = None,
     nan_policy: NanPolicy = "raise",
     executor: Any = None,
     progress: bool | None = None,
@@ -233,13 +255,12 @@ def fit(
       scale  1.97409       standard error 1.316
       log-likelihood -11.332805, AIC 26.665609
     """
-    statement = Statement(family, x, data, nan_policy, given)
-
+    censoring = right_censored, left_censored, upper
+    statement = Statement(family, x, data, nan_policy, given, counts, censoring)
     runner = Runner(executor, progress)
     if by is None:
         return Fit.of(Setup.read(statement.model(), start, bounds, fixed), method)
-    groups = Groups.read(by, data, statement.rows, omits_missing(nan_policy))
-    return fit_groups(statement, groups, (start, bounds, fixed), method, runner)
+    return fit_groups(statement, statement.groups(by), (start, bounds, fixed), method, runner)
 
 
 def joint(

@@ -1,21 +1,22 @@
 """A family of distributions whose parameters are numbers, columns, functions or free."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.data.frames import column, column_names, with_scalars_repeated
-from quincunx.data.numbers import to_floats
 from quincunx.distributions.base import Distribution, draw_samples
 from quincunx.distributions.families.normal import Normal
 from quincunx.distributions.family import family_of
-from quincunx.models.curve import OUT_OF_DOMAIN, Curve, read_arguments
+from quincunx.models.censoring import refuse_simulation
+from quincunx.models.counted import repeated_curve
+from quincunx.models.curve import OUT_OF_DOMAIN, Curve
 from quincunx.models.densities import density_summand, row_constants
 from quincunx.models.model import EXPLORED_ROWS, Model, Resamples, Squares, sample_of_rows
+from quincunx.models.new_rows import on_new_rows, refuse_absent
 from quincunx.models.objective import Objective
 from quincunx.models.pieces import in_pieces, pieces
 from quincunx.models.summands import Operand, Summand, least_squares
@@ -29,11 +30,13 @@ class FamilyModel(Model):
     label : the name of the response.
     known : the family's parameters that were given as a number or a value for each row.
     sources : for those that were given as a column, its name.
-    curves : those that were given as functions.
+    curves : those that were given as functions or formulas.
+    quantity : the parameter that a formula with a response sets, if there is one.
     """
 
     response: Array
     label: str
+    quantity: str | None = None
 
     def __init__(
         self,
@@ -42,20 +45,23 @@ class FamilyModel(Model):
         known: Mapping[str, Any],
         sources: Mapping[str, Any],
         curves: Mapping[str, Curve],
+        counts: Array | None = None,
     ) -> None:
         self.family, self.sources, self.discrete = family, sources, family.discrete
-        self._set_rows(response, known, curves)
+        self._set_rows(response, known, curves, counts)
         left = {p.name: p for p in family.parameters if p.name not in {*known, *curves}}
         groups = [
             curves[p.name].parameters if p.name in curves else (p.name,)
             for p in family.parameters
             if p.name not in known
         ]
+        if self.quantity:
+            groups.insert(0, curves[self.quantity].parameters)
         self.unbounded(tuple(dict.fromkeys(name for group in groups for name in group)))
         self.slots = {name: self.names.index(name) for name in left}
         for name, index in self.slots.items():
             domain = left[name]
-            self.low[index], self.high[index] = domain.low, domain.high
+            self.low[index], self.high[index] = domain.least_fitted, domain.high
             self.has_limit[index] = np.isinf(domain.high) and domain.high_closed
             self.own[index], self.whole[index] = True, domain.whole
             self.positive[index] = (domain.low, domain.low_closed, domain.high) == (
@@ -63,25 +69,34 @@ class FamilyModel(Model):
                 False,
                 np.inf,
             )
-        self.has_one_peak = not curves and family._mean_term is not None
+        self.has_one_peak = not curves and family._has_one_peak
         self.uses = {
             name: np.array([self.names.index(p) for p in curve.parameters], int)
             for name, curve in curves.items()
         }
 
     def _set_rows(
-        self, response: Array, known: Mapping[str, Any], curves: Mapping[str, Curve]
+        self,
+        response: Array,
+        known: Mapping[str, Any],
+        curves: Mapping[str, Curve],
+        counts: Array | None,
     ) -> None:
-        self.response, self.known, self.curves = response, known, curves
-        self.n = response.size
+        self.response, self.known, self.curves, self.counts = response, known, curves, counts
+        self.n = response.size if counts is None else int(counts.sum())
         self.arguments = {name: v for curve in curves.values() for name, v in curve.columns.items()}
         self.cost = response.size * (3 if curves else 1) + 1500 * len(curves)
-        self.summed = family_of(self.family).summed(response, **known)
+        self.summed = family_of(self.family).summed(response, counts, **known)
 
     def values(self, points: Array) -> dict[str, Array]:
         """The family's unknown parameters at each point, of shape (P, 1) or (P, n)."""
+        return self._values(points, self.curves, self.known)
+
+    def _values(
+        self, points: Array, curves: Mapping[str, Any], known: Mapping[str, Any]
+    ) -> dict[str, Array]:
         values = {name: points[:, index, None] for name, index in self.slots.items()}
-        return values | {name: c(points[:, self.uses[name]]) for name, c in self.curves.items()}
+        return values | {name: c(points[:, self.uses[name]]) for name, c in curves.items()}
 
     def _values_at(self, point: Array) -> dict[str, Any]:
         values = {name: np.squeeze(value)[()] for name, value in self.values(point[None]).items()}
@@ -151,10 +166,25 @@ class FamilyModel(Model):
         }
         if None in curves.values():
             return None
-        small = self.copy()
+        if self.counts is None:
+            return self._on_rows(rows, curves, None)
+        if rows.size == 1 and (count := self.counts.item(rows[0])) > 1:
+            # To the kernels one value is no column, so it could not weight a sum.
+            model = self.take(rows.repeat(2), point)
+            assert model is not None
+            return model._on_rows(np.arange(2), model.curves, np.array([1, count - 1]))
+        return self._on_rows(rows, curves, self.counts[rows] if rows.size > 1 else None)
+
+    def _on_rows(self, rows: Array, curves: Mapping[str, Curve], counts: Array | None) -> Self:
+        model = self.copy()
         known = {name: v[rows] if np.ndim(v) else v for name, v in self.known.items()}
-        small._set_rows(self.response[rows], known, curves)
-        return small
+        model._set_rows(self.response[rows], known, curves, counts)
+        model.origin = self.origin and self.origin.take(rows)
+        return model
+
+    def _on_repeats(self, rows: Array) -> Self:
+        curves = {name: repeated_curve(curve, rows) for name, curve in self.curves.items()}
+        return self._on_rows(rows, curves, None)
 
     def unknowns(self, slots: Array) -> dict[str, Operand]:
         """The family's unknown parameters, in an objective where the model's have these slots."""
@@ -163,20 +193,22 @@ class FamilyModel(Model):
             n: c.operand(tuple(slots[self.uses[n]].tolist())) for n, c in self.curves.items()
         }
 
+    _density = staticmethod(density_summand)
+
     def summands(self, slots: Array, resamples: Resamples | None, barrier: float) -> list[Summand]:
         summed = self.summed
         if resamples is not None:
             summed = family_of(self.family).summed(*self._sample(resamples), **self.known)
-        return [density_summand(summed, self.unknowns(slots), self._is_narrow(), barrier)]
+        return [self._density(summed, self.unknowns(slots), self._is_narrow(), barrier)]
 
     def objective_by(self, spans: Array, barrier: float = 0.0) -> Objective:
         """The objective in which each data set is a run of the rows: its first and its count."""
         unknowns = self.unknowns(np.arange(len(self.names)))
         constants = row_constants(self.summed, tuple(unknowns))
+        constants = constants if self.counts is None else constants * self.counts
         totals = np.add.reduceat(constants, spans[:, 0])[:, None]
-        return Objective(
-            [density_summand(self.summed, unknowns, False, barrier, totals)], len(self.names), spans
-        )
+        summand = self._density(self.summed, unknowns, False, barrier, totals)
+        return self.objective_of([summand], len(self.names), spans)
 
     def squares_on(self, spans: Array | None) -> Squares | None:
         """The curve that sets the mean, beside each row's own estimate of it."""
@@ -223,7 +255,9 @@ class FamilyModel(Model):
 
     def _sample(self, resamples: Resamples | None) -> tuple[Array, Array | None]:
         responses, counts = resamples or (None, None)
-        return self.response if responses is None else responses, counts
+        return self.response if responses is None else responses, (
+            self.counts if counts is None else counts
+        )
 
     def _moves_curves(self, free: Array) -> bool:
         return any(np.count_nonzero(free[indices]) for indices in self.uses.values())
@@ -262,7 +296,7 @@ class FamilyModel(Model):
             return [np.where(unknown, 1.0, start)]
         points = [
             self._points(start, found)
-            for found in family_of(self.family).starting_values(self.response, **held)
+            for found in family_of(self.family).starting_values(self.response, self.counts, **held)
         ]
         # Where the data give nothing usable, as when they are constant, any value inside will do.
         inside = np.where(self.high < np.inf, (self.low + self.high) / 2, np.fmax(self.low + 1, 1))
@@ -277,49 +311,28 @@ class FamilyModel(Model):
         return self.family(**self._values_at(point))
 
     def simulate(self, point: Array, key: Key, start: int, stop: int) -> Array:
+        refuse_simulation(self)
         return draw_samples(self.distribution(point), key, start, stop, self.response.size)
 
-    def predict(self, point: Array, data: Any, given: Mapping[str, Any]) -> Array:
-        if data is None:
-            values, size = self._values_at(point), self.response.size
-        else:
-            names = column_names(data)
-            data, size = with_scalars_repeated(data, {*self.arguments, *self.sources.values()})
-            values = {name: point[index] for name, index in self.slots.items()}
-            values |= {name: value for name, value in self.known.items() if not np.ndim(value)}
-            for name, label in self.sources.items():
-                if label in names:
-                    values[name] = to_floats(column(data, label, name), f"column {label!r}")
-            for name, curve in self.curves.items():
-                if set(curve.columns) <= set(names):
-                    values[name] = self._new_values(name, point, data, size)
-        for name, value in given.items():
-            domain = next((p for p in self.family.parameters if p.name == name), None)
-            if domain is None:
-                raise TypeError(f"{name} is not a parameter of {self.family.__name__}")
-            values[name] = domain.check(value)
-        try:
-            return family_of(self.family).mean_of(**values) + np.zeros(size)
-        except KeyError as error:
-            name = error.args[0]
-            wanted = self.curves[name].columns if name in self.curves else [self.sources.get(name)]
-            for label in filter(None, wanted):
-                column(data, label, name)
-            raise ValueError(
-                f"the mean depends on {name}, which was given for the old rows only; pass "
-                f"{name}=... for the new ones"
-            ) from None
+    def values_on(
+        self, point: Array, data: Any, given: Mapping[str, Any], *, whole: bool = False
+    ) -> tuple[Callable[[Array], dict[str, Any]], int]:
+        """The family's parameters on some rows, as a function of points; and how many rows.
 
-    def _new_values(self, name: str, point: Array, data: Any, size: int) -> Array:
-        curve = self.curves[name]
-        rows = read_arguments(data, curve.columns, name, omit=True)
-        new = curve.on({label: rows.columns[label].decoded() for label in curve.columns}, size)
-        own = point[self.uses[name]]
-        new = new.traced(own) if new.compiled else new
-        if not curve.extends_to(new, own):
-            raise ValueError(
-                f"{name} at one row depends on the others, as x - x.mean() does, so it would be "
-                "another curve on new rows; put a number in place of the mean, or compute that "
-                "part first, as a column of data"
-            )
-        return np.where(rows.is_complete if rows.columns else True, new(own[None])[0], np.nan)
+        The data are read once; None means the fitted rows. Those parameters that the data cannot
+        give are left out, or with ``whole`` are an error.
+        """
+        curves, known, size = on_new_rows(self, point, data, given)
+        for domain in self.family.parameters if whole else ():
+            if domain.name not in {*known, *curves, *self.slots}:
+                refuse_absent(self, domain.name, data, "the distribution")
+        return lambda points: self._values(points, curves, known) | known, size
+
+    def predict(self, point: Array, data: Any, given: Mapping[str, Any]) -> Array:
+        values_at, size = self.values_on(point, data, given)
+        try:
+            return (family_of(self.family).mean_of(**values_at(point[None])) + np.zeros((1, size)))[
+                0
+            ]
+        except KeyError as error:
+            refuse_absent(self, error.args[0], data, "the mean")

@@ -44,7 +44,7 @@ class JointModel(Model):
 
     def __init__(self, parts: Sequence[Model], shared: Sequence[str], doubt: Array) -> None:
         self.parts, self.doubt, self.tops = parts, doubt, np.zeros(len(parts))
-        names = _part_names(parts, shared)
+        self.shared, names = shared, _part_names(parts, shared)
         self.unbounded(tuple(dict.fromkeys(itertools.chain(*names))))
         self.slots = [np.array([self.names.index(name) for name in own], int) for own in names]
         self.has_limit[:] = True
@@ -66,6 +66,10 @@ class JointModel(Model):
         responses = [part.response for part in parts if part.response is not None]
         if len(responses) == len(parts):
             self.response = np.concatenate(responses)
+        if any(part.counts is not None for part in parts) and self.n:
+            self.counts = np.concatenate(
+                [np.ones(part.n or 0) if part.counts is None else part.counts for part in parts]
+            )
 
     @property
     def n(self) -> int | None:  # type: ignore[override]
@@ -82,6 +86,14 @@ class JointModel(Model):
     def traced(self, point: Array) -> Self:
         model = self.copy()
         model.parts = [part.traced(point[slots]) for part, slots in zip(self.parts, self.slots)]
+        return model
+
+    def repeated(self) -> Model:
+        parts = [part.repeated() for part in self.parts]
+        if parts == list(self.parts):
+            return self
+        model = JointModel(parts, self.shared, self.doubt)
+        model.tops = self.tops
         return model
 
     def loglik(self, points: Array) -> Array:
@@ -116,7 +128,8 @@ class JointModel(Model):
         )
 
     def _runs(self) -> list[slice]:
-        edges = np.cumsum([0, *(part.n or 0 for part in self.parts)])
+        sizes = ((part.n or 0) if part.counts is None else part.counts.size for part in self.parts)
+        edges = np.cumsum([0, *sizes])
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
     def terms(self, point: Array, responses: Array | None = None) -> Array:

@@ -2,16 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.data.columns import Column
+from quincunx.data.labels import compact
+from quincunx.data.origin import Origin
 from quincunx.models.curve import Curve
 from quincunx.models.objective import Objective
 from quincunx.models.summands import Summand
+from quincunx.runner import require_memory
 
 EXPLORED_ROWS = 700  # a search of far more rows than this first looks around on this many
+_MADE_AGAIN = ("objective", "squares", "_repeated")
+_BYTES_PER_VALUE = 32  # of a repeated row: the model's, and the copies that are made to use it
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -63,11 +70,16 @@ class Model:
     positive : those of them that are above zero and have no upper bound.
     whole : the parameters that are whole numbers.
     n : the number of rows, if known; n_omitted more were missing.
+    counts : how often each row occurs, if not once. Then ``n`` is their sum, and whatever has a
+        value for each row has one for each distinct row; see `repeated`.
+    origin : where the rows lie in the user's data.
     response : the values whose density the likelihood is, if known.
     is_proper : whether it is known to be a likelihood wherever it is finite.
     is_density : whether it is a density of the data at all; discrete : whether of whole numbers.
     has_one_peak : whether that is known, as it is for a family with sufficient statistics.
-    arguments : the columns that functions take.
+    arguments : the columns that functions and formulas take.
+    predictors : the family's parameters that have a formula.
+    levels : those of the formulas' variables that are factors.
     available : the names of all the columns of the user's data.
     cost : a rough time for `loglik` at one point, in nanoseconds.
     """
@@ -82,6 +94,10 @@ class Model:
     whole: Array
     n: int | None
     n_omitted: int
+    counts: Array | None = None
+    origin: Origin | None = None
+    predictors: Mapping[str, Any] = MappingProxyType({})
+    levels: Mapping[str, tuple[Any, ...]] = MappingProxyType({})
     response: Array | None = None
     is_proper: bool = True
     is_density: bool = True
@@ -93,7 +109,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Objectives hold addresses, so a copy or a pickle makes its own."""
-        return {k: v for k, v in vars(self).items() if k not in ("objective", "squares")}
+        return {k: v for k, v in vars(self).items() if k not in _MADE_AGAIN}
 
     def unbounded(self, names: tuple[str, ...]) -> None:
         """Name the parameters, and give them no limits of any kind."""
@@ -122,16 +138,43 @@ class Model:
         """A traced model on a sample of its rows, if it has many and they can be taken apart."""
         return None
 
+    def repeated(self) -> "Model":
+        """The model with each row as often as it occurs, in place of counts."""
+        return self if self.counts is None else self._repeated
+
+    @cached_property
+    def _repeated(self) -> "Model":
+        assert self.counts is not None
+        require_memory(
+            _BYTES_PER_VALUE * self.counts.sum() * (2 + len(self.arguments) + len(self.names)),
+            f"repeating the rows as often as counts says, to {self.n:,},",
+            "use profile intervals and large-sample tests, which need only the distinct rows",
+        )
+        return self._on_repeats(np.arange(self.counts.size).repeat(self.counts.astype(np.int64)))
+
+    def _on_repeats(self, rows: Array) -> "Model":
+        raise NotImplementedError
+
+    def labels(self, labels: Any, argument: str) -> Column:
+        """Each row's label, from the name of a column or from labels of the user's rows."""
+        return (self.origin or Origin(None, self.n or 0, None, None)).labels(labels, argument)
+
+    def codes(self, labels: Any, argument: str) -> Array:
+        """`labels` as codes from 0, with no gaps."""
+        return compact(self.labels(labels, argument).values)
+
     # For the solver.
 
     def summands(self, slots: Array, resamples: Resamples | None, barrier: float) -> list[Summand]:
         """A traced model's share of an objective in which its parameters have these positions."""
         raise NotImplementedError
 
+    objective_of: Callable[..., Objective] = Objective  # from summands, their size and any spans
+
     def objective_on(self, resamples: Resamples | None = None, barrier: float = 0.0) -> Objective:
         """With a barrier, the value falls to minus infinity at each known edge of the possible."""
         size = len(self.names)
-        return Objective(self.summands(np.arange(size), resamples, barrier), size)
+        return self.objective_of(self.summands(np.arange(size), resamples, barrier), size)
 
     @cached_property
     def objective(self) -> Objective:

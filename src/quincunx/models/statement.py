@@ -1,17 +1,24 @@
 """From the line in which a user states a family model to the model itself."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NoReturn
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.columns import read_numbers, read_variable
-from quincunx.data.frames import column, column_names, name_of
+from quincunx.data.columns import Column, read_numbers, read_variable
+from quincunx.data.counts import occurring_rows, read_counts
+from quincunx.data.frames import column, column_names, name_of, snapshot
+from quincunx.data.groups import Groups, read_grouping
 from quincunx.data.options import omits_missing, suggestion
+from quincunx.data.origin import Origin, rows_lost
 from quincunx.data.rows import Rows
 from quincunx.distributions.base import Distribution
+from quincunx.distributions.families.binomial import Binomial
 from quincunx.distributions.family import family_of
+from quincunx.models.censoring import censor, read_censoring, require_both_limits
+from quincunx.models.counted import counted_rows
 from quincunx.models.curve import Curve, split_arguments
 from quincunx.models.family import FamilyModel
 from quincunx.results.base import brief
@@ -39,21 +46,36 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
                 + suggestion(name, names)
             )
     for parameter in family.parameters:
-        if parameter.given and given.get(parameter.name) is None:
-            raise TypeError(
-                f"{family.__name__} needs {parameter.name}, which is not estimated; give "
-                f"{parameter.name}= a number, an array or a column name"
-            )
+        if parameter.given and given.get(parameter.name) is None and family is not Binomial:
+            _refuse_without(family, parameter.name)
+
+
+def _refuse_without(family: Any, name: str) -> NoReturn:
+    raise TypeError(
+        f"{family.__name__} needs {name}, which is not estimated; give {name}= a number, an array "
+        "or a column name"
+    )
 
 
 class Statement:
-    """A family, its data and what is said of its parameters, checked and read once."""
+    """A family, its data and what is said of its parameters, checked and read once.
+
+    ``censoring`` is the keywords ``right_censored``, ``left_censored`` and ``upper``.
+    """
 
     def __init__(
-        self, family: Any, x: Any, data: Any, nan_policy: str, given: Mapping[str, Any]
+        self,
+        family: Any,
+        x: Any,
+        data: Any,
+        nan_policy: str,
+        given: Mapping[str, Any],
+        counts: Any = None,
+        censoring: tuple[Any, Any, Any] = (None, None, None),
     ) -> None:
         _check_family(family, given)
-        omit = omits_missing(nan_policy)
+        self.omit = omit = omits_missing(nan_policy)
+        self.is_censored = not (censoring[0] is censoring[1] is censoring[2] is None)
         self.family = family
         self.available = () if data is None else tuple(column_names(data))
         self.label = x if isinstance(x, str) else name_of(x, "x")
@@ -75,13 +97,43 @@ class Statement:
                 self.descriptions[name], numbers[name] = name, value
             else:
                 self.constants[name] = domains[name].check(value)
-        columns = {name: read_numbers(values, name) for name, values in numbers.items()}
+        open_ended = self.descriptions["x"] if censoring[2] is not None else None
+        columns: dict[Any, Column] = {
+            name: read_numbers(values, name, may_be_infinite=name == open_ended)
+            for name, values in numbers.items()
+        }
         columns |= {name: read_variable(values, name) for name, values in arguments.items()}
-        self.rows = Rows.read(columns, omit)
+        if self.is_censored:
+            columns |= read_censoring(family, data, *censoring)
+            require_both_limits(columns[self.descriptions["x"]], columns)
+        if counts is not None:
+            columns["counts"] = read_counts(counts, data)
+        self.columns, self.rows = columns, occurring_rows(columns, omit)
+        whole = Rows(columns, next(iter(columns.values())).values.size)
+        self.origin = Origin(
+            None if data is None else snapshot(data), whole.size, whole.index, None
+        )
+
+    def groups(self, by: Any) -> Groups:
+        """The groups of `rows`. One whose rows all have a count of 0 does not occur."""
+        names, labels = read_grouping(by, "by", self.origin.table, self.origin.size)
+        rows = occurring_rows({**self.columns, Groups: labels}, self.omit)
+        if "counts" not in self.columns:
+            return Groups.of(names, [labels])
+        codes = rows[Groups]
+        present = np.unique(codes[codes >= 0])
+        levels = [labels.levels[code] for code in present.tolist()]
+        labels = labels._replace(values=np.where(codes < 0, -1, present.searchsorted(codes)))
+        groups = Groups.of(names, [labels._replace(levels=levels)])
+        return replace(groups, n_omitted=rows_lost(rows, rows.take(np.flatnonzero(codes >= 0))))
 
     def model(self, subset: Array | None = None) -> FamilyModel:
         """The model of all the rows, or of some."""
-        rows = (self.rows if subset is None else self.rows.take(subset)).require_some()
+        stated = self.rows if subset is None else self.rows.take(subset)
+        rows = stated.require_some()
+        n_omitted = rows.n_omitted and rows_lost(stated, rows)
+        if "counts" in rows.columns:
+            rows = counted_rows(rows, self.functions)
         arrays = {name: rows[text] for name, text in self.descriptions.items()}
         x = arrays.pop("x")
         for domain in self.family.parameters:
@@ -89,12 +141,21 @@ class Statement:
                 raise ValueError(
                     f"{self._shown(rows, domain.name, ~inside)} but must be {domain.requirement}"
                 )
-        known = {**self.constants, **arrays}
-        outside = family_of(self.family).outside_support(x, **known)
+        family, known, note = self.family, {**self.constants, **arrays}, ""
+        if family is Binomial and not ("n" in known or "n" in self.functions):
+            if (x > 1).any():
+                _refuse_without(family, "n")
+            known["n"] = np.float64(1)
+        if self.is_censored:
+            family, x, limited, note = censor(family, x, known, rows, self.descriptions["x"])
+            known |= limited
+        outside = family_of(family).outside_support(x, **known)
         if outside.any():
             row = int(outside.argmax())
             beside = [
-                f"{name} is {np.broadcast_to(v, x.shape)[row]:g}" for name, v in known.items()
+                f"{name} is {np.broadcast_to(v, x.shape)[row]:g}"
+                for name, v in known.items()
+                if not name.startswith("_")
             ]
             rule = f"its values must each be {self.family.support.requirement}"
             if self.family.support.contains(x[row]):
@@ -114,10 +175,11 @@ class Statement:
             for name, (function, labels, free) in self.functions.items()
         }
         sources = {name: label for name, label in self.sources.items() if name != "x"}
-        model = FamilyModel(self.family, x, known, sources, curves)
-        model.n_omitted, model.available = rows.n_omitted, self.available
+        model = FamilyModel(family, x, known, sources, curves, rows.get("counts"))
+        model.n_omitted, model.available = n_omitted, self.available
+        model.origin = self.origin if rows.taken is None else self.origin.take(rows.taken)
         model.label = self.label
-        model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())})"
+        model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())}){note}"
         return model
 
     def _shown(self, rows: Rows, name: str, wrong: Array) -> str:

@@ -1,0 +1,82 @@
+"""Rows with counts: when the distinct rows can stand for the repeated ones."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.rows import Rows
+from quincunx.expressions.symbols import UntraceableError
+from quincunx.expressions.tracing import trace
+from quincunx.models.curve import Curve
+from quincunx.runner import require_memory
+
+_PROBED_ROWS = 50_000  # about as many repeats as a function is tried on
+_BYTES_PER_VALUE = 48
+
+
+def counted_rows(
+    rows: Rows, functions: Mapping[str, tuple[Callable[..., Any], tuple[str, ...], tuple[str, ...]]]
+) -> Rows:
+    """The rows that a model should have: with their ``"counts"`` if that is right, or repeated.
+
+    ``functions`` has each of the model's, with its columns and its parameters.
+    """
+    counts = rows["counts"]
+    for function, labels, parameters in functions.values():
+        columns = {label: rows.columns[f"column {label!r}"].decoded() for label in labels}
+        if not _is_rowwise(Curve(function, "", columns, parameters, rows.size), counts):
+            return repeated_rows(rows)
+    if rows.size > 1:
+        return rows
+    if counts[0] <= 2:
+        return repeated_rows(rows)
+    twice = rows.take(np.zeros(2, np.intp))  # to the kernels, one count is no column of weights
+    split = twice.columns["counts"]._replace(values=np.array([1, counts[0] - 1]))
+    return Rows({**twice.columns, "counts": split}, 2, twice.taken)
+
+
+def repeated_rows(rows: Rows) -> Rows:
+    counts = rows["counts"].astype(np.int64)
+    require_memory(
+        _BYTES_PER_VALUE * int(counts.sum()) * len(rows.columns),
+        f"repeating the rows as often as counts says, to {counts.sum():,},",
+        "write the function so that it can be traced, and each row's value comes from that row",
+    )
+    others = {key: found for key, found in rows.columns.items() if key != "counts"}
+    return Rows(others, rows.size, rows.taken).take(np.arange(rows.size).repeat(counts))
+
+
+@np.errstate(all="ignore")
+def _is_rowwise(curve: Curve, counts: Array) -> bool:
+    """Whether a function is known to give a row the same value however often the others occur.
+
+    It does if its formula has no sum, and repeats change nothing that it works out from the data.
+    """
+    if not curve.columns:
+        return True
+    repeats = np.ceil(counts * min(1, _PROBED_ROWS / counts.sum())).astype(np.int64)
+    rows = np.arange(counts.size).repeat(repeats)
+    probe = curve.on({name: values[rows] for name, values in curve.columns.items()}, rows.size)
+    try:
+        few, many = (trace(c.function, c.columns, c.parameters, c.rows) for c in (curve, probe))
+    except UntraceableError:
+        return False
+    return (
+        few.formula == many.formula
+        and not few.sums_rows
+        and all(
+            np.array_equal(ours, theirs, equal_nan=True)
+            for ours, theirs in zip(few.take(rows).inputs, many.inputs)
+        )
+    )
+
+
+def repeated_curve(curve: Curve, rows: Array) -> Curve:
+    """A curve whose rows are their own affair, on repeats of them."""
+    if curve.trace is None:
+        return curve.on({name: values[rows] for name, values in curve.columns.items()}, rows.size)
+    found = curve.take(rows, np.empty(0))
+    assert found is not None
+    return found
