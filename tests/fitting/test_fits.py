@@ -338,8 +338,7 @@ def test_predict():
     assert_allclose(fit.predict(), 10 * logistic(X, *fit.params))
     assert_allclose(fit.predict({"x": [2, None], "trials": [4, 4]}), 4 * chance)
     assert_allclose(fit.predict(pd.DataFrame({"x": [2, np.nan]}), n=1), chance)
-    with pytest.raises(ValueError, match="'trials'"):
-        fit.predict({"x": [2]})
+    assert_allclose(fit.predict({"x": [2]}), chance[:1])
     with pytest.raises(ValueError, match="'x'"):
         fit.predict({"trials": [2]})
 
