@@ -79,10 +79,11 @@ class Rows:
         return Rows(columns, rows.size, rows if self.taken is None else self.taken[rows], n_omitted)
 
     def complete(self) -> "Rows":
-        if all(column.missing is None for column in self.columns.values()):
-            return self
-        kept = np.flatnonzero(self.is_complete)
-        return self.take(kept, self.size - kept.size)
+        for column in self.columns.values():
+            if column.missing is not None:
+                kept = np.flatnonzero(self.is_complete)
+                return self.take(kept, self.size - kept.size)
+        return self
 
     def require_some(self) -> "Rows":
         """The complete rows, of which there must be one at least."""

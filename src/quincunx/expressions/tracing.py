@@ -66,14 +66,43 @@ class Trace(NamedTuple):
         return Trace(self.formula, inputs, self.by_row, max((v.size for v in inputs), default=1))
 
 
-def trace(
+class Recording(NamedTuple):
+    """What a function did to its ``size`` parameters, step by step, and what it did it with."""
+
+    formula: Formula
+    size: int
+    inputs: tuple[Array, ...]
+    rows: int
+
+    def trace(self) -> Trace:
+        inputs = list(self.inputs)
+        formula, by_row = simplified(self.formula, self.size, inputs)
+        return Trace(formula, tuple(inputs), by_row, self.rows)
+
+    @property
+    def works_on_data_alone(self) -> bool:
+        """Whether some step has no parameter in it."""
+        is_data: list[bool] = []
+        for operation, *operands in self.formula.nodes:
+            if not operation.is_leaf and all(is_data[i] for i in operands):
+                return True
+            is_data.append(operation.is_leaf and operation is not op.PARAMETER)
+        return False
+
+
+def trace(*arguments: Any, **options: Any) -> Trace:
+    """The formula that `record` finds, ready to run."""
+    return record(*arguments, **options).trace()
+
+
+def record(
     function: Callable[..., Any],
     columns: Mapping[str, Array],
     parameters: Sequence[str],
     rows: int | None,
     *,
     symbolic_columns: bool = False,
-) -> Trace:
+) -> Recording:
     """A function's formula, or an `UntraceableError` that says why there is none.
 
     The function gets the columns themselves, so whatever it does with the data alone is done once,
@@ -97,7 +126,7 @@ def _recorded(
     parameters: Sequence[str],
     rows: int | None,
     symbolic: bool,
-) -> Trace:
+) -> Recording:
     inputs: list[Array] = []
     tracer = Tracer(tape := Tape(), inputs, rows)
     given: dict[str, Any] = dict(columns)
@@ -113,8 +142,8 @@ def _recorded(
         raise UntraceableError(tracer.refusal or reason) from None
     if tracer.refusal or (symbolic and any(v.ndim for v in inputs[own:])):
         raise UntraceableError(tracer.refusal or "it uses an array that is not a column")
-    formula, by_row = simplified(Formula(tuple(tape.nodes), result), len(parameters), inputs)
-    return Trace(formula, tuple(inputs), by_row, tracer.rows or 1)
+    formula = Formula(tuple(tape.nodes), result)
+    return Recording(formula, len(parameters), tuple(inputs), tracer.rows or 1)
 
 
 def _either(name: str) -> Callable[..., Any]:

@@ -22,6 +22,7 @@ from quincunx.fitting.maxima.diagnosis import is_exact_fit
 from quincunx.fitting.maxima.labelling import unlikeness
 from quincunx.fitting.maxima.multistart import SAME_HILL
 from quincunx.fitting.maxima.solver import Solver
+from quincunx.fitting.maxima.starts import set_sigma
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.setup import Setup
 from quincunx.kernels.solver.newton import POINT
@@ -199,12 +200,7 @@ class _Batch:
             points = np.where(
                 curved, fitted.points, np.where(setup.free, np.median(known, axis=0), start)
             )
-            if (
-                "sigma" in model.slots
-                and setup.free[index := model.slots["sigma"]]
-                and not curved[index]
-            ):
-                points[:, index] = np.exp(-fitted.values / self.spans[sets, 1])
+            set_sigma(solver, points, setup.free & model.own & ~curved, fitted, self.spans[sets, 1])
             tops = solver.maximise(solver.clip(points), setup.free, sets, roots=True)
             errors = np.sqrt(np.einsum("gij,gij->gj", tops.roots, tops.roots))
             is_near = (np.abs(tops.points - points) <= SAME_HILL * errors)[:, curved].all(axis=1)

@@ -26,8 +26,8 @@ def has_avx512() -> bool:
 
 
 def is_jitted(function: Any) -> bool:
-    """Whether it is Numba's. Numba's own test imports this class at every call."""
-    return isinstance(function, Dispatcher)
+    """Whether it is Numba's. Numba's own test takes ten times as long."""
+    return Dispatcher in type(function).__mro__
 
 
 def kernel(function: Callable[..., Any], *, parallel: bool = False, **options: Any) -> Compiled:

@@ -18,8 +18,9 @@ from quincunx.data.frames import column
 from quincunx.data.numbers import to_floats
 from quincunx.data.rows import Rows
 from quincunx.expressions.evaluation import rows_at
+from quincunx.expressions.purity import fingerprint, is_pure
 from quincunx.expressions.symbols import UntraceableError
-from quincunx.expressions.tracing import Trace, trace
+from quincunx.expressions.tracing import Recording, Trace, record
 from quincunx.jit.compile import is_jitted
 from quincunx.jit.user_curves import curve_worker, worker_handle
 from quincunx.jit.user_functions import calls_python, has_own_threads
@@ -88,6 +89,12 @@ def read_arguments(data: Any, labels: Iterable[str], role: str, omit: bool) -> R
     return Rows.read(columns, omit)
 
 
+@functools.lru_cache(maxsize=256)
+def _memory_for(*key: Any) -> list[Recording | None]:
+    """A place for a function's recording, less its columns; or for None, if it has no fixed one."""
+    return []
+
+
 class Curve:
     """A function joined to its columns, to be evaluated at many values of its parameters.
 
@@ -146,8 +153,7 @@ class Curve:
         curve = object.__new__(Curve)
         vars(curve).update(vars(self))
         try:
-            curve.trace = trace(self.function, self.columns, self.parameters, self.rows)
-            curve._check(curve.trace, point)
+            curve.trace = self._remembered(point) or self._recorded(point).trace()
         except UntraceableError as error:
             curve.trace, curve.refusal = None, f"{self.role} runs as written, since {error}"
         if curve.trace is None:
@@ -155,6 +161,33 @@ class Curve:
         else:
             curve.width = curve.trace.rows if curve.trace.by_row else 1
         return curve
+
+    def _recorded(self, point: Array, *, symbolic_columns: bool = False) -> Recording:
+        given = self.function, self.columns, self.parameters, self.rows
+        recording = record(*given, symbolic_columns=symbolic_columns)
+        self._check(recording.trace(), point)
+        return recording
+
+    def _remembered(self, point: Array) -> Trace | None:
+        """The formula of a pure function that takes columns of floats as they are."""
+        known, columns = fingerprint(getattr(self.function, "py_func", self.function)), self.columns
+        for values in columns.values():
+            if values.dtype.char != "d" or values.size < 2:
+                return None
+        if known is None or not columns:
+            return None
+        memory = _memory_for(known, *columns, None, *self.parameters)
+        if not memory:
+            recording = None
+            with suppress(UntraceableError):
+                found = self._recorded(point, symbolic_columns=True) if is_pure(*known) else None
+                if found is not None and not found.works_on_data_alone:
+                    recording = found._replace(inputs=found.inputs[len(columns) :])
+            memory.append(recording)
+        if memory[0] is None:
+            return None
+        formula, size, numbers, _ = memory[0]
+        return Recording(formula, size, (*columns.values(), *numbers), values.size).trace()
 
     def _check(self, found: Trace, point: Array) -> None:
         was_called = False
@@ -203,11 +236,7 @@ class Curve:
     def traced_with_columns(self, point: Array) -> Trace | None:
         """The formula with no work done on the data beforehand, so that it holds for any rows."""
         with suppress(UntraceableError):
-            found = trace(
-                self.function, self.columns, self.parameters, self.rows, symbolic_columns=True
-            )
-            self._check(found, point)
-            return found
+            return self._recorded(point, symbolic_columns=True).trace()
         return None
 
     def operand(self, slots: tuple[int, ...]) -> Operand:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -119,76 +118,67 @@ class Objective:
     cost : rough nanoseconds for one evaluation with derivatives.
     """
 
+    noise, is_rough, calls_python = 0.0, False, False
+
     def __init__(self, summands: Sequence[Summand], size: int, spans: Array | None = None) -> None:
-        shapes, inputs, has_derivatives = [], [], True
-        for rule, options, operands, _, is_differentiable in summands:
+        shapes, arrays, functions, has_derivatives = [], [_PADDING], [], True
+        places: list[int] = []  # of each input in the data, and its stride from set to set
+        own_spans: list[int] = []
+        length = WIDTH
+        for rule, options, operands, rows, is_differentiable in summands:
             shape, has_derivatives = [], has_derivatives and is_differentiable
-            for name, (formula, slots, own) in operands.items():
-                shape.append((name, formula, slots, len(own)))
-                inputs += [(value, slots) for value in own]
+            for name, (formula, slots, inputs) in operands.items():
+                shape.append((name, formula, slots, len(inputs)))
+                for value in inputs:
+                    if type(value) is Function:
+                        functions.append((value, slots, len(places)))
+                        value = _PADDING if value.columns is None else value.columns
+                    places += length, value.shape[1] if value.ndim == 2 else 0
+                    arrays.append(value)
+                    length += value.size
             shapes.append((rule, options, tuple(shape)))
-        self._programs = programs = _programs_for(tuple(shapes), size, has_derivatives)
-        self.kinked, self.periodic, self.linear = (
-            programs.kinked,
-            programs.periodic,
-            programs.linear,
-        )
-        self.size, self.has_derivatives = size, has_derivatives
-        self._lay_out(inputs, [n for summand in summands for n in (0, summand.rows)], spans)
+            own_spans += 0, rows
+        self._programs = found = _programs_for(tuple(shapes), size, has_derivatives)
+        self.kinked, self.periodic, self.linear = found.kinked, found.periodic, found.linear
+        self.size, self.has_derivatives, self.work_size = size, has_derivatives, found.work_size
+        self.data = np.concatenate([*arrays, _PADDING], None, dtype=np.float64)
+        self.rows = sum(own_spans) if spans is None else spans[:, 1].mean()
+        self.cost = found.costs[0] + found.costs[1] * self.rows / len(summands)
+        self.is_exact = has_derivatives and not functions
+        self.is_smooth = self.is_exact and found.is_smooth
 
-        self.is_exact = has_derivatives and not self._functions
-        self.is_rough, self.noise = has_derivatives and not self.is_exact, 0.0
-        self.is_smooth = self.is_exact and programs.is_smooth
+        rest = [] if self.is_exact else self._for_differences(functions, places)
+        end = INPUTS + len(places)
+        layout = [end + len(rest), 0 if spans is None else 2, end, *places, *rest]
+        self.layout = np.array(layout + own_spans) if spans is None else np.append(layout, spans)
+
+    def _for_differences(self, functions: list[Any], places: list[int]) -> list[int]:
+        """The rest of the layout; see `quincunx.kernels.solver.differences`.
+
+        The functions' values lie in ``work``, so their ``places`` are changed to those.
+        """
+        size, begin = self.size, self.work_size
+        entries, work = [], begin
+        for function, slots, at in functions:
+            kept = work + function.width * (1 + len(slots) * self.has_derivatives)
+            columns = -1 if function.columns is None else places[at]
+            entries.append([function.handle, columns, function.width, work, kept, len(slots)])
+            places[at : at + 2] = work, function.width
+            work = kept + len(slots) + WIDTH
+        work += work - begin + 3 * size
+        inner = evaluator(with_functions if entries else interpret)
+        rest = [evaluator(interpret), inner, begin, work, size, len(entries)]
+        at = INPUTS + len(places) + len(rest) + FUNCTION_FIELDS * len(entries)
+        for entry in entries:
+            rest, at = [*rest, *entry, at], at + entry[-1]
+        self.work_size = work + (3 * size + 6) * size
+
+        self._functions = [function for function, _, _ in functions]  # their handles need them
+        self.is_rough = self.has_derivatives
         self.calls_python = any(function.columns is None for function in self._functions)
-        self.rows = (
-            sum(summand.rows for summand in summands) if spans is None else spans[:, 1].mean()
-        )
-        self.cost = programs.costs[0] + programs.costs[1] * self.rows / len(summands)
-        if not self.is_exact:
-            each = (
-                self.cost + self.calls_python * _PYTHON_CALL + 3 * self.rows * len(self._functions)
-            )
-            self.cost = each * (1 + size if has_derivatives else 1 + size * size)
-
-    def _lay_out(self, inputs: list[Any], own_spans: list[int], spans: Array | None) -> None:
-        """Make the interpreter's ``layout`` and ``data``, and say where things go in ``work``."""
-        arrays, entries, slot_lists = [_PADDING], [], []
-        places: list[int] = []
-        length, work = _PADDING.size, self._programs.work_size
-        self._functions: list[Function] = []
-        for value, slots in inputs:
-            if isinstance(value, Function):
-                kept = work + value.width * (1 + len(slots) * self.has_derivatives)
-                columns = -1 if value.columns is None else length
-                entries.append([value.handle, columns, value.width, work, kept, len(slots)])
-                places += work, value.width
-                work = kept + len(slots) + WIDTH
-                self._functions.append(value)
-                slot_lists.append(slots)
-                value = _PADDING if value.columns is None else value.columns
-            else:
-                places += length, value.shape[1] if value.ndim == 2 else 0
-            arrays.append(value)
-            length += value.size
-        self.data = np.concatenate([*arrays, _PADDING], axis=None, dtype=np.float64)
-
-        rest: list[int] = []
-        functions = INPUTS + len(places)
-        if entries or not self.has_derivatives:
-            inner = evaluator(with_functions if entries else interpret)
-            begin = self._programs.work_size
-            work += work - begin + 3 * self.size
-            rest = [evaluator(interpret), inner, begin, work, self.size, len(entries)]
-            at = functions + len(rest) + FUNCTION_FIELDS * len(entries)
-            for entry, slots in zip(entries, slot_lists):
-                rest, at = [*rest, *entry, at], at + len(slots)
-            rest += itertools.chain(*slot_lists)
-            work += (3 * self.size + 6) * self.size
-        head = [functions + len(rest), 0 if spans is None else 2, functions]
-        self.layout = np.array([*head, *places, *rest, *own_spans * (spans is None)], np.int64)
-        if spans is not None:
-            self.layout = np.append(self.layout, spans)
-        self.work_size = work
+        each = self.cost + self.calls_python * _PYTHON_CALL + 3 * self.rows * len(functions)
+        self.cost = each * (1 + size if self.has_derivatives else 1 + size * size)
+        return rest + [slot for _, slots, _ in functions for slot in slots]
 
     def with_noise(self, noise: float) -> "Objective":
         noisy = copy.copy(self)

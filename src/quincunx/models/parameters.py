@@ -28,22 +28,23 @@ def by_parameter(model: Model, option: Any, argument: str) -> dict[int, Any]:
             f"{argument} is {option!r} but must be a dict whose keys are parameters: "
             + ", ".join(model.names)
         )
-    for name, _ in option.items():
+    entries = {}
+    for name, value in option.items():
         if name in model.arguments and name not in model.names:
             raise ValueError(
                 f"{name!r} is in {argument} and is also a column of data, which the function is "
                 "given in its place; rename the parameter or the column"
             )
-    return {index_of(model.names, name, argument): value for name, value in option.items()}
+        entries[index_of(model.names, name, argument)] = value
+    return entries
 
 
 def numbers_by_parameter(model: Model, option: Any, argument: str) -> Array:
     """A point from such a dict, with NaN for the parameters that it leaves out."""
     point = [math.nan] * len(model.names)
     for index, value in by_parameter(model, option, argument).items():
-        name = f"{argument}[{model.names[index]!r}]"
-        point[index] = as_real(value, name)
-        if not (math.isfinite(point[index]) or (value == np.inf and model.has_limit[index])):
+        point[index] = number = as_real(value, name := f"{argument}[{model.names[index]!r}]")
+        if not (math.isfinite(number) or (number == math.inf and model.has_limit[index])):
             raise ValueError(f"{name} is {value} but must be finite")
     return np.array(point)
 

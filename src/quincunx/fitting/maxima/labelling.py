@@ -20,19 +20,26 @@ def unlikeness(points: Array, start: Array, some: Array) -> Array:
     return (np.log(np.abs(ratios) + 1e-300) ** 2 + _WRONG_SIGN * (ratios < 0)).sum(axis=1)
 
 
+def _is_in_order(point: list[float], start: list[float], some: list[int]) -> bool:
+    """With the start's signs, and sizes in its order, no swap can make a point more like it."""
+    for i, j in itertools.combinations_with_replacement(some, 2):
+        gaps = abs(point[i]) - abs(point[j]), abs(start[i]) - abs(start[j])
+        if point[i] * start[i] < 0 or gaps[0] * gaps[1] < 0:
+            return False
+    return True
+
+
 def relabelled(solver: Solver, top: Array, start: Array, free: Array) -> Array:
     """The top after the changes of sign and the swaps that cost nothing, and lead to the start.
 
     A curve's linear parameters are solved for again, so an amplitude follows its rate.
     """
-    linear, goal = free & (solver.kinds == LINEAR), start.tolist()
-    named = [i for i in indices(free ^ linear) if goal[i] and math.isfinite(top[i])]
+    goal, point, kinds = start.tolist(), top.tolist(), solver.kinds.tolist()
+    named = [i for i in indices(free) if kinds[i] != LINEAR and goal[i] and math.isfinite(point[i])]
     for _ in named:
-        point = top.tolist()
-        # With the start's signs, and sizes in the start's order, no variant can be more like it.
-        sizes = [size for _, size in sorted([(abs(goal[i]), abs(point[i])) for i in named])]
-        if sizes == sorted(sizes) and min([point[i] / goal[i] for i in named]) >= 0:
+        if _is_in_order(point := top.tolist(), goal, named):
             break
+        linear = free & (solver.kinds == LINEAR)
         variants = np.tile(top, (1 + len(named) * (len(named) + 1) // 2, 1))
         for variant, (i, j) in zip(variants[1:], itertools.combinations_with_replacement(named, 2)):
             variant[i], variant[j] = (-point[i], -point[i]) if i == j else (point[j], point[i])

@@ -37,43 +37,38 @@ class Multistart:
     _sample: "Multistart | None" = None
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.model, self.free, self.solver = (
-            setup,
-            setup.model,
-            setup.free,
-            setup.solver,
-        )
+        self.setup, self.solver = setup, setup.solver
+        self.model, self.free, self.plain_start = setup.model, setup.free, setup.start
         self.own = self.free & self.model.own
-        self.guessed, self._is_complete = (
-            self.free ^ self.own,
-            not math.isnan(sum(setup.start.tolist())),
-        )
-        self.plain_start = (
-            setup.start
-            if self._is_complete
-            else setup.inside(np.nan_to_num(setup.start, nan=1.0, posinf=np.inf))
-        )
+        self.guessed = self.free ^ self.own
+        self._is_complete = not math.isnan(sum(setup.start.tolist()))
+        if not self._is_complete:
+            self.plain_start = setup.inside(np.array([x if x == x else 1.0 for x in setup.start]))
 
     def tops(self) -> Tops:
         """Best first, and each once."""
         tops = self._from_a_sample() or self.explore(1)
+        if not (tops.first_converged and self.solver.objective.is_smooth):
+            tops = self._after_trouble(tops)
+        return self._like_the_start(tops) if len(tops) and count(self.guessed) else tops
+
+    def _after_trouble(self, tops: Tops) -> Tops:
+        """Search further, on account of noise, of kinks, or of a climb that did not converge."""
         if len(tops) and not self.solver.objective.is_exact:
             tops = self._allowing_for_noise(tops)
         if not tops.first_converged:
             tops = self.ranked(tops + self.explore(_ON_TROUBLE))
         objective = self.solver.objective
-        if len(tops) and not (
-            objective.is_smooth or (tops.first_converged and not objective.is_exact)
-        ):
-            kinked = self.free & (objective.kinked if objective.is_exact else self.guessed)
-            for _ in range(10 if count(kinked) else 0):
-                best = tops.values[0]
-                tops = self.join(
-                    tops, starts.across_kinks(self.solver, tops.points[0], self.free, kinked).points
-                )
-                if tops.values[0] < best + SAME_HEIGHT:
-                    break
-        return self._like_the_start(tops) if len(tops) and count(self.guessed) else tops
+        if not len(tops) or (tops.first_converged and not objective.is_exact):
+            return tops
+        kinked = self.free & (objective.kinked if objective.is_exact else self.guessed)
+        for _ in range(10 if count(kinked) else 0):
+            best = tops.values[0]
+            beyond = starts.across_kinks(self.solver, tops.points[0], self.free, kinked)
+            tops = self.join(tops, beyond.points)
+            if tops.values[0] < best + SAME_HEIGHT:
+                break
+        return tops
 
     def ranked(self, tops: Tops) -> Tops:
         return tops.ranked(None if self.model.is_proper else self.setup.start)
@@ -116,17 +111,16 @@ class Multistart:
         if size and (size <= starts.MOST_GUESSED or effort > 1):
             wanted = min(8 * size * (2 * size - 1), 400) if size > 2 else 24
             wanted = starts.affordable(solver.objective, wanted, effort)
-            drawn = self._pool.sample(self._users_starts(1)[0], varied, wanted, effort)
+            drawn = self._pool.sample((points or self._users_starts(1))[0], varied, wanted, effort)
             heights = solver.values(drawn).tolist()
             points += [drawn[i] for i in starts.best_few(heights, effort + min(size**2 // 3, 6))]
         tops = self.join(tops, points)
         if size > 2 and effort == 1 and len(tops) > 1:  # of several peaks, some may be unseen
             return self.ranked(tops + self.explore(_ON_TROUBLE))
-        spreads = self.own & (solver.low > -np.inf)
-        if len(tops) and count(spreads) > 1 and not isinstance(model, JointModel):
-            tops = self.join(
-                tops, starts.other_spreads(solver, self._completed(tops.points[0])[0], spreads)
-            )
+        has_spreads = count(self.own) > 1 and not isinstance(model, JointModel) and len(tops)
+        if has_spreads and count(spreads := self.own & (solver.low > -np.inf)) > 1:
+            centre = self._completed(tops.points[0])[0]
+            tops = self.join(tops, starts.other_spreads(solver, centre, spreads))
         if size > 1 and len(tops) == 1 and tops.first_converged:
             return tops  # every start led to the same peak
         scanned = self.free & ~model.positive
@@ -175,29 +169,22 @@ class Multistart:
         self, squares: Solver, curved: Array, effort: int, has_more: bool
     ) -> tuple[Tops, float]:
         """The tops near the least-squares points, and how far the best is from its own."""
-        fitted = starts.least_squares_tops(
-            squares, self._pool, self.plain_start, curved, effort
-        ).ranked()
-        points, own = fitted.points, indices(self.own)
-        if len(own) > 1:
-            points, has_more = (
-                np.array([start for point in points for start in self._completed(point)]),
-                True,
-            )
-        elif own and self.model.names[own[0]] == "sigma" and not curved[own[0]]:
-            points[:, own[0]] = np.exp(-fitted.values / squares.objective.rows)
-            points = self.solver.clip(points)
+        fitted = starts.least_squares_tops(squares, self._pool, self.plain_start, curved, effort)
+        fitted = fitted.ranked()
+        points, heights = fitted.points, fitted.values.tolist()
+        if count(self.own) > 1:
+            points, has_more = np.array([s for p in points for s in self._completed(p)]), True
+        else:
+            starts.set_sigma(self.solver, points, self.own > curved, fitted, squares.objective.rows)
         tops, distance = self.join(None, points[:1]), math.inf
         if tops.first_converged and not has_more:
-            row, start, size = tops.table[0, POINT:].tolist(), points[0].tolist(), tops.size
-            errors = [math.hypot(*row[size + j :: size]) + 1e-300 for j in range(size)]
-            distance = max(abs(row[j] - start[j]) / errors[j] for j in indices(curved))
+            row, size, distance = tops.table[0, POINT:].tolist(), tops.size, 0.0
+            for j in indices(curved):
+                error = math.hypot(*row[size + j :: size]) + 1e-300
+                distance = max(distance, abs(row[j] - points.item(0, j)) / error)
         if distance < _SAME_POINT:
-            near = sum(
-                value > fitted.values[0] - starts.WORTH_FOLLOWING
-                for value in fitted.values.tolist()
-            )
-            return self.join(tops, points[1:near]), distance
+            near = sum(map((heights[0] - starts.WORTH_FOLLOWING).__lt__, heights))
+            return self.join(tops, points[1:near]) if near > 1 else tops, distance
         return self.join(tops, [*points[1:], *self._users_starts(effort)]), distance
 
     def _completed(self, point: Array) -> list[Array]:

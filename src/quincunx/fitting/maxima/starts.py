@@ -106,9 +106,9 @@ def best_few(heights: list[float], wanted: int) -> list[int]:
     chosen: list[int] = []
     last = math.inf
     for i in sorted(range(len(heights)), key=heights.__getitem__, reverse=True):
-        if len(chosen) == wanted:
+        if len(chosen) == wanted or heights[i] == -math.inf:
             break
-        if -math.inf < heights[i] < last - _SAME_PLATEAU:
+        if heights[i] < last - _SAME_PLATEAU:
             chosen.append(i)
             last = heights[i]
     return chosen
@@ -169,6 +169,14 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
         if tops.values.max() < best + _SAME_PLATEAU:
             break
     return tops
+
+
+def set_sigma(solver: Solver, points: Array, unset: Array, fitted: Tops, rows: Array | int) -> None:
+    """Give least-squares points their root mean square for a sigma that is among the ``unset``."""
+    names = solver.model.names if solver.model else ()
+    if "sigma" in names and unset[index := names.index("sigma")]:
+        sigma = np.exp(fitted.values / -rows)
+        points[:, index] = np.minimum(np.maximum(sigma, solver.low[index]), solver.high[index])
 
 
 def _followed(solver: Solver, starts: Array, free: Array) -> Tops:

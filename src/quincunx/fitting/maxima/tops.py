@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from math import hypot
+from operator import mul
 from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.kernels.solver.newton import CONVERGED, HEIGHT, NOISE, POINT, STATUS
 
 SAME_HEIGHT = 1e-6  # log-likelihoods that differ by less than this and their noise are tied
@@ -82,34 +84,34 @@ class Tops:
         rows = [row for row in self.table.tolist() if row[HEIGHT] > -math.inf]
         if len(rows) < 2:
             return self if len(rows) == len(self) else self[self.values > -np.inf]
-        best = max(row[HEIGHT] - 3 * row[NOISE] for row in rows)
-        signs = [] if start is None else start.tolist()
-
-        def rank(row: list[float]) -> tuple[float, ...]:
-            value, noise, status = row[:POINT]
-            if value < best - SAME_HEIGHT - min(3 * noise, _MOST_NOISE):
-                return (3 * noise - value,)
-            wrong = sum(x * sign < 0 for x, sign in zip(row[POINT:], signs))
-            return -math.inf, status != CONVERGED, noise // SAME_HEIGHT, wrong
-
+        tied = max([row[HEIGHT] - 3 * row[NOISE] for row in rows]) - SAME_HEIGHT
+        signs, ranks = [] if start is None else start.tolist(), []
+        for i, (value, noise, status, *point) in enumerate(rows):
+            if value < tied - min(3 * noise, _MOST_NOISE):
+                ranks.append((3 * noise - value, False, 0, 0, i))
+            else:
+                wrong = sum(map((0.0).__gt__, map(mul, point, signs)))
+                ranks.append((-math.inf, status != CONVERGED, noise // SAME_HEIGHT, wrong, i))
         kept: list[list[float]] = []
-        for row in sorted(rows, key=rank):
-            room = MOST_PEAKS if row[STATUS] == CONVERGED else MOST_PEAKS // 2
-            if len(kept) < room and not any(self._are_same(row, other) for other in kept):
-                kept.append(row)
+        for rank in sorted(ranks):
+            row = rows[rank[-1]]
+            for other in kept:
+                if self._are_same(row, other):
+                    break
+            else:
+                if len(kept) < (MOST_PEAKS if row[STATUS] == CONVERGED else MOST_PEAKS // 2):
+                    kept.append(row)
         return Tops(np.array(kept), self.size)
 
     def _are_same(self, row: list[float], other: list[float]) -> bool:
         noise, size = min(6 * (row[NOISE] + other[NOISE]), _MOST_NOISE), self.size
         if abs(row[HEIGHT] - other[HEIGHT]) > 100 * SAME_HEIGHT + noise:
             return False
-        if len(row) == POINT + size or not row[STATUS] == other[STATUS] == CONVERGED:
-            return True
-        return all(
-            row[j] == other[j]
-            or abs(row[j] - other[j]) <= (_SAME_PLACE + noise) * math.hypot(*row[j + size :: size])
-            for j in range(POINT, POINT + size)
-        )
+        if len(row) > POINT + size and row[STATUS] == other[STATUS] == CONVERGED:
+            for j in range(POINT, POINT + size):  # equal infinities differ by NaN
+                if abs(row[j] - other[j]) > (_SAME_PLACE + noise) * hypot(*row[j + size :: size]):
+                    return False
+        return True
 
 
 @dataclass(frozen=True)
@@ -153,5 +155,4 @@ class Peak:
 
     def is_regular(self, free: Array) -> bool:
         """Whether it is smooth and inside the bounds."""
-        size = 0 if self.root is None else np.count_nonzero(self.root.diagonal())
-        return bool(0 < size == np.count_nonzero(free))
+        return self.root is not None and 0 < count(self.root.diagonal()) == count(free)

@@ -35,7 +35,7 @@ from quincunx.jit.vector_math import any_lane
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.buffers import WIDTH
 
-BLOCK = 8 * WIDTH  # enough rows to hide the cost of a step, and few enough for the first cache
+BLOCK = 16 * WIDTH  # enough rows to hide the cost of a step, and few enough for the first cache
 SHARED = 1
 # ``code[order]`` is where each program starts. Numba compiles afresh for each plain constant.
 VALUE: Any = np.intp(0)
