@@ -136,11 +136,6 @@ def test_pairs_lose_whole_rows_and_so_do_missing_labels():
             {"columns": "weight", "group": "sex"},
             "'F', 'M', 'm'",
         ),
-        (
-            ANIMALS | {"sex": ["M", "m", "F"] * 20},
-            {"columns": "weight", "group": "sex", "order": ("M", "F")},
-            "'F', 'M', 'm'",
-        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore:group holds both")
@@ -279,3 +274,16 @@ def test_by_may_list_series():
         for by in (["site", "sex"], [table.site, "sex"])
     )
     pd.testing.assert_frame_equal(named.summary(), given.summary())
+
+
+@pytest.mark.parametrize("analysis", [qx.bootstrap, qx.permutation_test])
+def test_order_picks_groups_whatever_the_others_lack(analysis):
+    table = pd.DataFrame({"y": np.arange(24.0) ** 2, "arm": list("abc") * 8, "site": 0})
+    table.loc[table.arm == "b", ["y", "site"]] = np.nan, 1
+    options = {"columns": "y", "group": "arm", "order": ["c", "a"], "by": "site", "rng": 1}
+    picked, dropped = (analysis(t, "t", **options) for t in (table, table[table.arm != "b"]))
+    pd.testing.assert_frame_equal(picked.summary(), dropped.summary())
+    assert (picked[0].label, picked[0].n_omitted) == ("t of y, c - a", 0)
+    for order, message in ((["a"], "two labels or more"), (["a", "c", "a"], "once at most")):
+        with pytest.raises(ValueError, match=message):
+            analysis(table, "t", columns="y", group="arm", order=order)

@@ -1,6 +1,6 @@
 """Rows that stand for more than one: ``counts`` and ``weights``, the same in every call."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,9 @@ def read_counts(counts: Any, table: Any = None) -> Column:
     return found
 
 
+READERS: dict[str, Callable[..., Column]] = {"counts": read_counts, "weights": read_weights}
+
+
 def _refuse(found: Column, wrong: Array, rule: str) -> None:
     if wrong.any():
         raise ValueError(
@@ -57,11 +60,22 @@ def occurring_rows(columns: Mapping[Any, Column], omit: bool | None, key: Any = 
     """
     if key not in columns or (occurs := columns[key].values != 0).all():
         return Rows.read(columns, omit)
-    Rows.read(columns, omit=True)  # lengths and indexes
     if not occurs.any():
         raise ValueError(f"{columns[key].name} is 0 in every row, so there are no data")
-    present = {name: _only_where(found, occurs) for name, found in columns.items()}
-    return Rows.read(present, omit).take(np.flatnonzero(occurs))
+    return rows_where(occurs, columns, omit)
+
+
+def rows_where(wanted: Array, columns: Mapping[Any, Column], omit: bool | None) -> Rows:
+    """`Rows.read` for some of the rows, whatever the others lack."""
+    Rows.read(columns, omit=True)  # lengths and indexes
+    present = {name: _only_where(found, wanted) for name, found in columns.items()}
+    return Rows.read(present, omit).take(np.flatnonzero(wanted))
+
+
+def stood_for(rows: Rows, chosen: Array) -> int:
+    """How many rows the chosen ones stand for. One whose count is missing stands for itself."""
+    counts = rows.get("counts")
+    return int(chosen.sum() if counts is None else np.nan_to_num(counts[chosen], nan=1).sum())
 
 
 def _only_where(found: Column, occurs: Array) -> Column:

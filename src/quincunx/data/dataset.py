@@ -1,7 +1,7 @@
 """What a resampling call asks for, and all that it reads."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.columns import Column, of_floats
-from quincunx.data.groups import Groups
+from quincunx.data.counts import stood_for
+from quincunx.data.groups import Groups, without_unused_levels
 from quincunx.data.labels import sort_by
 from quincunx.data.options import NanPolicy, omits_missing
 from quincunx.data.rows import Rows
@@ -20,7 +21,11 @@ from quincunx.data.samples import Panel, Samples
 class Request:
     """The keywords that say which data to use, and what the statistic needs of them.
 
-    ``arity`` is how many columns a named statistic takes at a time, or None for a function.
+    Attributes
+    ----------
+    arity : how many columns a named statistic takes at a time, or None for a function.
+    labelled : the samples of a panel, by position, that may hold labels in place of numbers.
+    same_classes : those samples share one set of codes.
     """
 
     arity: int | None
@@ -34,6 +39,10 @@ class Request:
     by: Any = None
     nan_policy: NanPolicy | None = None
     least: int = 1
+    counts: Any = None
+    weights: Any = None
+    labelled: Container[int] = ()
+    same_classes: bool = False
 
     @property
     def omit(self) -> bool:
@@ -43,6 +52,11 @@ class Request:
         """Those of the keywords for labelling rows that were given."""
         given = {"strata": self.strata, "cluster": self.cluster, "by": self.by}
         return {name: labels for name, labels in given.items() if labels is not None}
+
+    def amounts(self) -> dict[str, Any]:
+        """Those of ``counts`` and ``weights`` that were given."""
+        given = {"counts": self.counts, "weights": self.weights}
+        return {name: values for name, values in given.items() if values is not None}
 
 
 @dataclass(frozen=True)
@@ -64,7 +78,10 @@ class Dataset:
     unassigned: tuple[Rows, ...] = ()
 
     def groups(self) -> Groups:
-        return Groups.of(self.by, [rows.columns["by"] for rows in self.panels + self.unassigned])
+        tables = self.panels + self.unassigned
+        labels = without_unused_levels([rows.columns["by"] for rows in tables])
+        unlabelled = sum(stood_for(rows, rows["by"] < 0) for rows in tables)
+        return replace(Groups.of(self.by, labels), n_omitted=unlabelled)
 
     def take(self, picks: Sequence[Array]) -> "Dataset":
         """The rows of one of `groups`."""
@@ -115,18 +132,26 @@ class Dataset:
 
         return replace(self.with_columns(chosen), about=replace(self.about, outcomes=None))
 
+    @property
+    def n_omitted(self) -> int:
+        """The rows that lack a value."""
+        if self.is_complete:
+            return 0
+        return sum(stood_for(rows, ~rows.is_complete) for rows in self.panels + self.unassigned)
+
     def samples(self) -> Samples:
         """The complete rows."""
-        panels, n_omitted = [], sum(rows.size for rows in self.unassigned)
+        panels = []
         for rows in map(Rows.complete, self.panels):
-            if rows.size < self.least or rows[0].size == 0:
+            counts = rows["counts"].astype(np.int64) if "counts" in rows.columns else None
+            if (rows.size if counts is None else counts.sum()) < self.least or rows[0].size == 0:
                 held = "is empty" if rows[0].size == 0 else f"has {rows.size} value"
                 after = " once missing values are left out" * bool(rows.n_omitted)
                 raise ValueError(
                     f"{rows.columns[0].name} {held}{after}; it needs at least {self.least}"
                 )
             samples = tuple(rows[index] for index in range(self.width))
-            panels.append(Panel(samples, rows.get("strata"), rows.get("cluster")))
+            labels = rows.get("strata"), rows.get("cluster")
+            panels.append(Panel(samples, *labels, counts, rows.get("weights")))
             panels[-1].require_nested()
-            n_omitted += rows.n_omitted
-        return replace(self.about, panels=tuple(panels), n_omitted=n_omitted)
+        return replace(self.about, panels=tuple(panels), n_omitted=self.n_omitted)

@@ -1,5 +1,6 @@
 """What ``by``, ``group``, ``strata`` and ``cluster`` mean, the same in every call."""
 
+import itertools
 from collections.abc import Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -74,6 +75,18 @@ def with_shared_levels(columns: Sequence[Column]) -> list[Column]:
     if len(known) > max(len(c.levels) for c in columns):
         require_distinct(list(known), columns[0].name)
     return [c._replace(values=new, levels=list(known)) for c, new in zip(columns, codes)]
+
+
+def without_unused_levels(columns: Sequence[Column]) -> list[Column]:
+    """Labels that share their levels, less the levels that no row has."""
+    used = np.zeros(len(columns[0].levels) + 1, bool)
+    for labelled in columns:
+        used[labelled.values] = True
+    if used[:-1].all():
+        return list(columns)
+    codes = np.append(np.cumsum(used[:-1]) - 1, -1)
+    levels = list(itertools.compress(columns[0].levels, used))
+    return [c._replace(values=codes[c.values], levels=levels) for c in columns]
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,31 @@
 """Reading ``data`` and its labels: one sample, several, or columns of a data frame."""
 
 from collections.abc import Sized, ValuesView
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.classes import read_samples, with_classes
 from quincunx.data.columns import Column, of_floats
+from quincunx.data.counts import READERS, occurring_rows
 from quincunx.data.dataset import Dataset, Request
 from quincunx.data.frames import column_names, is_frame, is_table, name_of
 from quincunx.data.groups import read_grouping, with_shared_levels
-from quincunx.data.numbers import dtype_for_functions, to_floats
+from quincunx.data.numbers import dtype_for_functions
 from quincunx.data.options import as_count
-from quincunx.data.rows import Rows
 from quincunx.data.samples import Samples
 from quincunx.data.tables import read_table
 
 
 def read(data: Any, request: Request) -> Dataset:
     """Check and convert the data of a resampling call."""
+    dataset = _read(data, request)
+    return with_classes(dataset, request) if request.labelled and request.arity else dataset
+
+
+def _read(data: Any, request: Request) -> Dataset:
     if is_table(data):
         return read_table(data, request)
     for name in ("columns", "group", "order"):
@@ -92,25 +99,31 @@ def _labels_of_panels(labels: Any, name: str, sizes: list[int]) -> tuple[Any, li
     return found[0], with_shared_levels(columns)
 
 
+def _amounts_of_panels(values: Any, name: str, sizes: list[int]) -> list[Column]:
+    """The counts or the weights of each panel."""
+    if _is_nested(values, len(sizes)):
+        return [READERS[name](part) for part in values]
+    if len(sizes) == 1:
+        return [READERS[name](values)]
+    if np.isscalar(values) or {len(values)} != set(sizes) or np.ndim(values) > 1:
+        raise ValueError(
+            f"{name} must be a tuple with the {name} of each of the {len(sizes)} samples"
+        )
+    return [READERS[name](values)] * len(sizes)
+
+
 def _read_arrays(data: Any, request: Request) -> Dataset:
     given = _split(data, request)
     arguments = ["data"] if len(given) == 1 else [f"data[{i}]" for i in range(len(given))]
     defaults = ["x", "y"][: len(given)] if len(given) <= 2 else arguments
     names = [name_of(*pair) for pair in zip(given, defaults)]
     names = names if len(set(names)) == len(names) else defaults
-    arrays = _rows_last([to_floats(*pair) for pair in zip(given, arguments)], request.axis)
+    floats, levels = read_samples(given, arguments, request, bool(request.paired))
+    arrays = _rows_last(floats, request.axis)
     columns = [
         of_floats(array, "data" if names == ["x"] else f"data ({name})", source)
         for array, name, source in zip(arrays, names, given)
     ]
-    panels: list[dict[Any, Column]] = (
-        [dict(enumerate(columns))] if request.paired else [{0: column} for column in columns]
-    )
-    sizes, titles = [panel[0].values.shape[-1] for panel in panels], {}
-    for argument, labels in request.labels().items():
-        titles[argument], found = _labels_of_panels(labels, argument, sizes)
-        for panel, column in zip(panels, found):
-            panel[argument] = column
     tables = [column_names(g) for g in given if is_frame(g) and request.axis in (0, -2)]
     if any(other != tables[0] for other in tables if len(other) == len(tables[0]) > 1):
         raise ValueError("the data frames must have the same columns, in the same order")
@@ -119,7 +132,25 @@ def _read_arrays(data: Any, request: Request) -> Dataset:
         names=tuple(names),
         dtypes=tuple(map(dtype_for_functions, given)),
         outcomes=max(map(tuple, tables), key=len, default=None),
-        shared_labels=not _is_nested(request.cluster, len(sizes)),
+        levels=levels,
     )
-    rows = tuple(Rows.read(panel, request.omit) for panel in panels)
+    return _with_labels(columns, about, request)
+
+
+def _with_labels(columns: list[Column], about: Samples, request: Request) -> Dataset:
+    """The samples in their panels, beside the labels, counts and weights of their rows."""
+    panels: list[dict[Any, Column]] = (
+        [dict(enumerate(columns))] if request.paired else [{0: column} for column in columns]
+    )
+    sizes, titles = [panel[0].values.shape[-1] for panel in panels], {}
+    for argument, labels in request.labels().items():
+        titles[argument], found = _labels_of_panels(labels, argument, sizes)
+        for panel, column in zip(panels, found):
+            panel[argument] = column
+    for argument, values in request.amounts().items():
+        for panel, column in zip(panels, _amounts_of_panels(values, argument, sizes)):
+            panel[argument] = column
+    if _is_nested(request.cluster, len(sizes)):
+        about = replace(about, shared_labels=False)
+    rows = tuple(occurring_rows(panel, request.omit) for panel in panels)
     return Dataset(rows, about, request.least, titles.get("by", ()))

@@ -10,21 +10,36 @@ from quincunx.arrays import Array
 
 @dataclass(frozen=True)
 class Panel:
-    """Samples whose rows go together, with rows along the last axis, and the rows' labels."""
+    """Samples whose rows go together, with rows along the last axis, and the rows' labels.
+
+    ``counts`` says how many times each row occurs, and ``weights`` are sampling weights.
+    """
 
     samples: tuple[Array, ...]
     strata: Array | None = None
     cluster: Array | None = None
+    counts: Array | None = None
+    weights: Array | None = None
 
     @property
     def size(self) -> int:
         return int(self.samples[0].shape[-1])
 
+    @property
+    def occurrences(self) -> Array:
+        """The counts, which are ones if none were given."""
+        return np.ones(self.size, np.int64) if self.counts is None else self.counts
+
+    @property
+    def total(self) -> int:
+        """The rows that it stands for."""
+        return self.size if self.counts is None else int(self.counts.sum())
+
     def take(self, rows: Array) -> "Panel":
+        beside = self.strata, self.cluster, self.counts, self.weights
         return Panel(
             tuple(np.take(sample, rows, axis=-1) for sample in self.samples),
-            None if self.strata is None else self.strata[rows],
-            None if self.cluster is None else self.cluster[rows],
+            *(None if values is None else values[rows] for values in beside),
         )
 
     def require_nested(self) -> None:
@@ -51,6 +66,8 @@ class Samples:
     outcomes : the names of the columns, when each sample is a table of outcomes.
     variable : the measured column, when the samples are groups of a data frame.
     shared_labels : a cluster's label means the same cluster in every panel.
+    levels : for each sample of classes, those of the whole data, and otherwise None. Classes that
+        are numbers stand for themselves, and any others are held as their positions here.
     """
 
     panels: tuple[Panel, ...]
@@ -60,10 +77,20 @@ class Samples:
     variable: str | None = None
     shared_labels: bool = True
     n_omitted: int = 0
+    levels: tuple[tuple[Any, ...] | None, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.levels:
+            object.__setattr__(self, "levels", (None,) * len(self.names))
 
     @property
     def arrays(self) -> list[Array]:
         return [sample for panel in self.panels for sample in panel.samples]
+
+    @property
+    def totals(self) -> list[int]:
+        """The rows that each sample stands for."""
+        return [panel.total for panel in self.panels for _ in panel.samples]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,6 +108,14 @@ class Samples:
     @property
     def stratified(self) -> bool:
         return self.panels[0].strata is not None
+
+    @property
+    def counted(self) -> bool:
+        return self.panels[0].counts is not None
+
+    @property
+    def weighted(self) -> bool:
+        return self.panels[0].weights is not None
 
     @property
     def one_table(self) -> bool:

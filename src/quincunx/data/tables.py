@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from quincunx.arrays import Array
+from quincunx.data.classes import read_samples
 from quincunx.data.columns import Column, of_floats, read_numbers
+from quincunx.data.counts import READERS, occurring_rows, rows_where
 from quincunx.data.dataset import Dataset, Request
 from quincunx.data.frames import column, column_names, shown
-from quincunx.data.groups import Groups, read_grouping
+from quincunx.data.groups import Groups, read_grouping, without_unused_levels
 from quincunx.data.numbers import dtype_for_functions
 from quincunx.data.options import suggestion
 from quincunx.data.rows import Rows
@@ -18,23 +21,37 @@ from quincunx.data.samples import Samples
 def read_table(table: Any, request: Request) -> Dataset:
     names = _chosen_columns(table, request)
     given = [column(table, name, "columns") for name in names]
-    columns: dict[Any, Column] = {
-        index: read_numbers(values, f"column {name!r}")
-        for index, (values, name) in enumerate(zip(given, names))
-    }
+    titles = [f"column {name!r}" for name in names]
+    floats, levels = read_samples(given, titles, request, paired=True)
+    columns = list(map(_as_column, floats, titles, given))
+    about = Samples((), tuple(names), tuple(map(dtype_for_functions, given)), levels=levels)
+    return with_labels_from(table, columns, about, request)
+
+
+def _as_column(floats: Array, name: str, source: Any) -> Column:
+    return of_floats(floats, name, source) if floats.ndim == 1 else read_numbers(floats, name)
+
+
+def with_labels_from(
+    table: Any, samples: list[Column], about: Samples, request: Request
+) -> Dataset:
+    """The samples beside the labels, counts and weights of their rows, split by ``group``."""
+    columns: dict[Any, Column] = dict(enumerate(samples))
     size, titles = columns[0].values.size, {}
     for argument, labels in {**request.labels(), "group": request.group}.items():
         if labels is not None:
             titles[argument], columns[argument] = read_grouping(labels, argument, table, size)
-    about = Samples((), tuple(names), tuple(map(dtype_for_functions, given)))
-    whole = Dataset((Rows.read(columns, request.omit),), about, request.least, titles.get("by", ()))
+    for argument, values in request.amounts().items():
+        columns[argument] = READERS[argument](values, table)
+    by = titles.get("by", ())
     if request.group is None:
         if request.order is not None:
             raise TypeError("order needs group, the column whose labels it puts in order")
-        return whole
+        return Dataset((occurring_rows(columns, request.omit),), about, request.least, by)
     if len(titles["group"]) > 1:
         raise ValueError("group names several columns; combine them into one first")
-    return _split_by_group(whole, request)
+    rows, order = _rows_of_groups(columns, request)
+    return _split_by_group(Dataset((rows,), about, request.least, by), order, request)
 
 
 def _chosen_columns(table: Any, request: Request) -> list[Any]:
@@ -65,17 +82,31 @@ def _in_order(levels: list[Any], given: Any) -> list[Any]:
                 f"order names {label!r}, which is not among the groups {shown(levels, 12)}"
                 + suggestion(label, levels)
             )
-    if len(order) != len(levels) or len(set(order)) != len(order):
-        raise ValueError(
-            f"order is {shown(order, 12)}, but must name each of the groups "
-            f"{shown(levels, 12)} once; correct the labels, or drop their rows first"
-        )
+    if len(set(order)) != len(order):
+        raise ValueError(f"order is {shown(order, 12)}, but must name each group once at most")
     if len(order) < 2:
-        raise ValueError(f"group needs two labels or more, but has {shown(levels) or 'none'}")
+        argument = "group" if given is None else "order"
+        raise ValueError(f"{argument} needs two labels or more, but has {shown(order) or 'none'}")
     return order
 
 
-def _split_by_group(whole: Dataset, request: Request) -> Dataset:
+def _rows_of_groups(columns: dict[Any, Column], request: Request) -> tuple[Rows, list[Any]]:
+    """The groups in order, and all the rows but those of other groups."""
+    group = columns["group"]
+    if request.order is None and request.counts is None:
+        return Rows.read(columns, request.omit), _in_order(group.levels, None)
+    (occurring,) = without_unused_levels([occurring_rows(columns, omit=True).columns["group"]])
+    order = _in_order(occurring.levels, request.order)
+    picked = set(order)
+    wanted = np.array([*(label in picked for label in group.levels), True])[group.values]
+    if request.counts is not None:
+        wanted &= columns["counts"].values != 0
+    if wanted.all():
+        return Rows.read(columns, request.omit), order
+    return rows_where(wanted, columns, request.omit), order
+
+
+def _split_by_group(whole: Dataset, order: list[Any], request: Request) -> Dataset:
     """A panel for each group. For a one-sample statistic, several columns become outcomes."""
     (rows,), about = whole.panels, whole.about
     columns, width = dict(rows.columns), len(about.names)
@@ -83,8 +114,8 @@ def _split_by_group(whole: Dataset, request: Request) -> Dataset:
     if request.arity == 1 and width > 1:
         stacked = np.stack([columns.pop(index).values for index in range(width)])
         columns[0], variable = of_floats(stacked, "data"), f"{width} columns"
-        about = replace(about, outcomes=about.names, dtypes=(np.float64,))
-    order, panels = _in_order(group.levels, request.order), []
+        about = replace(about, outcomes=about.names, dtypes=(np.float64,), levels=(None,))
+    panels = []
     codes = {label: code for code, label in enumerate(group.levels)}
     layout = Groups.of(("group",), [group])
     for label in order:
@@ -94,6 +125,7 @@ def _split_by_group(whole: Dataset, request: Request) -> Dataset:
         about,
         names=tuple(label for label in order for _ in about.dtypes),
         dtypes=about.dtypes * len(order),
+        levels=about.levels * len(order),
         variable=variable,
     )
     unassigned = () if group.missing is None else (rows.take(np.flatnonzero(group.missing)),)

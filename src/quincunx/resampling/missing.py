@@ -99,6 +99,5 @@ def on_observed_rows(
         )
     elif notes:
         warn(*notes[0])
-    n_omitted = sum(int((~rows.is_complete).sum()) for rows in dataset.panels)
-    n_omitted += sum(rows.size for rows in dataset.unassigned)
-    return parts[0][1].joined(parts, Outcomes(dataset.shape, dataset.about.outcomes, n_omitted))
+    about = Outcomes(dataset.shape, dataset.about.outcomes, dataset.n_omitted)
+    return parts[0][1].joined(parts, about)

@@ -43,7 +43,8 @@ class NullTestResult(Result):
     statistic, pvalue : floats, or for many outcomes arrays or Series.
     null_distribution : the replicates along the first axis; None if they were not kept.
     exact : every arrangement was counted, so the p-value has no Monte Carlo error.
-    n_resamples : the replicates run, or the number of arrangements if exact.
+    n_resamples : the replicates run, or the number of arrangements if exact. Where ``counts``
+        makes that longer than 4,000 digits, it is the number of tables that they give.
     stopped_early : ``stop_at`` ended the run.
     n_omitted : rows left out by ``nan_policy="omit"``.
     label : what was tested, and for two groups which was taken from which.

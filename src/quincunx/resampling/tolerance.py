@@ -9,11 +9,14 @@ from quincunx.arrays import EPSILON, Array
 PILOT = 32
 
 
-def tolerance_for_function(observed: Array, pilot: Array, n: int, offset: float) -> Array:
+def tolerance_for_function(
+    observed: Array, pilot: Array, n: int, offset: float, cancelled: float = 0.0
+) -> Array:
     """How near a value of the user's function must be to the observed one to tie with it.
 
     Rounding the data moves a statistic by about epsilon * offset * sqrt(n) of its own spread,
     where ``offset`` is the size of the data over their spread. ``pilot`` holds a few replicates.
+    ``cancelled`` is a further share of their spread that the statistic's own arithmetic may lose.
     """
     with np.errstate(invalid="ignore"):
         distances = abs(pilot - observed[:, None])
@@ -23,4 +26,5 @@ def tolerance_for_function(observed: Array, pilot: Array, n: int, offset: float)
     quartiles = still + (pilot.shape[-1] - still) * np.array([1, 3]) // 4
     near, far = np.take_along_axis(distances, np.minimum(quartiles, pilot.shape[-1] - 1), -1).T
     of_data = min(8 * EPSILON * offset * math.sqrt(n), 0.01) * far
-    return of_data + 1e-9 * near + 100 * EPSILON * np.where(np.isfinite(observed), abs(observed), 0)
+    size = np.where(np.isfinite(observed), abs(observed), 0)
+    return of_data + (1e-9 + cancelled) * near + 100 * EPSILON * size

@@ -80,12 +80,20 @@ class Tails:
         return counts
 
     def weigh(self, scores: Array, probabilities: Array) -> Array:
-        """The table, out of a total of 1, for one outcome whose exact law is known."""
-        at_most, at_least, low, high = self.cuts[0]
-        events = scores <= at_most, scores >= at_least, (scores <= low) | (scores >= high)
-        # A tail holds the observed arrangement, even if its chance is too small for a float.
-        tails = [max(probabilities[event].sum(), 5e-324) for event in events]
-        return np.array([[*np.divide(tails, probabilities.sum()), 0, 0]])
+        """The table, out of a total of 1, for (outcomes, values) scores of known probability."""
+        counts = np.zeros((len(scores), FAMILY + 1))
+        for row, values, (at_most, at_least, low, high) in zip(counts, scores, self.cuts):
+            events = values <= at_most, values >= at_least, (values <= low) | (values >= high)
+            # A tail holds the observed arrangement, even if its chance is too small for a float.
+            tails = [max(probabilities[event].sum(), 5e-324) for event in events]
+            row[:UNDEFINED] = np.divide(tails, probabilities[~np.isnan(values)].sum() or np.nan)
+        if len(scores) > 1:
+            (order, rules), strongest = self._step_down, -np.inf
+            for outcome, (centre, above, below, needed) in zip(order, rules[order]):
+                distance = scores[outcome] - centre
+                strongest = np.fmax(strongest, distance * np.where(distance > 0, above, below))
+                counts[outcome, FAMILY] = probabilities[strongest >= needed].sum()
+        return counts
 
 
 def as_tail(alternative: str | None, two_sided: str, default: Alternative) -> str:

@@ -57,6 +57,7 @@ MEAN = Smooth(
     null_value=0,
     keeps_sign=True,
     share_of_ones=True,
+    takes_weights=True,
     dimension=(1,),
     rises_with_shift=True,
     rises_with=Sum.FIRST | Sum.SIGNED,
@@ -114,6 +115,7 @@ PAIRED_RATIO = Smooth(
     designs=("samples",),
     null_value=1,
     keeps_sign=True,
+    takes_weights=True,
     dimension=(1, -1),
     rises_with_shift=False,
 )

@@ -171,6 +171,7 @@ def from_means(features: Callable[..., Any], combine: Callable[..., Any]) -> Sta
     return Smooth(
         name="function of means",
         users_own=True,
+        takes_weights=True,
         arity=arity,
         variables=_Features(features),
         formula=_OfMeans(combine),

@@ -121,7 +121,7 @@ DESIGNS = [
 def test_a_result_continues_only_under_its_own_design(first):
     earlier = qx.bootstrap((X, Y), "mean", n_resamples=100, rng=1, **first)
     for second in DESIGNS:
-        refusal = pytest.raises(ValueError, match="same paired, strata, cluster and scheme")
+        refusal = pytest.raises(ValueError, match="same paired, strata, cluster")
         with contextlib.nullcontext() if second is first else refusal:
             qx.bootstrap((X, Y), "mean", n_resamples=100, bootstrap_result=earlier, **second)
 

@@ -234,7 +234,7 @@ def test_undefined_arrangements_are_counted():
         ((X, X), "pearson", {"permutation_type": "samples"}, "does not move"),
         ((X, X), "pearson", {"permutation_type": "independent"}, "does not move"),
         ((X, X), "mean", {"permutation_type": "pairings"}, "does not move"),
-        ((X, X), "paired_ratio", {}, "permutation_type='samples'"),
+        ((X, X), "paired_ratio", {"permutation_type": "pairings"}, "permutation_type='samples'"),
         ((X, Y), "mean", {"paired": True}, "same length"),
         (X, "mean", {}, "two samples or more"),
         ((X, Y), "mean", {"strata": (np.zeros(12), np.ones(9))}, "nothing can be permuted"),
@@ -301,3 +301,9 @@ def test_means_at_the_ends_of_the_range_of_floats(scale):
     for analysis, read in ((qx.permutation_test, "pvalue"), (qx.bootstrap, "standard_error")):
         plain, scaled = (getattr(analysis((X * s, Y * s), "mean", rng=1), read) for s in (1, scale))
         assert scaled / (1 if read == "pvalue" else scale) == pytest.approx(plain)
+
+
+def test_the_t_of_one_sample_flips_signs_unasked():
+    asked = qx.permutation_test((X,), "t", permutation_type="samples")
+    assert qx.permutation_test(X, "t").pvalue == asked.pvalue
+    assert qx.permutation_test({"x": X}, "t", columns="x").design == "signs flipped in each row"

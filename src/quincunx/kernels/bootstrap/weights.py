@@ -8,7 +8,7 @@ from quincunx.jit.compile import inline, kernel
 from quincunx.jit.vector_math import log
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import LANES, NARROW, WIDE, advance, load_lanes, seed
-from quincunx.kernels.random.variates import binomial
+from quincunx.kernels.random.variates import binomial, standard_gamma
 from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
 
 _BLOCK = 48
@@ -36,9 +36,28 @@ def multinomial_counts(
             for lane in range(TILE):
                 draws = left = size
                 for row in range(spans[span, 0], spans[span, 1]):
-                    count = binomial(stream, draws, copies[row] / left)
+                    count = binomial(stream, draws, copies[row] / left) if draws else 0
                     counts[tile, row, lane] = count
                     draws, left = draws - count, left - copies[row]
+
+
+@kernel
+def dirichlet_weights(
+    start: int, stop: int, key: Key, first_tile: int, spans: Array, copies: Array, weights: Array
+) -> None:
+    """Bayesian weights for rows that stand for ``copies`` rows: exponentials add up to a gamma."""
+    stream = np.empty(NARROW, np.uint64)
+    for tile in range(start, stop):
+        seed(stream, key, first_tile + tile)
+        for span in range(spans.shape[0]):
+            for lane in range(TILE):
+                size, total = 0, 0.0
+                for row in range(spans[span, 0], spans[span, 1]):
+                    weight = standard_gamma(stream, float(copies[row]))
+                    weights[tile, row, lane] = weight
+                    size, total = size + copies[row], total + weight
+                for row in range(spans[span, 0], spans[span, 1]):
+                    weights[tile, row, lane] *= size / total
 
 
 @kernel

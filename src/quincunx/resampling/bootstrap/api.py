@@ -23,17 +23,17 @@ from quincunx.errors import warn
 from quincunx.resampling.bootstrap.design import Sampling, part_to_continue, unequal_sizes_error
 from quincunx.resampling.bootstrap.methods import Method, Refinements, choose_method
 from quincunx.resampling.bootstrap.plans.base import PIVOT_BYTES, Plan
-from quincunx.resampling.bootstrap.plans.ranks import RankPlan
-from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
-from quincunx.resampling.bootstrap.plans.windows import WindowPlan
+from quincunx.resampling.bootstrap.plans.choice import plan_for
+from quincunx.resampling.bootstrap.plans.counted import RepeatedPlan
 from quincunx.resampling.bootstrap.result import BootstrapResult
-from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme
+from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.resampling.calling import RunOptions, analyse
+from quincunx.resampling.repeats import fitted_with_counts, repeated
 from quincunx.results.base import brief
 from quincunx.results.grouped import GroupedResults
 from quincunx.runner import Runner, require_memory
 from quincunx.seeds import Seed, key_from
-from quincunx.statistics.base import Kernel, Statistic
+from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
     CONTRASTS,
     Contrast,
@@ -45,13 +45,7 @@ from quincunx.statistics.choosing import (
     pairing_for,
     quantity_names,
 )
-
-_PLANS: dict[Kernel, Any] = {
-    "sums": SmoothPlan,
-    "windows": WindowPlan,
-    "ranks": RankPlan,
-    "gather": Plan,
-}
+from quincunx.statistics.weighted import with_weights
 
 
 class _BootstrapOptions(RunOptions, total=False):
@@ -61,6 +55,8 @@ class _BootstrapOptions(RunOptions, total=False):
     contrast: Contrast
     strata: Labels | None
     cluster: Labels | None
+    counts: Labels | None
+    weights: Labels | None
     scheme: Scheme | None
     bootstrap_result: Any
     random_state: Seed
@@ -86,6 +82,8 @@ def bootstrap(
     contrast: Contrast = "difference",
     strata: Labels | None = None,
     cluster: Labels | None = None,
+    counts: Labels | None = None,
+    weights: Labels | None = None,
     scheme: Scheme | None = None,
     columns: Any = None,
     group: Labels | None = None,
@@ -118,6 +116,10 @@ def bootstrap(
     contrast : how a named statistic compares two samples: "difference" or "ratio".
     strata, cluster : labels (a tuple of them for independent samples) or a column name. Rows are
         drawn within strata, and clusters are drawn whole.
+    counts : how many times each row occurs, given as ``strata`` is. The answer is that of the
+        repeated rows.
+    weights : sampling weights for a mean, sum, ratio or `from_means`, given likewise. Rows, or
+        clusters, are still drawn with equal chances.
     scheme : `Blocks` or `Stationary` for a series, or `Bayesian`.
     columns, group, order, by : for a data frame, the column(s) to analyse; the column that
         splits them into samples, and those samples' order; and the column(s) for whose every label
@@ -182,10 +184,19 @@ def bootstrap(
         by=by,
         nan_policy=nan_policy,
         least=2,
+        counts=counts,
+        weights=weights,
+        labelled=chosen.labels,
+        same_classes=chosen.same_classes,
     )
     return analyse(
         data, request, key_from(rng, random_state) if key is None else key, job.run, job.statistic
     )
+
+
+def _draws(samples: Samples) -> float:
+    """What a resample of counted rows costs, in binomial draws. Clusters need none."""
+    return 0 if samples.clustered else sum(panel.size for panel in samples.panels)
 
 
 @dataclass(frozen=True)
@@ -206,15 +217,13 @@ class _Bootstrap:
     runner: Runner
 
     def run(self, samples: Samples, key: Key) -> BootstrapResult:
-        weighted = isinstance(self.scheme, Bayesian)
-        statistic = fitted_to(self.statistic, samples, contrast=self.contrast, weighted=weighted)
-        scheme = self.scheme.fitted_to(statistic, samples)
+        statistic, plan = self._plan(samples, key)
+        scheme = plan.scheme
         sampling = Sampling(samples, scheme, key, self.positional)
         if (earlier := part_to_continue(self.earlier, samples)) is not None:
             sampling.require_same_as(earlier)
-        self._check_pairing(statistic, samples)
-        plan = _PLANS[statistic.kernel](statistic, samples, scheme, key)
-        plan.batch = self.batch if statistic.opaque else None
+        self._check_pairing(statistic, plan.samples)
+        plan.batch, plan.count = self.batch if statistic.opaque else None, self.count
         if self.method == "studentized":
             plan.require_room_to_studentize()
         estimate = plan.estimate()
@@ -247,6 +256,23 @@ class _Bootstrap:
             scheme=None if scheme == Scheme() else scheme,
             source=sampling,
         )
+
+    def _fitted(self, samples: Samples) -> Statistic:
+        weighted = isinstance(self.scheme, Bayesian)
+        return fitted_to(self.statistic, samples, contrast=self.contrast, weighted=weighted)
+
+    def _plan(self, given: Samples, key: Key) -> tuple[Statistic, Plan]:
+        """The statistic as it applies to these samples, and the way to resample it."""
+        is_series = isinstance(self.scheme, SeriesScheme)
+        samples = repeated(given, "blocks need them in their order") if is_series else given
+        statistic, samples = fitted_with_counts(self.statistic, samples, self._fitted, _draws)
+        computed, rows = (
+            with_weights(statistic, samples) if given.weighted else (statistic, samples)
+        )
+        scheme = self.scheme.fitted_to(computed, rows)
+        if given.counted and statistic.opaque and not given.clustered:
+            return statistic, RepeatedPlan(statistic, rows, scheme, key, given)
+        return statistic, plan_for(computed, rows, scheme, key)
 
     def _check_pairing(self, statistic: Statistic, samples: Samples) -> None:
         leaves_rows_out = self.method in ("corrected", "BCa") and "BCa" in self.scheme.methods

@@ -31,7 +31,7 @@ class Sampling:
     def words(self, units: Units) -> str:
         """The rows, clusters, strata and scheme, in a line."""
         samples = self.samples
-        sizes = [f"{panel.size:,}" for panel in samples.panels]
+        sizes = [f"{panel.total:,}" for panel in samples.panels]
         sizes[_MOST_LISTED:] = ["..."] * (len(sizes) > _MOST_LISTED)
         words = f"{(' and ' if len(sizes) == 2 else ', ').join(sizes)} "
         words += "paired rows" if samples.paired else "rows"
@@ -46,22 +46,24 @@ class Sampling:
                 count = np.unique(np.concatenate(codes)).size
             words += f" within {count:,} {'strata' if count > 1 else 'stratum'}"
         words += self.scheme.words
-        return f"{sizes[0]} independent rows" if words == f"{sizes[0]} rows" else words
+        words = f"{sizes[0]} independent rows" if words == f"{sizes[0]} rows" else words
+        return words + ", given by counts" * samples.counted + ", weighted" * samples.weighted
 
     def require_same_as(self, earlier: Any) -> None:
         """Replicates of two designs must not be pooled. SciPy's results have no design."""
         before = getattr(earlier, "_source", None)
         if isinstance(before, Sampling):
             fits = before.scheme == self.scheme and before.units().same_as(self.units())
+            fits &= _amounts(before.samples) == _amounts(self.samples)
             what = before.words(before.units())
         else:
-            plain = not (self.samples.clustered or self.samples.stratified)
+            plain = not (self.samples.clustered or self.samples.stratified or self.samples.weighted)
             fits, what = plain and self.scheme == Scheme(), "rows one by one"
         if not fits:
             raise ValueError(
                 f"bootstrap_result resampled {what}, and this call would resample "
                 f"{self.words(self.units())}; continue a result with the same paired, strata, "
-                "cluster and scheme"
+                "cluster, counts, weights and scheme"
             )
 
 
@@ -77,8 +79,14 @@ class Apart:
         return cls(results[0]._source.key, {_digest(r._source.samples): r for r in results})
 
 
+def _amounts(samples: Samples) -> bytes:
+    found = [values for panel in samples.panels for values in (panel.counts, panel.weights)]
+    return b"".join(values.tobytes() for values in found if values is not None)
+
+
 def _digest(samples: Samples) -> bytes:
-    return hashlib.blake2b(np.concatenate(samples.arrays, axis=None).tobytes()).digest()
+    values = np.concatenate(samples.arrays, axis=None).tobytes()
+    return hashlib.blake2b(values + _amounts(samples)).digest()
 
 
 def part_to_continue(earlier: Any, samples: Samples) -> Any:

@@ -9,7 +9,7 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels.bootstrap.blocks import block_rows, block_sums
 from quincunx.kernels.bootstrap.counts import MOST_ROWS, count_sums
 from quincunx.kernels.bootstrap.indices import count_rows, draw_rows
-from quincunx.kernels.bootstrap.weights import dirichlet_sums, multinomial_counts
+from quincunx.kernels.bootstrap.weights import dirichlet_sums, dirichlet_weights, multinomial_counts
 from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import spread
@@ -150,6 +150,25 @@ class Dirichlet(Resampler):
     def tiles(self, first_tile: int, n_tiles: int) -> Array:
         weights = np.empty((n_tiles, self.units.count, TILE))
         self._run(np.empty((0, self.units.count)), first_tile, n_tiles, weights)
+        return weights
+
+
+class CountedDirichlet(Dirichlet):
+    """The same for units that each stand for ``copies`` equal rows."""
+
+    cost_per_unit = 12.0
+
+    def __init__(self, units: Units, key: Key, copies: Array) -> None:
+        super().__init__(units, key)
+        self.copies = copies
+
+    def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
+        return Resampler.sums(self, features, first_tile, n_tiles)
+
+    def tiles(self, first_tile: int, n_tiles: int) -> Array:
+        weights = np.empty((n_tiles, self.units.count, TILE))
+        arguments = (self.key, first_tile, self.units.spans, self.copies, weights)
+        spread(dirichlet_weights, n_tiles, *arguments, cost=TILE * self.cost(0))
         return weights
 
 

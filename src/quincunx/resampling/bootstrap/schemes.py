@@ -12,6 +12,8 @@ from quincunx.resampling.bootstrap.block_length import length_for
 from quincunx.resampling.bootstrap.methods import METHODS
 from quincunx.resampling.bootstrap.resamplers import (
     BlockResampler,
+    CountedDirichlet,
+    CountedRowResampler,
     Dirichlet,
     Resampler,
     RowResampler,
@@ -35,8 +37,11 @@ class Scheme:
         """The scheme, with whatever it leaves to the data filled in."""
         return self
 
-    def resampler(self, units: Units, key: Key) -> Resampler:
-        return RowResampler(units, key)
+    def resampler(self, units: Units, key: Key, copies: Array | None = None) -> Resampler:
+        """``copies`` counts the equal rows that each unit stands for."""
+        return (
+            RowResampler(units, key) if copies is None else CountedRowResampler(units, key, copies)
+        )
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ class Bayesian(Scheme):
     def words(self) -> str:
         return ", with Bayesian weights"
 
-    def resampler(self, units: Units, key: Key) -> Resampler:
-        return Dirichlet(units, key)
+    def resampler(self, units: Units, key: Key, copies: Array | None = None) -> Resampler:
+        return Dirichlet(units, key) if copies is None else CountedDirichlet(units, key, copies)
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,9 @@ class SeriesScheme(Scheme):
         length = length_for(statistic, samples, self.geometric)
         return replace(self, length=length if self.geometric else round(length), _chosen=True)
 
-    def resampler(self, units: Units, key: Key) -> Resampler:
+    def resampler(self, units: Units, key: Key, copies: Array | None = None) -> Resampler:
         assert self.length is not None
+        assert copies is None  # a series is given its repeated rows
         shortest = (units.spans[:, 1] - units.spans[:, 0]).min()
         if self.length >= shortest:
             raise ValueError(f"{self} needs a series longer than that, but one has {shortest} rows")

@@ -78,6 +78,12 @@ class Units:
     def slots(self) -> int:
         return int(self.spans[-1, 2]) + 1
 
+    def copies_in(self, panels: Sequence[Panel]) -> Array:
+        """The count of each unit, where the units are rows."""
+        return np.concatenate(
+            [at.in_order(p.occurrences) for at, p in zip(self.placements, panels)]
+        )
+
     def same_as(self, other: "Units") -> bool:
         """Whether both put the same rows in each unit and each stratum, however numbered."""
         if (self.count, len(self.spans)) != (other.count, len(other.spans)):

@@ -12,6 +12,7 @@ from quincunx.resampling.bootstrap.intervals import summarise_jackknife
 from quincunx.resampling.bootstrap.units import Units
 
 _STEPS_PER_COSINE = 16  # so slow a cosine is as good as flat within a step, whose rows are added
+_ABOVE_ROUNDING = 1e-13  # the least relative range of leave-one-out values that shows their spread
 _ALL_ALONE = (
     "every stratum of a sample holds a single row or cluster, so the data cannot show its variance "
     "and there is no interval; merge strata, or if they are matched sets pass them as cluster"
@@ -84,6 +85,12 @@ class Strata:
         factors = self.sizes / np.maximum(self.sizes - 1, 1) * (1 - 1 / self.totals) ** 2
         lengths = self.units.spans[:, 1] - self.units.spans[:, 0]
         strata = np.array([lengths, factors * self._filled, self.shown / self._filled])
+        if self.copies is not None:
+            # One row of billions may move the estimate by little more than its rounding.
+            first = jackknife[..., :1]
+            with np.errstate(invalid="ignore"):
+                is_lost = np.ptp(jackknife, axis=-1, keepdims=True) < _ABOVE_ROUNDING * abs(first)
+            jackknife = np.where(is_lost, first, jackknife)
         return summarise_jackknife(jackknife, strata, self.copies)
 
     def by_jackknife(self, summary: Array) -> Correction:

@@ -15,14 +15,16 @@ from quincunx.data.options import Alternative, NanPolicy, as_choice, as_flag
 from quincunx.data.samples import Samples
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.null_result import NullTestResult
+from quincunx.resampling.permutation.counted.testing import draws_for, outcome_of
 from quincunx.resampling.permutation.inversion import Inversion, can_invert
-from quincunx.resampling.permutation.planning import require_movable, scorer_for
+from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
+from quincunx.resampling.repeats import fitted_with_counts, is_small
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.tails import TwoSided, as_tail
 from quincunx.runner import Runner
 from quincunx.seeds import Seed, key_from
-from quincunx.statistics.base import PermutationType, Statistic
+from quincunx.statistics.base import PermutationType, Statistic, Sum
 from quincunx.statistics.choosing import (
     StatisticLike,
     arity_of,
@@ -41,6 +43,7 @@ class _PermutationOptions(RunOptions, total=False):
     two_sided: TwoSided
     strata: Labels | None
     cluster: Labels | None
+    counts: Labels | None
     stop_at: float | None
     keep: bool | None
     paired: bool | None
@@ -65,6 +68,7 @@ def permutation_test(
     two_sided: TwoSided = "doubled",
     strata: Labels | None = None,
     cluster: Labels | None = None,
+    counts: Labels | None = None,
     stop_at: float | None = None,
     keep: bool | None = None,
     paired: bool | None = None,
@@ -91,14 +95,16 @@ def permutation_test(
     data, statistic : as for `bootstrap`. "f" compares any number of groups.
     permutation_type : "independent" moves rows between samples; "samples" exchanges values within
         each row, or flips the signs of one sample; "pairings" shuffles samples against each other.
-        The default is "pairings" for a statistic of pairs, "samples" for ``paired=True`` or a
-        named statistic of several columns, and otherwise "independent".
+        The default is "pairings" for a statistic of pairs, "samples" for ``paired=True``, a
+        named statistic of several columns or the "t" of one sample, and otherwise "independent".
     n_resamples : the test is exact if there are no more arrangements than this, or on ``np.inf``.
     alternative : "two-sided", "less" or "greater"; for "f" the default is "greater".
     two_sided : "doubled" doubles the smaller tail; "absolute" counts results as far from the
         centre of the null distribution, on either side.
     strata, cluster : labels (a tuple of them for independent samples) or a column name. Rows move
         only within strata, and clusters move whole.
+    counts : how many times each row occurs, given as ``strata`` is. The answer is that of the
+        repeated rows.
     stop_at : a significance level; the run ends once it is settled which side the p-value is on.
     keep : whether to keep the null distribution. By default it is kept, unless the statistic is
         named and there would be over 33 million values.
@@ -127,8 +133,12 @@ def permutation_test(
     run = Run.checked(n_resamples, keep, stop_at, batch, Runner(executor, progress))
     several = is_table(data) and np.ndim(columns) == 1 and len(columns) > 1
     kind = _kind_of(chosen, permutation_type, paired, group is not None, several)
-    require_movable(chosen, kind, group is not None)
-    job = _PermutationTest(chosen, kind, as_tail(alternative, two_sided, chosen.alternative), run)
+    if not chosen.compares:  # whose designs depend on the number of samples
+        require_movable(chosen, kind, group is not None)
+    tail = as_tail(alternative, two_sided, chosen.alternative)
+    job = _PermutationTest(
+        chosen, kind, permutation_type is None and paired is not False, tail, run
+    )
     request = Request(
         arity=arity_of(chosen),
         paired=None if kind == "independent" else True,
@@ -141,6 +151,9 @@ def permutation_test(
         by=by,
         nan_policy=nan_policy,
         least=chosen.least_rows,
+        counts=counts,
+        labelled=chosen.labels,
+        same_classes=chosen.same_classes,
     )
     return analyse(data, request, key_from(rng, random_state), job.test, chosen)
 
@@ -153,7 +166,7 @@ def _kind_of(
     elif grouped:
         kind = "independent"
     elif statistic.arity > 1:
-        kind = "pairings"
+        kind = statistic.allowed_designs(grouped)[0]
     elif several and statistic.opaque and paired is None:
         raise ValueError(
             "a function of several columns needs permutation_type: 'pairings' shuffles the columns "
@@ -173,11 +186,12 @@ def _kind_of(
     return kind
 
 
-def _described(kind: str, samples: Samples) -> str:
+def _described(kind: str, statistic: Statistic, samples: Samples) -> str:
     """What was shuffled."""
     unit = "clusters" if samples.clustered else "rows"
     if kind == "samples":
         moved = "paired values swapped" if len(samples.arrays) > 1 else "signs flipped"
+        moved = "predictions swapped" if statistic.is_comparison(len(samples.arrays)) else moved
         return f"{moved} in each {unit[:-1]}"
     text = f"{unit} shuffled " + (
         "between independent samples" if kind == "independent" else "to break up the pairs"
@@ -192,6 +206,7 @@ def _described(kind: str, samples: Samples) -> str:
 class _PermutationTest:
     statistic: Statistic
     kind: str
+    is_default: bool  # the kind was not asked for, so the samples may change it
     tail: str
     run: Run
 
@@ -203,27 +218,40 @@ class _PermutationTest:
             samples = replace(samples, dtypes=(common.type,) * len(samples.dtypes))
         return fitted_to(self.statistic, samples, replicates_first=True)
 
+    def _draws(self, samples: Samples) -> float:
+        """An exact test lists tables where it can, since they are fewer than arrangements."""
+        return 0 if self.run.n_resamples == math.inf else draws_for(self.kind, samples)
+
     def test(self, samples: Samples, key: Key) -> NullTestResult:
+        statistic, count, kind = self.statistic, len(samples.arrays), self.kind
+        is_one_sample_t = count == 1 and statistic.pivotal and Sum.SIGNED in statistic.rises_with
+        if self.is_default and not samples.one_table:
+            kind = "samples" if is_one_sample_t or statistic.is_comparison(count) else kind
+        if statistic.compares:
+            require_movable(statistic, kind, samples.one_table, count)
+        return (self if kind == self.kind else replace(self, kind=kind))._test(samples, key)
+
+    def _test(self, samples: Samples, key: Key) -> NullTestResult:
         if self.kind == "independent" and len(samples.panels) < 2:
             raise ValueError(
                 "a test between groups needs two samples or more; for one sample or for pairs, "
                 'pass permutation_type="samples" (sign flips) or "pairings" (association)'
             )
-        statistic = self._fitted(samples)
-        scorer, observed = scorer_for(statistic, samples, self.kind, self.tail)
-        outcome = self.run.of(scorer, observed, key)
-        invert = None
+        statistic, samples = fitted_with_counts(self.statistic, samples, self._fitted, self._draws)
+        outcome = outcome_of(statistic, samples, self.kind, self.tail, self.run, key)
+        observed, invert = outcome.observed, None
         if can_invert(statistic, samples, self.kind, observed.shape):
             count: float = outcome.n_resamples
-            if outcome.stopped_early or count > ALWAYS_ENUMERATED:
+            is_vast = samples.counted and not is_small(samples)
+            if outcome.stopped_early or count > ALWAYS_ENUMERATED or outcome.law is not None:
                 count = min(self.run.n_resamples, _INVERTED_AT_RANDOM)
-            if outcome.tally.exact and statistic.kernel == "ranks":  # shifted ranks are still ranks
-                count = math.inf
+            if outcome.tally.exact and statistic.kernel == "ranks" and not is_vast:
+                count = math.inf  # shifted ranks are still ranks
             again = Run(count, False, None, self.run.batch, Runner(progress=False))
             invert = Inversion(statistic, samples, self.kind, self.tail, again, key)
         return outcome.result(
             title="Permutation test",
-            design=_described(self.kind, samples),
+            design=_described(self.kind, statistic, samples),
             label=describe(statistic, samples),
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),

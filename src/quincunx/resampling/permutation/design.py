@@ -18,6 +18,10 @@ from quincunx.runner import require_memory
 _BYTES_PER_CELL = 48  # the table of sizes, with the copies that counting arrangements makes
 
 
+def log_factorials(sizes: Array) -> float:
+    return sum(math.lgamma(n + 1) for n in sizes[sizes > 1].tolist())
+
+
 @dataclass(frozen=True)
 class Design:
     """Units sorted by stratum and then by their observed group.
@@ -87,9 +91,6 @@ class Design:
         return kinds.tolist(), which.ravel()
 
     def log_arrangements(self) -> float:
-        def log_factorials(sizes: Array) -> float:
-            return sum(math.lgamma(n + 1) for n in sizes[sizes > 1].tolist())
-
         within = 0 if self.ordered else log_factorials(self.sizes.ravel())
         return log_factorials(np.diff(self.edges)) - within
 

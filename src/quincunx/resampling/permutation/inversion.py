@@ -9,7 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
-from quincunx.resampling.permutation.planning import scorer_for
+from quincunx.resampling.permutation.counted.testing import outcome_of
 from quincunx.resampling.permutation.running import Run
 from quincunx.results.tails import GREATER, LESS
 from quincunx.statistics.base import Statistic
@@ -69,8 +69,8 @@ class Inversion:
 
     def _rejects(self, alpha: float, tail: str, shift: float) -> bool:
         """Whether the test rejects this shift, and for lying in that tail."""
-        scoring = scorer_for(self.statistic, self._shifted(shift), self.kind, self.tail)
-        tally = self.run.of(*scoring, self.key).tally
+        shifted = self._shifted(shift)
+        tally = outcome_of(self.statistic, shifted, self.kind, self.tail, self.run, self.key).tally
         is_low = tally.counts[0, LESS] < tally.counts[0, GREATER]
         in_tail = self.tail == tail or is_low == (tail == "less")
         return bool(in_tail and tally.pvalue[0] <= alpha * (1 + 1e-12))

@@ -37,6 +37,18 @@ class Outcome:
     stopped_early: bool = False
     law: tuple[Array, Array] | None = None
 
+    @classmethod
+    def of_law(
+        cls, scorer: Scorer, observed: Array, scores: Array, chances: Array, count: int
+    ) -> "Outcome":
+        """An exact test, from (outcomes, values) scores and the chance of each value."""
+        tally, law = Tally(scorer.tails, scorer.tails.weigh(scores, chances), 1.0, True), None
+        if len(scores) == 1:
+            visible = (chances > _VISIBLE * chances.max()) & np.isfinite(scores[0])
+            values, which = np.unique(scorer.values(scores[:, visible])[0], return_inverse=True)
+            law = values, np.bincount(which, chances[visible])
+        return cls(observed, tally, None, count, law=law)
+
     def result(self, **description: Any) -> NullTestResult:
         return NullTestResult.from_tally(
             self.observed,
@@ -78,11 +90,8 @@ class Run:
         count: float = math.inf
         if log_count < math.log(_COUNTABLE):
             count = math.prod(design.arrangements_by_stratum())
-        batch = self.batch if scorer.is_opaque else None
         if count > self.n_resamples:
-            standardise(scorer, int(self.n_resamples), False, key, self.runner, batch)
-            at_random = scorer.task(scorer.shuffles(key))
-            return self._visit(scorer, observed, at_random, int(self.n_resamples), exact=False)
+            return self.at_random(scorer, observed, key)
 
         task = scorer.task(Enumeration(design)) if count < math.inf else None
         cost = math.inf if task is None else task.cost * count
@@ -91,12 +100,8 @@ class Run:
             way_out = "round the data to fewer decimals, or use a finite n_resamples"
             require_memory(convolution.n_bytes, "this exact test", way_out)
             sums, chances = convolution.law()
-            tally = Tally(scorer.tails, scorer.tails.weigh(sums, chances), 1.0, True)
-            visible = chances > _VISIBLE * chances.max()
-            law = scorer.values(sums[None, visible])[0], chances[visible]
-            return Outcome(
-                observed, tally, None, math.prod(design.arrangements_by_stratum()), law=law
-            )
+            count = math.prod(design.arrangements_by_stratum())
+            return Outcome.of_law(scorer, observed, sums[None], chances, count)
         if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
             power, digits = divmod(log_count / math.log(10), 1)
             size = f"{count:,}" if task else f"{10**digits:.2f}e+{power:.0f}"
@@ -104,8 +109,16 @@ class Run:
                 f"an exact test has {size} arrangements, which would take hours or more; use a "
                 "finite n_resamples, such as 10**6, whose p-value is just as valid"
             )
-        standardise(scorer, int(count), True, key, self.runner, batch)
+        standardise(scorer, int(count), True, key, self.runner, self._batch(scorer))
         return self._visit(scorer, observed, task, int(count), exact=True)
+
+    def at_random(self, scorer: Scorer, observed: Array, key: Key) -> Outcome:
+        count = int(self.n_resamples)
+        standardise(scorer, count, False, key, self.runner, self._batch(scorer))
+        return self._visit(scorer, observed, scorer.task(scorer.shuffles(key)), count, exact=False)
+
+    def _batch(self, scorer: Scorer) -> int | None:
+        return self.batch if scorer.is_opaque else None
 
     def _visit(
         self, scorer: Scorer, observed: Array, task: Task, count: int, exact: bool
@@ -122,7 +135,7 @@ class Run:
             )
         scores = np.empty((observed.size, count if keep else 0))
         compute = functools.partial(_count, scorer.tails, task.compute, keep)
-        task = replace(task, compute=compute, batch=self.batch if is_function else None)
+        task = replace(task, compute=compute, batch=self._batch(scorer))
         looks = [] if exact or self.stop_at is None else _checkpoints(count)
         counts = np.zeros((observed.size, 5), np.int64)
         with contextlib.closing(self.runner.chunks(task, count, checkpoints=looks)) as chunks:

@@ -37,13 +37,16 @@ def by_replicate(tiles: Array) -> Array:
 
 class Plan:
     batch: int | None = None  # the most resamples that the user's function may be given at once
+    count: int = 0  # the resamples that were asked for
     copies: Array | None = None  # the equal rows that each unit stands for, if not one
     _summary: Array | None = None
 
     def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
         self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
         self.units = Units.of_panels(samples.panels, samples.shared_labels)
-        self.resampler: Resampler = scheme.resampler(self.units, key)
+        if samples.counted and not samples.clustered:
+            self.copies = self.units.copies_in(samples.panels)
+        self.resampler: Resampler = scheme.resampler(self.units, key, self.copies)
         self.size = sum(sample.size for sample in samples.arrays)
 
     @property
@@ -113,7 +116,7 @@ class Plan:
             known = self.strata.by_jackknife(self._jackknife_summary(runner))
         else:
             known = self.strata.by_counts()
-        low, high = statistic.range_given(samples.arrays)
+        low, high = statistic.range_given(samples.arrays, samples.totals)
         if np.ndim(low) and statistic.components is not None:
             low = np.broadcast_to(low, (len(statistic.components), *samples.shape))
         return replace(known, low=low, high=high, **self._proportions())
@@ -132,30 +135,34 @@ class Plan:
         is_plain = len(sizes) == len(samples.arrays) == self.units.slots and not samples.clustered
         if len(samples.arrays) == 1:
             # Where nothing varies there is no design effect to estimate, and each unit is a trial.
-            rows = samples.panels[0].size if self.copies is None else self.copies.sum()
-            whole = rows if is_count else 1
+            whole = samples.panels[0].total if is_count else 1
             usable = is_plain or np.isin(self.estimate(), (0, whole))
             return {"trials": (binary & usable) * sizes.sum(), "whole": whole}
         if not is_plain:
             return {}
-        weights = None if self.copies is None else self.copies[self.units.placements[1].first :]
-        less = np.average(samples.arrays[1], -1, weights)
+        less = np.average(samples.arrays[1], -1, samples.panels[1].counts)
         return {"trials": binary * sizes[0], "less": less, "less_trials": binary * sizes[1]}
 
     def jackknife(self, runner: Runner) -> Array:
         """The statistic without each unit in turn, along the last axis."""
         parts = []
         for first, count in dict.fromkeys((p.first, p.count) for p in self.units.placements):
-            task = building_task(functools.partial(self._without, first), self.statistic, self.size)
-            parts.append(runner.collect(replace(task, batch=self.batch), count))
+            units = self.left_out(first, count)
+            compute = functools.partial(self._without, first, units)
+            task = building_task(compute, self.statistic, self.size)
+            parts.append(runner.collect(replace(task, batch=self.batch), units.size))
         return np.concatenate(parts, axis=-1)
 
-    def _without(self, first: int, start: int, stop: int) -> Array:
+    def left_out(self, first: int, count: int) -> Array:
+        """Which of the ``count`` units from ``first`` the jackknife leaves out."""
+        return np.arange(count)
+
+    def _without(self, first: int, units: Array, start: int, stop: int) -> Array:
         sources, tables = [], []
         for (sample, placement), source in zip(self.placed, self.sources):
             loses_one = placement.first == first
             kept = np.arange(placement.count - loses_one, dtype=np.uint32)
-            skipped = np.arange(start, stop) if loses_one else np.full(stop - start, kept.size)
+            skipped = units[start:stop] if loses_one else np.full(stop - start, kept.size)
             if placement.bounds is None:  # rows keep their own order
                 source = Source(sample, kept)
                 if loses_one and placement.order is not None:

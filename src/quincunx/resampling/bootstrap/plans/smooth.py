@@ -1,6 +1,6 @@
 """The bootstrap of a function of sums: the kernel adds up features and builds no resample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,9 +8,8 @@ from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.weighted_sums import TILE, influence_variance
 from quincunx.resampling.bootstrap.plans.base import TilePlan, by_replicate
-from quincunx.resampling.bootstrap.plans.repeats import without_repeats
-from quincunx.resampling.bootstrap.resamplers import CountedRowResampler
 from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.repeats import without_repeats
 from quincunx.resampling.summing import Summands
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled
@@ -24,25 +23,26 @@ class SmoothPlan(TilePlan):
     statistic: Smooth
 
     def __init__(self, statistic: Smooth, samples: Samples, scheme: Scheme, key: Key) -> None:
-        self._estimate = statistic(samples.arrays)
-        copies: Sequence[Array] | None = None
-        if scheme == Scheme() and (distinct := without_repeats(samples)):
-            samples, copies = distinct
+        estimate = None if samples.counted else statistic(samples.arrays)
+        if scheme == Scheme():
+            samples = without_repeats(samples)
         super().__init__(statistic, samples, scheme, key)
-        if copies is not None:
-            self.copies = np.concatenate(
-                [p.in_order(c) for p, c in zip(self.units.placements, copies)]
-            )
-            self.resampler = CountedRowResampler(self.units, key, self.copies)
-
         self.placements = [group[0][1] for group in statistic.grouped(self.placed)]
         variables = statistic.variables_of(samples.arrays)
-        sizes = [group[0].shape[-1] for group in variables]
-        if self.copies is not None:
-            sizes = [self.copies[p.first : p.first + p.count].sum() for p in self.placements]
+        panels = [g[0] for g in statistic.grouped([p for p in samples.panels for _ in p.samples])]
+        sizes = [panel.total for panel in panels]
         self.summands = Summands(statistic, variables, None if samples.clustered else sizes)
-        self.per_unit = [p.per_unit(f) for p, f in zip(self.placements, self.summands.features())]
+        self._counts_in_clusters = [p.counts if samples.clustered else None for p in panels]
+        features = self._times_counts(self.summands.features())
+        self.per_unit = [p.per_unit(f) for p, f in zip(self.placements, features)]
         self.features = self._side_by_side()
+        if estimate is None:
+            estimate = self.summands.in_two_passes([1.0 * panel.occurrences for panel in panels])
+        self._estimate = estimate
+
+    def _times_counts(self, groups: list[Array]) -> list[Array]:
+        """A row counts in its cluster as often as it occurs."""
+        return [v if c is None else v * c for v, c in zip(groups, self._counts_in_clusters)]
 
     def _side_by_side(self) -> Array:
         """Groups that share units are further features; the others are further units."""
@@ -60,7 +60,7 @@ class SmoothPlan(TilePlan):
     def task(self) -> Task:
         footprint = 24 * self.units.slots * len(self.features)
         if self.copies is not None:
-            footprint += 8 * self.units.count
+            return self.tile_task(self._replicates, 0.02 * self.features.size, footprint)
         return Task(
             Tiled(self._replicates), self.resampler.cost(len(self.features)), footprint, TILE
         )
@@ -81,7 +81,7 @@ class SmoothPlan(TilePlan):
         return values
 
     def _row_weights(self, unit_weights: Array) -> list[Array]:
-        return [unit_weights[:, placement.unit_of_rows()] for placement in self.placements]
+        return self._times_counts([unit_weights[:, p.unit_of_rows()] for p in self.placements])
 
     def _totals(self) -> list[Array]:
         weighted = self.per_unit

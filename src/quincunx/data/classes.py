@@ -1,0 +1,95 @@
+"""Samples that hold classes, such as "cat" and "dog", where numbers would be."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.dataset import Dataset, Request
+from quincunx.data.frames import is_frame, shown
+from quincunx.data.labels import encode, require_distinct
+from quincunx.data.numbers import to_floats
+
+
+def read_samples(
+    given: Sequence[Any], names: Sequence[str], request: Request, paired: bool
+) -> tuple[list[Array], tuple[Any, ...]]:
+    """Each sample as floats, and the labels of those that are codes. NaN is missing."""
+    arrays: list[Array] = []
+    levels: list[Any] = []
+    labelled = [i for i in range(len(given)) if i * paired in request.labelled]
+    for index, (values, name) in enumerate(zip(given, names)):
+        try:
+            floats, found = to_floats(values, name), None
+        except TypeError:
+            if index not in labelled or (coded := _coded(values, name, request)) is None:
+                raise
+            floats, found = coded
+        arrays.append(floats)
+        levels.append(found)
+    if (request.same_classes or (request.arity and not paired)) and any(levels):
+        shared = _shared_levels([levels[i] for i in labelled], [names[i] for i in labelled])
+        codes = {label: code for code, label in enumerate(shared)}
+        for index in labelled:
+            new = np.array([*(codes[label] for label in levels[index]), np.nan])
+            arrays[index] = new[np.nan_to_num(arrays[index], nan=-1).astype(np.int64)]
+            levels[index] = shared
+    return arrays, tuple(levels)
+
+
+def with_classes(dataset: Dataset, request: Request) -> Dataset:
+    """The data with the classes that occur in the rows that will be used, and no others."""
+    levels = list(dataset.about.levels[: dataset.width])
+    labelled = [index for index in range(dataset.width) if index in request.labelled]
+    used = [rows if dataset.shape else rows.complete() for rows in dataset.panels]
+    panels = [dict(rows.columns) for rows in dataset.panels]
+    for together in [labelled] if request.same_classes else [[index] for index in labelled]:
+        values = np.unique(np.concatenate([r[i] for r in used for i in together], axis=None))
+        values = values[~np.isnan(values)]
+        for index in together:
+            if (named := levels[index]) is None:
+                levels[index] = tuple(values.tolist())
+            elif values.size < len(named):
+                levels[index] = tuple(named[int(code)] for code in values)
+                for columns in panels:
+                    old = columns[index].values
+                    new = np.where(np.isnan(old), np.nan, np.searchsorted(values, old))
+                    columns[index] = columns[index]._replace(values=new)
+    return replace(
+        dataset,
+        panels=tuple(replace(rows, columns=new) for rows, new in zip(dataset.panels, panels)),
+        about=replace(dataset.about, levels=tuple(levels) * len(panels)),
+    )
+
+
+def _coded(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, ...]] | None:
+    """Codes and their labels. None for what a function was more likely meant to get as numbers."""
+    if isinstance(values, dict | set | frozenset):
+        return None
+    shape: tuple[int, ...] = (-1,)
+    if is_frame(values) or getattr(values, "ndim", 1) > 1:
+        shape, values = values.shape, np.asarray(values).ravel()
+    codes, levels = encode(values, name)
+    if request.arity is None and not all(isinstance(label, str) for label in levels):
+        return None
+    return np.where(codes < 0, np.nan, codes).reshape(shape), tuple(levels)
+
+
+def _shared_levels(levels: list[Any], names: list[str]) -> tuple[Any, ...]:
+    """Every sample's labels: in the order of one that has them all, or else sorted."""
+    if None in levels:
+        text = next(index for index, found in enumerate(levels) if found)
+        raise TypeError(
+            f"{names[text]} holds {shown(levels[text])} and {names[levels.index(None)]} holds "
+            "numbers, but they must name the same classes; recode one of them"
+        )
+    shared = list(dict.fromkeys(label for found in levels for label in found))
+    if len(shared) == len(widest := max(levels, key=len)):
+        return tuple(widest)
+    require_distinct(shared, " with ".join(names))
+    with contextlib.suppress(TypeError):  # labels of mixed types have no order
+        shared = sorted(shared)
+    return tuple(shared)

@@ -1,0 +1,61 @@
+"""Which plan bootstraps a statistic, and its value on rows that occur any number of times."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.data.samples import Panel, Samples
+from quincunx.resampling.bootstrap.plans.base import Plan, TilePlan
+from quincunx.resampling.bootstrap.plans.counted import CountedPlan
+from quincunx.resampling.bootstrap.plans.ranks import RankPlan
+from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
+from quincunx.resampling.bootstrap.plans.windows import WindowPlan
+from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.statistics.base import Kernel, Statistic
+
+PLANS: dict[Kernel, type[Plan]] = {
+    "sums": SmoothPlan,
+    "windows": WindowPlan,
+    "ranks": RankPlan,
+    "gather": Plan,
+}
+
+
+def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
+    plan = PLANS[statistic.kernel]
+    if samples.counted and plan is not SmoothPlan:
+        return CountedPlan(statistic, samples, scheme, key, UnderCounts(statistic, samples, scheme))
+    return plan(statistic, samples, scheme, key)
+
+
+class UnderCounts:
+    """The statistic under float tiles that count each row, panel after panel.
+
+    With each row as a cluster, a plan takes no total for granted. So every statistic that has a
+    plan has counts too, in the bootstrap and in permutation tests.
+    """
+
+    def __init__(
+        self, statistic: Statistic, samples: Samples, scheme: Scheme | None = None
+    ) -> None:
+        sizes = [panel.size for panel in samples.panels]
+        # A plan needs two clusters, so a lone row is followed by a copy that never occurs.
+        self._padded = [end for end, size in zip(np.cumsum(sizes).tolist(), sizes) if size == 1]
+        panels = [
+            panel.take(np.zeros(2, int)) if panel.size == 1 else panel for panel in samples.panels
+        ]
+        rows = tuple(Panel(panel.samples, cluster=np.arange(panel.size)) for panel in panels)
+        plan = PLANS[statistic.kernel](
+            statistic,
+            replace(samples, panels=rows, shared_labels=False),
+            scheme or Scheme(),
+            np.zeros(2, np.uint64),
+        )
+        assert isinstance(plan, TilePlan)
+        self._plan = plan
+
+    def __call__(self, tiles: Array) -> Array:
+        if self._padded:
+            tiles = np.insert(tiles, self._padded, 0.0, axis=1)
+        return self._plan.on_tiles(np.require(tiles, np.float64, ["C", "W"]))

@@ -1,0 +1,100 @@
+"""The bootstrap of rows that come with counts, for statistics that are not sums."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.data.samples import Samples
+from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.resampling.bootstrap.plans.base import NESTED, Plan, TilePlan, by_replicate
+from quincunx.resampling.bootstrap.resamplers import CountedRowResampler, Resampler
+from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.bootstrap.units import Units
+from quincunx.runner import Runner, Task
+from quincunx.runner.tiling import Tiled
+from quincunx.statistics.base import Statistic
+
+
+class CountedPlan(TilePlan):
+    """Everything comes from ``under_counts``, the statistic under tiles that count each row."""
+
+    def __init__(
+        self,
+        statistic: Statistic,
+        samples: Samples,
+        scheme: Scheme,
+        key: Key,
+        under_counts: Callable[[Array], Array],
+    ) -> None:
+        super().__init__(statistic, samples, scheme, key)
+        self.under_counts = under_counts
+        self._unit_of_rows = np.concatenate([p.unit_of_rows() for p in self.units.placements])
+        self._counts = np.concatenate([1.0 * panel.occurrences for panel in samples.panels])
+        self._observed = np.ones(self.units.count) if self.copies is None else 1.0 * self.copies
+        self._cost, self._footprint = 2.0 * self.size, 24 * self._counts.size + 8 * self.size
+
+    def on_tiles(self, tiles: Array) -> Array:
+        if self.samples.clustered:
+            return self.under_counts(tiles[:, self._unit_of_rows] * self._counts[:, None])
+        return self.under_counts(tiles[:, self._unit_of_rows] if self.samples.stratified else tiles)
+
+    @functools.cached_property
+    def _estimate(self) -> Array:
+        return self.on_tiles(self._tiles_of_data(1))[..., 0].copy()
+
+    def estimate(self) -> Array:
+        return self._estimate
+
+    def _tiles_of_data(self, n_tiles: int) -> Array:
+        return np.tile(self._observed[:, None], (n_tiles, 1, TILE))
+
+    def task(self) -> Task:
+        return self.tile_task(self.by_tiles, self._cost, self._footprint)
+
+    def jackknife(self, runner: Runner) -> Array:
+        task = Task(Tiled(self._less_one), self._cost, self._footprint, TILE)
+        return runner.collect(task, self.units.count)
+
+    def _less_one(self, first_tile: int, n_tiles: int) -> Array:
+        tiles, first = self._tiles_of_data(n_tiles), first_tile * TILE
+        lanes = np.arange(min(n_tiles * TILE, self.units.count - first))
+        tiles[lanes // TILE, first + lanes, lanes % TILE] -= 1
+        return self.on_tiles(tiles)
+
+    def nested_task(self, inner: Resampler) -> Task:
+        if self.copies is None:
+            return super().nested_task(inner)
+        per_resample = NESTED // TILE
+
+        def compute(start: int, stop: int) -> Array:
+            first, skipped = divmod(start, TILE)
+            outer = by_replicate(self.resampler.tiles(first, math.ceil(stop / TILE) - first))
+            parts = []
+            for replicate, counts in zip(range(start, stop), outer[skipped:]):
+                again = CountedRowResampler(self.units, inner.key, counts.astype(np.int64))
+                parts.append(again.tiles(replicate * per_resample, per_resample))
+                parts[-1][0, :, 0] = counts
+            return self.on_tiles(np.concatenate(parts))
+
+        cost = self.resampler.cost(0) + self._cost
+        return Task(compute, NESTED * cost, NESTED * self._footprint)
+
+
+class RepeatedPlan(Plan):
+    """For a function that is given the repeated rows: one copy of each is left out for all."""
+
+    def __init__(
+        self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key, counted: Samples
+    ) -> None:
+        super().__init__(statistic, samples, scheme, key)
+        self._copies = Units.of_panels(counted.panels).copies_in(counted.panels)
+
+    def left_out(self, first: int, count: int) -> Array:
+        starts = np.cumsum(self._copies) - self._copies - first
+        return starts[(starts >= 0) & (starts < count)]
+
+    def jackknife(self, runner: Runner) -> Array:
+        return np.repeat(super().jackknife(runner), self._copies, axis=-1)

@@ -1,0 +1,83 @@
+"""Scoring tables of counts, by the statistic's own value under those counts."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from quincunx.arrays import EPSILON, Array, Key
+from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.resampling.permutation.counted.cells import Cells
+from quincunx.resampling.permutation.counted.clusters import Clustered
+from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.tolerance import PILOT, tolerance_for_function
+from quincunx.results.tails import Tails
+from quincunx.runner import Task, require_memory
+from quincunx.runner.threads import thread_count
+from quincunx.runner.tiling import Tiled
+from quincunx.statistics.base import Statistic
+
+_PILOT_KEY = np.array([1, 2], np.uint64)
+_BYTES_PER_CELL = 24
+_MOST_CANCELLED = 1e-4  # of the null's spread
+
+
+class TableScorer(Scorer):
+    """``under_counts`` gives the statistic for tiles of tables.
+
+    If it rises with a sum (``is_linear``), the null's centre is its value on the expected table.
+    """
+
+    def __init__(
+        self,
+        statistic: Statistic,
+        cells: Cells,
+        tail: str,
+        under_counts: Callable[[Array], Array],
+        is_linear: bool,
+    ) -> None:
+        self.statistic, self.cells, self.tail = statistic, cells, tail
+        self.design = cells.design if isinstance(cells, Clustered) else cast(Any, cells)
+        self.under_counts, self.units = under_counts, 1.0
+        self.footprint = _BYTES_PER_CELL * cells.observed.size
+        require_memory(
+            self.footprint * TILE * thread_count(),
+            f"shuffling counts among {cells.observed.size:,} cells",
+            "round the data, so that they have fewer distinct values",
+        )
+        known = self.of_tables(np.array([cells.observed, cells.expected]))
+        self.observed, observed = known[..., 0], known[..., 0].ravel()
+        centre = known[..., 1].ravel() if is_linear else np.full(observed.size, self._null_value)
+        self.knows_its_null = is_linear and observed.size == 1
+        self.tails = Tails(tail, observed, centre, self._tolerance(), np.ones(observed.size))
+
+    def of_tables(self, tables: Array) -> Array:
+        """The statistic of each row of (tables, cells)."""
+        filled = np.pad(tables, ((0, -len(tables) % TILE), (0, 0)), "edge")
+        tiles = filled.reshape(-1, TILE, tables.shape[1]).swapaxes(1, 2)
+        return self.under_counts(tiles)[..., : len(tables)]
+
+    def _tolerance(self) -> Array:
+        pilot = self._scores(self.shuffles(_PILOT_KEY), 0, 1)[:, :PILOT]
+        counts, offset = self.cells.expected[: self.cells.panels[0].size], 1.0
+        for sample in self.cells.panels[0].samples:
+            spread = abs(sample - sample[..., counts.argmax(), None]) @ counts
+            offset = max(offset, np.max(abs(sample) @ counts / np.where(spread, spread, np.inf)))
+        rows, observed = int(self.cells.observed.sum()), self.observed.ravel()
+        # A statistic such as chi-square may be the small difference of terms as large as n.
+        cancelled = min(8 * EPSILON * rows, _MOST_CANCELLED)
+        return tolerance_for_function(observed, pilot, rows, offset, cancelled)
+
+    def shuffles(self, key: Key) -> Any:
+        return super().shuffles(key) if isinstance(self.cells, Clustered) else key
+
+    def task(self, arrangements: Any) -> Task:
+        compute = Tiled(functools.partial(self._scores, arrangements))
+        return Task(compute, self.cells.cost, self.footprint + 48 * self.observed.size, TILE)
+
+    def _scores(self, arrangements: Any, first_tile: int, n_tiles: int) -> Array:
+        draw: Any = self.cells.under if isinstance(self.cells, Clustered) else self.cells.tiles
+        with np.errstate(all="ignore"):
+            scores = self.under_counts(draw(arrangements, first_tile, n_tiles))
+        return scores.reshape(-1, n_tiles * TILE)

@@ -1,0 +1,164 @@
+"""One permutation test, of plain rows or of rows with counts."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.data.samples import Panel, Samples
+from quincunx.resampling.bootstrap.plans.choice import UnderCounts
+from quincunx.resampling.permutation.counted.cells import Cells, Exchanged, Regrouped, Repaired
+from quincunx.resampling.permutation.counted.clusters import Clustered
+from quincunx.resampling.permutation.counted.listing import Listing, TooManyTablesError
+from quincunx.resampling.permutation.counted.scorers import TableScorer
+from quincunx.resampling.permutation.decimals import Decimals
+from quincunx.resampling.permutation.design import independent
+from quincunx.resampling.permutation.planning import _differences, scorer_for
+from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
+from quincunx.resampling.permutation.standardising import standardise
+from quincunx.resampling.repeats import is_small, repeated
+from quincunx.statistics.base import Statistic, Sum
+
+_MOST_EXCHANGED = 4  # samples, whose orders are each a cell
+_MOST_LISTED = 2**24  # counts, in all the tables of an exact test
+_LISTED_BEFORE_CONVOLUTION = 2**20  # beyond which the law of a sum is quicker to convolve
+_SCORED_AT_ONCE = 2**14
+_LONGEST_COUNT = 4000 * math.log(10)  # Python prints whole numbers of up to 4,300 digits
+
+
+def draws_for(kind: str, samples: Samples) -> float:
+    """What a random table costs, in bootstrap draws of equal worth against the repeated rows."""
+    rows = sum(panel.size for panel in samples.panels)
+    if samples.clustered:
+        return 0
+    if kind == "pairings":  # repeated rows must be shuffled, which is slower than masks
+        return Repaired.count(samples.panels[0]) / 4
+    return 3 * rows * max(1, len(samples.panels) - 1)
+
+
+def outcome_of(
+    statistic: Statistic, samples: Samples, kind: str, tail: str, run: Run, key: Key
+) -> Outcome:
+    if samples.counted and (scorer := _table_scorer(statistic, samples, kind, tail)):
+        cells = scorer.cells
+        if isinstance(cells, Clustered):
+            return run.of(scorer, scorer.observed, key)
+        log_count = cells.log_arrangements()
+        if log_count > math.log(run.n_resamples + 0.5):
+            return run.at_random(scorer, scorer.observed, key)
+        if log_count > math.log(ALWAYS_ENUMERATED) or not is_small(samples):
+            convolves = scorer.knows_its_null and kind != "pairings" and is_small(samples)
+            try:
+                most = _LISTED_BEFORE_CONVOLUTION if convolves else _MOST_LISTED
+                return _exactly(scorer, Listing(cells.observed.size, most), run, key)
+            except TooManyTablesError:
+                if not is_small(samples):
+                    raise ValueError(
+                        "these counts can be shuffled into too many tables for an exact test; use "
+                        "a finite n_resamples, such as 10**6, whose p-value is just as valid"
+                    ) from None
+    rows = repeated(samples, "this design has to move them one by one")
+    return run.of(*scorer_for(statistic, rows, kind, tail), key)
+
+
+def _exactly(scorer: TableScorer, listing: Listing, run: Run, key: Key) -> Outcome:
+    cells = scorer.cells
+    cells.list_all(listing)
+    standardise(scorer, 2 * ALWAYS_ENUMERATED, True, key, run.runner, None)
+    tables, chances = listing.tables, np.exp(listing.log_chances)
+    parts = np.split(tables, range(_SCORED_AT_ONCE, len(tables), _SCORED_AT_ONCE))
+    scores = np.hstack([scorer.of_tables(part).reshape(-1, len(part)) for part in parts])
+    count = cells.arrangements() if cells.log_arrangements() < _LONGEST_COUNT else len(tables)
+    return Outcome.of_law(scorer, scorer.observed, scores, chances, count)
+
+
+def _table_scorer(
+    statistic: Statistic, samples: Samples, kind: str, tail: str
+) -> TableScorer | None:
+    """None for the few designs whose arrangements no table describes."""
+    cells: Cells
+    panel, sums = samples.panels[0], Sum.NONE
+    if kind == "samples":
+        statistic, panel = _ranked_for_exchanges(statistic, panel)
+        forms = _forms(statistic, panel)
+        if not forms or (samples.clustered and len(forms) > 2):
+            return None
+        cells = Clustered.between_forms(forms) if samples.clustered else Exchanged(forms)
+        is_linear = statistic.of_differences is not None
+    elif kind == "pairings":
+        if samples.clustered or len(panel.samples) != 2:
+            return None
+        cells = Repaired(panel)
+        is_linear = Sum.PRODUCTS in statistic.ranked_once(samples.arrays, "pairings")[0].rises_with
+    else:
+        sums = statistic.ranked_once(samples.arrays, "independent")[0].rises_with
+        if samples.clustered:
+            cells = Clustered.between_groups(samples.panels, samples.shared_labels)
+        else:
+            independent(samples.panels, samples.shared_labels)  # for its checks
+            cells = Regrouped(samples.panels)
+        is_linear = Sum.FIRST in sums  # t needs balance, and is then centred on its null value
+    under_counts: Callable[[Array], Array] = UnderCounts(
+        statistic, samples.with_panels(cells.panels)
+    )
+    if isinstance(cells, Clustered) and kind == "independent" and not cells.keeps_sizes:
+        is_linear = bool(sums & (Sum.UNCENTRED_FIRST | Sum.CENTRED_FIRST))
+        if Sum.CENTRED_FIRST in sums:
+            middle = (cells.counts.sum() + 1) / 2
+            under_counts = _AtObservedSize(under_counts, cells.counts.size, panel.total, middle)
+    return TableScorer(statistic, cells, tail, under_counts, is_linear)
+
+
+@dataclass(frozen=True)
+class _AtObservedSize:
+    """A rank sum, corrected to the observed size of its group, whose cells come first."""
+
+    rank_sum: Callable[[Array], Array]
+    cells: int
+    size: int
+    middle: float
+
+    def __call__(self, tiles: Array) -> Array:
+        sizes = tiles[:, : self.cells].sum(axis=1).ravel()
+        return self.rank_sum(tiles) - self.middle * (sizes - self.size)
+
+
+def _forms(statistic: Statistic, panel: Panel) -> list[Panel]:
+    """Each way in which the values of a row can be exchanged, starting with the data's own."""
+    samples = panel.samples
+    orders: list[tuple[Array, ...]]
+    if len(samples) == 1:
+        orders = [samples, (-samples[0],)]
+    elif statistic.is_comparison(len(samples)):
+        orders = [samples, (samples[0], samples[2], samples[1])]
+    elif statistic.arity > 2 or len(samples) > _MOST_EXCHANGED:
+        return []
+    else:
+        orders = list(itertools.permutations(samples))
+    return [replace(panel, samples=order) for order in orders]
+
+
+def _ranked_for_exchanges(statistic: Statistic, panel: Panel) -> tuple[Statistic, Panel]:
+    """Ranks that exchanges carry along are taken first, as they are for plain rows."""
+    one_sample, samples = statistic.of_differences, panel.samples
+    if one_sample is None or one_sample.kernel != "ranks":
+        return statistic, panel
+    signed = samples[0] if len(samples) == 1 else _differences(*samples)
+    whole = Decimals(signed.reshape(-1, panel.size)).scaled.reshape(signed.shape)
+    zeros = ((whole == 0) @ panel.occurrences)[..., None]
+    ranks = np.sign(whole) * (_midranks(abs(whole), panel.occurrences) - zeros)
+    return one_sample.ranked_once([whole], "samples")[0], replace(panel, samples=(ranks,))
+
+
+def _midranks(values: Array, counts: Array) -> Array:
+    """Those that the values have along the last axis once each is repeated."""
+
+    def of_one(row: Array) -> Array:
+        which = np.unique(row, return_inverse=True)[1]
+        tied = np.bincount(which, counts)
+        return (np.cumsum(tied) - (tied - 1) / 2)[which]
+
+    return np.apply_along_axis(of_one, -1, values)

@@ -1,0 +1,127 @@
+"""Between repeated rows and distinct rows with counts, whose cost ignores the total."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.labels import compact, cross
+from quincunx.data.samples import Panel, Samples
+from quincunx.runner import require_memory
+from quincunx.statistics.base import Statistic
+
+_WORTHWHILE = 400  # rows per distinct row: one binomial draw costs about as much as these
+_SAMPLED = 8192
+_MOST_REPEATED = 2**23  # values; beyond this only counts that average `_FEW` or less are repeated
+_FEW = 16
+_BYTES_PER_VALUE = 64  # a repeated value, with the copies that resampling it makes
+
+
+def codes_of_rows(panel: Panel) -> Array:
+    """Equal codes for rows with the same values, labels and weight."""
+    labels = [codes for codes in (panel.strata, panel.cluster) if codes is not None]
+    codes = compact(labels[-1]) if labels else np.zeros(panel.size, np.int64)
+    variables = [row for sample in panel.samples for row in sample.reshape(-1, panel.size)]
+    for values in variables + ([] if panel.weights is None else [panel.weights]):
+        codes = cross(codes, np.searchsorted(np.unique(values), values))
+        if codes.max() + 1 == panel.size:
+            break
+    return codes
+
+
+def first_of_each(codes: Array) -> Array:
+    """The rows at which a code occurs for the first time."""
+    first = np.empty(codes.max() + 1, np.int64)
+    first[codes[::-1]] = np.arange(codes.size)[::-1]
+    return np.sort(first)
+
+
+def distinct(panel: Panel) -> Panel:
+    """Each row once, with its count, in the order in which they first occur."""
+    codes = codes_of_rows(panel)
+    first = first_of_each(codes)
+    counts = np.bincount(codes, panel.counts).astype(np.int64)
+    return replace(panel.take(first), counts=counts[codes[first]])
+
+
+def _distinct_quickly(panel: Panel) -> Panel:
+    if len(panel.samples) > 1 or panel.strata is not None:
+        return distinct(panel)
+    values, counts = np.unique(panel.samples[0], return_counts=True)
+    return Panel((values,), counts=counts)
+
+
+def without_repeats(samples: Samples) -> Samples:
+    """Heavily tied samples as distinct rows with counts, and any others as they are."""
+    allowed = sum(panel.size for panel in samples.panels) // _WORTHWHILE
+    if allowed < 4 or samples.shape or samples.clustered or samples.counted:
+        return samples
+    seen = min(_SAMPLED, 4 * allowed)
+    for sample in samples.arrays:
+        if np.unique(sample[:: max(1, sample.size // seen)]).size > min(allowed, seen // 2):
+            return samples
+    panels = list(map(_distinct_quickly, samples.panels))
+    return samples if sum(p.size for p in panels) > allowed else samples.with_panels(panels)
+
+
+def _values_in(samples: Samples) -> int:
+    """How many the repeated rows hold."""
+    return math.prod(samples.shape) * sum(p.total * len(p.samples) for p in samples.panels)
+
+
+def is_small(samples: Samples) -> bool:
+    return _values_in(samples) <= _MOST_REPEATED
+
+
+def pays_to_repeat(samples: Samples, draws: float) -> bool:
+    """Whether repeated rows are quicker than this many binomial draws, and of a modest size.
+
+    Free memory is not asked, since a seed must give the same answer on every machine.
+    """
+    total = sum(panel.total for panel in samples.panels)
+    return total <= draws * (_WORTHWHILE if is_small(samples) else _FEW)
+
+
+def repeated(samples: Samples, why: str = "") -> Samples:
+    """Every row as often as it occurs. ``why`` says, if they do not fit, what needs them."""
+    if not samples.counted:
+        return samples
+    require_memory(
+        _BYTES_PER_VALUE * _values_in(samples),
+        f"the {sum(panel.total for panel in samples.panels):,} rows that counts stands for",
+        why or "use fewer rows or columns at a time",
+    )
+    return samples.with_panels(
+        replace(panel, counts=None).take(np.repeat(np.arange(panel.size), panel.occurrences))
+        for panel in samples.panels
+    )
+
+
+def fitted_with_counts(
+    statistic: Statistic,
+    samples: Samples,
+    fit: Callable[[Samples], Statistic],
+    draws: Callable[[Samples], float],
+) -> tuple[Statistic, Samples]:
+    """``fit(samples)`` and those samples: distinct rows with counts, or else repeated rows.
+
+    ``draws`` says what a replicate of the distinct rows would cost, in binomial draws.
+    """
+    if not samples.counted:
+        return fit(samples), samples
+    merged, why = samples.with_panels(map(distinct, samples.panels)), ""
+    if not pays_to_repeat(merged, draws(merged)):
+        try:
+            if not (fitted := fit(merged)).opaque:
+                return fitted, merged
+        except Exception:
+            if not statistic.opaque:  # a function may only need more rows than these
+                raise
+        why = (
+            f"the {statistic.name} runs as written, so it must see every one; a named or traced "
+            "statistic needs only the distinct rows"
+        )
+    rows = repeated(samples, why)
+    return fit(rows), rows
