@@ -1,5 +1,6 @@
 """`Likelihood`, `fit` and `joint`."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -18,6 +19,7 @@ from quincunx.models.function import FunctionModel
 from quincunx.models.joint import JointModel
 from quincunx.models.model import Model
 from quincunx.models.parameters import numbers_by_parameter
+from quincunx.models.regression.links import LinkName
 from quincunx.models.statement import Statement
 from quincunx.results.base import Result
 from quincunx.results.grouped import GroupedResults
@@ -37,18 +39,24 @@ class Likelihood:
     Parameters
     ----------
     family : a class such as ``qx.Normal``.
-    x : the response: numbers, or the name of a column of ``data``.
+    x : the response: numbers, the name of a column of ``data``, or a formula such as
+        ``"dead ~ sex * np.log(dose)"`` for the family's mean, location or probability.
     data : a data frame, or a dict of columns.
+    link : a formula's: ``"identity"``, ``"log"``, ``"logit"``, ``"probit"`` or ``"cloglog"``. By
+        default the log for what is positive, and the logit for a probability.
+    offset : added to a formula's linear predictor: an expression such as ``"np.log(area)"``, a
+        column name, or numbers.
     counts : a column name or a number for each row: how many times the row occurs.
     right_censored, left_censored : a column name or a flag for each row, true where the value is
         only a lower limit, or only an upper one.
     upper : a column name or a number for each row; the value lies between ``x`` and this. Either
         may be an end of the support, and equal limits are an exact value.
     nan_policy : ``"raise"``, or ``"omit"`` to leave out rows that miss a value in a column used.
-    **given : for any of the family's parameters, a number, a value for each row, a column name or
-        a function. The rest are free. A function's arguments are columns of ``data`` where the
-        names match, and free parameters otherwise. Write a plain function for whole columns,
-        or a ``@numba.njit`` function for numbers. Either is traced if it can be; see `Fit.traced`.
+    **given : for any of the family's parameters, a number, a value for each row, a column name, a
+        formula such as ``"~ sex"``, or a function. The rest are free. A function's arguments are
+        columns of ``data`` where the names match, and free parameters otherwise. Write a plain
+        function for whole columns, or a ``@numba.njit`` function for numbers. Either is traced if
+        it can be; see `Fit.traced`.
 
     Examples
     --------
@@ -68,6 +76,8 @@ class Likelihood:
         x: Any,
         data: Any = None,
         *,
+        link: LinkName | None = None,
+        offset: Any = None,
         counts: Any = None,
         right_censored: Any = None,
         left_censored: Any = None,
@@ -75,8 +85,8 @@ class Likelihood:
         nan_policy: NanPolicy = "raise",
         **given: Any,
     ) -> None:
-        censoring = right_censored, left_censored, upper
-        self._model = Statement(family, x, data, nan_policy, given, counts, censoring).model()
+        keywords = counts, (right_censored, left_censored, upper), (link, offset), sys._getframe(1)
+        self._model = Statement(family, x, data, nan_policy, given, *keywords).model()
 
     @classmethod
     def _of(cls, model: Model) -> "Likelihood":
@@ -139,7 +149,7 @@ class Likelihood:
         Parameters
         ----------
         start : a guess at each parameter of a function. It need not be good: the search also
-            starts from the data. A family's own parameters need none.
+            starts from the data. A family's own parameters and a formula's need none.
         bounds : ``{name: (low, high)}``, with None for no limit.
         fixed : parameters to hold, and their values.
         method : ``"likelihood"``, or ``"moments"`` (with ddof 1) for a family without functions.
@@ -192,6 +202,8 @@ def fit(
     start: Numbers = ...,
     bounds: Bounds = ...,
     fixed: Numbers = ...,
+    link: LinkName | None = ...,
+    offset: Any = ...,
     counts: Any = ...,
     right_censored: Any = ...,
     left_censored: Any = ...,
@@ -212,6 +224,8 @@ def fit(
     start: Numbers = ...,
     bounds: Bounds = ...,
     fixed: Numbers = ...,
+    link: LinkName | None = ...,
+    offset: Any = ...,
     counts: Any = ...,
     right_censored: Any = ...,
     left_censored: Any = ...,
@@ -231,6 +245,8 @@ def fit(
     start: Numbers = None,
     bounds: Bounds = None,
     fixed: Numbers = None,
+    link: LinkName | None = None,
+    offset: Any = None,
     counts: Any = None,
     right_censored: Any = None,
     left_censored: Any = None,
@@ -255,8 +271,8 @@ def fit(
       scale  1.97409       standard error 1.316
       log-likelihood -11.332805, AIC 26.665609
     """
-    censoring = right_censored, left_censored, upper
-    statement = Statement(family, x, data, nan_policy, given, counts, censoring)
+    keywords = counts, (right_censored, left_censored, upper), (link, offset), sys._getframe(1), by
+    statement = Statement(family, x, data, nan_policy, given, *keywords)
     runner = Runner(executor, progress)
     if by is None:
         return Fit.of(Setup.read(statement.model(), start, bounds, fixed), method)

@@ -10,6 +10,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.options import suggestion
 from quincunx.models.curve import Curve
 from quincunx.models.model import Model, Resamples
+from quincunx.models.objective import Objective
 from quincunx.models.summands import Operand, Summand, doubted, with_doubt
 from quincunx.seeds import derive_key
 
@@ -55,6 +56,9 @@ class JointModel(Model):
             self.own[slots] |= part.own
             self.positive[slots] |= part.positive
             self.whole[slots] |= part.whole
+        for part in parts:
+            if part.objective_of is not Objective:  # it knows what to do with any summand
+                self.objective_of = part.objective_of
         self.discrete = all(part.discrete for part in parts)
         self.title = " and ".join(part.title for part in parts)
         self.title += f", with doubt {', '.join(map('{:g}'.format, doubt))}" * bool(doubt.any())

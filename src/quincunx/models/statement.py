@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NoReturn
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from quincunx.models.counted import counted_rows
 from quincunx.models.curve import Curve, split_arguments
 from quincunx.models.family import FamilyModel
 from quincunx.results.base import brief
+
+if TYPE_CHECKING:
+    from quincunx.models.regression.formulas import Formulas
 
 
 def _check_family(family: Any, given: Mapping[str, Any]) -> None:
@@ -60,8 +64,15 @@ def _refuse_without(family: Any, name: str) -> NoReturn:
 class Statement:
     """A family, its data and what is said of its parameters, checked and read once.
 
-    ``censoring`` is the keywords ``right_censored``, ``left_censored`` and ``upper``.
+    Parameters
+    ----------
+    censoring : the keywords ``right_censored``, ``left_censored`` and ``upper``.
+    options : the keywords ``link`` and ``offset``.
+    caller : the user's frame, whose names a formula may use.
+    by : that keyword, since a dot in a formula leaves out the columns that keywords name.
     """
+
+    formulas: "Formulas | None" = None
 
     def __init__(
         self,
@@ -72,18 +83,40 @@ class Statement:
         given: Mapping[str, Any],
         counts: Any = None,
         censoring: tuple[Any, Any, Any] = (None, None, None),
+        options: tuple[Any, Any] = (None, None),
+        caller: FrameType | None = None,
+        by: Any = None,
     ) -> None:
         _check_family(family, given)
         self.omit = omit = omits_missing(nan_policy)
         self.is_censored = not (censoring[0] is censoring[1] is censoring[2] is None)
         self.family = family
         self.available = () if data is None else tuple(column_names(data))
+        stated = {"x": x, **{k: v for k, v in given.items() if v is not None}}
+        texts = {
+            name: value
+            for name, value in stated.items()
+            if isinstance(value, str) and "~" in value and value not in self.available
+        }
+        if "x" not in texts and not options[0] is options[1] is None:
+            raise TypeError(
+                f"{'offset' if options[0] is None else 'link'} needs a formula for the response, "
+                "such as 'y ~ 1'"
+            )
+        if texts:
+            from quincunx.models.regression.formulas import Formulas
+
+            named = [v for v in (*stated.values(), counts, *censoring, by) if isinstance(v, str)]
+            self.formulas = found = Formulas(family, stated, texts, data, options, named, caller)
+            stated = {name: value for name, value in stated.items() if name not in texts}
+            x = found.label if found.quantity else x
+            stated = {"x": x, **stated} if found.response else stated
         self.label = x if isinstance(x, str) else name_of(x, "x")
         self.constants, self.sources, self.functions, self.descriptions = {}, {}, {}, {}
         numbers: dict[str, Any] = {}
         arguments: dict[str, Any] = {}
         domains = {p.name: p for p in family.parameters}
-        for name, value in {"x": x, **{k: v for k, v in given.items() if v is not None}}.items():
+        for name, value in stated.items():
             if name != "x" and callable(value):
                 labels, parameters = split_arguments(value, name, self.available)
                 self.functions[name] = value, labels, parameters
@@ -97,15 +130,19 @@ class Statement:
                 self.descriptions[name], numbers[name] = name, value
             else:
                 self.constants[name] = domains[name].check(value)
+        self.descriptions.setdefault("x", self.label)
         open_ended = self.descriptions["x"] if censoring[2] is not None else None
         columns: dict[Any, Column] = {
             name: read_numbers(values, name, may_be_infinite=name == open_ended)
             for name, values in numbers.items()
         }
         columns |= {name: read_variable(values, name) for name, values in arguments.items()}
+        if self.formulas:
+            columns |= self.formulas.columns
         if self.is_censored:
             columns |= read_censoring(family, data, *censoring)
-            require_both_limits(columns[self.descriptions["x"]], columns)
+            if "x" in stated:
+                require_both_limits(columns[self.descriptions["x"]], columns)
         if counts is not None:
             columns["counts"] = read_counts(counts, data)
         self.columns, self.rows = columns, occurring_rows(columns, omit)
@@ -131,9 +168,13 @@ class Statement:
         """The model of all the rows, or of some."""
         stated = self.rows if subset is None else self.rows.take(subset)
         rows = stated.require_some()
-        n_omitted = rows.n_omitted and rows_lost(stated, rows)
-        if "counts" in rows.columns:
-            rows = counted_rows(rows, self.functions)
+        if self.formulas:
+            matrices, rows = self.formulas.evaluate(rows, self.omit)
+        n_omitted = 0 if rows is stated else rows_lost(stated, rows)
+        if "counts" in rows.columns and (counted := counted_rows(rows, self.functions)) is not rows:
+            rows = counted
+            if self.formulas:
+                matrices, rows = self.formulas.evaluate(rows, self.omit)
         arrays = {name: rows[text] for name, text in self.descriptions.items()}
         x = arrays.pop("x")
         for domain in self.family.parameters:
@@ -175,7 +216,12 @@ class Statement:
             for name, (function, labels, free) in self.functions.items()
         }
         sources = {name: label for name, label in self.sources.items() if name != "x"}
-        model = FamilyModel(family, x, known, sources, curves, rows.get("counts"))
+        if self.formulas:
+            model: FamilyModel = self.formulas.model(
+                family, x, known, sources, curves, matrices, rows
+            )
+        else:
+            model = FamilyModel(family, x, known, sources, curves, rows.get("counts"))
         model.n_omitted, model.available = n_omitted, self.available
         model.origin = self.origin if rows.taken is None else self.origin.take(rows.taken)
         model.label = self.label
@@ -191,4 +237,5 @@ class Statement:
         said = {name: f"={brief(value)}" for name, value in self.constants.items()}
         said |= {name: f"={self.sources.get(name, '[...]')}" for name in self.descriptions}
         said |= {name: f"=f({', '.join(c + p)})" for name, (_, c, p) in self.functions.items()}
-        return [p.name + said.get(p.name, "") for p in self.family.parameters]
+        listed = {p.name: p.name + said.get(p.name, "") for p in self.family.parameters}
+        return list((listed | self.formulas.described() if self.formulas else listed).values())

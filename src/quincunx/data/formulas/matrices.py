@@ -95,8 +95,8 @@ class Encoder:
             coding.refuse_levels(name, [labels[i] for i in np.unique(codes[recoded < 0])])
         return recoded
 
-    def __call__(self, data: Any) -> Array:
-        """The design matrix of new data."""
+    def __call__(self, data: Any, omit: bool | None = None) -> Array:
+        """The design matrix of new data. With ``omit``, a row that misses a value is all NaN."""
         if self.moving:
             raise ValueError(
                 f"{self.moving} at one row depends on the others, so it would mean something else "
@@ -104,8 +104,16 @@ class Encoder:
             )
         data, size = with_scalars_repeated(data, self.side.wanted)
         wanted = {name: own or name in self.levels for name, own in self.side.wanted.items()}
-        rows = Rows.read(read_variables(data, wanted), None) if wanted else Rows({}, size)
+        rows = Rows.read(read_variables(data, wanted), omit) if wanted else Rows({}, size)
         coding.require_room(size, {term: len(own) for term, own in self.places.items()})
+        if (complete := rows.complete()) is rows and size:
+            return self._of_new(rows, wanted)
+        matrix = np.full((len(self.names), size), np.nan)
+        if complete.size:
+            matrix[:, rows.is_complete] = self._of_new(complete, wanted)
+        return matrix
+
+    def _of_new(self, rows: Rows, wanted: Mapping[str, bool]) -> Array:
         if self.spec is None:
             return self.columns(rows, None)
         frame = frame_of(rows, {name: wanted[name] for name in self.rest})

@@ -1,0 +1,1 @@
+"""Likelihoods whose parameters are linear in their coefficients, through links."""

@@ -1,0 +1,238 @@
+"""A family model in which some parameters are given by formulas."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.distributions import BetaBinomial, Binomial
+from quincunx.distributions.base import Distribution
+from quincunx.distributions.family import family_of
+from quincunx.distributions.summed import SummedDensity
+from quincunx.distributions.terms import Term
+from quincunx.distributions.traced import term_operation
+from quincunx.expressions import operations as op
+from quincunx.expressions.symbols import Symbol
+from quincunx.jit.simd import absolute, select
+from quincunx.jit.vector_math import exp, log1p
+from quincunx.jit.vector_type import Vector
+from quincunx.kernels.expressions.interpreter import VALUE, tabulate
+from quincunx.models.curve import Curve
+from quincunx.models.densities import density_summand, row_constants
+from quincunx.models.family import FamilyModel
+from quincunx.models.model import Resamples, Squares
+from quincunx.models.regression import starts
+from quincunx.models.regression.links import LINKS, Link, from_mean, models_the_mean, quantity_of
+from quincunx.models.regression.objective import objective_of
+from quincunx.models.regression.predictor import Predictor
+from quincunx.models.summands import Operand, Summand, Symbols, Total
+from quincunx.runner import spread
+
+
+@Term
+def _one_trial(x: Vector, eta: Vector) -> Vector:
+    """The log of the chance of an outcome 0 or 1, from the log odds."""
+    towards = select(x > 0.0, eta, -eta)
+    return select(towards < 0.0, towards, 0.0) - log1p(exp(-absolute(eta)))
+
+
+@_one_trial.derivatives("eta")
+def _one_trial_derivatives(x: Vector, eta: Vector) -> tuple[Vector, Vector]:
+    odds = exp(-absolute(eta))
+    likelier = 1.0 / (1.0 + odds)
+    missed = select(select(x > 0.0, eta, -eta) < 0.0, likelier, odds * likelier)
+    return select(x > 0.0, missed, -missed), -odds * likelier * likelier
+
+
+def _logistic(operands: Symbols, total: Total) -> Symbol:
+    return total(term_operation(_one_trial)(operands["x"], operands["p"])) + operands["_constant"]
+
+
+def _through_links(
+    values: Mapping[str, Any], family: type, links: Mapping[str, Link], quantity: str | None
+) -> dict[str, Any]:
+    """A density's arguments, from the same with linear predictors in place of parameters."""
+    linked = {**values, **{name: link.inverse(values[name]) for name, link in links.items()}}
+    if quantity and models_the_mean(family):
+        linked[quantity] = from_mean(family, linked[quantity], linked)
+    elif quantity and family in (Binomial, BetaBinomial) and (rarer := links[quantity].rarer):
+        # Where successes are likelier, failures are counted: their chance keeps its digits.
+        is_high = op.BELOW(0, values[quantity])
+        linked[quantity] = rarer(values[quantity], is_high)
+        linked["x"] = op.WHERE(is_high, values["n"] - values["x"], values["x"])
+    return linked
+
+
+def _linked(
+    operands: Symbols,
+    total: Total,
+    links: tuple[tuple[str, Link], ...],
+    quantity: str | None,
+    rule: Callable[..., Symbol],
+    family: type,
+    *options: Any,
+) -> Symbol:
+    return rule(_through_links(operands, family, dict(links), quantity), total, family, *options)
+
+
+class RegressionModel(FamilyModel):
+    """Its `predictors` are among its `curves`. Their coefficients need no start."""
+
+    predictors: Mapping[str, Predictor]
+    objective_of = staticmethod(objective_of)
+
+    def __init__(
+        self,
+        family: type[Distribution],
+        response: Array,
+        known: Mapping[str, Any],
+        sources: Mapping[str, Any],
+        curves: Mapping[str, Curve],
+        counts: Array | None,
+        quantity: str | None,
+    ) -> None:
+        self.quantity = quantity
+        super().__init__(family, response, known, sources, curves, counts)
+        for name in self.predictors:
+            self.own[self.uses[name]] = True
+        self.has_one_peak = starts.has_one_peak(self)
+
+    def _set_rows(
+        self,
+        response: Array,
+        known: Mapping[str, Any],
+        curves: Mapping[str, Curve],
+        counts: Array | None,
+    ) -> None:
+        super()._set_rows(response, known, curves, counts)
+        self.predictors = {name: c for name, c in curves.items() if isinstance(c, Predictor)}
+        vars(self).pop("_row_constants", None)
+
+    def _values(
+        self, points: Array, curves: Mapping[str, Any], known: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        values = super()._values(points, curves, known)
+        if self.quantity and models_the_mean(self.family):
+            values[self.quantity] = from_mean(
+                self.family, values[self.quantity], values | dict(known)
+            )
+        return values
+
+    def _is_narrow(self) -> bool:
+        return False
+
+    def loglik(self, points: Array) -> Array:
+        if self.functions():
+            return super().loglik(points)
+        objective, out = self.objective, np.empty((len(points), 1))
+        arguments = *objective.arguments(True), VALUE, np.array(points, order="C"), out
+        if objective.calls_python:
+            tabulate(0, len(out), *arguments)
+        else:
+            spread(tabulate, len(out), *arguments, cost=objective.cost / 2)
+        return np.where(out[:, 0] < np.inf, out[:, 0], -np.inf)
+
+    def terms(self, point: Array, responses: Array | None = None) -> Array:
+        return self.terms_at(point, self.linear_predictors(point), responses)
+
+    def linear_predictors(self, point: Array) -> dict[str, Array]:
+        return {n: p.linear(point[None, self.uses[n]])[0] for n, p in self.predictors.items()}
+
+    def terms_at(
+        self, point: Array, linear: Mapping[str, Array], responses: Array | None = None
+    ) -> Array:
+        """`terms` with these linear predictors in place of the point's own."""
+        others = {name: c for name, c in self.curves.items() if name not in linear}
+        found = FamilyModel._values(self, point[None], others, self.known)
+        values = {**self.known, **{name: value[0] for name, value in found.items()}, **linear}
+        values["x"] = self.response if responses is None else responses
+        links = {name: predictor.link for name, predictor in self.predictors.items()}
+        values = _through_links(values, self.family, links, self.quantity)
+        return family_of(self.family).log_densities(**values)
+
+    def with_design(self, name: str, design: Array) -> Self:
+        """The model with other columns, as many as before, for one predictor."""
+        model, curves = (
+            self.copy(),
+            {**self.curves, name: self.predictors[name].with_design(design)},
+        )
+        model._set_rows(self.response, self.known, curves, self.counts)
+        return model
+
+    def cheap_axes(self) -> Array:
+        return np.zeros(len(self.names), bool)
+
+    # For the solver.
+
+    def functions(self) -> list[Curve]:
+        return [curve for name, curve in self.curves.items() if name not in self.predictors]
+
+    def traced(self, point: Array) -> Self:
+        return super().traced(point) if self.functions() else self
+
+    def thinned(self, point: Array) -> None:
+        return None  # a sample would lack the rarer levels
+
+    @cached_property
+    def _is_logistic(self) -> bool:
+        return (
+            self.family is Binomial
+            and self.predictors["p"].link is LINKS["logit"]
+            and bool(np.all(self.known.get("n", 0) == 1))
+        )
+
+    @cached_property
+    def _row_constants(self) -> Array:
+        return row_constants(self.summed, (*self.slots, *self.curves))
+
+    def summands(self, slots: Array, resamples: Resamples | None, barrier: float) -> list[Summand]:
+        summed, constant = self.summed, None
+        if resamples is not None:
+            summed = family_of(self.family).summed(*self._sample(resamples), **self.known)
+            if (
+                resamples.responses is None
+                and resamples.counts is not None
+                and not self._is_logistic
+            ):
+                constant = np.einsum("bi,i->b", resamples.counts, self._row_constants)[:, None]
+        return [self._density(summed, self.unknowns(slots), False, barrier, constant)]
+
+    def _density(  # type: ignore[override]
+        self,
+        summed: SummedDensity,
+        unknowns: Mapping[str, Operand],
+        are_alike: bool,
+        barrier: float = 0.0,
+        constant: Any = None,
+    ) -> Summand:
+        plain = density_summand(
+            summed, unknowns, False, barrier, 0.0 if self._is_logistic else constant
+        )
+        if self._is_logistic:
+            operands = {name: o for name, o in plain.operands.items() if name != "n"}
+            return Summand(_logistic, (), operands, plain.rows)
+        links = tuple((name, predictor.link) for name, predictor in self.predictors.items())
+        return plain._replace(
+            rule=_linked, options=(links, self.quantity, plain.rule, *plain.options)
+        )
+
+    def squares_on(self, spans: Array | None) -> Squares | None:
+        """Only a function that sets the mean needs a search."""
+        name = quantity_of(self.family)
+        return None if name in self.predictors else super().squares_on(spans)
+
+    # Estimates and starts.
+
+    def closed_forms(self, resamples: Resamples | None, start: Array, free: Array) -> None:
+        return None
+
+    def starts_for(self, resamples: Resamples, start: Array, free: Array) -> list[Array]:
+        return []
+
+    def moments(self, start: Array, free: Array, resamples: Resamples | None = None) -> Array:
+        raise ValueError('method="moments" cannot fit a formula; use method="likelihood"')
+
+    def completions(self, start: Array) -> list[Array]:
+        return starts.completions(self, start) if np.isnan(start).any() else [start]

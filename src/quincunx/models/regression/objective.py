@@ -1,0 +1,241 @@
+"""A log-likelihood with linear predictors, laid out for `quincunx.kernels.regression`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.expressions import operations as op
+from quincunx.expressions.derivatives import Derivatives
+from quincunx.expressions.graph import ONE, SHARED, ZERO, Formula, Graph
+from quincunx.expressions.programs import assemble, join
+from quincunx.expressions.symbols import Symbol, Tracer
+from quincunx.jit.pointers import ALIGNMENT
+from quincunx.kernels.buffers import WIDTH
+from quincunx.kernels.expressions import interpreter
+from quincunx.kernels.expressions.interpreter import evaluator, interpret
+from quincunx.kernels.regression import cross_products as kernel
+from quincunx.models.objective import Objective
+from quincunx.models.regression.predictor import Predictor
+from quincunx.models.summands import Operand, Summand
+from quincunx.runner import spread
+
+# The rows of a block, whose columns should stay in the second-level cache.
+_BLOCK, _WIDE_BLOCK, _WIDE = 512, 256, 100
+# Nanoseconds for one evaluation, above which its rows are shared among threads. A batch of data
+# sets can use the threads itself, and gives them up only so that it can be interrupted.
+_WORTH_SHARING, _WORTH_SHARING_IN_A_BATCH = 1e6, 2e7
+_MOST_SHARES, _SHARES_BYTES = 64, 2**25
+_PRODUCT_COST = 0.07  # nanoseconds
+
+
+def _predictor_in(operand: Operand) -> Predictor | None:
+    first = operand.inputs[0] if operand.inputs else None
+    return first if isinstance(first, Predictor) else None
+
+
+def _is_rowwise(summand: Summand) -> bool:
+    """Whether it is a smooth sum over rows, whose terms depend on no other rows."""
+    operations = {
+        node[0] for operand in summand.operands.values() for node in operand.formula.nodes
+    }
+    return (
+        summand.is_differentiable
+        and "_doubt" not in summand.operands
+        and operations.isdisjoint((op.TOTAL, op.COUNT, op.RESULT))
+        and all(operation.smooth and not operation.periodic for operation in operations)
+    )
+
+
+def objective_of(summands: Sequence[Summand], size: int, spans: Array | None = None) -> Objective:
+    """By cross products where that is possible, and otherwise with each predictor written out."""
+    parts, rest = list[Summand](), list[Summand]()
+    for summand in summands:
+        (parts if any(map(_predictor_in, summand.operands.values())) else rest).append(summand)
+    others = Objective(rest, size, spans) if rest else None
+    if others is not None and not parts:
+        return others
+    if all(map(_is_rowwise, parts)) and (others is None or others.is_exact):
+        return CrossProducts(parts, others, size, spans)
+    return Objective([*map(_written_out, parts), *rest], size, spans)
+
+
+@functools.cache
+def _sum_of_products(width: int, is_one_row: bool) -> Formula:
+    graph, part = Graph(), SHARED if is_one_row else 0
+    total = graph.input(width, part)
+    for j in range(width):
+        product = graph.apply(op.MULTIPLY, graph.parameter(j), graph.input(j, part))
+        total = graph.apply(op.ADD, total, product)
+    return graph.formula(total)
+
+
+def _written_out(summand: Summand) -> Summand:
+    operands = dict(summand.operands)
+    for name, operand in summand.operands.items():
+        if found := _predictor_in(operand):
+            offsets = np.zeros(summand.rows) if found.offsets is None else found.offsets
+            formula = _sum_of_products(len(found.design), summand.rows == 1)
+            operands[name] = Operand(formula, operand.slots, (*found.design, offsets))
+    return summand._replace(operands=operands)
+
+
+@functools.lru_cache(maxsize=128)
+class _RowPrograms:
+    """The programs for each row's log density, and for its derivatives in ``size`` predictors.
+
+    ``operands`` has each one's name, its formula (None for a linear predictor), the predictors
+    that this takes, and its number of inputs.
+    """
+
+    def __init__(
+        self, rule: Callable[..., Symbol], options: Any, operands: Any, n_inputs: int, size: int
+    ) -> None:
+        tracer, first = Tracer(), 0
+        graph, symbols = tracer.graph, {"_constant": Symbol(tracer, ZERO)}
+        for name, formula, own, count in operands:
+            if formula is None:
+                node = graph.apply(op.ADD, graph.input(n_inputs + own[0], 0), graph.parameter(*own))
+            else:
+                node = graph.include(formula, own, first, 0)
+            symbols[name], first = Symbol(tracer, node), first + count
+        value = rule(symbols, lambda term: Symbol(tracer, tracer.node(term)), *options).node
+        derivative = Derivatives(graph)
+        score = [derivative(value, a) for a in range(size)]
+        information = [
+            graph.apply(op.NEGATIVE, derivative(score[a], b))
+            for a in range(size)
+            for b in range(a + 1)
+        ]
+        weights = symbols["_weights"].node if "_weights" in symbols else ONE
+        columns = [graph.apply(op.CHAIN, weights, node) for node in (value, *score, *information)]
+        programs = [assemble(graph, {}, columns=some) for some in (columns[:1], columns)]
+        self.code, self.work_size = join(*programs), max(p.work_size for p in programs)
+        self.n_outputs, self.row_cost = len(columns), programs[1].row_cost
+
+
+class _Store:
+    """The kernel's ``data``: arrays that each start on a cache line, with zeros after them."""
+
+    def __init__(self, first: Array) -> None:
+        self.length, self.entries = 0, list[tuple[int, int, Array]]()
+        self.add(first)
+
+    def add(self, values: Array) -> tuple[int, int]:
+        """The place of an array, and the stride between its rows if it has several."""
+        table = values.reshape(len(values) if values.ndim == 2 else 1, -1)
+        place, stride = self.length, table.shape[1]
+        if stride > WIDTH:  # an odd number of lines, or else columns would evict each other
+            stride = (-(-stride // ALIGNMENT) | 1) * ALIGNMENT
+        self.entries.append((place, stride, table))
+        self.length += (len(table) * stride // ALIGNMENT + 1) * ALIGNMENT + WIDTH
+        return place, stride * (values.ndim == 2)
+
+    def filled(self) -> Array:
+        memory = np.empty(self.length + ALIGNMENT)
+        data = memory[-memory.ctypes.data // 8 % ALIGNMENT :][: self.length]
+        ends = [place for place, _, _ in self.entries[1:]] + [self.length]
+        for (place, stride, table), end in zip(self.entries, ends):
+            rows = data[place : place + len(table) * stride].reshape(len(table), stride)
+            rows[:, : table.shape[1]], rows[:, table.shape[1] :] = table, 0.0
+            data[place + rows.size : end] = 0.0
+        return data
+
+
+class CrossProducts(Objective):
+    """An `Objective` whose information is X'WX. ``others`` has the summands with no predictors."""
+
+    def __init__(
+        self, parts: Sequence[Summand], others: Objective | None, size: int, spans: Array | None
+    ) -> None:
+        self.size, self.noise, self.is_rough = size, 0.0, False
+        self.has_derivatives = self.is_exact = self.is_smooth = True
+        self.kinked = self.periodic = self.linear = np.zeros(size, bool)
+        self.rows, self.cost, self.work_size = 0, 0.0, 0
+        self._words, self._codes = [0] * (kernel.PARTS + len(parts)), list[Array]()
+        self._store = _Store(np.zeros(1) if others is None else others.data)
+        if others is not None:
+            _, code, layout, _, self.work_size = others.arguments(True)
+            self.kinked, self.periodic = others.kinked, others.periodic
+            self.is_smooth, self.rows, self.cost = others.is_smooth, others.rows, others.cost
+            self._words[kernel.OTHERS], self._codes = self._append(layout.tolist()), [code]
+        self._is_batch = spans is not None
+        for number, part in enumerate(parts):
+            self._words[kernel.PARTS + number] = self._lay_out(part, spans)
+        self._words[kernel.SIZE], self._words[kernel.N_PARTS] = size, len(parts)
+        self._words[kernel.INTERPRET] = evaluator(interpret)
+        self.code, self.data = np.concatenate(self._codes), self._store.filled()
+        self.layout = np.array(self._words, np.int64)
+        del self._store, self._words
+
+        worth_sharing = _WORTH_SHARING_IN_A_BATCH if self._is_batch else _WORTH_SHARING
+        self.calls_python, self.layout[kernel.SHARES] = self.cost > worth_sharing, 1
+        if self.calls_python:
+            room = _SHARES_BYTES // (8 * size * size)
+            self.layout[kernel.SHARES] = max(2, min(_MOST_SHARES, room, self.rows // (8 * _BLOCK)))
+            model = self.code, self.layout, self.data, self.work_size
+            self._callback = functools.partial(_on_threads, model, self.cost)
+            self.layout[kernel.CALLBACK] = id(self._callback)
+
+    def _append(self, words: Sequence[int]) -> int:
+        self._words += words
+        return len(self._words) - len(words)
+
+    def _lay_out(self, part: Summand, spans: Array | None) -> int:
+        """Add a part's program, data and fields, and give the place of those."""
+        store, inputs, fields, shapes = self._store, list[int](), list[int](), list[Any]()
+        operands = {name: o for name, o in part.operands.items() if name != "_constant"}
+        linear = {name: found for name, o in operands.items() if (found := _predictor_in(o))}
+        for name, found in linear.items():
+            offsets = kernel.NO_OFFSETS if found.offsets is None else store.add(found.offsets)[0]
+            slots = self._append(operands[name].slots)
+            fields += *store.add(found.design), len(found.design), offsets, slots
+        ordinary = sorted({s for n, o in operands.items() if n not in linear for s in o.slots})
+        ones = store.add(np.ones(part.rows))[0] if ordinary else 0
+        for slot in ordinary:
+            fields += ones, 0, 1, kernel.ORDINARY, self._append([slot])
+        for name, (formula, own, values) in operands.items():
+            if name in linear:
+                shapes.append((name, None, (list(linear).index(name),), 0))
+                continue
+            shapes.append(
+                (name, formula, tuple(len(linear) + ordinary.index(s) for s in own), len(values))
+            )
+            for value in values:
+                inputs += *store.add(value), value.ndim > 0 and value.shape[-1] > 1
+                self._is_batch |= value.ndim == 2
+        n_inputs, size = len(inputs) // 3, len(linear) + len(ordinary)
+        programs = _RowPrograms(part.rule, part.options, tuple(shapes), n_inputs, size)
+
+        width, stage = sum(fields[2::5]), programs.work_size
+        block = _BLOCK if width < _WIDE else _WIDE_BLOCK
+        places = [n for j in range(n_inputs + size) for n in (stage + j * block, 0)]
+        vectors = [n for count in range(0, block + 1, WIDTH) for n in (0, count)]
+        inner = self._append([interpreter.INPUTS + len(places), 2, 0, *places, *vectors])
+        span = self._append([0, part.rows] if spans is None else spans.ravel().tolist())
+        head = [sum(map(len, self._codes)), inner, span, 0 if spans is None else 2]
+        head += *store.add(part.operands["_constant"].inputs[0]), stage, block, n_inputs, size
+        self._codes.append(programs.code)
+
+        blocks = n_inputs + size + programs.n_outputs + 4  # the last are for weighted columns
+        self.work_size = max(self.work_size, stage + blocks * block)
+        rows = part.rows if spans is None else spans[:, 1].mean()
+        self.rows += rows
+        self.cost += rows * (programs.row_cost + _PRODUCT_COST * (width + 8) * (width + 2) / 2)
+        self.cost += 200 + self.size**3 / 3  # the solver's own work
+        return self._append(head + inputs + fields)
+
+    def arguments(self, precise: bool) -> tuple[Any, ...]:
+        chosen = kernel.by_shares if self.calls_python else kernel.cross_products
+        return evaluator(chosen), self.code, self.layout, self.data, self.work_size
+
+
+def _on_threads(model: tuple[Any, ...], cost: float, data_set: int, point: Any, out: Any) -> None:
+    """The shares depend on the data alone, and are added in order, so threads change no digit."""
+    total, count = np.frombuffer(out), int(model[1][kernel.SHARES])
+    table, order = np.empty((count, total.size)), int(total.size > 1)
+    arguments = *model, data_set * count, order, np.frombuffer(point).copy(), table
+    spread(kernel.shares, count, evaluator(kernel.cross_products), *arguments, cost=cost / count)
+    np.add.reduce(table, out=total)

@@ -1,0 +1,120 @@
+"""Starts for coefficients: least squares on the link's scale, from each row's own estimate."""
+
+from typing import Any
+
+import numpy as np
+
+from quincunx import distributions as families
+from quincunx.arrays import Array
+from quincunx.distributions.family import family_of
+from quincunx.models.curve import OUT_OF_DOMAIN
+from quincunx.models.regression.links import default_link, models_the_mean
+from quincunx.models.regression.predictor import Predictor
+
+_INSIDE = 0.01  # how far a rough estimate is kept from the end of a link's range
+_FINITE = 30.0  # a rough estimate of a parameter that may be infinite, as a t's df may
+# Under their usual links these likelihoods are concave in the coefficients, or in a transform of
+# them and the other parameter. A count's dispersion has one peak unless rows are very few.
+_ONE_PEAK = (
+    *(families.Normal, families.LogNormal, families.Gamma, families.Exponential, families.Weibull),
+    *(families.Poisson, families.Binomial, families.Geometric, families.NegativeBinomial),
+    *(families.BetaBinomial, families.BetaProportion, families.TruncatedNormal),
+)
+
+
+def has_one_peak(model: Any) -> bool:
+    if list(model.curves) != [model.quantity] or not issubclass(model.family, _ONE_PEAK):
+        return False
+    domain = next(p for p in model.family.parameters if p.name == model.quantity)
+    link = model.predictors[model.quantity].link
+    return link.rarer is not None if domain.high == 1 else link is default_link(domain)
+
+
+def _least_squares(predictor: Predictor, target: Any, given: Array) -> Array:
+    """The coefficients that come nearest to values of the linear predictor. Some may be given."""
+    design, unknown = predictor.design, np.isnan(given)
+    point, target = np.where(unknown, 0.0, given), target + np.zeros(design.shape[1])
+    if predictor.offsets is not None or point.any():
+        target = target - predictor.linear(point[None])[0]
+    if unknown.any():
+        products = predictor.products[np.ix_(unknown, unknown)]
+        sizes = np.sqrt(products.diagonal())
+        # The ridge is for columns that are nearly collinear, or that are zero in a group's rows.
+        scaled = np.nan_to_num(products / sizes / sizes[:, None]) + 1e-13 * np.eye(sizes.size)
+        slopes = np.nan_to_num(np.einsum("ji,i->j", design, target)[unknown] / sizes)
+        point[unknown] = np.nan_to_num(np.linalg.solve(scaled, slopes) / sizes)
+    return point
+
+
+def _row_estimates(model: Any, predictor: Predictor) -> tuple[Array, Array]:
+    """The link of each row's own estimate of the quantity, and that of one estimate for all."""
+    x, link, family = model.response, predictor.link, model.family
+    offsets = 0.0 if predictor.offsets is None else predictor.offsets
+    weights = np.ones(x.size) if model.counts is None else model.counts
+    if issubclass(family, families.Binomial | families.BetaBinomial | families.Geometric):
+        is_waiting = issubclass(family, families.Geometric)
+        hits, trials = (1.0, x) if is_waiting else (x, model.known.get("n", x.max() + 1))
+        pooled = (np.sum(weights * hits) + 0.5) / (np.sum(weights * trials) + 1)
+        return link((hits + pooled) / (trials + 1)), link(pooled) + offsets - np.mean(offsets)
+    own = np.log(x) if issubclass(family, families.LogNormal) else x
+    if link.name == "log":  # a row's share of the total goes with its exposure
+        exposures = np.exp(offsets - np.max(offsets))
+        pooled = np.sum(weights * own) / np.sum(weights * exposures)
+        expected = (pooled if pooled > 0 else np.abs(own).max() or _INSIDE) * exposures
+        least = np.minimum(expected, 1 if model.discrete else np.inf) / 2
+        return np.log(np.where(own > 0, own, least)), np.log(expected)
+    own = own if link.name == "identity" else own.clip(_INSIDE, 1 - _INSIDE)
+    return link(own), link(np.average(own, weights=weights)) + offsets - np.mean(offsets)
+
+
+def _others(model: Any, point: Array, unknown: Array) -> list[dict[str, Any]]:
+    """The family's estimates of the parameters that the point does not set yet."""
+    held = {name: point[index] for name, index in model.slots.items() if not unknown[index]}
+    for name, curve in model.curves.items():
+        if not unknown[model.uses[name]].any():
+            held[name] = np.squeeze(curve(point[None, model.uses[name]]))[()]
+    held, x = {**model.known, **held}, model.response
+    if len(held) == len(model.family.parameters):
+        return [{}]
+    if model.quantity and models_the_mean(model.family):
+        x = x / held.pop(model.quantity)  # a gamma of the same shape
+    return family_of(model.family).starting_values(x, model.counts, **held)
+
+
+def _completed(model: Any, point: Array, estimates: dict[str, Any]) -> Array:
+    point = point.copy()
+    for domain in model.family.parameters:
+        value = float(estimates.get(domain.name, np.nan))
+        low, high = domain.least_fitted, domain.high
+        if value == np.inf:
+            value = _FINITE if domain.name in model.predictors or not domain.high_closed else value
+        elif not low < value < high:
+            value = (low + high) / 2 if high < np.inf else max(low + 1, 1)
+        if domain.name in model.slots:
+            index = model.slots[domain.name]
+            point[index] = value if np.isnan(point[index]) else point[index]
+        elif (predictor := model.predictors.get(domain.name)) and domain.name != model.quantity:
+            value = min(max(value, _INSIDE), 1 - _INSIDE) if high == 1 else value
+            slots = model.uses[domain.name]
+            point[slots] = _least_squares(predictor, predictor.link(value), point[slots])
+    return point
+
+
+def completions(model: Any, start: Array) -> list[Array]:
+    """See `Model.completions`. Unless there is one peak, the model with no effects is tried too."""
+    points = [start]
+    if model.quantity:
+        predictor, slots = model.predictors[model.quantity], model.uses[model.quantity]
+        targets = _row_estimates(model, predictor)[: 1 if model.has_one_peak else 2]
+        points = [start.copy() for _ in targets]
+        for point, target in zip(points, targets):
+            point[slots] = _least_squares(predictor, target, start[slots])
+    found = []
+    for point in points:
+        try:
+            estimates = _others(model, point, np.isnan(point))
+        except OUT_OF_DOMAIN:
+            estimates = []
+        estimates = estimates[-1:] if model.has_one_peak else estimates
+        found += [_completed(model, point, some) for some in estimates or [{}]]
+    return found
