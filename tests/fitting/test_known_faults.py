@@ -345,6 +345,28 @@ def test_a_reference_group_with_no_events():
     assert_allclose(fit.predict(), [0, 0, 3.5, 3.5, 7, 7], atol=1e-6)
 
 
+def test_intervals_of_parameters_that_diverge_together():
+    group, y = np.repeat([0.0, 1, 2], 3), np.array([0, 0, 0, 1, 3, 2, 8, 8, 8])
+
+    def p(group, a, b, c):
+        return special.expit(a + b * (group == 1) + c * (group == 2))
+
+    with pytest.warns(qx.QuincunxWarning):
+        fit = qx.fit(qx.Binomial, y, {"group": group}, n=8, p=p, start=dict.fromkeys("abc", 0))
+    low = fit.interval().low
+
+    def deviance(held, value):
+        rows = (group == 0) | (group == held)
+
+        def cost(a):
+            return -stats.binom.logpmf(y, 8, p(group, a, value, value))[rows].sum()
+
+        best = stats.binom.logpmf(y, 8, np.repeat([0, 0.25, 1], 3))[rows].sum()
+        return 2 * (best + optimize.minimize_scalar(cost, bounds=(-20, 0)).fun)
+
+    assert_allclose([deviance(1, low["b"]), deviance(2, low["c"])], 3.841459, atol=1e-4)
+
+
 def test_a_group_in_which_all_succeed():
     def chance(x, a, b):
         return special.expit(a + b * x)

@@ -61,7 +61,7 @@ class _Walk:
         self, profile: Profile, side: int, end: float, level: float, roughly: bool
     ) -> None:
         self.profile, self.end, self.level, self.roughly = profile, end, level, roughly
-        solver, index, point = profile.solver, profile.index, profile.peak.point
+        solver, index, point = profile.solver, profile.index, profile.visits[0][0]
         self.goal, self.origin = math.sqrt(2 * (profile.peak.value - level)), point.item(index)
         if math.isinf(self.origin):  # set out from where it first begins to fall
             rungs = solver.clip(replaced(point, index, 10.0 ** np.arange(20, -10, -1)))

@@ -17,7 +17,8 @@ class Profile:
 
     Attributes
     ----------
-    visits : the points that later climbs start from, each with its log-likelihood.
+    visits : the points that later climbs start from, each with its log-likelihood. A walk sets
+        out from the first.
     last, highest : the latest point; and the highest, with its log-likelihood.
     error : the parameter's standard error, or 0.
     """
@@ -27,6 +28,10 @@ class Profile:
         self.others = free & (np.arange(free.size) != index)
         self.highest = peak.point, peak.value
         self.visits, self.last, self._behind = [self.highest], peak.point, peak.point
+        self._held = None if peak.limit is None else peak.limit.held
+        if peak.limit is not None and peak.limit.signs[index]:
+            # Far out there is no slope by which those that diverge with it could follow it back.
+            self.visits, self._held = [(peak.limit.near, peak.value), self.highest], None
         self.error = 0.0 if peak.root is None else float(np.hypot.reduce(peak.root[:, index]))
         if peak.root is not None and self.error:  # a point a little way back along the tangent
             self._behind = peak.point - 1e-4 * (peak.root[:, index] / self.error) @ peak.root
@@ -36,7 +41,7 @@ class Profile:
         solver, others, limit = self.solver, self.others, self.peak.limit
         point, value = self._start(held)
         if value > -np.inf and count(others):
-            top = solver.maximise(point, others if limit is None else others & ~limit.held)
+            top = solver.maximise(point, others if self._held is None else others & ~self._held)
             stayed = np.abs(top.points[0]) <= _RAN_AWAY * np.abs(point)
             if (
                 not (top.first_converged or stayed.all())
