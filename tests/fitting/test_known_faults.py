@@ -346,7 +346,7 @@ def test_a_reference_group_with_no_events():
 
 
 def test_intervals_of_parameters_that_diverge_together():
-    group, y = np.repeat([0.0, 1, 2], 3), np.array([0, 0, 0, 1, 3, 2, 8, 8, 8])
+    group, y = np.repeat([0.0, 1, 2], [2, 5, 2]), np.array([0, 0, 1, 3, 2, 2, 2, 8, 8])
 
     def p(group, a, b, c):
         return special.expit(a + b * (group == 1) + c * (group == 2))
@@ -361,7 +361,7 @@ def test_intervals_of_parameters_that_diverge_together():
         def cost(a):
             return -stats.binom.logpmf(y, 8, p(group, a, value, value))[rows].sum()
 
-        best = stats.binom.logpmf(y, 8, np.repeat([0, 0.25, 1], 3))[rows].sum()
+        best = stats.binom.logpmf(y, 8, np.repeat([0, 0.25, 1], [2, 5, 2]))[rows].sum()
         return 2 * (best + optimize.minimize_scalar(cost, bounds=(-20, 0)).fun)
 
     assert_allclose([deviance(1, low["b"]), deviance(2, low["c"])], 3.841459, atol=1e-4)
