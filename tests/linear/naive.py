@@ -53,16 +53,43 @@ def freedman_lane(design, y, tested, kind, orders):
     )
 
 
-def cr2(design, y, cluster):
-    """Errors and degrees of freedom as Bell and McCaffrey write them, with rows x rows matrices."""
-    weights = np.linalg.pinv(design)
-    annihilator = np.eye(len(y)) - design @ weights
+def cr2_forms(design, cluster, contrasts):
+    """For each (contrast, cluster), the weights on the responses that make its CR2 score."""
+    weights = contrasts @ np.linalg.pinv(design)
+    annihilator = np.eye(len(design)) - design @ np.linalg.pinv(design)
     forms = []
     for g in np.unique(cluster):
         rows = cluster == g
         values, axes = np.linalg.eigh(annihilator[np.ix_(rows, rows)])
         axes, values = axes[:, values > 1e-9], values[values > 1e-9]
         forms.append(weights[:, rows] @ (axes / np.sqrt(values)) @ axes.T @ annihilator[rows])
-    forms = np.swapaxes(forms, 0, 1)
+    return np.swapaxes(forms, 0, 1)
+
+
+def cr2(design, y, cluster, contrasts=None):
+    """Errors and degrees of freedom as Bell and McCaffrey write them, with rows x rows matrices."""
+    forms = cr2_forms(design, cluster, np.eye(design.shape[1]) if contrasts is None else contrasts)
     spectra = np.linalg.eigvalsh(forms @ forms.swapaxes(1, 2))
     return np.linalg.norm(forms @ y, axis=1), spectra.sum(axis=1) ** 2 / (spectra**2).sum(axis=1)
+
+
+def cr2_statistic(design, y, tested, cluster):
+    """t for one column, and the Wald F for several."""
+    scores = cr2_forms(design, cluster, np.eye(design.shape[1])[tested]) @ y
+    params = fit(design, y)[tested]
+    if len(tested) == 1:
+        return params[0] / np.linalg.norm(scores)
+    return params @ np.linalg.solve(scores @ scores.T, params) / len(tested)
+
+
+def hotelling(design, y, tested, cluster):
+    """F and its second degrees of freedom, from the variance of each entry of the covariance."""
+    q, forms = len(tested), cr2_forms(design, cluster, np.eye(design.shape[1])[tested])
+    values, axes = np.linalg.eigh(np.einsum("sgi,tgi->st", forms, forms))
+    forms = np.einsum("st,tgi->sgi", (axes / np.sqrt(values)) @ axes.T, forms)
+    total = 0
+    for s, t in np.ndindex(q, q):
+        quadratic = forms[s].T @ forms[t]
+        total += 2 * np.square((quadratic + quadratic.T) / 2).sum()
+    df = q * (q + 1) / total
+    return cr2_statistic(design, y, tested, cluster) * (df - q + 1) / df, df - q + 1

@@ -12,10 +12,10 @@ from quincunx.resampling.bootstrap.units import Units
 from tests.linear import naive
 
 
-def robust(design, y, cluster=None):
+def robust(design, y, cluster=None, exact=True):
     fit = solve(np.ascontiguousarray(design.T, float), y, range(design.shape[1]))
     return ClusterRobust(fit, Units.of_rows(y.size, cluster=cluster).placements[0]).errors(
-        fit.inverse
+        fit.inverse, exact=exact
     )
 
 
@@ -59,7 +59,11 @@ def test_bounded_degrees_of_freedom_err_a_little_on_the_safe_side(size):
     y, _, design = naive.sample(150 * size, 16)
     cluster = np.arange(y.size) // size
     design[:, 1], design[:, 2] = np.exp(2 * design[:, 1]), cluster < 3
-    (errors, df), (expected, exact) = robust(design, y, cluster), naive.cr2(design, y, cluster)
+    (errors, df), (expected, exact) = (
+        robust(design, y, cluster, False),
+        naive.cr2(design, y, cluster),
+    )
+    assert_allclose(robust(design, y, cluster).df, exact)
     assert_allclose(errors, expected)
     excess = 1 / df - 1 / exact
     assert excess.min() > 0

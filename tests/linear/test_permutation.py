@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import quincunx as qx
-from quincunx.linear import permutation
+from quincunx.linear.permutation import rows
 from tests.laws import assert_rate, assert_same_law
 from tests.linear import naive
 
@@ -46,7 +46,7 @@ def test_random_test_has_the_law_of_a_refitting_loop(n, p, tested, kind):
 def test_long_robust_statistics_are_those_of_the_short_path(n, monkeypatch):
     m = qx.linear_model(*naive.sample(n, 4)[:2], covariance="HC3")
     expected = m.permutation_test(["x1", "x3"], n_resamples=200, rng=1).null_distribution
-    monkeypatch.setattr(permutation, "_LONGEST_WALD", 0)
+    monkeypatch.setattr(rows, "_LONGEST_WALD", 0)
     found = m.permutation_test(["x1", "x3"], n_resamples=200, rng=1).null_distribution
     assert_allclose(found, expected, rtol=1e-7)
 

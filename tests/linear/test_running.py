@@ -14,8 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import quincunx as qx
-from quincunx.linear import algebra
-from quincunx.runner import chunks
+from quincunx.runner import chunks, steps
 from tests.linear import naive
 
 CLUSTER = np.arange(300) % 40
@@ -29,6 +28,16 @@ JOBS = {
     "corrected": {"scheme": "wild", "cluster": CLUSTER},
     "classical": None,
     "HC3": None,
+}
+BY_CLUSTER, COUNTS = {"cluster": CLUSTER}, {"counts": 10**4 + np.arange(300)}
+IN_PAIRS = {"strata": np.arange(300) // 2}
+DESIGNS = {
+    "weights in strata": ({"weights": 1 + CLUSTER}, "x2", IN_PAIRS),
+    "counts in strata": (COUNTS | {"covariance": "HC3"}, "x2", IN_PAIRS),
+    "reassigned": (BY_CLUSTER, "x1", {}),
+    "signs": (BY_CLUSTER, ["x1", "x2"], {}),
+    "counted rows": (COUNTS, None, {"method": "studentized"}),
+    "counted signs": (COUNTS, None, {"method": "studentized", "scheme": "wild"}),
 }
 
 
@@ -65,10 +74,27 @@ def test_threads_and_chunks(job, p, monkeypatch):
         assert_same(run(job, p, executor=executor), expected)
 
 
+@pytest.mark.parametrize("design", DESIGNS)
+def test_designs_in_other_chunks(design, monkeypatch):
+    (y, X, _), (stated, term, options) = naive.sample(300, 9), DESIGNS[design]
+    X[:, 0] = CLUSTER % 3
+    m, options = qx.linear_model(y, X, **stated), options | {"n_resamples": 300, "rng": 1}
+
+    def replicates(**more):
+        if term is None:
+            return m.bootstrap(**options, **more).bootstrap_distribution
+        return m.permutation_test(term, **options, **more).null_distribution
+
+    expected = replicates()
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES_PER_THREAD", 1)
+    with ThreadPoolExecutor(2) as executor:
+        assert_array_equal(replicates(executor=executor), expected)
+
+
 @pytest.mark.parametrize("job", JOBS)
 def test_the_length_of_a_kernels_step(job, monkeypatch):
     expected = run(job, 12, 130)
-    monkeypatch.setattr(algebra, "_STEP", 1)
+    monkeypatch.setattr(steps, "_STEP", 1)
     assert_same(run(job, 12, 130), expected)
 
 

@@ -121,3 +121,34 @@ def test_constant_data_warn(samples, options, pvalue):
 def test_bad_input(samples, options, error, message):
     with pytest.raises(error, match=message):
         qx.t_test(*samples, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns": "a"},
+        {"columns": ["a", "b"]},
+        {"columns": "a", "group": "arm"},
+        {"columns": "a", "group": "arm", "equal_var": True, "by": "site"},
+        {"columns": ["a", "b"], "group": "arm"},
+    ],
+    ids=str,
+)
+def test_counts_are_repeated_rows(options):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(1e9 + rng.normal(size=(24, 2)), columns=["a", "b"])
+    table["arm"], table["site"] = np.arange(24) % 2, np.arange(24) // 12
+    table["k"], table.loc[3, "b"] = np.arange(24) % 5, np.nan
+    counted = qx.t_test(table, counts="k", nan_policy="omit", **options)
+    plain = qx.t_test(table.loc[table.index.repeat(table.k)], nan_policy="omit", **options)
+    pd.testing.assert_frame_equal(counted.summary(), plain.summary(), rtol=1e-9)
+    assert repr(counted) == repr(plain)
+
+
+def test_counts_of_arrays():
+    x, y, counts = [1, 2, 3], [2.5], ([4, 0, 10**12], [3])
+    assert qx.t_test(x, y, counts=counts).df == pytest.approx(10**12 + 3)
+    with pytest.warns(qx.DegenerateDataWarning, match="constant"):
+        assert qx.t_test([0.1, 0.1], counts=[3, 7]).standard_error == 0
+    with pytest.raises(ValueError, match="position 1.*whole"):
+        qx.t_test(x, counts=[1, 0.5, 2])

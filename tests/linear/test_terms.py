@@ -136,3 +136,21 @@ def test_the_result_says_what_was_compared(frame):
 def test_a_list_that_skips_a_term_between_its_own_is_refused(frame, term):
     with pytest.raises(ValueError, match="with and without 'a:b'; add it"):
         fitted("a * b * c", frame).f_test(term)
+
+
+@pytest.mark.parametrize("kind", ["classical", "HC3"])
+def test_anova_is_statsmodels_table_of_type_two(kind):
+    smf, sm = map(pytest.importorskip, ("statsmodels.formula.api", "statsmodels.api"))
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.choice(list("pqr"), 60), "b": rng.choice(list("uv"), 60)})
+    data["x"], data["y"] = rng.normal(size=(2, 60))
+    formula = "y ~ a * b + x + b:x" if kind == "classical" else "y ~ a + b + x"
+    table = qx.linear_model(formula, data=data, covariance=kind).anova()
+    robust = None if kind == "classical" else "hc3"
+    theirs = sm.stats.anova_lm(smf.ols(formula, data).fit(), typ=2, robust=robust)
+    assert table.index.name == "term"
+    assert set(table.index) == set(theirs.index[:-1])
+    assert_allclose(
+        table[["statistic", "df", "pvalue"]], theirs.loc[table.index, ["F", "df", "PR(>F)"]]
+    )
+    assert qx.linear_model("y ~ 1", data=data).anova().empty

@@ -6,15 +6,19 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from quincunx.data.columns import Column
+from quincunx.data.counts import read_counts, read_weights
 from quincunx.data.formulas.design import DesignMatrix, from_arrays
-from quincunx.data.frames import shown
+from quincunx.data.frames import column_names, shown
+from quincunx.data.groups import Labels, read_grouping
+from quincunx.data.labels import compact
 from quincunx.data.options import NanPolicy, as_choice, as_flag, omits_missing
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.least_squares import FITTED_EXACTLY, solve
 from quincunx.linear.model import LinearModel
 from quincunx.runner import require_memory
 
-Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "CR2"]
 
 
 def linear_model(
@@ -23,7 +27,10 @@ def linear_model(
     *,
     data: Any = None,
     intercept: bool | None = None,
-    covariance: Covariance = "classical",
+    covariance: Covariance | None = None,
+    cluster: Labels | None = None,
+    weights: Any = None,
+    counts: Any = None,
     nan_policy: NanPolicy = "raise",
 ) -> LinearModel:
     """Fit a linear model by least squares, from a formula or from arrays.
@@ -35,8 +42,14 @@ def linear_model(
     data : the data frame, or mapping of arrays, whose columns a formula names. Text and
         categorical columns are factors.
     intercept : whether to add one to ``X``, as by default. A formula drops its own with ``- 1``.
-    covariance : "classical", or "HC0" to "HC3" for standard errors, tests and intervals that
-        allow unequal variances. "HC3" is the safest of those in small samples.
+    covariance : "classical", the default, or "HC0" to "HC3" for standard errors, tests and
+        intervals that allow unequal variances. "HC3" is the safest of those in small samples.
+    cluster : labels, or a column's name, for rows that may share their errors. The covariance is
+        then "CR2", with Satterthwaite's degrees of freedom, and resampling is by cluster.
+    weights : precisions, as an array or a column's name: a row's error has variance
+        ``sigma**2 / weight``. Rows of weight 0 are not used. Survey weights are not precisions,
+        so they need ``covariance="HC3"`` or ``cluster``.
+    counts : how many times each row occurs. Every answer is that of the repeated rows.
     nan_policy : "raise", or "omit" to leave out rows where a variable is missing or a transform
         gives no finite number.
 
@@ -48,6 +61,8 @@ def linear_model(
     ----------
     MacKinnon and White (1985), Some heteroskedasticity-consistent covariance matrix estimators
     with improved finite sample properties, Journal of Econometrics 29, 305-325.
+    Bell and McCaffrey (2002), Bias reduction in standard errors for linear regression with
+    multi-stage samples, Survey Methodology 28, 169-181.
 
     Examples
     --------
@@ -59,8 +74,7 @@ def linear_model(
     >>> print(round(model.permutation_test("water", rng=1).pvalue * 720))
     2
     """
-    estimator = as_choice(covariance, "covariance", get_args(Covariance))
-    omit = omits_missing(nan_policy)
+    estimator, omit = _estimator(covariance, cluster is not None), omits_missing(nan_policy)
     if isinstance(y, str):
         from quincunx.data.formulas.reading import from_formula
 
@@ -70,23 +84,57 @@ def linear_model(
             raise TypeError("intercept is for arrays; a formula drops its own with '- 1'")
         caller = sys._getframe(1)
         names = ChainMap(dict(caller.f_locals), caller.f_globals)
-        design = from_formula(y, X if data is None else data, names, omit)
+        table = X if data is None else data
+        size = np.size(table[next(iter(column_names(table)))]) if cluster is not None else 0
+        design = from_formula(y, table, names, omit, _beside(table, size, counts, weights, cluster))
     elif X is None or data is not None:
         raise TypeError("give a formula with data, or the arrays y and X without it")
     else:
-        design = from_arrays(y, X, intercept is None or as_flag(intercept, "intercept"), omit)
-    return _fit(design, estimator)
+        beside = _beside(None, 0 if cluster is None else np.size(y), counts, weights, cluster)
+        has_intercept = intercept is None or as_flag(intercept, "intercept")
+        design = from_arrays(y, X, has_intercept, omit, beside)
+    return _fit(design, estimator, weights if np.isscalar(weights) else None)
 
 
-def _fit(design: DesignMatrix, covariance: str) -> LinearModel:
-    p, n = design.columns.shape
+def _estimator(covariance: Any, is_clustered: bool) -> str:
+    if covariance is None:
+        return "CR2" if is_clustered else "classical"
+    estimator = as_choice(covariance, "covariance", get_args(Covariance))
+    if estimator == "CR2" and not is_clustered:
+        raise ValueError("covariance='CR2' needs cluster; for single rows it is 'HC2'")
+    if estimator != "CR2" and is_clustered:
+        raise ValueError(
+            f"covariance={covariance!r} takes the rows as independent, and cluster does not; leave "
+            "covariance out, for errors that allow both clusters and unequal variances"
+        )
+    return estimator
+
+
+def _beside(table: Any, size: int, counts: Any, weights: Any, cluster: Any) -> dict[str, Column]:
+    columns = {}
+    if counts is not None:
+        columns["counts"] = read_counts(counts, table)
+    if weights is not None:
+        columns["weights"] = read_weights(weights, table)
+    if cluster is not None:
+        columns["cluster"] = read_grouping(cluster, "cluster", table, size)[1]
+    return columns
+
+
+def _fit(design: DesignMatrix, covariance: str, weights_column: Any) -> LinearModel:
+    counts, weights, clusters = map(design.beside.get, ("counts", "weights", "cluster"))
+    counts = None if counts is None else counts.astype(np.int64)
+    p, rows = design.columns.shape
+    n = rows if counts is None else int(counts.sum())
     if p == 0:
         raise ValueError("the model has no coefficients; give it an intercept or a predictor")
     if n <= p:
         after = " once missing values are left out" * bool(design.n_omitted)
         raise ValueError(f"{p} coefficient(s) need at least {p + 1} rows, but there are {n}{after}")
-    require_memory(24 * n * p, f"fitting {n:,} rows by {p:,} columns", "use fewer of either")
-    fit = solve(design.columns, design.response, design.names)
+    if clusters is not None and not (clusters := compact(clusters)).any():
+        raise ValueError("cluster has a single label, but errors by cluster need at least 2")
+    require_memory(24 * rows * p, f"fitting {rows:,} rows by {p:,} columns", "use fewer of either")
+    fit = solve(design.columns, design.response, design.names, counts, weights)
     if covariance in ("HC2", "HC3") and (alone := fit.leverage > 1 - FITTED_EXACTLY).any():
         raise ValueError(
             f"covariance={covariance!r} divides by 1 - leverage, which is 0 at position(s) "
@@ -99,4 +147,9 @@ def _fit(design: DesignMatrix, covariance: str) -> LinearModel:
             "its tests mean nothing",
             DegenerateDataWarning,
         )
-    return LinearModel(design, fit, covariance)
+    model = LinearModel(design, fit, covariance, clusters, weights_column)
+    if clusters is not None and model.resting_on_one:
+        from quincunx.linear.cluster_robust import rests_on_one
+
+        warn(rests_on_one(model.resting_on_one, "cluster"), DegenerateDataWarning)
+    return model

@@ -15,75 +15,204 @@ hypothesis testing in fixed effects models, Journal of Business and Economic Sta
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.frames import shown
+from quincunx.data.labels import sort_by
 from quincunx.kernels.linear.normal_equations import cluster_products
-from quincunx.kernels.linear.satterthwaite import variances_and_df
-from quincunx.linear.algebra import combine, lengths, steps
+from quincunx.kernels.linear.satterthwaite import MOST_COUPLING, variances_and_df
+from quincunx.linear.algebra import combine, lengths, triangle_of
+from quincunx.linear.inference import Errors, wald
 from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.runner import spread
+from quincunx.runner.steps import steps
 
 _ALWAYS_EXACT = 2000  # clusters times coefficients, up to which every pair of clusters is summed
-# Beyond that, 1 / df may be overstated by this much, which widens a 95% interval by about 0.5%.
+_MOST_EXACT_WORK = 1e10  # multiplications, about two seconds
+# A bound may overstate 1 / df by this much, which widens a 95% interval by about 0.5%.
 _DF_TOLERANCE = 0.004
 # A contrast has no standard error if more of its variance than this leaves no residual.
 _MOST_UNSEEN = 0.01
 _LEAST_LEVERAGE = 1e-30  # keeps a square root that is multiplied in and divided out from being 0
 
 
-class RobustErrors(NamedTuple):
-    """For each contrast. Both are NaN if it rests on a single cluster, which then fits exactly."""
+class Rotated(NamedTuple):
+    """Clusters with orthogonal rows.
 
-    standard_error: Array
-    df: Array
+    Attributes
+    ----------
+    table : the columns of Q and then the residuals.
+    bounds : where each cluster's rows start.
+    clusters : the number that each had before.
+    """
+
+    table: Array
+    leverage: Array
+    bounds: Array
+    clusters: Array
+
+    @classmethod
+    def of(cls, table: Array, placement: Placement) -> "Rotated":
+        assert placement.bounds is not None
+        tables, leverages = zip(*_rotated(placement.in_order(table), placement.bounds))
+        counts, sizes = np.transpose([values.shape for values in leverages])
+        return cls(
+            np.concatenate([t.reshape(-1, len(table)).T for t in tables], axis=1),
+            np.concatenate([values.ravel() for values in leverages]),
+            np.concatenate([[0], np.cumsum(np.repeat(sizes, counts))]),
+            np.argsort(np.minimum(np.diff(placement.bounds), len(table)), kind="stable"),
+        )
 
 
 class ClusterRobust:
-    """A fit whose rows are placed in clusters; with no ``bounds``, each row is its own."""
+    """A fit whose rows are placed in clusters; with no ``bounds``, each row is its own.
+
+    Contrasts are of the effects Q'y, a row each; the inverse of R gives the coefficients. One that
+    rests on a single cluster, which is then fitted exactly, has NaN for an answer.
+
+    Attributes
+    ----------
+    basis, residuals : with each cluster's rows rotated; the residuals have length 1.
+    inflation : what CR2 multiplies each of those rows by.
+    """
+
+    kind = "CR2"
 
     def __init__(self, fit: LeastSquares, clusters: Placement) -> None:
         self._scale = fit.residual_length or 1.0  # taken out, so that variances cannot overflow
-        self._basis, self._residuals = fit.basis, fit.residuals / self._scale
-        leverage, self._bounds = fit.leverage, np.arange(clusters.count + 1)
-        if clusters.bounds is not None:
-            table = clusters.in_order(np.concatenate([self._basis, self._residuals[None]]))
-            tables, leverages = zip(*_rotated(table, clusters.bounds))
-            table = np.concatenate([t.reshape(-1, len(table)).T for t in tables], axis=1)
-            self._basis, self._residuals = table[:-1].copy(), table[-1].copy()
-            leverage = np.concatenate([values.ravel() for values in leverages])
-            counts, sizes = np.transpose([values.shape for values in leverages])
-            self._bounds[1:] = np.cumsum(np.repeat(sizes, counts))
+        self.count, self._copies = clusters.count, np.ones(clusters.count)
+        if clusters.bounds is None:
+            self.basis = fit.of_one_copy(fit.basis)
+            self.residuals = fit.of_one_copy(fit.residuals / self._scale)
+            leverage, self._bounds = fit.leverage, np.arange(clusters.count + 1)
+            if fit.counts is not None:
+                self.count, self._copies = fit.n, fit.counts.astype(np.float64)
+        else:
+            table = np.concatenate([fit.basis, fit.residuals[None] / self._scale])
+            table, leverage, self._bounds, _ = Rotated.of(table, clusters)
+            self.basis, self.residuals = table[:-1].copy(), table[-1].copy()
         room = np.where(leverage < 1 - FITTED_EXACTLY, 1 - leverage, np.inf)
-        self._inflation = 1 / np.sqrt(room)
+        self._leverage, self.inflation = leverage, 1 / np.sqrt(room)
         # The hat matrix is idempotent, so a row's squares off its diagonal add up to h(1 - h).
         self._coupling = leverage / room
         if clusters.bounds is not None:
-            starts = self._bounds[:-1]
-            squares = np.add.reduceat(leverage * (1 - leverage) * (room < np.inf), starts)
-            self._coupling = squares / np.minimum.reduceat(room, starts) ** 2
+            squares = self.per_cluster(leverage * (1 - leverage) * (room < np.inf))
+            self._coupling = squares / np.minimum.reduceat(room, self._bounds[:-1]) ** 2
+
+    @property
+    def df(self) -> int:
+        """The degrees of freedom that the residual variance has at least."""
+        return self.count - 1
 
     @property
     def absorbed(self) -> Array:
-        """Orthonormal contrasts, a row each, along which a single cluster is fitted exactly."""
-        return self._basis[:, self._inflation == 0].T
+        """Orthonormal contrasts along which a single cluster is fitted exactly."""
+        return self.basis[:, self.inflation == 0].T
 
-    def errors(self, contrasts: Array) -> RobustErrors:
-        """Of contrasts of the effects Q'y, a row each. The inverse of R gives the coefficients."""
-        sizes = lengths(contrasts)
-        weights = combine(contrasts / sizes[:, None], self._basis)
-        is_small = self._coupling.size * len(self._basis) <= _ALWAYS_EXACT
-        given = (self._basis, self._residuals, self._inflation, self._bounds, self._coupling)
-        answers, cost = np.empty((len(weights), 3)), 2.0 * self._basis.size
-        for some in steps(len(weights), cost):
-            arguments = (weights[some], *given, 0.0 if is_small else _DF_TOLERANCE, answers[some])
-            spread(variances_and_df, some.stop - some.start, *arguments, cost=cost)
+    def per_cluster(self, values: Array) -> Array:
+        return np.add.reduceat(values, self._bounds[:-1], axis=-1)
+
+    def rests_on_one(self, directions: Array) -> bool:
+        """Whether some combination of orthonormal contrasts has no standard error."""
+        unseen = directions @ self.absorbed.T
+        return bool(unseen.size and np.linalg.norm(unseen, 2) ** 2 > _MOST_UNSEEN)
+
+    @cached_property
+    def root(self) -> Array:
+        """Times its transpose, it gives the covariance of the effects."""
+        scores = self.per_cluster(self.basis * (self.inflation * self.residuals))
+        return triangle_of(scores * np.sqrt(self._copies)).T * self._scale
+
+    def errors(self, contrasts: Array, *, exact: bool = True) -> Errors:
+        """Unless ``exact``, or if that would be slow, a bound stands in for negligible terms."""
+        (p, rows), sizes = self.basis.shape, lengths(contrasts)
+        directions = contrasts / np.where(sizes > 0, sizes, 1.0)[:, None]
+        work = len(contrasts) * p * (3 * rows + p * self._copies.size / 2)
+        if (
+            work > _MOST_EXACT_WORK
+            and not len(self.absorbed)
+            and self._least_df * _DF_TOLERANCE > 1
+        ):
+            errors = lengths(combine(self.root.T, contrasts.T).T)
+            return Errors(errors, np.full(errors.size, self._least_df))
+        is_exact = work <= _MOST_EXACT_WORK if exact else self.count * p <= _ALWAYS_EXACT
+        given = (self.basis, self.residuals, self.inflation, self._bounds, self._coupling)
+        answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * work / sizes.size)
+        for some in steps(len(contrasts), cost):
+            weights, tolerance = (
+                combine(directions[some], self.basis),
+                _DF_TOLERANCE * (not is_exact),
+            )
+            arguments = (weights, *given, self._copies, tolerance, answers[some])
+            spread(variances_and_df, len(weights), *arguments, cost=cost)
         variance, df, seen = answers.T
         answers[seen < 1 - _MOST_UNSEEN] = np.nan
-        return RobustErrors(np.sqrt(variance) * sizes * self._scale, df)
+        answers[sizes == 0] = 0.0, self.df, 1.0  # a line through the origin is certain there
+        return Errors(np.sqrt(variance) * sizes * self._scale, df)
+
+    @cached_property
+    def _least_df(self) -> float:
+        """Of any contrast, since no cluster's B[g, g] is above its greatest leverage."""
+        most = np.maximum.reduceat(self._leverage, self._bounds[:-1]) * (1 + self._coupling)
+        weighted = self.basis * np.repeat(most * self._copies, np.diff(self._bounds))
+        return float(1 / np.linalg.eigvalsh(weighted @ self.basis.T)[-1])
+
+    def f_test(self, directions: Array, effects: Array) -> tuple[float, float]:
+        """The statistic, and its denominator's degrees of freedom, along orthonormal contrasts.
+
+        The estimated covariance is matched to a Wishart matrix by its total variance, so that
+        the Wald statistic is Hotelling's (the test HTZ of Pustejovsky and Tipton).
+        """
+        q = len(directions)
+        if q == 0 or q > self.count or self.rests_on_one(directions):
+            return np.nan, np.nan
+        statistic = wald(directions, effects, self.root)
+        if q == 1:
+            return statistic, float(self.errors(directions).df[0])
+        df = q * (q + 1) / self._total_variance(directions)
+        return (statistic * (df - q + 1) / df, df - q + 1) if df > q - 1 else (np.nan, np.nan)
+
+    def _total_variance(self, directions: Array) -> float:
+        """Over all entries of the contrasts' estimated covariance, scaled to have mean I.
+
+        Each B[g, h] of `variances_and_df` is now a matrix, which adds tr(B)² + tr(B²).
+        """
+
+        def variance(blocks: Array) -> Array:
+            return np.einsum("...ss", blocks) ** 2 + np.einsum("...st,...ts", blocks, blocks)
+
+        weights = combine(directions, self.basis) * (self.inflation > 0)
+        weights = np.linalg.solve(np.linalg.cholesky(weights @ weights.T), weights)
+        total = variance(np.stack([self.per_cluster(w * weights).T for w in weights], 1)).sum()
+        u = np.stack([self.per_cluster(w * self.basis).T for w in weights * self.inflation], 1)
+        count, q, p = u.shape
+        chosen = (self._coupling > MOST_COUPLING) | (count <= p)
+        for g in np.flatnonzero(chosen):
+            parts = variance((u.reshape(-1, p) @ u[g].T).reshape(count, q, q))
+            parts[g] = 0.0
+            total += parts @ (2 - chosen)
+        rest = u[~chosen]
+        for s in range(q if len(rest) else 0):
+            moments = (rest[:, s].T @ rest.reshape(-1, q * p)).reshape(p, q, p)
+            total += np.einsum("atb,atb", moments, moments + moments.T)
+        return float(total - variance(rest @ rest.swapaxes(1, 2)).sum())
+
+
+def placed(clusters: Array) -> Placement:
+    """From the code of each row's cluster."""
+    return Placement(0, int(clusters.max()) + 1, *sort_by(clusters))
+
+
+def rests_on_one(names: list[Any], unit: str) -> str:
+    return (
+        f"the estimate of {shown(names)} rests on a single {unit}, which is fitted exactly, so "
+        "no residual shows its error and it has no valid interval"
+    )
 
 
 def _rotated(table: Array, bounds: Array) -> Iterator[tuple[Array, Array]]:

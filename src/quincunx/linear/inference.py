@@ -1,14 +1,15 @@
 """Normal-theory and sandwich inference from a least-squares fit."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.formulas.terms import Hypothesis
 from quincunx.data.options import as_level
-from quincunx.linear.algebra import inverse_transpose, triangle_of
+from quincunx.linear.algebra import combine, inverse_transpose, lengths, triangle_of
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.results.base import Result, brief
 
@@ -23,13 +24,40 @@ def t_quantile(confidence_level: Any, df: Any, sides: int = 2) -> Any:
     return -stdtrit(df, (1 - as_level(confidence_level)) / sides)
 
 
-def covariance_root(fit: LeastSquares, covariance: str) -> Array:
-    """A square root of the covariance of the effects Q'y: times its transpose, it gives that."""
-    if covariance == "classical":
-        return np.eye(fit.params.size) * (fit.residual_length / np.sqrt(fit.df))
-    scale = fit.residual_length or 1.0
-    sizes = fit.residuals / scale * np.sqrt(fit.robust_factors(covariance))
-    return triangle_of(fit.basis * sizes).T * scale
+class Errors(NamedTuple):
+    """Of each contrast."""
+
+    standard_error: Array
+    df: Array
+
+
+@dataclass(frozen=True)
+class Independent:
+    """The classical or a sandwich covariance of independent rows. `ClusterRobust` is its like."""
+
+    fit: LeastSquares
+    kind: str
+
+    @property
+    def df(self) -> int:
+        return self.fit.df
+
+    @cached_property
+    def root(self) -> Array:
+        """Times its transpose, it gives the covariance of the effects Q'y."""
+        fit = self.fit
+        if self.kind == "classical":
+            return np.eye(fit.params.size) * (fit.residual_length / np.sqrt(fit.df))
+        scale = fit.residual_length or 1.0
+        sizes = fit.residuals / scale * np.sqrt(fit.robust_factors(self.kind))
+        return triangle_of(fit.basis * sizes).T * scale
+
+    def errors(self, contrasts: Array) -> Errors:
+        errors = lengths(combine(self.root.T, contrasts.T).T)
+        return Errors(errors, np.full(errors.size, float(self.df)))
+
+    def f_test(self, directions: Array, effects: Array) -> tuple[float, float]:
+        return wald(directions, effects, self.root), self.df
 
 
 def tested_directions(fit: LeastSquares, hypothesis: Hypothesis) -> tuple[Array, Array]:
@@ -64,13 +92,13 @@ class FTestResult(Result):
 
     Attributes
     ----------
-    df : of the numerator and the denominator.
+    df : of the numerator and the denominator. With clusters the second is estimated.
     label, comparison : what was tested, and the two models that were compared.
     covariance_type : the estimator of the full model's error.
     """
 
     statistic: float
-    df: tuple[int, int]
+    df: tuple[int, float]
     label: str
     comparison: str
     covariance_type: str
@@ -89,9 +117,10 @@ class FTestResult(Result):
         return pd.DataFrame(numbers | {"pvalue": self.pvalue}, index=[self.label])
 
     def __repr__(self) -> str:
+        df = brief(self.df[1]) if self.df[1] % 1 else int(self.df[1])
         return (
             f"F test of {self.label} ({self.covariance_type} covariance)\n"
             f"  compares {self.comparison}\n"
             f"  statistic {brief(self.statistic)} on {self.df[0]} and "
-            f"{self.df[1]} degrees of freedom\n  p-value {brief(self.pvalue)}"
+            f"{df} degrees of freedom\n  p-value {brief(self.pvalue)}"
         )

@@ -23,6 +23,9 @@ _SECOND_REFINEMENT = 1e6  # the condition above which one step of refinement lea
 class LeastSquares:
     """A least-squares fit, with its design matrix factorised as QR. Rows lie along the last axis.
 
+    With ``counts`` or ``weights`` it is the ordinary fit of the `scaled` rows, and Q and the
+    residuals are theirs. The copies of a counted row each have 1 / sqrt(count) of its entries.
+
     Attributes
     ----------
     basis : the transpose of Q, an orthonormal basis for the columns.
@@ -30,6 +33,9 @@ class LeastSquares:
     centres, centred_inverse : what was taken from the columns before they were factorised, and
         the inverse of that factorisation's own R.
     condition : about how much the design magnifies rounding in the columns.
+    counts, weights : how often each row occurs, and its precision.
+    levels : if each stratum's mean was taken out beforehand, every row's entry in the column of Q
+        that its stratum would have had.
     """
 
     params: Array
@@ -39,10 +45,40 @@ class LeastSquares:
     centres: Array
     centred_inverse: Array
     condition: float
+    counts: Array | None = None
+    weights: Array | None = None
+    levels: Array | None = None
+
+    @functools.cached_property
+    def n(self) -> int:
+        return self.residuals.size if self.counts is None else int(self.counts.sum())
 
     @property
     def df(self) -> int:
-        return self.residuals.size - self.params.size
+        strata = 0 if self.levels is None else round(np.square(self.levels).sum())
+        return self.n - self.params.size - strata
+
+    @functools.cached_property
+    def scales(self) -> Array | None:
+        return row_scales(self.counts, self.weights)
+
+    def scaled(self, values: Array) -> Array:
+        return values if self.scales is None else values * self.scales
+
+    def unscaled(self, values: Array) -> Array:
+        return values if self.scales is None else values / self.scales
+
+    def of_one_copy(self, values: Array) -> Array:
+        """Scaled values of counted rows, as each of their copies has them."""
+        return values if self.counts is None else values / np.sqrt(self.counts)
+
+    def repeated(self, values: Array) -> Array:
+        """A value for each row, as a value for each copy."""
+        return values if self.counts is None else np.repeat(values, self.counts, axis=-1)
+
+    def with_columns(self, columns: Array, response: Array, names: Sequence[Any]) -> "LeastSquares":
+        """Another fit to the same rows."""
+        return solve(columns, response, names, self.counts, self.weights)
 
     @functools.cached_property
     def residual_length(self) -> float:
@@ -50,14 +86,19 @@ class LeastSquares:
 
     @functools.cached_property
     def leverage(self) -> Array:
-        return np.minimum(np.einsum("ji,ji->i", self.basis, self.basis), 1.0)
+        """That of one copy of each row."""
+        squares = np.einsum("ji,ji->i", self.basis, self.basis)
+        if self.levels is not None:
+            squares += self.levels**2
+        return np.minimum(squares if self.counts is None else squares / self.counts, 1.0)
 
     @functools.cached_property
     def constant(self) -> Array | None:
         """Q' times a column of ones, or None if the columns do not span it."""
-        sums = self.basis.sum(axis=1)
-        gap = 1 - np.einsum("j,ji->i", sums, self.basis)
-        return sums if abs(gap).max() < 1e-9 else None
+        ones = self.scaled(np.ones(self.residuals.size))
+        sums = self.scaled(self.basis).sum(axis=1)
+        gap = ones - np.einsum("j,ji->i", sums, self.basis)
+        return sums if abs(gap).max() < 1e-9 * ones.max() else None
 
     def pseudoinverse(self) -> Array:
         """The inverse of X'X times X': each response's influence on each coefficient."""
@@ -80,10 +121,18 @@ class LeastSquares:
 
     def robust_factors(self, covariance: str) -> Array:
         """What a sandwich estimator multiplies each squared residual by."""
-        n = self.residuals.size
         if covariance in ("HC0", "HC1"):
-            return np.full(n, n / self.df if covariance == "HC1" else 1.0)
-        return (1 - self.leverage) ** (-1 if covariance == "HC2" else -2)
+            factors = np.full(self.residuals.size, self.n / self.df if covariance == "HC1" else 1.0)
+        else:
+            room = np.where(self.leverage > 1 - FITTED_EXACTLY, np.inf, 1 - self.leverage)
+            factors = room ** (-1 if covariance == "HC2" else -2)
+        return factors if self.counts is None else factors / self.counts
+
+
+def row_scales(counts: Array | None, weights: Array | None) -> Array | None:
+    """What to multiply rows by, for ordinary least squares to heed their counts and weights."""
+    given = [np.sqrt(factor) for factor in (counts, weights) if factor is not None]
+    return functools.reduce(np.multiply, given) if given else None
 
 
 def _require_finite(values: Array) -> None:
@@ -92,14 +141,23 @@ def _require_finite(values: Array) -> None:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares:
+def solve(
+    columns: Array,
+    response: Array,
+    names: Sequence[Any],
+    counts: Array | None = None,
+    weights: Array | None = None,
+) -> LeastSquares:
     """Fit the response to the transposed design matrix, of shape (coefficients, rows)."""
-    p, n = columns.shape
+    (p, n), rows = columns.shape, row_scales(counts, weights)
     # Centring behind an intercept spans the same space, and saves the digits of a large offset.
     centres = np.zeros(p)
     if (columns[0] == 1).all():
-        centres[1:] = columns[1:].mean(axis=1)
+        shares = None if rows is None else np.square(rows / rows.max())
+        centres[1:] = np.average(columns[1:], axis=1, weights=shares) if p > 1 else 0.0
     basis = columns - centres[:, None]
+    if rows is not None:
+        basis *= rows
     scales = powers_of_two(lengths(basis))
     basis /= scales[:, None]
     triangle = triangle_of(basis)
@@ -120,13 +178,20 @@ def solve(columns: Array, response: Array, names: Sequence[Any]) -> LeastSquares
     for step in range(2 + (condition > _SECOND_REFINEMENT)):
         if step:
             misfits(columns, params, response, residuals, gaps, slopes)
-        move = np.einsum("ji,i->j", basis, gaps) + np.einsum("j,jk->k", slopes, inverse)
+        if step and rows is not None:  # scaling the columns instead would round them
+            misfits(columns, params, response, residuals * rows * rows, np.empty(n), slopes)
+        move = np.einsum("ji,i->j", basis, gaps if rows is None else gaps * rows)
+        move += np.einsum("j,jk->k", slopes, inverse)
         params += np.einsum("jk,k->j", inverse, move)
-        residuals += gaps - np.einsum("j,ji->i", move, basis)
+        moved = np.einsum("j,ji->i", move, basis)
+        residuals += gaps - (moved if rows is None else moved / rows)
     _require_finite(params)
+    if rows is not None:
+        residuals, response = residuals * rows, response * rows
     if lengths(residuals) <= EPSILON * lengths(response):  # no more than the data's own rounding
         residuals[:] = 0.0
-    return LeastSquares(params, residuals, basis, inverse, centres, centred_inverse, condition)
+    factorised = (basis, inverse, centres, centred_inverse, condition)
+    return LeastSquares(params, residuals, *factorised, counts, weights)
 
 
 def _require_independent(triangle: Array, names: Sequence[Any]) -> float:

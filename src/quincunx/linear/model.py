@@ -1,27 +1,22 @@
 """A fitted linear model."""
 
-import math
+import numbers
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.frames import index_of
+from quincunx.data.counts import read_weights
+from quincunx.data.frames import column_names, index_of, is_table, shared_index, shown
 from quincunx.data.groups import Labels
+from quincunx.data.numbers import refuse_missing
 from quincunx.data.options import Alternative, as_choice, as_level
-from quincunx.linear.algebra import combine, lengths
-from quincunx.linear.inference import (
-    FTestResult,
-    covariance_root,
-    t_quantile,
-    tested_directions,
-    wald,
-)
-from quincunx.linear.least_squares import FITTED_EXACTLY, solve
-from quincunx.linear.normal_errors import NormalErrors
-from quincunx.results.base import Interval, brief, read_only
+from quincunx.errors import DegenerateDataWarning, warn
+from quincunx.linear.algebra import combine
+from quincunx.linear.estimates import Estimates, covariance_of
+from quincunx.linear.inference import FTestResult, t_quantile, tested_directions
+from quincunx.results.base import brief
 from quincunx.results.plots import curves
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.tails import TwoSided
@@ -35,131 +30,31 @@ if TYPE_CHECKING:
     from quincunx.resampling.bootstrap.result import BootstrapResult
     from quincunx.resampling.null_result import NullTestResult
 
+_PRECISIONS = "  weights taken as precisions; survey weights need covariance='HC3' or cluster"
+_ANY_WEIGHTS = "  weighted; these standard errors hold for precisions and for survey weights"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(NormalErrors):
+class LinearModel(Estimates):
     """A least-squares fit, its classical or robust inference, and its resampling answers.
 
     Attributes
     ----------
-    params, standard_error, statistic, pvalue : Series, named by coefficient. The last two are
-        the two-sided t tests of zero.
+    params, standard_error, statistic, df, pvalue : Series, named by coefficient. The last three
+        are the two-sided t tests of zero. With clusters, ``df`` is Satterthwaite's.
     covariance, covariance_type : the coefficients' covariance as a DataFrame, and its estimator.
     r_squared, adjusted_r_squared : about the mean, or about zero if the model spans no constant.
-    sigma, df_residual : the residuals' standard deviation, and its degrees of freedom.
-    loglik, aic, aicc, bic, n_parameters : under normal errors; sigma counts as a parameter.
-    response : the values that were fitted, after any transform.
-    fitted, residuals, leverage, cooks_distance : for each row that was used; Series if
-        the data had a pandas index, and otherwise arrays.
-    n, n_omitted : the rows used, and those left out by ``nan_policy="omit"``.
+    sigma, df_residual : the standard deviation of an error of weight 1, and its degrees of freedom.
+    loglik, aic, aicc, bic, n_parameters : under independent normal errors; sigma is a parameter.
+    response, counts, weights : the values that were fitted, after any transform, with their counts
+        and weights if they had any.
+    fitted, residuals, leverage, cooks_distance : for each row that was used, or one of its copies;
+        Series if the data had a pandas index, and otherwise arrays.
+    n, n_omitted, n_clusters : the rows used, with their copies; those left out by
+        ``nan_policy="omit"``; and the clusters, or None.
     """
 
-    covariance_type: str
-
-    def _named(self, values: Array) -> Any:
-        """A copy, so that nothing done to it can change the model."""
-        import pandas as pd
-
-        return pd.Series(values, index=self._design.labels.view(), copy=True)
-
-    def _by_row(self, values: Array) -> Any:
-        design = self._design
-        if design.index is None:
-            return read_only(values)
-        import pandas as pd
-
-        return pd.Series(values, index=design.index[design.kept], copy=True)
-
-    @cached_property
-    def _root(self) -> Array:
-        return covariance_root(self._fit, self.covariance_type)
-
-    @cached_property
-    def _errors(self) -> Array:
-        return lengths(combine(self._fit.inverse, self._root))
-
-    @property
-    def n_omitted(self) -> int:
-        return self._design.n_omitted
-
-    @property
-    def df_residual(self) -> int:
-        return self._fit.df
-
-    @property
-    def params(self) -> "pd.Series":
-        return self._named(self._fit.params)
-
-    @property
-    def standard_error(self) -> "pd.Series":
-        return self._named(self._errors)
-
-    @property
-    def covariance(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        half, names = combine(self._fit.inverse, self._root), list(self._design.names)
-        return pd.DataFrame(combine(half, half.T), index=names, columns=names)
-
-    @property
-    def statistic(self) -> "pd.Series":
-        with np.errstate(all="ignore"):
-            return self._named(self._fit.params / np.where(self._errors, self._errors, np.nan))
-
-    @property
-    def pvalue(self) -> "pd.Series":
-        from scipy.special import stdtr
-
-        return 2 * stdtr(self.df_residual, -abs(self.statistic))
-
-    @property
-    def sigma(self) -> float:
-        return self._fit.residual_length / math.sqrt(self.df_residual)
-
-    @cached_property
-    def _explained(self) -> tuple[Array, Array]:
-        """Orthonormal contrasts of Q'y that leave out the constant, and their values."""
-        fit, response = self._fit, self._design.response
-        directions = np.eye(fit.params.size)
-        if fit.constant is not None:
-            directions = np.linalg.svd(fit.constant[None])[2][1:]
-            response = response - response[0]
-        return directions, directions @ fit.effects_of(response - fit.residuals)
-
-    @property
-    def r_squared(self) -> float:
-        explained = math.hypot(*self._explained[1])
-        total = math.hypot(explained, self._fit.residual_length)
-        return (explained / total) ** 2 if total else math.nan
-
-    @property
-    def adjusted_r_squared(self) -> float:
-        return 1 - (1 - self.r_squared) * (1 + len(self._explained[0]) / self.df_residual)
-
-    @property
-    def fitted(self) -> Any:
-        return self._by_row(self._design.response - self._fit.residuals)
-
-    @property
-    def residuals(self) -> Any:
-        return self._by_row(self._fit.residuals)
-
-    @property
-    def leverage(self) -> Any:
-        return self._by_row(self._fit.leverage)
-
-    @property
-    def cooks_distance(self) -> Any:
-        fit = self._fit
-        room = np.where(fit.leverage > 1 - FITTED_EXACTLY, np.nan, 1 - fit.leverage)
-        with np.errstate(invalid="ignore"):
-            moved = (fit.residuals / self.sigma / room) ** 2
-        return self._by_row(moved * fit.leverage / fit.params.size)
-
-    def interval(self, confidence_level: float = 0.95) -> Interval:
-        """The t interval of each coefficient."""
-        reach = t_quantile(confidence_level, self.df_residual) * self._errors
-        return Interval(*(self._named(self._fit.params + side * reach) for side in (-1, 1)))
+    _weights_column: Any = None
 
     def f_test(self, term: Any = None) -> FTestResult:
         """Test that a term, or a list of terms, has no effect; by default, all but the intercept.
@@ -168,7 +63,7 @@ class LinearModel(NormalErrors):
         interactions that contain it. The error is the full model's, by its ``covariance``. A
         coefficient such as ``"diet[T.seeds]"`` is tested in the full model, as in `summary`.
         """
-        fit, root = self._fit, self._root
+        fit, covariance = self._fit, self._covariance
         if term is None:
             (directions, effects), label = self._explained, "the whole model"
             comparison = "all terms against " + ("none" if fit.constant is None else "a constant")
@@ -176,12 +71,30 @@ class LinearModel(NormalErrors):
             hypothesis = self._design.terms.hypothesis(term)
             if hypothesis.recoded is not None:
                 columns, names = hypothesis.recoded
-                fit = solve(columns, self._design.response, names)
-                root = covariance_root(fit, self.covariance_type)
+                fit = fit.with_columns(columns, self._design.response, names)
+                covariance = covariance_of(fit, self.covariance_type, self._clusters)
             directions, effects = tested_directions(fit, hypothesis)
             label, comparison = hypothesis.label, hypothesis.comparison
-        statistic, df = wald(directions, effects, root), (len(directions), self.df_residual)
-        return FTestResult(statistic, df, label, comparison, self.covariance_type)
+        statistic, df = covariance.f_test(directions, effects)
+        if np.isnan(df) and len(directions):
+            warn(
+                f"{self.n_clusters:,} clusters cannot test the {len(directions):,} coefficient(s) "
+                f"of {label}: they are too few, or some estimate rests on a single one of them",
+                DegenerateDataWarning,
+            )
+        return FTestResult(statistic, (len(directions), df), label, comparison, covariance.kind)
+
+    def anova(self) -> "pd.DataFrame":
+        """The `f_test` of each term: ``statistic``, ``df``, ``df_residual`` and ``pvalue``."""
+        import pandas as pd
+
+        terms = list(self._design.terms.places)
+        tests = [self.f_test([term]) for term in terms]
+        return pd.DataFrame(
+            [(test.statistic, *test.df, test.pvalue) for test in tests],
+            pd.Index(terms, name="term", tupleize_cols=False),
+            ["statistic", "df", "df_residual", "pvalue"],
+        )
 
     def predict(
         self,
@@ -189,32 +102,73 @@ class LinearModel(NormalErrors):
         *,
         interval: Literal["confidence", "prediction"] | None = None,
         confidence_level: float = 0.95,
+        weights: Any = None,
     ) -> Any:
         """The mean response for new rows, or by default for those that were fitted.
 
         ``data`` has the form that the model was given. The answer is an array; with an
         ``interval``, a DataFrame of ``mean``, ``low`` and ``high``. "confidence" bounds the mean,
-        and "prediction" one new response with a normal error of standard deviation `sigma`.
+        and "prediction" one new response with a normal error of variance ``sigma**2 / weights``.
+        Those are a number, an array or a column's name; by default, as the model was given them.
         """
         if interval is not None:
-            kind = as_choice(interval, "interval", ("confidence", "prediction"))
+            as_choice(interval, "interval", ("confidence", "prediction"))
+        if weights is not None and interval != "prediction":
+            raise ValueError("weights set a new response's variance; give interval='prediction'")
         fit, level = self._fit, as_level(confidence_level)
-        rows = fit.basis if data is None else fit.locate(self._design.columns_of(data))
+        if data is None:
+            rows = fit.unscaled(fit.basis)
+        else:
+            rows = fit.locate(self._design.columns_of(data))
         mean = self._mean_at(rows)
         if interval is None:
             return mean
         import pandas as pd
 
-        margin = self._margin_at(rows, level, self.sigma * (kind == "prediction"))
-        index = index_of(self.residuals if data is None else data)
+        noise, index = None, index_of(self.residuals if data is None else data)
+        if interval == "prediction":
+            with np.errstate(divide="ignore"):
+                noise = self.sigma / np.sqrt(self._new_weights(weights, data, mean.size, index))
+        margin = self._margin_at(rows, level, noise)
         return pd.DataFrame({"mean": mean, "low": mean - margin, "high": mean + margin}, index)
 
-    def _mean_at(self, rows: Array) -> Array:
-        return combine(self._fit.effects_of(self._design.response)[None], rows)[0]
+    def _new_weights(self, weights: Any, data: Any, size: int, index: Any) -> Any:
+        table = data if is_table(data) else None
+        if weights is None:
+            if self.weights is None or data is None:
+                return 1.0 if self.weights is None else self.weights
+            if table is None or self._weights_column not in column_names(table):
+                warn("the model has weights, and the new rows are taken to have 1; give weights=")
+                return 1.0
+            weights = self._weights_column
+        elif isinstance(weights, numbers.Real):
+            weights = [weights]
+        found = read_weights(weights, table)
+        if found.values.size not in (1, size):
+            raise ValueError(f"{found.name} has {found.values.size:,} values for {size:,} rows")
+        if found.missing is not None:
+            refuse_missing(found.missing, found.name, has_policy=False)
+        shared_index([("data", index), (found.name, found.index)])
+        return found.values
 
-    def _margin_at(self, rows: Array, level: float, noise: float) -> Array:
-        errors = lengths(combine(self._root.T, rows).T)
-        return t_quantile(level, self.df_residual) * np.hypot(errors, noise)
+    def _mean_at(self, rows: Array) -> Array:
+        effects = self._fit.effects_of(self._fit.scaled(self._design.response))
+        return combine(effects[None], rows)[0]
+
+    def _margin_at(self, rows: Array, level: float, noise: Any = None) -> Array:
+        errors, df = self._covariance.errors(rows.T)
+        if noise is not None:
+            both = np.hypot(errors, noise)
+            if self._clusters is not None:  # Satterthwaite's rule again, for the two variances
+                share = np.divide(errors, both, where=both > 0, out=np.ones(both.size)) ** 2
+                df = 1 / (share**2 / df + (1 - share) ** 2 / self._covariance.df)
+            errors = both
+        return t_quantile(level, self.df_residual if self._clusters is None else df) * errors
+
+    def _clusters_for(self, cluster: Any) -> Array | None:
+        if cluster is None or cluster is False:
+            return self._clusters if cluster is None else None
+        return self._design.codes(cluster, "cluster")
 
     def bootstrap(
         self,
@@ -236,7 +190,8 @@ class LinearModel(NormalErrors):
         scheme : "rows" redraws whole rows. "wild" keeps the predictors and gives each residual a
             random sign. Both allow unequal variances. "residual" redraws the residuals, and so
             assumes that they share one distribution.
-        cluster : labels, or a column's name. Clusters are drawn whole, or share one sign.
+        cluster : labels, or a column's name. Clusters are drawn whole, or share one sign. By
+            default they are the model's own; False resamples rows all the same.
         method : as in `bootstrap`. "corrected" widens BCa, or for the wild and residual schemes
             the percentile interval, to hold its level with few rows or clusters, or a few of high
             leverage. It uses HC2 or CR2 errors with Bell and McCaffrey's degrees of freedom, or
@@ -254,7 +209,7 @@ class LinearModel(NormalErrors):
             self._design,
             self._fit,
             scheme=scheme,
-            cluster=cluster,
+            cluster=self._clusters_for(cluster),
             n_resamples=n_resamples,
             confidence_level=confidence_level,
             method=method,
@@ -267,6 +222,8 @@ class LinearModel(NormalErrors):
         self,
         term: Any,
         *,
+        strata: Labels | None = None,
+        cluster: Labels | None = None,
         n_resamples: float = 9999,
         alternative: Alternative | None = None,
         two_sided: TwoSided = "doubled",
@@ -280,53 +237,69 @@ class LinearModel(NormalErrors):
 
         ``term`` names a term, a coefficient or a list of them, as in `f_test`. The statistic is t
         for one coefficient and F for several, with the model's covariance: choose "HC3" if
-        variances may differ. The other options are those of `permutation_test`.
+        variances may differ.
+
+        Parameters
+        ----------
+        strata : labels, or a column's name. Nothing leaves its stratum, and the statistic is that
+            of the model with a level for each.
+        cluster : likewise; by default the model's own, and False for none. The statistic then has
+            CR2 errors. A term that is constant within clusters has its values shuffled among them.
+            For any other, each cluster's residuals get a random sign.
+        n_resamples, alternative, two_sided, stop_at, keep, rng, executor, progress : as in
+            `permutation_test`.
 
         References
         ----------
         Freedman and Lane (1983), A nonstochastic interpretation of reported significance levels,
         Journal of Business and Economic Statistics 1, 292-298.
         """
-        from quincunx.linear.permutation import freedman_lane
+        from quincunx.linear.permutation.api import permute_model
         from quincunx.resampling.permutation.running import Run
 
         run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress))
-        hypothesis, covariance = self._design.terms.hypothesis(term), self.covariance_type
-        return freedman_lane(
+        return permute_model(
             self._design,
             self._fit,
-            covariance,
-            hypothesis,
-            alternative,
-            two_sided,
-            run,
-            key_from(rng),
+            self._design.terms.hypothesis(term),
+            covariance=self.covariance_type,
+            strata=None if strata is None else self._design.codes(strata, "strata"),
+            cluster=self._clusters_for(cluster),
+            alternative=alternative,
+            two_sided=two_sided,
+            run=run,
+            key=key_from(rng),
         )
 
-    def summary(self) -> "pd.DataFrame":
-        """A row for each coefficient: its estimate, standard error, t test and 95% interval."""
+    def summary(self, confidence_level: float = 0.95) -> "pd.DataFrame":
+        """A row for each coefficient: its estimate, standard error, t test and interval.
+
+        With clusters each has its own degrees of freedom, ``df``.
+        """
         import pandas as pd
 
         table = {"estimate": self.params, "standard_error": self.standard_error}
-        table |= {"statistic": self.statistic, "pvalue": self.pvalue}
-        return pd.DataFrame(table | self.interval()._asdict()).rename_axis("coefficient")
+        table |= {"statistic": self.statistic} | ({} if self._clusters is None else {"df": self.df})
+        table |= {"pvalue": self.pvalue} | self.interval(confidence_level)._asdict()
+        return pd.DataFrame(table).rename_axis("coefficient")
 
     def plot(self, ax: Axes | None = None, *, residuals: bool = False) -> Axes:
         """The fitted line and its confidence band over the data, if there is one predictor.
 
         Otherwise, or on request, the residuals against the fitted values.
         """
-        design, left = self._design, self._fit.residuals
+        design, fit = self._design, self._fit
         predictor = None if residuals else design.single_predictor()
         if predictor is None:
-            return curves.residuals(ax, design.response - left, left, design.response_name)
+            left = fit.of_one_copy(fit.residuals)  # weighted, so that they share one variance
+            return curves.residuals(ax, np.asarray(self.fitted), left, design.response_name)
         name, x, columns_at = predictor
         try:
             grid = np.linspace(x.min(), x.max(), 200)
-            rows = self._fit.locate(columns_at(grid))
+            rows = fit.locate(columns_at(grid))
         except ValueError:  # the line is defined only at the rows that were fitted
-            grid, rows = np.sort(x), self._fit.basis.take(np.argsort(x), axis=1)
-        mean, margin = self._mean_at(rows), self._margin_at(rows, 0.95, 0.0)
+            grid, rows = np.sort(x), fit.unscaled(fit.basis).take(np.argsort(x), axis=1)
+        mean, margin = self._mean_at(rows), self._margin_at(rows, 0.95)
         band, names = (mean - margin, mean + margin), (name, design.response_name)
         return curves.over_data(ax, (x, design.response), (grid, mean), band, names)
 
@@ -334,11 +307,18 @@ class LinearModel(NormalErrors):
         table = (
             self.summary().rename_axis(None).to_string(float_format="{:.4g}".format, max_rows=20)
         )
+        rows = f"{self.n:,} rows"
+        rows += f" counted from {self.response.size:,}" * (self.counts is not None)
+        rows += f" in {self.n_clusters:,} clusters" if self.n_clusters else ""
         lines = [
-            f"Linear model of {self._design.response_name} ({self.n:,} rows, "
+            f"Linear model of {self._design.response_name} ({rows}, "
             f"{self.covariance_type} standard errors)",
             *(f"  {line}" for line in table.splitlines()),
             f"  sigma {brief(self.sigma)} on {self.df_residual:,} degrees of freedom, "
             f"r-squared {brief(self.r_squared)}, AIC {brief(self.aic)}",
         ]
+        if self.weights is not None:
+            lines += [_PRECISIONS if self.covariance_type == "classical" else _ANY_WEIGHTS]
+        if self.resting_on_one:
+            lines += [f"  resting on a single cluster: {shown(self.resting_on_one)}"]
         return "\n".join(lines + self._footnotes(0, self.n_omitted))

@@ -21,11 +21,22 @@ class NormalErrors(Result):
 
     @property
     def n(self) -> int:
-        return self._design.response.size
+        return self._fit.n
+
+    @property
+    def counts(self) -> Array | None:
+        return None if self._fit.counts is None else read_only(self._fit.counts)
+
+    @property
+    def weights(self) -> Array | None:
+        return None if self._fit.weights is None else read_only(self._fit.weights)
 
     def _loglik_at(self, residual_length: Any) -> Any:
+        offset = 1 + math.log(math.tau / self.n)
+        if self.weights is not None:
+            offset -= np.average(np.log(self.weights), weights=self.counts)
         with np.errstate(divide="ignore"):
-            return -self.n * (np.log(residual_length) + (1 + math.log(math.tau / self.n)) / 2)
+            return -self.n * (np.log(residual_length) + offset / 2)
 
     @property
     def loglik(self) -> float:
@@ -57,14 +68,24 @@ class NormalErrors(Result):
         from quincunx.distributions.base import draw_samples
         from quincunx.distributions.families.normal import Normal
 
-        sigma = self._fit.residual_length / math.sqrt(self.n)
-        return draw_samples(
-            Normal(self.response - self._fit.residuals, sigma), key, start, stop, self.n
-        )
+        fit = self._fit
+        mean = fit.repeated(self.response - fit.unscaled(fit.residuals))
+        sigma: Any = fit.residual_length / math.sqrt(self.n)
+        if fit.weights is not None:
+            sigma = sigma / np.sqrt(fit.repeated(fit.weights))
+        return draw_samples(Normal(mean, sigma), key, start, stop, self.n)
 
     def refit_logliks(self, responses: Array) -> Array:
         """The maximum log-likelihood of this model for each row of other responses."""
-        return np.asarray(self._loglik_at(np.sqrt(self._fit.squares_left(responses))))
+        fit, scatter = self._fit, 0.0
+        if fit.counts is not None:  # a row's copies are fitted by their mean
+            starts = np.cumsum(fit.counts) - fit.counts
+            means = np.add.reduceat(responses, starts, axis=1) / fit.counts
+            squares = np.add.reduceat((responses - fit.repeated(means)) ** 2, starts, axis=1)
+            responses = means
+            scatter = (squares if fit.weights is None else squares * fit.weights).sum(axis=1)
+        squares = fit.squares_left(fit.scaled(responses)) + scatter
+        return np.asarray(self._loglik_at(np.sqrt(squares)))
 
     @property
     def response(self) -> Array:

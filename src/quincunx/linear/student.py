@@ -19,7 +19,7 @@ from quincunx.data.options import (
     as_flag,
     as_real,
 )
-from quincunx.data.samples import Samples
+from quincunx.data.samples import Panel, Samples
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.inference import t_quantile
 from quincunx.resampling.calling import DataOptions, analyse
@@ -107,6 +107,7 @@ class _TTestOptions(DataOptions, total=False):
     equal_var: bool
     popmean: float
     alternative: Alternative
+    counts: Any
 
 
 @overload
@@ -125,6 +126,7 @@ def t_test(
     equal_var: bool = False,
     popmean: float = 0.0,
     alternative: Alternative = "two-sided",
+    counts: Any = None,
     columns: Any = None,
     group: Labels | None = None,
     order: Iterable[Any] | None = None,
@@ -144,7 +146,7 @@ def t_test(
     equal_var : pool the two variances. By default they may differ, as in Welch's test.
     popmean : the mean, or the difference of means, under the null hypothesis.
     alternative : "two-sided", "less" or "greater".
-    columns, group, order, by, nan_policy, axis : as for `bootstrap`.
+    counts, columns, group, order, by, nan_policy, axis : as for `bootstrap`.
 
     Returns
     -------
@@ -180,6 +182,7 @@ def t_test(
         by=by,
         nan_policy=nan_policy,
         least=2,
+        counts=counts,
     )
     if y is not None and is_table(x) and not is_table(y):
         raise TypeError("with a data frame, name the data with columns= and group=, without y")
@@ -208,9 +211,9 @@ def _test(
     rounding = 2 * EPSILON * np.max([abs(array[..., 0]) for array in arrays], axis=0)
     with np.errstate(all="ignore"):
         estimate, error, df = _moments(
-            [arrays[0] - arrays[1]] if samples.paired else arrays, pooled
+            [arrays[0] - arrays[1]] if samples.paired else arrays, samples.panels, pooled
         )
-        constant = error * np.sqrt(min(array.shape[-1] for array in arrays)) <= rounding
+        constant = error * np.sqrt(min(samples.totals)) <= rounding
         error, shift = np.where(constant, 0.0, error), estimate - popmean
         statistic = np.where(constant & (abs(shift) <= rounding), np.nan, shift / error)
     if not np.isfinite(error).all():
@@ -242,11 +245,22 @@ def _test(
     )
 
 
-def _moments(arrays: list[Array], pooled: bool) -> tuple[Array, Array, Array]:
+def _centred_sums(array: Array, counts: Array | None) -> Any:
+    """An origin near the mean, and the sums of the distances from it and of their squares."""
+    if counts is None:
+        return sums_of_powers(array, 2)
+    origin = np.einsum("...i,i", array, counts / counts.sum())
+    distances = array - origin[..., None]
+    return origin, (distances * counts).sum(axis=-1), (distances**2 * counts).sum(axis=-1)
+
+
+def _moments(
+    arrays: list[Array], panels: Sequence[Panel], pooled: bool
+) -> tuple[Array, Array, Array]:
     """The estimate, its standard error and that error's degrees of freedom."""
-    origins, means, roots, sizes = [], [], [], [array.shape[-1] for array in arrays]
-    for array, size in zip(arrays, sizes):
-        origin, total, squares = sums_of_powers(array, 2)
+    origins, means, roots, sizes = [], [], [], [float(panel.total) for panel in panels]
+    for array, panel, size in zip(arrays, panels, sizes):
+        origin, total, squares = _centred_sums(array, panel.counts)
         origins.append(origin)  # kept apart, so that an offset which both samples share cancels
         means.append(total / size)
         roots.append(np.sqrt(np.maximum(squares - total * total / size, 0.0)))

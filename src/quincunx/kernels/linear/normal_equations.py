@@ -139,7 +139,7 @@ def gathered_sums(
     start: int, stop: int, orders: Array, values: Array, features: Array, sums: Array
 ) -> None:
     """``sums[:, r] = features @ values[orders[r]]``, reading the features once for each tile."""
-    n = values.size
+    n = orders.shape[1]
     weights = np.empty((ROWS, TILE))
     for tile in range(start, stop):
         for low in range(0, n, ROWS):

@@ -16,7 +16,7 @@ _LANES = 16
 
 
 @routine
-def _dot(weights: Array, left: Array, right: Array) -> float:
+def dot(weights: Array, left: Array, right: Array) -> float:
     whole = weights.size - weights.size % _LANES
     lanes = simd.splat(0.0, _LANES)
     for i in range(0, whole, _LANES):
@@ -29,15 +29,13 @@ def _dot(weights: Array, left: Array, right: Array) -> float:
 
 
 @routine
-def _add_multiple(target: Array, factor: float, source: Array, count: int) -> None:
+def add_multiple(target: Array, factor: float, source: Array, count: int) -> None:
     for i in range(count):
         target[i] += factor * source[i]
 
 
 @routine
-def _orthogonalise(
-    weights: Array, columns: Array, p: int, transform: Array, squares: Array
-) -> bool:
+def orthogonalise(weights: Array, columns: Array, p: int, transform: Array, squares: Array) -> bool:
     """Clear each of the first p columns from all after it; false if they are collinear.
 
     Column j becomes ``transform[j] @ columns``, and ``squares[j]`` its weighted sum of squares.
@@ -46,19 +44,19 @@ def _orthogonalise(
     for j in range(size):
         for k in range(size):
             transform[j, k] = j == k
-        squares[size + j] = _dot(weights, columns[j], columns[j])
+        squares[size + j] = dot(weights, columns[j], columns[j])
         if j < p and squares[size + j] == 0:
             return False
     for j in range(p):
-        squares[j], parts = _dot(weights, columns[j], columns[j]), 0.0
+        squares[j], parts = dot(weights, columns[j], columns[j]), 0.0
         for k in range(j + 1):
             parts += transform[j, k] ** 2 * squares[size + k]
         if not squares[j] > COLLINEAR**2 * parts:
             return False
         for k in range(j + 1, size):
-            factor = -_dot(weights, columns[j], columns[k]) / squares[j]
-            _add_multiple(columns[k], factor, columns[j], weights.size)
-            _add_multiple(transform[k], factor, transform[j], j + 1)
+            factor = -dot(weights, columns[j], columns[k]) / squares[j]
+            add_multiple(columns[k], factor, columns[j], weights.size)
+            add_multiple(transform[k], factor, transform[j], j + 1)
     return True
 
 
@@ -87,8 +85,8 @@ def _sandwich(
         for unit in range(ends.size):
             spare[unit] = 0.0
         for j in range(k, p):
-            _add_multiple(spare, transform[j, k] / squares[j], columns[j], ends.size)
-        out[k] = _dot(copies, spare, spare)
+            add_multiple(spare, transform[j, k] / squares[j], columns[j], ends.size)
+        out[k] = dot(copies, spare, spare)
 
 
 @kernel
@@ -116,53 +114,13 @@ def refit(start: int, stop: int, counts: Array, bounds: Array, table: Array, fit
             column, source = columns[j], table[j]
             for i in range(rows):
                 column[i] = source[taken[i]]
-        if _orthogonalise(weights[:rows], columns, p, transform, squares):
+        if orthogonalise(weights[:rows], columns, p, transform, squares):
             for j in range(p):
                 fits[r, 0, j] = -transform[p, j]
             if fits.shape[1] > 1:
                 _sandwich(
                     copies[:units], ends[:units], columns, transform, squares, spare, fits[r, 1]
                 )
-
-
-@kernel
-def robust_walds(
-    start: int,
-    stop: int,
-    orders: Array,
-    values: Array,
-    basis: Array,
-    shifts: Array,
-    factors: Array,
-    tested: int,
-    walds: Array,
-) -> None:
-    """The sandwich Wald statistic of the last ``tested`` effects, for ``values[orders[r]]``.
-
-    ``shifts[:, r]`` is Q' times that response, and ``factors`` scales its squared residuals.
-    """
-    p, n = basis.shape
-    columns, weights = np.empty((tested, n)), np.empty(n)
-    transform, squares = np.empty((tested, tested)), np.empty(2 * tested)
-    for r in range(start, stop):
-        for i in range(n):
-            weights[i] = values[orders[r, i]]
-        for j in range(p):
-            _add_multiple(weights, -shifts[j, r], basis[j], n)
-        for i in range(n):
-            weights[i] *= weights[i] * factors[i]
-        for j in range(tested):
-            column, source = columns[j], basis[p - tested + j]
-            for i in range(n):
-                column[i] = source[i]
-        walds[r] = np.inf
-        if _orthogonalise(weights, columns, tested, transform, squares):
-            walds[r] = 0.0
-            for j in range(tested):
-                along = 0.0
-                for k in range(j + 1):
-                    along += transform[j, k] * shifts[p - tested + k, r]
-                walds[r] += along * along / squares[j]
 
 
 @kernel
@@ -174,5 +132,5 @@ def residual_squares(start: int, stop: int, responses: Array, basis: Array, squa
         for i in range(n):
             ones[i], residuals[i] = 1.0, responses[r, i]
         for j in range(basis.shape[0]):
-            _add_multiple(residuals, -_dot(ones, basis[j], residuals), basis[j], n)
-        squares[r] = _dot(ones, residuals, residuals)
+            add_multiple(residuals, -dot(ones, basis[j], residuals), basis[j], n)
+        squares[r] = dot(ones, residuals, residuals)

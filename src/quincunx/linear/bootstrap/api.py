@@ -1,7 +1,6 @@
 """The bootstrap of a linear model's coefficients."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +10,12 @@ from quincunx.data.frames import shown
 from quincunx.data.options import ALTERNATIVES, as_choice, as_count, as_level
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.bootstrap.absorbed import partial_out
-from quincunx.linear.bootstrap.fixed import ResidualScheme, WildScheme
+from quincunx.linear.bootstrap.counted import CountedScheme
+from quincunx.linear.bootstrap.fixed import ResidualScheme, WildScheme, df_for_short_tails
 from quincunx.linear.bootstrap.rows import RowScheme
-from quincunx.linear.cluster_robust import ClusterRobust
-from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares, solve
+from quincunx.linear.cluster_robust import ClusterRobust, rests_on_one
+from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares, row_scales, solve
+from quincunx.linear.repeating import is_worth_repeating, repeat_rows
 from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.methods import METHODS, Refinements, choose_method
 from quincunx.resampling.bootstrap.result import BootstrapResult
@@ -23,7 +24,10 @@ from quincunx.runner import Runner, require_memory
 
 _BYTES_PER_ENTRY = 80  # copies of the design matrix, and the products of its columns
 _ENOUGH_TO_JUDGE = 100  # resamples, before their all being singular is an error
-_Scheme = RowScheme | ResidualScheme | WildScheme
+# How many rows each scheme redraws in the time of one draw from the counts.
+_COPIES_PER_DRAW = {"rows": 40, "wild": 20, "residual": 40}
+_WEIGHTED = ("each row keeps its weight", "the weights are taken as precisions")
+_Scheme = RowScheme | ResidualScheme | WildScheme | CountedScheme
 
 
 def bootstrap_model(
@@ -31,7 +35,7 @@ def bootstrap_model(
     fit: LeastSquares,
     *,
     scheme: str,
-    cluster: Any,
+    cluster: Array | None,
     n_resamples: int,
     confidence_level: float,
     method: str | None,
@@ -46,35 +50,36 @@ def bootstrap_model(
         raise ValueError("scheme='residual' cannot keep clusters together; use 'wild' or 'rows'")
     allowed = tuple(name for name in METHODS if name != "BCa" or scheme == "rows")
     method = choose_method(method, allowed)
-    p, n = design.columns.shape
+    columns, response = design.columns, design.response
+    if cluster is None and is_worth_repeating(fit, _COPIES_PER_DRAW[scheme], scheme == "residual"):
+        columns, response, fit = repeat_rows(columns, response, design.names, fit)
+    p, n = columns.shape
     require_memory(
         (50 if method == "studentized" else 26) * p * count + _BYTES_PER_ENTRY * p * n,
         f"{count:,} resamples of {p:,} coefficient(s) on {n:,} rows",
         "lower n_resamples, or use fewer rows or columns",
     )
-    units = Units.of_rows(n, cluster=None if cluster is None else design.codes(cluster, "cluster"))
+    units = Units.of_rows(n, cluster=cluster)
     unit = "row" if cluster is None else "cluster"
 
     plan: _Scheme
     sources = None
+    is_counted = fit.counts is not None and cluster is None
     if scheme == "residual":
-        plan = ResidualScheme(fit, units, key)
+        plan = CountedScheme(fit, key, False) if is_counted else ResidualScheme(fit, units, key)
         errors, df = plan.own_errors(), np.full(p, float(fit.df))
     else:
         robust = ClusterRobust(fit, units.placements[0])
-        errors, df = robust.errors(fit.inverse)
+        errors, df = robust.errors(fit.inverse, exact=False)
         if scheme == "wild":
-            plan = WildScheme(fit, units, key)
+            plan = CountedScheme(fit, key, True) if is_counted else WildScheme(fit, units, key)
         else:
-            plan, sources = _row_scheme(design, fit, units, key, robust.absorbed)
+            plan, sources = _row_scheme(columns, response, fit, units, key, robust.absorbed)
             errors = errors if sources is None else np.where(sources < 0, np.nan, errors)
         del robust
     reason = ""
     if alone := [name for name, error in zip(design.names, errors) if np.isnan(error)]:
-        reason = (
-            f"the estimate of {shown(alone)} rests on a single {unit}, which is fitted exactly, so "
-            "no residual shows its error and it has no valid interval"
-        )
+        reason = rests_on_one(alone, unit)
     if len(alone) == p and sources is not None:
         raise ValueError(reason)
 
@@ -84,8 +89,8 @@ def bootstrap_model(
             f"all {count:,} resamples are singular: there are too few rows or clusters for these "
             "columns, or levels that a resample cannot all contain; use scheme='wild'"
         )
-    if isinstance(plan, WildScheme):
-        df = plan.df_for_short_tails(df, replicates)
+    if scheme == "wild":
+        df = df_for_short_tails(df, replicates, fit.params)
     correction = Correction(df, errors, reason=reason)
     undefined = "the columns are collinear (singular)"
     if sources is not None:
@@ -109,7 +114,8 @@ def bootstrap_model(
         alternative=alternative,
         names=design.labels,
         n_omitted=design.n_omitted,
-        description=[_in_words(scheme, n, None if cluster is None else units.count)]
+        description=[_in_words(scheme, fit.n, None if cluster is None else units.count)]
+        + [_WEIGHTED[scheme == "residual"]] * (fit.weights is not None)
         + [f"resting on a single {unit}: {shown(alone)}"] * bool(alone),
         understated=cluster is not None,
         undefined=undefined,
@@ -126,13 +132,16 @@ def _in_words(scheme: str, n: int, clusters: int | None) -> str:
 
 
 def _row_scheme(
-    design: DesignMatrix, fit: LeastSquares, units: Units, key: Key, absorbed: Array
+    columns: Array, response: Array, fit: LeastSquares, units: Units, key: Key, absorbed: Array
 ) -> tuple[RowScheme, Array | None]:
     """The scheme, and where it has each coefficient if some were partialled out."""
-    whole = RowScheme(design.columns, design.response, fit, units, key)
+    copies = fit.counts if units.placements[0].bounds is None else None
+    if (scales := fit.scales if copies is None else row_scales(None, fit.weights)) is not None:
+        columns, response = columns * scales, response * scales
+    whole = RowScheme(columns, response, fit, units, key)
     if not len(absorbed):
         return whole, None
-    table = np.concatenate([design.columns, design.response[None]])
+    table = np.concatenate([columns, response[None]])
     table, sources, alone = partial_out(table, fit, absorbed, units.placements[0].unit_of_rows())
     # A gross outlier has a leverage of 1 to rounding too, but resamples without it can be fitted.
     if not np.isnan(whole.refit_without(alone.max())[0]):
@@ -140,7 +149,7 @@ def _row_scheme(
     if len(table) == 1:
         return whole, sources
     columns, response = table[:-1], table[-1]
-    smaller = solve(columns, response, range(len(columns)))
+    smaller = solve(columns, response, range(len(columns)), copies)
     return RowScheme(columns, response, smaller, units, key), sources
 
 

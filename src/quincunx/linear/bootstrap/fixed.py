@@ -12,11 +12,12 @@ from quincunx.kernels.linear.normal_equations import redrawn_sums
 from quincunx.kernels.linear.sandwiches import wild_variances
 from quincunx.kernels.permutation.masks import flip_sums
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.linear.algebra import combine, lengths, steps
+from quincunx.linear.algebra import combine, lengths
 from quincunx.linear.bootstrap.products import Products
 from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Task, spread
+from quincunx.runner.steps import steps
 from quincunx.runner.tiling import Tiled
 
 _MANY_DF = 200  # with more, no few units carry a coefficient, and the tails are left as they are
@@ -64,7 +65,7 @@ class WildScheme:
 
     def __init__(self, fit: LeastSquares, units: Units, key: Key) -> None:
         self.fit, self.units, self.key = fit, units, key
-        n, count, self.placement = fit.residuals.size, units.count, units.placements[0]
+        n, count, self.placement = fit.n, units.count, units.placements[0]
         if self.placement.bounds is None:
             self.factors = np.maximum(1 - fit.leverage, FITTED_EXACTLY) ** -0.5
         else:
@@ -103,28 +104,6 @@ class WildScheme:
     def own_errors(self) -> Array:
         return lengths(self.influence)
 
-    def df_for_short_tails(self, df: Array, replicates: Array) -> Array:
-        """Fewer degrees of freedom, for coefficients whose replicates have short tails.
-
-        A few large terms with random signs never reach 1.96 standard deviations, so widening
-        their quantiles by t over z would fall short of t standard errors. These make up for that
-        at 95%, and for more at higher levels, where more is lacking.
-        """
-        from scipy.special import ndtri, stdtridf, stdtrit
-
-        df, few = df.copy(), df < _MANY_DF
-        if not few.any():
-            return df
-        shifts = abs(replicates[few] - self.fit.params[few, None])
-        count = shifts.shape[1]
-        rank = int((1 - 2 * _USUAL_TAIL) * count)
-        shifts.partition(rank)
-        with np.errstate(all="ignore"):
-            shortfall = -ndtri(_USUAL_TAIL) * lengths(shifts) / np.sqrt(count) / shifts[:, rank]
-        lowered = stdtridf(_USUAL_TAIL, stdtrit(df[few], _USUAL_TAIL) * np.fmax(shortfall, 1))
-        df[few] = np.where(shortfall < np.inf, lowered, df[few])
-        return df
-
     def _replicates(self, first_tile: int, n_tiles: int) -> Array:
         shifts = self._signed_sums(self.influence, first_tile, n_tiles, np.empty((0, 0), np.uint64))
         return (shifts + self.fit.params[:, None])[None]
@@ -141,3 +120,26 @@ class WildScheme:
             spread(wild_variances, n_tiles, *arguments, cost=100 + cost * (some.stop - some.start))
         errors = scale * sizes * np.sqrt(variances)
         return np.stack([self._replicates(first_tile, n_tiles)[0], errors])
+
+
+def df_for_short_tails(df: Array, replicates: Array, params: Array) -> Array:
+    """Fewer degrees of freedom, for coefficients whose wild replicates have short tails.
+
+    A few large terms with random signs never reach 1.96 standard deviations, so widening
+    their quantiles by t over z would fall short of t standard errors. These make up for that
+    at 95%, and for more at higher levels, where more is lacking.
+    """
+    from scipy.special import ndtri, stdtridf, stdtrit
+
+    df, few = df.copy(), df < _MANY_DF
+    if not few.any():
+        return df
+    shifts = abs(replicates[few] - params[few, None])
+    count = shifts.shape[1]
+    rank = int((1 - 2 * _USUAL_TAIL) * count)
+    shifts.partition(rank)
+    with np.errstate(all="ignore"):
+        shortfall = -ndtri(_USUAL_TAIL) * lengths(shifts) / np.sqrt(count) / shifts[:, rank]
+    lowered = stdtridf(_USUAL_TAIL, stdtrit(df[few], _USUAL_TAIL) * np.fmax(shortfall, 1))
+    df[few] = np.where(shortfall < np.inf, lowered, df[few])
+    return df

@@ -6,10 +6,10 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.linear.normal_equations import cluster_products
-from quincunx.linear.algebra import steps
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import spread
+from quincunx.runner.steps import steps
 
 _MOST_STORED = 4  # times the size of the design: beyond it, products are formed as they are needed
 
@@ -28,6 +28,7 @@ class Products:
         placement, size = units.placements[0], fit.params.size + 1
         self.scale = fit.residual_length or 1.0
         stacked = np.concatenate([fit.basis, fit.residuals[None] / self.scale])
+        stacked = fit.of_one_copy(stacked) if placement.bounds is None else stacked
         self.variables, self.clustered = placement.in_order(stacked), placement.bounds is not None
         self.bounds = np.arange(units.count + 1) if placement.bounds is None else placement.bounds
         self.count, self.units = size * (size + 1) // 2, units.count

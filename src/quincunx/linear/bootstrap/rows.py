@@ -13,14 +13,15 @@ from quincunx.kernels.linear.normal_equations import ROWS, gram_sums, solve_gram
 from quincunx.kernels.linear.refits import refit
 from quincunx.kernels.linear.sandwiches import redrawn_variances
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.linear.algebra import combine, lengths, powers_of_two, steps
+from quincunx.linear.algebra import combine, lengths, powers_of_two
 from quincunx.linear.bootstrap.products import Products
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.linear.projection import require_tiles
-from quincunx.resampling.bootstrap.intervals import acceleration_from
-from quincunx.resampling.bootstrap.resamplers import RowResampler
+from quincunx.resampling.bootstrap.intervals import summarise_jackknife
+from quincunx.resampling.bootstrap.resamplers import CountedRowResampler, RowResampler
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Runner, Task, spread
+from quincunx.runner.steps import steps
 from quincunx.runner.tiling import Tiled
 
 _SAFE_ROOM = 1e-4  # the least 1 - leverage that the jackknife's closed form may divide by
@@ -28,10 +29,18 @@ _WEIGHTS_AT_ONCE = 2**22
 
 
 class RowScheme:
+    """The columns and the response are scaled as one draw of a unit has them."""
+
     def __init__(
         self, columns: Array, response: Array, fit: LeastSquares, units: Units, key: Key
     ) -> None:
-        self.fit, self.units, self.resampler = fit, units, RowResampler(units, key)
+        self.fit, self.units = fit, units
+        self.copies = fit.counts if units.placements[0].bounds is None else None
+        self.resampler = (
+            RowResampler(units, key)
+            if self.copies is None
+            else CountedRowResampler(units, key, self.copies)
+        )
         self.products, self.n = Products(fit, units), fit.residuals.size
         sizes = lengths(fit.inverse)[:, None]  # taken out, so that variances cannot overflow
         self._inverse, self._scales = fit.inverse / sizes, self.products.scale * sizes
@@ -77,12 +86,15 @@ class RowScheme:
         if with_errors:
             sandwiched = self.products.scores()
             cost += 0.05 * (count * size**2 + 2 * sandwiched[0].size)
-        footprint += (count + 8 * size**2) * (with_errors or self.products.stored is None)
-        require_tiles(footprint + count + self.products.variables.nbytes / TILE, self.n)
+        drawn = count * self.resampler.bytes_per_weight
+        keeps_draws = with_errors or self.products.stored is None or self.copies is not None
+        footprint += (drawn + 8 * size**2) * keeps_draws
+        require_tiles(footprint + drawn + self.products.variables.nbytes / TILE, self.n)
         return Task(Tiled(functools.partial(self._replicates, sandwiched)), cost, footprint, TILE)
 
     def own_errors(self) -> Array:
         scores = self.units.placements[0].per_unit(self.fit.basis * self.fit.residuals)
+        scores = scores if self.copies is None else self.fit.of_one_copy(scores)
         return lengths(combine(self.fit.inverse, scores))
 
     def _replicates(
@@ -128,6 +140,7 @@ class RowScheme:
         if not self.products.clustered:
             room = np.where(fit.leverage < 1 - _SAFE_ROOM, 1 - fit.leverage, np.nan)
             shifts = fit.pseudoinverse() * (-fit.residuals / room)
+            shifts = shifts if self.copies is None else shifts / self.copies
         else:
             cost = self.products.count * (2 * self.n / count + 0.03 * len(self.products.variables))
             shifts = runner.collect(
@@ -135,11 +148,12 @@ class RowScheme:
             )
         for unit in np.flatnonzero(np.isnan(shifts[0])).tolist():
             shifts[:, unit] = self.refit_without(unit) - fit.params
-        return acceleration_from(shifts)
+        return summarise_jackknife(shifts, np.array([[count], [1.0], [1.0]]), self.copies)[0, ...]
 
     def refit_without(self, unit: int) -> Array:
         """The coefficients without one unit; NaN if the rest are collinear."""
-        counts = (np.arange(self.units.count) != unit).astype(np.uint8)
+        counts = np.ones(self.units.count, np.uint8) if self.copies is None else 1.0 * self.copies
+        counts[unit] -= 1
         return self._refit(counts[None])[0, :, 0]
 
     def _without(self, start: int, stop: int) -> Array:
