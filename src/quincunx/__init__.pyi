@@ -49,6 +49,9 @@ from .resampling.bootstrap import Stationary as Stationary
 from .resampling.bootstrap import bootstrap as bootstrap
 from .resampling.bootstrap.null_test import BootstrapTestResult as BootstrapTestResult
 from .resampling.bootstrap.result import BootstrapResult as BootstrapResult
+from .resampling.distances import mantel as mantel
+from .resampling.distances import permanova as permanova
+from .resampling.distances.variance import PermanovaResult as PermanovaResult
 from .resampling.null_result import NullTestResult as NullTestResult
 from .resampling.permutation import permutation_test as permutation_test
 from .resampling.simulation import gene_flips as gene_flips
