@@ -150,5 +150,5 @@ def test_counts_of_arrays():
     assert qx.t_test(x, y, counts=counts).df == pytest.approx(10**12 + 3)
     with pytest.warns(qx.DegenerateDataWarning, match="constant"):
         assert qx.t_test([0.1, 0.1], counts=[3, 7]).standard_error == 0
-    with pytest.raises(ValueError, match="position 1.*whole"):
+    with pytest.raises(ValueError, match=r"position 1.*whole"):
         qx.t_test(x, counts=[1, 0.5, 2])

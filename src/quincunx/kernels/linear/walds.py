@@ -159,8 +159,8 @@ def reassigned_cluster_walds(
 ) -> None:
     """Of columns that give cluster ``orders[r, g]`` the ``values[:, g]``; NaN if collinear.
 
-    ``table`` has the strata's columns of Q as one, its others and the residuals, with each cluster's
-    rows rotated so that its block of their hat matrix is diagonal. ``masses`` are the clusters'
+    ``table`` has the strata's columns of Q as one, its others and the residuals. Each cluster's
+    rows are rotated so that its block of their hat matrix is diagonal. ``masses`` are the clusters'
     shares of their stratum, and ``edges`` says where each stratum starts.
     """
     (q, count), n = values.shape, table.shape[1]
