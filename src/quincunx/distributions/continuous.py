@@ -29,8 +29,8 @@ class Continuous(Distribution):
         """
         raise TypeError(f"{cls.__name__} defines no _traced_tail, so it cannot be censored")
 
-    @staticmethod
-    def _traced_middle(values: Values) -> Any:
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
         """A point at which neither tail is very small."""
         return values["mu"]
 

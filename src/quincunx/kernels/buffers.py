@@ -46,7 +46,7 @@ def stage(buffer: Array, at: int, source: Array, start: int, stride: int, size: 
         buffer[at + i] = source[start + (i if i < size else size - 1) * stride]
 
 
-def kernel_named_after(formula: Compiled, loop: Callable[..., Any]) -> Compiled:
+def kernel_named_after(formula: Compiled, loop: Callable[..., Any], suffix: str = "") -> Compiled:
     """Compile a closure over a formula, cached under the formula's name."""
-    loop.__qualname__ = f"{formula.__module__.rpartition('.')[2]}.{formula.__name__}"
+    loop.__qualname__ = f"{formula.__module__.rpartition('.')[2]}.{formula.__name__}{suffix}"
     return kernel(loop)

@@ -20,7 +20,7 @@ class Limits(NamedTuple):
     lower: Array
     upper: Array
 
-    def __str__(self) -> str:
+    def described(self, counts: Array | None) -> str:
         has_lower, has_upper = self.lower > -np.inf, self.upper < np.inf
         kinds = {
             "right": ~has_upper,
@@ -28,7 +28,7 @@ class Limits(NamedTuple):
             "interval": has_lower & has_upper & (self.lower < self.upper),
         }
         return ", ".join(
-            f"{np.count_nonzero(rows):,} {kind}-censored"
+            f"{int(np.count_nonzero(rows) if counts is None else counts @ rows):,} {kind}-censored"
             for kind, rows in kinds.items()
             if rows.any()
         )
@@ -165,7 +165,8 @@ def censor(
             if not says.any():
                 raise ValueError(f"every row of {name} is censored on both sides, so says nothing")
             x = np.where(says, x, np.clip(np.median(x[says]), least, greatest))
-    return censored, x, {**known, LOWER: limits.lower, UPPER: limits.upper}, f", {limits}"
+    note = f", {limits.described(rows.get('counts'))}"
+    return censored, x, {**known, LOWER: limits.lower, UPPER: limits.upper}, note
 
 
 def _own_limits(model: Any) -> Limits | None:

@@ -1,6 +1,8 @@
 """What families write their tails with, as graphs; see `Continuous._traced_tail`."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from quincunx.distributions.terms import Term
@@ -10,6 +12,7 @@ from quincunx.jit.simd import absolute, select
 from quincunx.jit.vector_math import any_lane, exp
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.expressions.functions import expm1
+from quincunx.kernels.likelihood import term_loops
 from quincunx.kernels.likelihood.special import HALF_LOG_TWO_PI, log_of_ratio
 from quincunx.kernels.likelihood.special_functions import erfcx_of_positive, log_ndtr
 
@@ -49,6 +52,28 @@ def _normal_tail_derivatives(z: Vector) -> tuple[Vector, Vector]:
 
 log_complement = term_operation(_log_rest)  # log(1 - p) from log(p)
 normal_tail = term_operation(_normal_tail)  # the log probability that a normal is above z
+
+
+class _Integral(Term):
+    def __init__(self, function: Callable[..., Any], wrt: tuple[str, ...]) -> None:
+        super().__init__(function, lanes=1)
+        self.wrt = wrt
+
+    def _loop_for(self, n_results: int) -> int:
+        return self._address(term_loops.joint_loop(self.formula, len(self.names), n_results))
+
+    @functools.cached_property
+    def value_loop(self) -> int:
+        return self._loop_for(1)
+
+    @functools.cached_property
+    def derivative_loop(self) -> int:
+        return self._loop_for(math.comb(len(self.wrt) + 2, 2))
+
+
+def integral(*wrt: str) -> Callable[[Callable[..., Any]], op.Operation]:
+    """Make an operation of a function of numbers that gives its value and then its derivatives."""
+    return lambda function: term_operation(_Integral(function, wrt))
 
 
 def either(condition: Any, chosen: Any, otherwise: Any) -> Any:

@@ -1,10 +1,12 @@
 """The beta distribution, by its two shapes or by mean and precision."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import from_smaller, integral
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.gamma import log_gap
@@ -12,16 +14,20 @@ from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
+from quincunx.distributions.traced import traced_terms
+from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
 from quincunx.jit.simd import select
-from quincunx.jit.vector_math import log
+from quincunx.jit.vector_math import at_most, log, log1p
 from quincunx.jit.vector_type import Vector
+from quincunx.kernels.expressions.functions import expm1
 from quincunx.kernels.likelihood.special import (
     binomial_deviance,
     binomial_peak,
     digamma_excess,
     log_of_ratio,
 )
+from quincunx.kernels.likelihood.tail_integrals import tail_integral
 from quincunx.kernels.random.streams import Stream
 from quincunx.kernels.random.vector_variates import betas
 
@@ -151,6 +157,40 @@ def _draw_by_mean(stream: Stream, mu: Vector, phi: Vector) -> Vector:
     return betas(stream, mu * phi, (1.0 - mu) * phi)
 
 
+@inline
+def _integrand(r: Vector, x: float, y: float, a: float, b: float) -> tuple[Vector, ...]:
+    """The density of logit(x) at a distance r below. The scores are rises in log x and log y."""
+    reach, small = at_most(r, 700.0), min(x, y)
+    growth = expm1(-reach if x < y else reach)
+    larger_rise = -log1p(small * growth)  # that of the larger of x and y
+    moved = small * (1.0 + growth) / (1.0 + small * growth)
+    if x < y:
+        p, q, share = larger_rise - r, larger_rise, moved
+    else:
+        p, q, share = larger_rise - (r - reach), larger_rise + reach, 1.0 - moved
+    return a * p + b * q, p, q, a - (a + b) * share, (a + b) * moved * (1.0 - moved)
+
+
+_integrate = tail_integral(_integrand)
+
+
+@integral("a", "b")
+def _tail_over_density(x: float, a: float, b: float, side: float) -> tuple[float, ...]:
+    """The log of a tail over x (1 - x) f(x); ``side`` is as for the gamma."""
+    y = 1.0 - x
+    if side == 0.0 or not 0.0 < x < 1.0:
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    if side > 0.0:
+        x, y, a, b = y, x, b, a
+    logit, reach = math.log(x / y), math.log(max(a + b, 1.0))
+    mass, p, q, pp, pq, qq = _integrate(
+        (x, y, a, b), a * y - b * x, (a + b) * x * y, logit - reach, logit + reach
+    )
+    if side > 0.0:
+        p, q, pp, qq = q, p, qq, pp
+    return math.log(mass), p, q, pp, pq, qq
+
+
 def _log_gaps(sample: Sample, known: Values) -> Values:
     rest = Sample(1 - sample.x, sample.counts)
     gaps = {"centre_gap": log_gap(sample), "rest_gap": log_gap(rest)}
@@ -165,6 +205,25 @@ def _mean_and_precision(sample: Sample, known: Values) -> Estimates:
 class _OnUnitInterval(Continuous):
     support = Parameter("x", 0.0, 1.0)
     _statistics = staticmethod(_log_gaps)
+
+    @staticmethod
+    def _shapes(values: Values) -> tuple[Any, Any]:
+        return values["a"], values["b"]
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        is_above = op.BELOW(cls._traced_middle(values), x)
+        rest = _tail_over_density(x, *cls._shapes(values), needed * (2 * is_above - 1))
+        density = sum(traced_terms(cls._terms, {**values, "x": x}))
+        return from_smaller(density + op.LOG(x * (1 - x)) + rest, is_above, upper)
+
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
+        a, b = cls._shapes(values)
+        return a / (a + b * op.EXP(0.5 / a - 0.5 / b))
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.beta(*self._shapes(self.params))
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         from scipy.special import betainccinv, betaincinv
@@ -188,9 +247,6 @@ class Beta(_OnUnitInterval):
 
     def __init__(self, a: Any, b: Any) -> None:
         super().__init__(a, b)
-
-    def _scipy(self, stats: Any) -> Any:
-        return stats.beta(self.a, self.b)
 
     @staticmethod
     def _mean(values: Values) -> Any:
@@ -224,5 +280,6 @@ class BetaProportion(_OnUnitInterval):
     def __init__(self, mu: Any, phi: Any) -> None:
         super().__init__(mu, phi)
 
-    def _scipy(self, stats: Any) -> Any:
-        return stats.beta(self.mu * self.phi, (1 - self.mu) * self.phi)
+    @staticmethod
+    def _shapes(values: Values) -> tuple[Any, Any]:
+        return values["mu"] * values["phi"], (1 - values["mu"]) * values["phi"]

@@ -80,8 +80,8 @@ class Exponential(Continuous):
         rate = values["rate"]
         return either(upper, -rate * x, exponential_tails(op.LOG(rate) + op.LOG(x))[1])
 
-    @staticmethod
-    def _traced_middle(values: Values) -> Any:
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
         return 1 / values["rate"]
 
     @staticmethod

@@ -1,10 +1,12 @@
 """The gamma distribution."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import from_smaller, integral
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.laws import Law, gamma_tail
@@ -12,15 +14,20 @@ from quincunx.distributions.parameters import positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
+from quincunx.distributions.traced import traced_terms
+from quincunx.expressions import operations as op
+from quincunx.jit.compile import inline
 from quincunx.jit.simd import multiply_add, select
 from quincunx.jit.vector_math import log
 from quincunx.jit.vector_type import Vector
+from quincunx.kernels.expressions.functions import expm1
 from quincunx.kernels.likelihood.special import (
     deviance,
     digamma_excess,
     factorial_excess,
     log_of_ratio,
 )
+from quincunx.kernels.likelihood.tail_integrals import tail_integral
 from quincunx.kernels.random.streams import Stream
 from quincunx.kernels.random.vector_variates import gammas
 
@@ -70,6 +77,29 @@ def _mean_decay_derivatives(
 @Term
 def _shortfall(x: Vector, centre: Vector) -> Vector:
     return deviance(centre, x, centre - x) / centre
+
+
+@inline
+def _integrand(r: Vector, y: float, shape: float, side: float) -> tuple[Vector, ...]:
+    """The density of log(x) at a distance r from log(y), where the scale is 1."""
+    step = side * r
+    rise = y * expm1(step)
+    return shape * step - rise, step, rise, side * (rise + (y - shape)), y + rise
+
+
+_integrate = tail_integral(_integrand)
+
+
+@integral("shape", "scale")
+def _tail_over_density(x: float, shape: float, scale: float, side: float) -> tuple[float, ...]:
+    """The log of a tail over x f(x). ``side`` is 1 for the upper, -1 for the lower, 0 to skip."""
+    y, inverse = x / scale, 1.0 / scale
+    if side == 0.0 or not y < np.inf:
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    bend = -side * math.log(y)
+    first, last = (bend, np.inf) if side > 0.0 else (-np.inf, bend)
+    mass, p, q, pp, pq, qq = _integrate((y, shape, side), side * (y - shape), y, first, last)
+    return math.log(mass), p, q * inverse, pp, pq * inverse, (qq - 2.0 * q) * inverse * inverse
 
 
 @Sampler
@@ -123,6 +153,18 @@ class Gamma(Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return _Tails(self.shape, self.scale, stats.gamma(self.shape, scale=self.scale))
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        shape, scale = values["shape"], values["scale"]
+        is_above = op.BELOW(cls._traced_middle(values), x)
+        rest = _tail_over_density(x, shape, scale, needed * (2 * is_above - 1))
+        density = sum(traced_terms(cls._terms, {**values, "x": x}))
+        return from_smaller(density + op.LOG(x) + rest, is_above, upper)
+
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
+        return values["scale"] * values["shape"] * op.EXP(-0.5 / values["shape"])
 
     @staticmethod
     def _mean(values: Values) -> Any:

@@ -96,8 +96,8 @@ class LogNormal(Continuous):
     def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
         return normal_tail(mirrored((op.LOG(x) - values["mu"]) / values["sigma"], upper))
 
-    @staticmethod
-    def _traced_middle(values: Values) -> Any:
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
         return op.EXP(values["mu"])
 
     def _moments(self) -> tuple[Any, Any, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.censored.pieces import from_smaller, integral, mirrored
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.normal import median_and_mad, normal_moments
@@ -14,10 +15,13 @@ from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.summed import SummedDensity
 from quincunx.distributions.terms import Layout, Term, Values
+from quincunx.distributions.traced import term_operation
+from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
 from quincunx.jit.simd import absolute, multiply_add, select, sqrt
 from quincunx.jit.vector_math import at_most, log, log1p
 from quincunx.jit.vector_type import Vector
+from quincunx.kernels.expressions.functions import expm1
 from quincunx.kernels.likelihood.log_product import product_kernel
 from quincunx.kernels.likelihood.special import (
     AS_IF_INFINITE,
@@ -26,8 +30,11 @@ from quincunx.kernels.likelihood.special import (
     digamma_excess_rise,
     factorial_excess,
 )
+from quincunx.kernels.likelihood.tail_integrals import tail_integral
 from quincunx.kernels.random.streams import Stream
 from quincunx.kernels.random.vector_variates import gammas, normals
+
+_POWER_LAW = 30.0  # in asinh(t / sqrt(df)): from here the density is a power of t, to rounding
 
 
 @Term
@@ -88,6 +95,42 @@ def _fold(state: tuple[Vector, Vector], w: Vector, a: float, b: float) -> tuple[
 _by_products = product_kernel(_fold, inline(lambda state: log1p(state[0])))
 
 
+@inline
+def _integrand(r: Vector, z: float, root: float, df: float, at_z: float) -> tuple[Vector, ...]:
+    """The density of u = asinh(t / sqrt(df)), which is cosh(u)^-df, at a distance r beyond z.
+
+    ``root`` is sqrt(df + z^2). The scores are the rise of that in df from ``at_z``, and its slope.
+    """
+    reach = at_most(r, _POWER_LAW)
+    growth = expm1(reach)
+    cosh_less_one = 0.5 * growth * growth / (1.0 + growth)
+    sinh = growth - cosh_less_one
+    rise = cosh_less_one + z / root * sinh
+    t, inverse = z + (z * cosh_less_one + root * sinh), 1.0 / (root * (1.0 + rise))
+    scores, g = _decay_derivatives(t, df, 0.0, 1.0), -df * (log1p(rise) + (r - reach))
+    by_df = (scores[0] - at_z) - (r - reach)
+    return g, by_df, scores[3], df * t * inverse, (df * inverse) * (df * inverse)
+
+
+_integrate, _decay_formula = tail_integral(_integrand), _decay.formula
+
+
+@integral("z", "df")
+def _tail_less_constant(z: float, df: float, needed: float) -> tuple[float, ...]:
+    """The log of the integral of the last term's exponential from z up, for z of 0 or more."""
+    if needed == 0.0 or not z < np.inf:
+        return -np.inf if needed else 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    df = min(df, AS_IF_INFINITE)
+    root, at_z = math.hypot(z, math.sqrt(df)), _decay_derivatives(z, df, 0.0, 1.0)
+    bend = -math.log((z + root) / math.sqrt(df))
+    mass, p, q, pp, _, _ = _integrate(
+        (z, root, df, at_z[0]), df * (z / root), (df / root) ** 2, bend, bend
+    )
+    hazard = 1.0 / (root * mass)
+    value = _decay_formula(z, df, 0.0, 1.0) - math.log(hazard)
+    return value, -hazard, at_z[0] + p, hazard * (at_z[1] - hazard), hazard * p, pp + q
+
+
 @Sampler
 def _draw(stream: Stream, df: Vector, mu: Vector, sigma: Vector) -> Vector:
     half = 0.5 * at_most(df, AS_IF_INFINITE)
@@ -112,6 +155,13 @@ class StudentT(Continuous):
 
     def _scipy(self, stats: Any) -> Any:
         return stats.t(self.df, self.mu, self.sigma)
+
+    @classmethod
+    def _traced_tail(cls, x: Any, upper: Any, needed: Any, values: Values) -> Any:
+        df, is_above = values["df"], op.BELOW(values["mu"], x)
+        z = mirrored((x - values["mu"]) / values["sigma"], is_above)
+        tail = term_operation(_constant)(df, x.tracer.one) + _tail_less_constant(z, df, needed)
+        return from_smaller(tail, is_above, upper)
 
     def mean(self) -> Any:
         """NaN where df is 1 or less. (A fitted curve is still the centre, ``mu``.)"""

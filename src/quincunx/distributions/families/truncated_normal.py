@@ -285,8 +285,8 @@ class TruncatedNormal(Continuous):
     def _distances_to_ends(cls, lower: Any, upper: Any, values: Values) -> list[Any]:
         return [upper - values["low"], values["high"] - lower]
 
-    @staticmethod
-    def _traced_middle(values: Values) -> Any:
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
         """About the mean: the normal's own, or that of an exponential from the nearer limit."""
         mu, sigma, low, high = (values[name] for name in _constant.names)
         beyond = _clipped(mu, low, high) - mu

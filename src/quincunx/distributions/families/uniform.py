@@ -132,8 +132,8 @@ class Uniform(_BetweenEnds, Continuous):
     def _distances_to_ends(cls, lower: Any, upper: Any, values: Values) -> list[Any]:
         return [upper - values["low"], values["high"] - lower]
 
-    @staticmethod
-    def _traced_middle(values: Values) -> Any:
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
         return (values["low"] + values["high"]) / 2
 
     @staticmethod

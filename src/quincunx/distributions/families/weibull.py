@@ -130,8 +130,8 @@ class Weibull(Continuous):
         log_hazard = values["shape"] * term_operation(_log_ratio)(x, values["scale"])
         return either(upper, *exponential_tails(log_hazard))
 
-    @staticmethod
-    def _traced_middle(values: Values) -> Any:
+    @classmethod
+    def _traced_middle(cls, values: Values) -> Any:
         return values["scale"]
 
     def _moments(self) -> tuple[Any, Any, Any]:
