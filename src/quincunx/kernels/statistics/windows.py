@@ -1,9 +1,17 @@
 """Means over windows of ranks, by one walk down sorted data under weights."""
 
+import numpy as np
+
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.compile import kernel
+from quincunx.jit.compile import inline, kernel
+from quincunx.jit.vector_type import Vector
 from quincunx.kernels.statistics.weighted_sums import PART, TILE, weights_at
+
+
+@inline
+def _clipped(rank: Vector, low: Vector, high: Vector) -> Vector:
+    return simd.select(rank > low, simd.select(rank < high, rank, high), low)
 
 
 @kernel
@@ -14,12 +22,15 @@ def window_means(
     units: Array,
     ordered: Array,
     windows: Array,
+    anchors: Array,
     means: Array,
 ) -> None:
     """The mean of each weighted resample between two ranks.
 
     ``ordered[j]`` is outcome j sorted, and ``units[j]`` says which row of the tile weights each
     value. ``windows`` is (windows, 2, replicates), and ``means`` (windows, outcomes, replicates).
+    The walk goes both ways from the row ``anchors[window]``, until every lane has left its window.
+    On entry ``means`` holds the weight of the rows below that row.
     """
     outcomes, n, width = ordered.shape[0], ordered.shape[1], means.shape[2]
     for column in range(start * TILE, stop * TILE, PART):
@@ -28,14 +39,30 @@ def window_means(
             low = simd.load(windows, 2 * w * width + column, PART)
             high = simd.load(windows, (2 * w + 1) * width + column, PART)
             for j in range(outcomes):
-                rank = total = simd.splat(0.0, PART)
-                reached = low
-                for i in range(n):
+                at = (w * outcomes + j) * width + column
+                rank, total = simd.load(means, at, PART), simd.splat(0.0, PART)
+                i, lowest = anchors[w], _clipped(rank, low, high)
+                while i > 0 and simd.to_bits(rank > low):
+                    i, rank = i - 1, rank - weights_at(tile, units[j, i - 1], lane)
+                    edge = _clipped(rank, low, high)
+                    total, lowest = simd.multiply_add(lowest - edge, ordered[j, i], total), edge
+                rank = simd.load(means, at, PART)
+                reached = _clipped(rank, low, high)
+                for i in range(anchors[w], n):
                     rank = rank + weights_at(tile, units[j, i], lane)
                     if simd.to_bits(rank > low):
-                        edge = simd.select(rank > low, simd.select(rank < high, rank, high), low)
+                        edge = _clipped(rank, low, high)
                         total = simd.multiply_add(edge - reached, ordered[j, i], total)
                         reached = edge
                         if not simd.to_bits(rank < high):
                             break
-                simd.store(means, (w * outcomes + j) * width + column, total / (reached - low))
+                simd.store(means, at, total / (reached - lowest))
+
+
+@kernel
+def discount_own_rows(units: Array, count: int, below: Array) -> None:
+    """Take from each row's number the earlier rows of its own unit."""
+    seen = np.zeros(count, np.int64)
+    for i in range(units.size):
+        below[i] -= seen[units[i]]
+        seen[units[i]] += 1

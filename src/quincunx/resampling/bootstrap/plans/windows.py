@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, Key
 from quincunx.kernels.bootstrap.order_statistics import bootstrap_order_statistics
+from quincunx.kernels.statistics.windows import discount_own_rows
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
@@ -53,27 +54,12 @@ class WindowPlan(TilePlan):
         return self.tile_task(self.by_tiles, 0.06 * self.size * windows, 48 * windows * outcomes)
 
     def _by_order_statistics(self, start: int, stop: int) -> Array:
-        results = []
-        for index, sample in enumerate(self.sorted):
-            ordered = sample.values[0]
-            lows = [low for low, _ in self.statistic.windows(ordered.size)]
-            ranks = sorted({rounded(low) for low in lows for rounded in (math.floor, math.ceil)})
-            values = np.empty((len(ranks), stop - start))
-            arguments = (
-                derive_key(self.key, f"sample {index}"),
-                start,
-                ordered,
-                np.array(ranks),
-                values,
+        results = [
+            by_order_statistics(
+                self.statistic, sample.values[0], derive_key(self.key, f"sample {i}"), start, stop
             )
-            spread(
-                bootstrap_order_statistics, stop - start, *arguments, cost=20.0 * len(ranks) + 25
-            )
-            quantiles = []
-            for low in lows:
-                below, above = (values[ranks.index(r(low))] for r in (math.floor, math.ceil))
-                quantiles.append(below + (low % 1) * (above - below))
-            results.append(self.statistic.shaped(quantiles))
+            for i, sample in enumerate(self.sorted)
+        ]
         return self._contrasted(results)
 
     def on_tiles(self, tiles: Array) -> Array:
@@ -95,20 +81,40 @@ class WindowPlan(TilePlan):
         parts = []
         for first in dict.fromkeys(placement.first for placement in placements):
             values = [
-                self._without_each(sample, placement) if placement.first == first else estimate
+                without_each(self.statistic, sample, placement)
+                if placement.first == first
+                else estimate
                 for sample, placement, estimate in zip(self.sorted, placements, fixed)
             ]
             parts.append(self._contrasted(values))
         return np.concatenate(parts, axis=-1)
 
-    def _without_each(self, sample: SortedSample, placement: Placement) -> Array:
-        means = []
-        for ordered, units in zip(sample.values, sample.units - placement.first):
-            removal = _Removal(ordered, units, placement)
-            means.append([removal.mean(*ends) for ends in self.statistic.windows(removal.left)])
-        return self.statistic.shaped(
-            np.array(means).swapaxes(0, 1).reshape(-1, *sample.shape, placement.count)
-        )
+
+def by_order_statistics(
+    statistic: Windowed, ordered: Array, key: Key, start: int, stop: int
+) -> Array:
+    """Quantiles of resamples of one sorted sample, from the few order statistics that they need."""
+    lows = [low for low, _ in statistic.windows(ordered.size)]
+    ranks = sorted({rounded(low) for low in lows for rounded in (math.floor, math.ceil)})
+    values = np.empty((len(ranks), stop - start))
+    arguments = (key, start, ordered, np.array(ranks), values)
+    spread(bootstrap_order_statistics, stop - start, *arguments, cost=20.0 * len(ranks) + 25)
+    quantiles = []
+    for low in lows:
+        below, above = (values[ranks.index(r(low))] for r in (math.floor, math.ceil))
+        quantiles.append(below + (low % 1) * (above - below))
+    return statistic.shaped(quantiles)
+
+
+def without_each(statistic: Windowed, sample: SortedSample, placement: Placement) -> Array:
+    """The statistic of one sample without each of its units in turn, along the last axis."""
+    means = []
+    for ordered, units in zip(sample.values, sample.units - placement.first):
+        removal = _Removal(ordered, units, placement)
+        means.append([removal.mean(*ends) for ends in statistic.windows(removal.left)])
+    return statistic.shaped(
+        np.array(means).swapaxes(0, 1).reshape(-1, *sample.shape, placement.count)
+    )
 
 
 class _Removal:
@@ -121,8 +127,7 @@ class _Removal:
         self.left: Any = ordered.size - 1
         if placement.bounds is not None:
             sizes = np.diff(placement.bounds)
-            own_below = self.others_below - np.repeat(placement.bounds[:-1], sizes)
-            self.others_below[np.argsort(units, kind="stable")] -= own_below
+            discount_own_rows(units, self.count, self.others_below)
             self.left = ordered.size - sizes
 
     def _locate(self, rank: Array) -> tuple[Array, Array]:
