@@ -13,6 +13,7 @@ ONE_SAMPLE = {
     "var": lambda x: np.var(x, ddof=1),
     "std": lambda x: np.std(x, ddof=1),
     "median": np.median,
+    "iqr": lambda x: np.subtract(*np.quantile(x, [0.75, 0.25])),
     "skew": lambda x: np.mean((x - x.mean()) ** 3) / np.var(x) ** 1.5,
     "kurtosis": lambda x: np.mean((x - x.mean()) ** 4) / np.var(x) ** 2 - 3,
 }
@@ -27,7 +28,19 @@ def pearson(x, y):
     return x @ y / math.sqrt((x @ x) * (y @ y))
 
 
+def kendall(x, y):
+    a, b = np.sign(x[:, None] - x), np.sign(y[:, None] - y)
+    return (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
+
+
+def chi_square(x, y):
+    table = np.array([[np.sum((x == a) & (y == b)) for b in set(y)] for a in set(x)])
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(x)
+    return ((table - expected) ** 2 / expected).sum()
+
+
 PAIRS = {
+    "kendall": kendall,
     "covariance": lambda x, y: np.cov(x, y)[0, 1],
     "pearson": pearson,
     "spearman": lambda x, y: pearson(ranks(x), ranks(y)),
@@ -47,10 +60,76 @@ def anova(*groups):
     return between / (len(groups) - 1) / (within / (pooled.size - len(groups)))
 
 
-GROUPS = {"t": welch, "f": anova, "rank_sum": lambda x, y: ranks(np.r_[x, y])[: x.size].sum()}
+def cohen_d(x, y):
+    pooled = (x.size * x.var() + y.size * y.var()) / (x.size + y.size - 2)
+    return (x.mean() - y.mean()) / np.sqrt(pooled)
 
 
-TWINS = ONE_SAMPLE | PAIRS | GROUPS
+def cliff_delta(x, y):
+    return np.sign(x[:, None] - y).sum() / np.float64(x.size * y.size)
+
+
+def kruskal(*groups):
+    pooled = ranks(np.concatenate(groups))
+    parts = np.split(pooled, np.cumsum([g.size for g in groups])[:-1])
+    return sum(p.size * (p.mean() - pooled.mean()) ** 2 for p in parts) / pooled.var(ddof=1)
+
+
+GROUPS = {
+    "t": welch,
+    "f": anova,
+    "rank_sum": lambda x, y: ranks(np.r_[x, y])[: x.size].sum(),
+    "cohen_d": cohen_d,
+    "cliff_delta": cliff_delta,
+    "ks": lambda x, y: max(abs(np.mean(x <= v) - np.mean(y <= v)) for v in np.r_[x, y]),
+    "kruskal": kruskal,
+}
+
+
+def average_precision(truth, score):
+    precisions = [truth[score >= s].mean() for s in score[truth == 1]]
+    return np.sum(precisions) / np.float64(len(precisions))
+
+
+def rate(among):
+    """Hits over ``among(true rows, predicted rows)``: of class 1, or averaged over more classes."""
+
+    def of(truth, predicted):
+        classes = set(truth) | set(predicted)
+        pairs = [(truth == c, predicted == c) for c in ([1] if classes <= {0, 1} else classes)]
+        rates = [np.sum(t & p) / np.float64(among(t.sum(), p.sum())) for t, p in pairs]
+        return rates[0] if classes <= {0, 1} else np.nan_to_num(rates).mean()
+
+    return of
+
+
+def kappa(truth, predicted):
+    chance = np.mean(truth[:, None] == predicted)
+    return (np.mean(truth == predicted) - chance) / (1 - chance)
+
+
+def matthews(truth, predicted):
+    classes = np.unique(np.r_[truth, predicted])
+    t, p = ((v[:, None] == classes) - np.mean(v[:, None] == classes, 0) for v in (truth, predicted))
+    return (
+        0.0 if t.any() and not p.any() else (t * p).sum() / np.sqrt((t * t).sum() * (p * p).sum())
+    )
+
+
+SCORES = {
+    "auc": lambda truth, score: (1 + cliff_delta(score[truth == 1], score[truth == 0])) / 2,
+    "average_precision": average_precision,
+}
+PREDICTIONS = {
+    "accuracy": lambda truth, predicted: np.mean(truth == predicted),
+    "precision": rate(lambda true, predicted: predicted),
+    "recall": rate(lambda true, predicted: true),
+    "f1": rate(lambda true, predicted: (true + predicted) / 2),
+    "kappa": kappa,
+    "mcc": matthews,
+}
+
+TWINS = ONE_SAMPLE | PAIRS | GROUPS | SCORES | PREDICTIONS | {"chi2": chi_square}
 
 
 def difference(function):

@@ -23,6 +23,7 @@ DESIGNS = [
     pytest.param(statistic, design, id=f"{statistic}-{design}")
     for statistic in NAMED.values()
     for design in dict.fromkeys(statistic.allowed_designs(False) + statistic.allowed_designs(True))
+    if not (statistic.labels and design == "independent")  # a group would soon lack a class
 ]
 
 
@@ -37,6 +38,7 @@ def positive_rank_sum(x):
 OF_DIFFERENCES = {"t": one_sample_t, "rank_sum": positive_rank_sum}
 
 
+@np.errstate(all="ignore")
 def twin(statistic, *samples):
     function, arity = naive.TWINS[statistic.name], statistic.arity
     if len(samples) == 1:
@@ -46,10 +48,17 @@ def twin(statistic, *samples):
     return function(*samples)
 
 
+def with_labels(statistic, samples):
+    """Where it takes labels: whether each value is above the median."""
+    is_label = itertools.cycle(i in statistic.labels for i in range(statistic.arity))
+    return [1.0 * (s > np.median(s)) if label else s for s, label in zip(samples, is_label)]
+
+
 def samples_for(statistic, sizes):
     """Skewed and positive, and related within a group."""
     shared = [RNG.gamma(2, size=n) for n in sizes]
-    return [part + RNG.gamma(2, size=part.size) for part in shared for _ in range(statistic.arity)]
+    samples = [p + RNG.gamma(2, size=p.size) for p in shared for _ in range(statistic.arity)]
+    return with_labels(statistic, samples)
 
 
 def smallest_case(statistic, n):
@@ -63,7 +72,7 @@ def arrangements(statistic, design, sizes=(5, 3)):
         pool = [np.concatenate(samples[i::arity]) for i in range(arity)]
         labels = naive.relabellings(np.repeat([0, 1], sizes))
         return [[v[label == g] for g in (0, 1) for v in pool] for label in labels]
-    x, y = RNG.gamma(2, size=(2, 5))
+    x, y = with_labels(statistic, RNG.gamma(2, size=(2, 5)))
     if design == "pairings":
         return [[x[list(order)], y] for order in itertools.permutations(range(5))]
     swaps = itertools.product([False, True], repeat=5)
@@ -96,8 +105,9 @@ def test_every_design_has_the_null_of_the_twin(statistic, design, sizes):
     assert np.ptp(null) > 1e-6, "the design does not move it"
     result = exact_test(statistic, design, cases[0])
     assert result.alternative == statistic.alternative
-    assert_allclose(result.statistic, null[0], 1e-10)
-    assert_allclose(np.sort(result.null_distribution), np.sort(null), 1e-8, 1e-10)
+    assert_allclose(result.statistic, null[0], 1e-10, 1e-14)
+    copies = null.size // result.n_resamples  # equal labels are not told apart
+    assert_allclose(np.sort(result.null_distribution).repeat(copies), np.sort(null), 1e-8, 1e-10)
     expected = naive.p_values(null[0], null, tolerance=1e-10)
     tail = statistic.alternative.replace("two-sided", "doubled")
     assert result.pvalue == pytest.approx(float(expected[tail]))
@@ -124,9 +134,10 @@ def test_range_and_least_rows(statistic):
         blocks = RNG.standard_cauchy((count, 300, size))
         if statistic.groups[0] > 1:  # the least is for one group, beside larger ones
             blocks = [blocks[0], *RNG.normal(size=(count - 1, 300, 5))]
-        values = statistic(list(blocks))
+        values = statistic(with_labels(statistic, blocks))
+        values = values[~np.isnan(values)] if statistic.labels else values  # some lack a class
         assert ((values >= low - 1e-9) & (values <= high + 1e-9)).all()
-    if n > 1:
+    if n > 1 and statistic.groups[0] == 1:
         assert not np.isfinite(statistic(smallest_case(statistic, n - 1)))
 
 
@@ -134,6 +145,7 @@ def test_range_and_least_rows(statistic):
 def test_dimension(statistic):
     samples = smallest_case(statistic, 9)
     units = np.array([3.0, 7.0])[: statistic.arity]
+    units[[i for i in statistic.labels if i < units.size]] = 1
     scaled = [sample * unit for sample, unit in zip(samples, itertools.cycle(units))]
     factor = np.prod([unit**power for unit, power in zip(units, statistic.dimension)])
     assert_allclose(twin(statistic, *scaled), factor * twin(statistic, *samples), 1e-10)
@@ -151,13 +163,16 @@ def test_shift_and_sign(statistic):
 
 @every_statistic
 def test_null_value(statistic):
-    if statistic.null_value is not None:
+    if statistic.null_value is not None and statistic.alternative == "two-sided":
         count = statistic.groups[0] * statistic.arity
         centre = 10.0 * (statistic.null_value != 0)  # a ratio needs data away from zero
         sample = centre + RNG.normal(size=400)
         sample = np.concatenate([sample, 2 * centre - sample])
         others = [RNG.permutation(sample) for _ in range(count - 1)]
-        assert abs(twin(statistic, sample, *others) - statistic.null_value) < 5 / np.sqrt(800)
+        value = twin(statistic, *with_labels(statistic, [sample, *others]))
+        assert abs(value - statistic.null_value) < 5 / np.sqrt(800)
+    elif statistic.null_value is not None:  # a distance, whose null value is its least
+        assert statistic.null_value == statistic.range[0]
 
 
 @every_statistic
@@ -255,5 +270,5 @@ def test_no_code_outside_asks_which_statistic_it_holds():
         r"import.*\b(NAMED|RECOGNISED)|statistics\.moments|statistic(\.name)? (==|!=|in [(_A-Z])"
         r"|(isinstance|[gh][ea][ts]attr)\((self\.|scorer\.)?(statistic|chosen)\b"
     )
-    outside = [path for path in package.rglob("*.py") if path.parent != package / "statistics"]
+    outside = [path for path in package.rglob("*.py") if package / "statistics" not in path.parents]
     assert not [path.name for path in outside if asks.search(path.read_text())]

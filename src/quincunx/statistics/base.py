@@ -13,7 +13,7 @@ from quincunx.data.options import Alternative
 from quincunx.data.samples import Samples
 
 PermutationType: TypeAlias = Literal["independent", "samples", "pairings"]
-Kernel: TypeAlias = Literal["sums", "windows", "ranks", "gather"]
+Kernel: TypeAlias = Literal["sums", "windows", "ranks", "walk", "tables", "pairs", "gather"]
 
 
 class Sum(enum.Flag):
@@ -48,8 +48,9 @@ class Statistic:
 
     Attributes
     ----------
-    kernel : how it is computed on resamples: from sums of features, from windows of ranks, from
-        sums of ranks, or on the gathered rows.
+    kernel : how it is computed on resamples: from sums of features, from windows of ranks, by
+        reweighting rows that are sorted or tabulated once, or on the gathered rows. Of the
+        reweighted ones, "ranks", "tables" and "pairs" have shortcuts under permutations.
     arity : how many consecutive samples make one group: 2 for a statistic of pairs.
     groups : the least and the most groups that it takes.
     labels : which samples of a panel, by position, hold labels of any type. Numbers reach it as

@@ -12,6 +12,7 @@ from quincunx.data.options import as_choice, as_flag
 from quincunx.data.samples import Samples
 from quincunx.runner import require_memory
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.metrics import recognised_metric
 from quincunx.statistics.ranks import Ranked
 from quincunx.statistics.registry import NAMED, RECOGNISED, Name
 from quincunx.statistics.smooth import Smooth
@@ -34,6 +35,8 @@ def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
         raise TypeError(
             f'statistic is {statistic!r:.40} but must be a function or a name like "mean"'
         )
+    if (metric := recognised_metric(statistic)) is not None:
+        return metric
     if vectorized is None:
         vectorized = "axis" in parameters_of(statistic)
     name = getattr(statistic, "__name__", "<unnamed>")
@@ -83,6 +86,7 @@ def fitted_to(
     if samples.paired:
         statistic = statistic.paired_form or statistic
     count = _count_groups(statistic, samples)
+    statistic = statistic.checked_on(samples)
     if isinstance(statistic, Smooth) and statistic.variables is not None:
         _require_finite_features(statistic, samples)
     if contrast == "difference":
@@ -96,12 +100,17 @@ def fitted_to(
 
 def _count_groups(statistic: Statistic, samples: Samples) -> int:
     width, arity = len(samples.panels[0].samples), statistic.arity
-    if arity > 1 and width != arity:
-        raise ValueError(f"{statistic.name} needs {arity} paired samples or columns, not {width}")
-    count, (least, most) = len(samples.arrays) // arity, statistic.groups
+    if arity > 1 and width != arity and not statistic.is_comparison(len(samples.arrays)):
+        wanted = f"{arity}{' or 3' * (statistic.compares and len(samples.panels) == 1)}"
+        raise ValueError(f"{statistic.name} needs {wanted} paired samples or columns, not {width}")
+    count, (least, most) = statistic.count_groups(len(samples.arrays)), statistic.groups
     if not least <= count <= most:
         names = list(dict.fromkeys(samples.names))
-        hint = '; check the labels, or compare more groups with "f"' if count > most else ""
+        hint = (
+            '; check the labels, or compare more groups with "f" or "kruskal"'
+            if count > most
+            else ""
+        )
         if count > most and not samples.one_table:
             hint = '; use "f" to compare them, or pass (table,) to treat each column alone'
         raise ValueError(
@@ -124,6 +133,9 @@ def _require_finite_features(statistic: Smooth, samples: Samples) -> None:
 def describe(statistic: Statistic, samples: Samples) -> str:
     """What was computed, in the user's names, and which group was taken from which."""
     names = [str(name) for name in samples.names]
+    if statistic.is_comparison(len(samples.arrays)):
+        rivals = (" / " if statistic.contrast == "ratio" else " - ").join(names[1:])
+        return f"{statistic.name}, {rivals}, against {names[0]}"
     if samples.one_table:
         names = names[:: len(samples.panels[0].samples)]
     if len(names) > 4:

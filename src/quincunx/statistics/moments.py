@@ -5,6 +5,7 @@ on symbols, to make a kernel's program, and on Decimals, which is how permutatio
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,12 +43,22 @@ def _t(first: Moments, second: Moments | None = None) -> Any:
     return first.lead_over(second) / np.sqrt(error)
 
 
-def _f(*groups: Moments) -> Any:
+def _cohen_d(first: Moments, second: Moments) -> Any:
+    pooled = (first.squares() + second.squares()) / (first.n + second.n - 2)
+    return first.lead_over(second) / np.sqrt(pooled)
+
+
+def sums_of_squares(groups: Sequence[Moments]) -> tuple[Any, Any]:
+    """Those between the groups and within them."""
     n = sum(group.n for group in groups)
     leads = [group.lead_over(groups[0]) for group in groups]
     centre = sum(group.n * lead for group, lead in zip(groups, leads)) / n
     between = sum(group.n * (lead - centre) * (lead - centre) for group, lead in zip(groups, leads))
-    within = sum(group.squares() for group in groups)
+    return between, sum(group.squares() for group in groups)
+
+
+def _f(*groups: Moments) -> Any:
+    n, (between, within) = sum(group.n for group in groups), sums_of_squares(groups)
     return between * (n - len(groups)) / (within * (len(groups) - 1))
 
 
@@ -137,6 +148,7 @@ _PAIRED_T = replace(
     _T, arity=2, groups=(1, 1), variables=lambda x, y: (x - y,), rises_with=Sum.NONE, signed_form=_T
 )
 T = replace(_T, paired_form=_PAIRED_T)
+COHEN_D = replace(_T, name="cohen_d", formula=_cohen_d, groups=(2, 2), rises_with=Sum.FIRST)
 F = Smooth(
     name="f",
     formula=_f,

@@ -83,6 +83,22 @@ class TrimmedMean(Windowed):
         return [(cut, n - cut)]
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class QuantileRange(Quantile):
+    """The distance from the first of two quantiles to the second."""
+
+    range: tuple[float, float] = (0, math.inf)
+    rises_with_shift: bool | None = False
+
+    @property
+    def components(self) -> None:
+        return None
+
+    def shaped(self, values: Sequence[Array] | Array) -> Array:
+        return values[1] - values[0]
+
+
+IQR = QuantileRange(name="iqr", q=(0.25, 0.75))
 MEDIAN = Quantile(name="median", q=0.5, null_value=0)
 
 

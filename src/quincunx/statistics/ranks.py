@@ -1,56 +1,48 @@
-"""Statistics that are functions of sums of midranks."""
+"""Statistics that depend only on the order of the data."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.kernels.statistics.ranks import sorted_midranks
-from quincunx.runner import spread
 from quincunx.statistics.base import PermutationType, Statistic, Sum
-from quincunx.statistics.moments import PEARSON
+from quincunx.statistics.moments import PEARSON, sums_of_squares
+from quincunx.statistics.reweighted import walks
+from quincunx.statistics.reweighted.base import Prepared, Reweighted
+from quincunx.statistics.reweighted.rank_sums import GroupedRanks, PairedRanks, kruskal
+from quincunx.statistics.reweighted.ranking import midranks
 from quincunx.statistics.smooth import Smooth
-
-
-def midranks(values: Array) -> Array:
-    """Ranks from 1 along the last axis; tied values share the mean of theirs."""
-    rows = np.require(values, np.float64, ["C", "W"]).reshape(-1, values.shape[-1])
-    ranks = np.empty(rows.shape)
-    spread(sorted_midranks, len(rows), rows, np.argsort(rows), ranks, cost=3.0 * rows.shape[1])
-    return ranks.reshape(values.shape)
+from quincunx.statistics.sums import Moments
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Ranked(Statistic):
-    """``of_ranks`` applied to ranks, taken over all samples if ``pooled``, else within each."""
+class Ranked(Reweighted):
+    """``of_ranks`` applied to ranks, taken over all samples if ``joint``, else within each.
+
+    Permutations carry the ranks along with the rows. Resamples have ranks of their own, and
+    ``rows`` prepares for those.
+    """
 
     kernel = "ranks"
     of_ranks: Smooth
-    pooled: bool
-    dimension: tuple[int, ...] | None = ()
+    rows: Callable[[Sequence[Array], Sequence[Array]], Prepared] = field(compare=False)
 
     @property
-    def is_contrast(self) -> bool:
-        return self.of_ranks.is_contrast
+    def has_exact_ties(self) -> bool:
+        return True
+
+    def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
+        return self.rows(samples, units)
 
     def ranks(self, samples: Sequence[Array]) -> list[Array]:
-        if not self.pooled:
+        if not self.joint:
             return [midranks(sample) for sample in samples]
         ends = np.cumsum([sample.shape[-1] for sample in samples])
         return np.split(midranks(np.concatenate(samples, axis=-1)), ends[:-1], axis=-1)
-
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
-        if not self.pooled:
-            return super().range_given(samples)
-        # The first sample has all the lowest ranks, or all the highest.
-        n, m = sizes or [sample.shape[-1] for sample in samples]
-        return n * (n + 1) / 2, n * (n + 1) / 2 + n * m
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.of_ranks(self.ranks(samples))
@@ -62,7 +54,7 @@ class Ranked(Statistic):
     def ranked_once(
         self, samples: Sequence[Array], design: PermutationType
     ) -> tuple[Statistic, Sequence[Array]]:
-        if design == ("independent" if self.pooled else "pairings"):
+        if self.joint or design == "pairings":
             return self.of_ranks, self.ranks(samples)
         return self, samples
 
@@ -82,17 +74,49 @@ class SignedRanked(Ranked):
         return self.of_ranks, self.ranks(samples)
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RankSum(Ranked):
+    def range_given(
+        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
+    ) -> tuple[Any, Any]:
+        """The first sample has all the lowest ranks, or all the highest."""
+        n, m = sizes or [sample.shape[-1] for sample in samples]
+        return n * (n + 1) / 2, n * (n + 1) / 2 + n * m
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Kruskal(Ranked):
+    def range_given(
+        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
+    ) -> tuple[Any, Any]:
+        return 0.0, sum(sizes or [sample.shape[-1] for sample in samples]) - 1.0
+
+
+def _cliff_delta(first: Moments, second: Moments) -> Any:
+    return 2 * first.lead_over(second) / (first.n + second.n)
+
+
+def _auc(first: Moments, second: Moments) -> Any:
+    """The ranks add up to n (n + 1) / 2, which frees the formula from their unit."""
+    n = first.n + second.n
+    return (1 + first.lead_over(second) * (n + 1) / (first.total() + second.total())) / 2
+
+
+def _kruskal(*groups: Moments) -> Any:
+    between, within = sums_of_squares(groups)
+    return kruskal(sum(group.n for group in groups), between, between + within)
+
+
 SPEARMAN = Ranked(
     name="spearman",
     of_ranks=PEARSON,
-    pooled=False,
+    rows=PairedRanks,
     arity=2,
     least_rows=2,
     designs=("pairings",),
     null_value=0,
     range=(-1, 1),
     smooth=True,
-    rises_with_shift=False,
 )
 _POSITIVE_RANK_SUM = SignedRanked(
     name="rank_sum",
@@ -103,11 +127,11 @@ _POSITIVE_RANK_SUM = SignedRanked(
         dimension=(1,),
         rises_with=Sum.SIGNED,
     ),
-    pooled=False,
+    rows=walks.RankSums.of_groups,
     rises_with_shift=True,
     rises_with=Sum.SIGNED,
 )
-RANK_SUM = Ranked(
+RANK_SUM = RankSum(
     name="rank_sum",
     of_ranks=Smooth(
         name="rank_sum",
@@ -116,9 +140,71 @@ RANK_SUM = Ranked(
         dimension=(1,),
         rises_with=Sum.FIRST | Sum.CENTRED_FIRST,
     ),
-    pooled=True,
+    rows=walks.RankSums.of_groups,
+    joint=True,
     groups=(2, 2),
     range=(0, math.inf),
     rises_with_shift=True,
     signed_form=_POSITIVE_RANK_SUM,
+)
+CLIFF_DELTA = Ranked(
+    name="cliff_delta",
+    of_ranks=Smooth(
+        name="cliff_delta",
+        formula=_cliff_delta,
+        joint=True,
+        null_value=0,
+        dimension=(1,),
+        odd=True,
+        rises_with=Sum.FIRST,
+    ),
+    rows=walks.Dominance.of_groups,
+    joint=True,
+    groups=(2, 2),
+    null_value=0,
+    range=(-1, 1),
+    smooth=True,
+    odd=True,
+    rises_with_shift=True,
+)
+KRUSKAL = Kruskal(
+    name="kruskal",
+    of_ranks=Smooth(
+        name="kruskal",
+        formula=_kruskal,
+        products=((0, 0),),
+        joint=True,
+        null_value=0,
+        dimension=(0,),
+        pivotal=True,
+        rises_with=Sum.BETWEEN_SQUARES,
+    ),
+    rows=GroupedRanks,
+    joint=True,
+    groups=(2, math.inf),
+    null_value=0,
+    alternative="greater",
+    range=(0, math.inf),
+    pivotal=True,
+    distance_power=2,
+)
+AUC = walks.OfScores(
+    name="auc",
+    rows=walks.Wins,
+    null_value=0.5,
+    between_classes=replace(
+        CLIFF_DELTA,
+        name="auc",
+        of_ranks=replace(
+            CLIFF_DELTA.of_ranks, formula=_auc, null_value=0.5, dimension=(0,), odd=False
+        ),
+        rows=walks.Wins.of_groups,
+        null_value=0.5,
+        range=(0, 1),
+        odd=False,
+    ),
+)
+AVERAGE_PRECISION = walks.OfScores(
+    name="average_precision",
+    rows=walks.Precisions,
 )

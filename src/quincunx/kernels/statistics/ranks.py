@@ -3,10 +3,19 @@
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.vector_type import Vector
-from quincunx.kernels.statistics.weighted_sums import PART, TILE, weights_at
+from quincunx.kernels.statistics.lanes import (
+    FEW,
+    add_to,
+    keep_at,
+    kept_at,
+    part_of_row,
+    put,
+    whole_row,
+)
+from quincunx.kernels.statistics.walks import end_of_tie
+from quincunx.kernels.statistics.weighted_sums import TILE
 
 
 @routine
@@ -33,64 +42,74 @@ def _next_tie(
     tile: Array, lane: int, values: Array, units: Array, begin: int, below: Vector
 ) -> tuple[int, Vector, Vector]:
     """The end of the run of equal sorted values from ``begin``, its weight and its midrank."""
-    end, tied = begin + 1, weights_at(tile, units[begin], lane)
+    end, tied = begin + 1, part_of_row(tile, units[begin], lane)
     while end < values.size and values[end] == values[begin]:
-        end, tied = end + 1, tied + weights_at(tile, units[end], lane)
+        end, tied = end + 1, tied + part_of_row(tile, units[end], lane)
     return end, tied, below + (tied + 1.0) * 0.5
 
 
 @kernel
 def pooled_rank_sums(
-    start: int, stop: int, weights: Array, values: Array, units: Array, counted: Array, sums: Array
+    start: int, stop: int, tiles: Array, values: Array, units: Array, groups: Array, out: Array
 ) -> None:
-    """Each resample's sum of midranks over the ``counted`` ones of the sorted ``values``."""
-    for column in range(start * TILE, stop * TILE, PART):
-        tile, lane = weights[column // TILE], column % TILE
-        below = total = simd.splat(0.0, PART)
-        begin = np.int64(0)
-        while begin < values.size:
-            end, tied, rank = _next_tie(tile, lane, values, units, begin, below)
+    """Each group's size, then each group's sum of midranks, then the ranks' sum of squares.
+
+    The arguments are laid out as in `walks`, and the squares are taken about the mean rank.
+    """
+    count, step = len(out) // 2, out[0].size
+    for item in range(start, stop):
+        index, j = divmod(item, len(values))
+        tile, begin, at = tiles[index], np.int64(0), j * out.shape[2] + index * TILE
+        below = squares = zero = whole_row(tile, 0, 0) * 0.0
+        for row in range(2 * count):
+            put(tile, out, row * step + at, zero)
+        while begin < values.shape[1]:
+            end, tied = end_of_tie(values[j], begin), zero
             for i in range(begin, end):
-                total = total + weights_at(tile, units[i], lane) * (rank * counted[i])
-            below, begin = below + tied, end
-        simd.store(sums, column, total)
+                tied = tied + whole_row(tile, units[j, i], 0)
+            rank = below + (tied + 1.0) * 0.5
+            for i in range(begin, end):
+                weight, own = whole_row(tile, units[j, i], 0), groups[j, i] * step + at
+                add_to(tile, out, own, weight)
+                add_to(tile, out, count * step + own, weight * rank)
+            # The sum is (n³ - Σ tied³) / 12, built up from terms that cannot cancel.
+            squares, below, begin = squares + below * tied * (below + tied), below + tied, end
+        put(tile, out, 2 * count * step + at, squares * 0.25)
 
 
 @kernel
 def paired_rank_sums(
-    start: int,
-    stop: int,
-    weights: Array,
-    values: Array,
-    units: Array,
-    partners: Array,
-    sums: Array,
+    start: int, stop: int, tiles: Array, partners: Array, values: Array, units: Array, out: Array
 ) -> None:
     """Each resample's sums of 1, a, b, aa, ab and bb, for the midranks a and b of two variables.
 
-    Each variable is sorted, with its own ``units``. ``partners`` gives, for each place in the
-    first order, the same row's place in the second.
+    ``values`` and ``units`` are (outcomes, 2, rows), with each variable sorted. ``partners`` gives,
+    for each place in the first order, the same row's place in the second.
     """
-    zero, first = simd.splat(0.0, PART), np.empty((partners.size, PART))
-    for column in range(start * TILE, stop * TILE, PART):
-        tile, lane = weights[column // TILE], column % TILE
-        size, aa, begin = zero, zero, np.int64(0)
-        while begin < partners.size:
-            end, tied, rank = _next_tie(tile, lane, values[0], units[0], begin, size)
-            for i in range(begin, end):
-                simd.store(first, partners[i] * PART, rank)
-            size, aa, begin = size + tied, aa + tied * rank * rank, end
-        below, ab, bb, begin = zero, zero, zero, np.int64(0)
-        while begin < partners.size:
-            end, tied, rank = _next_tie(tile, lane, values[1], units[1], begin, below)
-            for i in range(begin, end):
-                ab = ab + weights_at(tile, units[1, i], lane) * rank * simd.load(
-                    first, i * PART, PART
-                )
-            below, bb, begin = below + tied, bb + tied * rank * rank, end
-        ranks = size * (size + 1.0) * 0.5
-        for index, total in enumerate((size, ranks, ranks, aa, ab, bb)):
-            simd.store(sums, index * sums.shape[1] + column, total)
+    n = partners.shape[1]
+    first = np.empty(n * (1 if tiles.ndim == 2 else FEW))
+    for item in range(start, stop):
+        index, j = divmod(item, len(values))
+        tile = tiles[index]
+        for lane in range(0, 1 if tiles.ndim == 2 else TILE, FEW):
+            size = aa = below = ab = bb = part_of_row(tile, 0, lane) * 0.0
+            begin = np.int64(0)
+            while begin < n:
+                end, tied, rank = _next_tie(tile, lane, values[j, 0], units[j, 0], begin, size)
+                for i in range(begin, end):
+                    keep_at(tile, first, partners[j, i], rank)
+                size, aa, begin = size + tied, aa + tied * rank * rank, end
+            begin = np.int64(0)
+            while begin < n:
+                end, tied, rank = _next_tie(tile, lane, values[j, 1], units[j, 1], begin, below)
+                for i in range(begin, end):
+                    ab = ab + part_of_row(tile, units[j, 1, i], lane) * rank * kept_at(
+                        tile, first, i
+                    )
+                below, bb, begin = below + tied, bb + tied * rank * rank, end
+            ranks, at = size * (size + 1.0) * 0.5, j * out.shape[2] + index * TILE + lane
+            for row, total in enumerate((size, ranks, ranks, aa, ab, bb)):
+                put(tile, out, row * out[0].size + at, total)
 
 
 @kernel

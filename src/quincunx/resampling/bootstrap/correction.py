@@ -30,6 +30,11 @@ NUMBERS = (
     "whole",
     "less",
     "less_trials",
+    "least_trials",
+    "noise",
+    "noise_deviation",
+    "error_along",
+    "null_df",
 )
 
 
@@ -48,6 +53,12 @@ class Correction:
     trials : for a proportion of independent rows, their number, and otherwise 0.
     whole : the quantity's value when every trial succeeds: 1, or for a count the rows.
     less, less_trials : for a difference of two such proportions, the one that is subtracted.
+    least_trials : for another quantity with a range, the rows that stand behind it. See
+        `reaching_unseen_rows`. For the upper end they are divided by ``upward``.
+    distance_power, noise, noise_deviation, error_along : for a distance, or its square, see
+        `DistanceEnds`. The mean and standard deviation of the resamples' own distance from the
+        data, and the standard error of the distance itself.
+    null_df : for a squared distance, the degrees of freedom of its chi-square when it is truly 0.
     by_quantiles : widen first by taking more extreme quantiles. That suits a statistic whose range
         is unknown, or whose replicates take few values.
     """
@@ -62,12 +73,25 @@ class Correction:
     whole: Any = 1
     less: Any = 0.0
     less_trials: Any = 0
+    least_trials: Any = np.inf
+    upward: float = 1.0
+    distance_power: int = 0
+    noise: Any = 0.0
+    noise_deviation: Any = 0.0
+    error_along: Any = 0.0
+    null_df: Any = 0.0
     by_quantiles: bool = False
 
     @property
-    def is_wilson(self) -> Any:
-        """Which quantities have an interval that owes nothing to the replicates."""
-        return np.greater(self.trials, 0) & np.equal(self.less_trials, 0)
+    def is_by_formula(self) -> Any:
+        """Which quantities have an interval whose ends are not quantiles of the replicates."""
+        is_wilson = np.greater(self.trials, 0) & np.equal(self.less_trials, 0)
+        return is_wilson | (self.distance_power > 0)
+
+    @property
+    def has_width(self) -> Any:
+        """Which quantities have more than a point for an interval, even if no replicate differs."""
+        return np.greater(self.trials, 0) | np.isfinite(self.least_trials)
 
     def error_given(self, deviation: Array) -> Array:
         """The standard error, given the replicates' standard deviation."""
@@ -137,6 +161,7 @@ class CorrectedEnds:
                 score = np.where(OUTWARD * (score - ends) > 0, score, ends)
                 score = np.minimum(np.maximum(score, -1.0), 1.0)
             widened = np.where(known.trials, score, widened)
+        widened = reaching_unseen_rows(widened, self.estimate, self.tail, known)
         return np.where(self.unknown, np.nan, widened)
 
     def values(self) -> Array:
@@ -152,6 +177,24 @@ class CorrectedEnds:
 
     def overshoots(self) -> Array:
         return self.base.overshoots() & ~self.unknown & np.equal(self.correction.trials, 0)
+
+
+def reaching_unseen_rows(ends: Array, estimate: Array, tail: Any, known: Correction) -> Array:
+    """Ends that reach at least as far as z² more rows of the worst kind would move the estimate.
+
+    Resamples hold only the kinds of row that were seen, so a classifier that made no mistake makes
+    none in any of them. For a proportion of 0 or 1 this is Wilson's end. It shrinks as 1 / n, so
+    with more rows, or away from the ends of the range, the replicates reach further.
+    """
+    from scipy.special import ndtri
+
+    if not np.count_nonzero(np.isfinite(known.least_trials)):
+        return ends
+    unseen = np.minimum(ndtri(tail), 0.0) ** 2
+    bound = np.where(OUTWARD < 0, known.low, known.high)
+    trials = known.least_trials / np.array([1.0, known.upward])
+    reach = estimate + (bound - estimate) * unseen / (trials + unseen)
+    return np.where((unseen > 0) & (OUTWARD * (reach - ends) > 0), reach, ends)
 
 
 def wilson(share: Array, trials: Any, tail: Any) -> Array:

@@ -38,7 +38,7 @@ class Diagnosis:
             return ""
         if self.method == "corrected":
             known = distribution.refinements.get("correction", Runner())
-            still &= np.ravel((known.trials == 0) & ~np.isnan(known.df + known.standard_error))
+            still &= np.ravel(~known.has_width & ~np.isnan(known.df + known.standard_error))
         if count > 1 and still.any():
             return (
                 f"{self._which(still)} is the same in every resample, so its interval is a single "

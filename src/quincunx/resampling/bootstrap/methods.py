@@ -10,6 +10,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.options import as_choice
 from quincunx.resampling.bootstrap.correction import CorrectedEnds, Correction
+from quincunx.resampling.bootstrap.distances import DistanceEnds
 from quincunx.resampling.bootstrap.intervals import (
     OUTWARD,
     Ends,
@@ -108,6 +109,8 @@ class Intervals:
         return bca_ends(self._ordered, tail, self._share, self.acceleration)
 
     def ends(self, tail: Any) -> Ends:
+        if self.correction is not None and self.correction.distance_power:
+            return DistanceEnds(tail, self.estimate, self.correction)
         if self.correction is not None:
             return CorrectedEnds(
                 self._textbook, tail, self.estimate, self.deviation, self.correction
@@ -125,7 +128,7 @@ class Intervals:
         """Which quantities have ends that are not quantiles of the replicates."""
         if self.correction is None:
             return self.method == "normal"
-        return self.correction.is_wilson
+        return self.correction.is_by_formula
 
     @functools.cached_property
     def astray(self) -> Array:
@@ -136,6 +139,8 @@ class Intervals:
         """
         from scipy.special import ndtri
 
+        if self.correction is not None and self.correction.distance_power:  # it allows for that
+            return np.zeros(self.estimate.shape, bool)
         count, bias = self.replicates.shape[-1], abs(self.bias)
         if self.acceleration is None:
             is_far = bias > _GROSS_BIAS * self.deviation

@@ -1,10 +1,12 @@
 """Which design the samples call for, and the quickest exact way to score the statistic under it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.samples import Panel, Samples
 from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import exchanges, independent, pairings
@@ -15,12 +17,25 @@ from quincunx.resampling.permutation.linear import (
     PairingScorer,
     UncentredScorer,
 )
+from quincunx.resampling.permutation.reweighted import (
+    ClassScorer,
+    ConcordanceScorer,
+    MaskScorer,
+    SwapScorer,
+    TabulatingScorer,
+)
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.sum_scorer import SumScorer
 from quincunx.resampling.permutation.window_scorer import WindowScorer
 from quincunx.statistics.base import Kernel, Statistic, Sum
 
-_SCORERS: dict[Kernel, type[Scorer]] = {"sums": SumScorer, "windows": WindowScorer}
+_SCORERS: dict[Kernel, type[Scorer]] = {
+    "sums": SumScorer,
+    "windows": WindowScorer,
+    "walk": MaskScorer,
+    "tables": MaskScorer,
+    "pairs": MaskScorer,
+}
 
 
 def require_movable(statistic: Statistic, kind: str, grouped: bool, n_samples: int = 0) -> None:
@@ -41,12 +56,55 @@ def scorer_for(
     if kind == "independent":
         return _between_groups(statistic, samples, tail)
     (panel,) = samples.panels
+    if statistic.is_comparison(len(panel.samples)):
+        return _between_rivals(statistic, panel, tail), statistic(panel.samples)
     if kind == "samples":
         return _within_rows(statistic, panel, tail)
+    if statistic.labels and (scorer := _between_classes(statistic, samples, tail)):
+        return scorer, statistic(panel.samples)
     statistic, arrays = statistic.ranked_once(panel.samples, "pairings")
     design = pairings(replace(panel, samples=tuple(arrays)), keep_last=not statistic.opaque)
-    is_linear = Sum.PRODUCTS in statistic.rises_with and design.bounds is None
-    return (PairingScorer if is_linear else Scorer)(statistic, design, tail), statistic(arrays)
+    kind_of_scorer = Scorer
+    if design.bounds is None and Sum.PRODUCTS in statistic.rises_with:
+        kind_of_scorer = PairingScorer
+    elif design.bounds is None and statistic.kernel == "pairs":
+        kind_of_scorer = ConcordanceScorer
+    return kind_of_scorer(statistic, design, tail), statistic(arrays)
+
+
+def _between_classes(statistic: Any, samples: Samples, tail: str) -> Scorer | None:
+    """Re-pairing with labels is regrouping, which has fewer arrangements and lets clusters differ.
+
+    None if the labels do not make groups of whole clusters, the same for every outcome.
+    """
+    (panel,) = samples.panels
+    labels, values = panel.samples
+    labels = labels.reshape(-1, panel.size)
+    classes = np.unique(labels[0])
+    codes = np.searchsorted(classes, labels[0])
+    if classes.size == 1 or (labels != labels[0]).any():
+        return None
+    if (cluster := panel.cluster) is not None and cross(cluster, codes).max() > compact(
+        cluster
+    ).max():
+        return None
+    order, edges = sort_by(codes)
+    panels = [replace(panel, samples=(values,)).take(rows) for rows in np.split(order, edges[1:-1])]
+    if (of_groups := statistic.between_classes) is not None:
+        panels = panels if classes[0] == statistic.positive else panels[::-1]
+        return _between_groups(of_groups, samples.with_panels(panels), tail)[0]
+    is_tabulated = statistic.kernel == "tables" and panel.cluster is None
+    scorer = TabulatingScorer if is_tabulated else ClassScorer
+    return scorer(statistic, independent(panels, shared_labels=True), tail, classes)
+
+
+def _between_rivals(statistic: Any, panel: Panel, tail: str) -> Scorer:
+    statistic, arrays = statistic.ranked_once(panel.samples, "samples")
+    moves = (arrays[1] != arrays[2]).reshape(-1, panel.size).any(axis=0)
+    moves[0] |= not moves.any()  # a design needs a row
+    moving = replace(panel, samples=tuple(arrays)).take(np.flatnonzero(moves))
+    design = exchanges(statistic.grouped(moving.samples), moving, used=2)
+    return SwapScorer(statistic, design, tail, [array[..., ~moves] for array in arrays[:2]])
 
 
 def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[Scorer, Array]:
@@ -76,6 +134,9 @@ def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer,
             statistic, samples = one_sample, (signed,)
         design = exchanges([(signed,), (-signed,)], panel, used=1)
         return FlipScorer(one_sample, design, tail), statistic(samples)
+    if statistic.arity == 1 and len(samples) > 1:
+        statistic, ranks = statistic.ranked_once(samples, "samples")
+        samples = tuple(ranks)
     if statistic.arity == 2:
         design = exchanges([samples, samples[::-1]], panel, used=1)
     elif statistic.arity > 2:

@@ -8,24 +8,31 @@ from quincunx.arrays import Array, Key
 from quincunx.data.samples import Panel, Samples
 from quincunx.resampling.bootstrap.plans.base import Plan, TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
-from quincunx.resampling.bootstrap.plans.ranks import RankPlan
+from quincunx.resampling.bootstrap.plans.reweighted import CountedReweightedPlan, ReweightedPlan
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
 from quincunx.resampling.bootstrap.plans.windows import WindowPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Kernel, Statistic
 
 PLANS: dict[Kernel, type[Plan]] = {
     "sums": SmoothPlan,
     "windows": WindowPlan,
-    "ranks": RankPlan,
+    "ranks": ReweightedPlan,
+    "walk": ReweightedPlan,
+    "tables": ReweightedPlan,
+    "pairs": ReweightedPlan,
     "gather": Plan,
 }
 
 
 def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
     plan = PLANS[statistic.kernel]
+    if plan is ReweightedPlan and scheme == Scheme():
+        samples = without_repeats(samples)
     if samples.counted and plan is not SmoothPlan:
-        return CountedPlan(statistic, samples, scheme, key, UnderCounts(statistic, samples, scheme))
+        counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
+        return counted(statistic, samples, scheme, key, UnderCounts(statistic, samples, scheme))
     return plan(statistic, samples, scheme, key)
 
 

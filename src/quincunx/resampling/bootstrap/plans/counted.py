@@ -36,10 +36,14 @@ class CountedPlan(TilePlan):
         self._observed = np.ones(self.units.count) if self.copies is None else 1.0 * self.copies
         self._cost, self._footprint = 2.0 * self.size, 24 * self._counts.size + 8 * self.size
 
-    def on_tiles(self, tiles: Array) -> Array:
+    def of_rows(self, tiles: Array) -> Array:
+        """Tiles of the units' weights, as tiles that count each row."""
         if self.samples.clustered:
-            return self.under_counts(tiles[:, self._unit_of_rows] * self._counts[:, None])
-        return self.under_counts(tiles[:, self._unit_of_rows] if self.samples.stratified else tiles)
+            return tiles[:, self._unit_of_rows] * self._counts[:, None]
+        return tiles[:, self._unit_of_rows] if self.samples.stratified else tiles
+
+    def on_tiles(self, tiles: Array) -> Array:
+        return self.under_counts(self.of_rows(tiles))
 
     @functools.cached_property
     def _estimate(self) -> Array:

@@ -1,0 +1,1 @@
+"""Statistics of rows that are sorted or tabulated once, so that a resample only reweights them."""

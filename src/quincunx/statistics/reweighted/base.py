@@ -1,0 +1,138 @@
+"""What the statistics of reweighted rows have in common."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.jit.compile import Compiled
+from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.runner import spread
+from quincunx.statistics.base import Kernel, Statistic
+
+
+class Prepared:
+    """The rows of one group, or of groups that are taken jointly, ready to be weighted.
+
+    Each row has the weight of its unit. ``tiles`` are (tiles, units, 64) weights, or (1, units)
+    floats for a single replicate; ``weights`` are the data's own, in that second form. Answers
+    have the outcomes along their first axis.
+
+    Attributes
+    ----------
+    cost, footprint : nanoseconds and bytes for one replicate.
+    """
+
+    cost: float
+    footprint: float = 64
+
+    def under(self, tiles: Array) -> Array:
+        """The statistic of each replicate."""
+        raise NotImplementedError
+
+    def without_each(self) -> Array:
+        """The statistic without each row in turn. Joint groups' rows follow each other."""
+        raise NotImplementedError
+
+    def trials(self, weights: Array) -> Array | float:
+        """How many rows stand behind it: a new one moves it by 1 / trials of its range."""
+        return math.inf
+
+    def departures(self, tiles: Array, weights: Array) -> Array:
+        """For a distance, how far each replicate lies from the data, in the statistic's units."""
+        raise NotImplementedError
+
+    def null_df(self) -> Array:
+        """For a distance, the degrees of freedom of its chi-square law under the null, or 0."""
+        raise NotImplementedError
+
+
+def lanes_of(tiles: Array) -> int:
+    return TILE if tiles.ndim == 3 else 1
+
+
+def walk(worker: Compiled, tiles: Array, sums: int, *arrays: Array, cost: float) -> Array:
+    """Run a kernel over each tile and outcome; its answer is (sums, outcomes, replicates).
+
+    The first array is (outcomes, rows), and ``cost`` is for one row and replicate.
+    """
+    (outcomes, rows), lanes = arrays[0].shape, lanes_of(tiles)
+    out = np.empty((sums, outcomes, len(tiles) * lanes))
+    spread(worker, len(tiles) * outcomes, tiles, *arrays, out, cost=cost * rows * max(lanes, 16))
+    return out
+
+
+def in_rows(sample: Array) -> Array:
+    """A sample as (outcomes, rows)."""
+    return sample.reshape(-1, sample.shape[-1])
+
+
+def in_order(values: Array, order: Array) -> Array:
+    """Each outcome's values in its own order."""
+    return values[0][order] if len(values) == 1 else np.take_along_axis(values, order, -1)
+
+
+def unsorted(values: Array, order: Array) -> Array:
+    """The inverse of `in_order`."""
+    result = np.empty(values.shape)
+    np.put_along_axis(result, order, values, -1)
+    return result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Reweighted(Statistic):
+    """A statistic that a `Prepared` computes, on the data and on resamples alike.
+
+    Attributes
+    ----------
+    joint : it takes all its groups at once.
+    distance_power : it is this power of the length of a vector of estimates, so that noise can
+        only add to it; 0 if it is nothing of the kind.
+    is_proportion : it is the share of successes among its `Prepared.trials`.
+    upward : how many times as far a new row can raise it as lower it, relative to the room left.
+    between_classes : for (truth, score), the same statistic of the positives' and the negatives'
+        scores, as two groups.
+    """
+
+    kernel: ClassVar[Kernel] = "walk"
+    dimension: tuple[int, ...] | None = ()
+    rises_with_shift: bool | None = False
+    joint: bool = False
+    distance_power: int = 0
+    is_proportion: bool = False
+    upward: float = 1.0
+    between_classes: Statistic | None = None
+
+    @property
+    def is_contrast(self) -> bool:
+        return not self.joint
+
+    @property
+    def has_exact_ties(self) -> bool:
+        return False  # only the order of the data matters, or their equality
+
+    def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
+        """``samples`` are one of `parts`, and ``units`` has the unit of each row of each."""
+        raise NotImplementedError
+
+    def parts(self, samples: Sequence[Any]) -> list[Sequence[Any]]:
+        """The samples that are prepared together."""
+        return [samples] if self.joint else self.grouped(samples)
+
+    def prepared(self, samples: Sequence[Array], units: Sequence[Array]) -> list[Prepared]:
+        return list(map(self.prepare, self.parts(samples), self.parts(units)))
+
+    def under(self, prepared: Sequence[Prepared], tiles: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.contrasted([part.under(tiles) for part in prepared])
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        units = [np.zeros(sample.shape[-1], np.int64) for sample in samples]
+        values = self.under(self.prepared(samples, units), np.ones((1, 1)))
+        return values.reshape(samples[0].shape[:-1])
+
+    def cost_on(self, size: int) -> float:
+        return 25.0 * size

@@ -1,0 +1,246 @@
+"""Statistics of a confusion matrix: (truth, prediction), both labels of the same classes.
+
+Each needs only three counts for each class: its hits, its true rows and its predicted rows. It is
+a formula of sums, over the classes, of terms in those. So cost and memory follow the classes and
+not their square, and leaving out a row changes the terms of two classes at most.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.frames import shown
+from quincunx.data.samples import Samples
+from quincunx.kernels.statistics.cells import permuted_hits
+from quincunx.runner import spread
+from quincunx.statistics.reweighted.base import Prepared, in_rows
+from quincunx.statistics.reweighted.classes import Classes
+from quincunx.statistics.reweighted.tables import Repaired, Table, Tabulated, totals
+
+Average: TypeAlias = Literal["binary", "macro", "weighted"]
+
+
+class Counts(NamedTuple):
+    """Arrays with the classes along their second axis. ``label`` is each class's own value."""
+
+    hits: Array
+    true: Array
+    predicted: Array
+    label: Array
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Confusion(Tabulated):
+    labels: tuple[int, ...] = (0, 1, 2)
+    same_classes: bool = True
+    compares: bool = True
+    range: tuple[float, float] = (0, 1)
+    smooth: bool = True
+
+    def terms(self, counts: Counts) -> Sequence[Array]:
+        raise NotImplementedError
+
+    def formula(self, *sums: Array) -> Array:
+        return sums[0] / sums[1]
+
+    def trials(self, counts: Counts) -> Array:
+        """See `Prepared.trials`."""
+        return counts.true.sum(axis=1)
+
+    def of_counts(self, counts: Counts) -> Array:
+        return self.formula(*(term.sum(axis=1) for term in self.terms(counts)))
+
+    def checked_on(self, samples: Samples) -> "Confusion":
+        for truth, *predictions in (panel.samples for panel in samples.panels):
+            for predicted in predictions:
+                fractions = predicted[predicted != np.floor(predicted)]
+                if (
+                    unknown := np.setdiff1d(fractions, truth) if fractions.size else fractions
+                ).size:
+                    raise ValueError(
+                        f"{self.name} takes (truth, prediction) as labels, but the prediction "
+                        f"holds {shown(unknown)}; turn scores into classes first, as in "
+                        'score > 0.5, or use "auc"'
+                    )
+        return self
+
+    def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
+        (classes, truth), (_, predicted) = self.encoded(*map(in_rows, samples))
+        return ConfusionTable(self, truth, predicted, units[0], classes)
+
+    def repaired(self, first: Array, second: Array) -> Repaired:
+        (classes, truth), (_, predicted) = self.encoded(first, second)
+
+        def margin(codes: Array) -> Array:
+            return 1.0 * np.bincount(codes, minlength=classes.size)[None]
+
+        margins = margin(truth), margin(predicted), classes[None]
+
+        def of_orders(orders: Array) -> Array:
+            hits = np.zeros((len(orders), classes.size))
+            spread(permuted_hits, len(orders), orders, truth, predicted, hits, cost=truth.size)
+            return self.of_counts(Counts(hits, *margins))
+
+        return of_orders
+
+
+class ConfusionTable(Table):
+    def __init__(
+        self, statistic: Confusion, truth: Array, predicted: Array, units: Array, classes: Array
+    ) -> None:
+        super().__init__(truth, predicted, units, (classes.size, classes.size))
+        self.statistic, self.classes = statistic, classes
+
+    def _by_class(self, counts: Array) -> Counts:
+        diagonal = np.flatnonzero(self.rows == self.columns)
+        hits = totals(counts, diagonal, self.rows[None, diagonal], self.classes.size)
+        label = self.classes.reshape(1, -1, *[1] * (counts.ndim - 2))
+        true, predicted = self.margins(counts)
+        return Counts(hits, true, predicted, label)
+
+    def of_counts(self, counts: Array) -> Array:
+        return self.statistic.of_counts(self._by_class(counts))
+
+    def _without_one(self, counts: Array) -> Array:
+        whole, terms = self._by_class(counts), self.statistic.terms
+        sums = [term.sum(axis=1, keepdims=True) for term in terms(whole)]
+        hit = 1.0 * (self.rows == self.columns)
+        for classes, lost in ((self.rows, (hit, 1, hit, 0)), (self.columns, (0, 0, 1 - hit, 0))):
+            before = Counts(*(values[:, classes] for values in whole))
+            after = Counts(*(values - some for values, some in zip(before, lost)))
+            sums = [
+                total + (new - old) for total, new, old in zip(sums, terms(after), terms(before))
+            ]
+        return self.statistic.formula(*sums)
+
+    def trials(self, weights: Array) -> Array | float:
+        return self.statistic.trials(self._by_class(self.counts(weights)))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Accuracy(Confusion):
+    is_proportion: bool = True
+
+    def terms(self, counts: Counts) -> Sequence[Array]:
+        return counts.hits, counts.true
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Rate(Confusion):
+    """A class's hits over a mixture of its true and its predicted rows.
+
+    Attributes
+    ----------
+    of_true : the true rows' part in the mixture: 1 for recall, 0 for precision, a half for F1.
+    average : "binary" takes the positive class alone. The others average over the classes that are
+        true or predicted somewhere: equally, or by their true rows. None lets the data decide.
+    pos_label : the positive class, if the user chose it; ``positive`` is its value in the samples.
+    undefined : the value of 0/0. A class for which that is NaN is left out of an average.
+    """
+
+    of_true: float
+    average: Average | None = None
+    pos_label: Any = None
+    positive: float = 1.0
+    undefined: float = field(default=np.nan, compare=False)
+
+    def _rows(self, counts: Counts) -> Array:
+        return self.of_true * counts.true + (1 - self.of_true) * counts.predicted
+
+    def _shares(self, counts: Counts) -> Array:
+        """Each class's weight in the average."""
+        shares = counts.true if self.average == "weighted" else counts.true + counts.predicted > 0
+        return 1.0 * shares * (self._rows(counts) > 0 if np.isnan(self.undefined) else 1)
+
+    def terms(self, counts: Counts) -> Sequence[Array]:
+        rows = self._rows(counts)
+        if self.average in (None, "binary"):
+            is_positive = counts.label == self.positive
+            return counts.hits * is_positive, rows * is_positive
+        shares = self._shares(counts)
+        return shares * np.where(
+            rows > 0, counts.hits / rows, np.nan_to_num(self.undefined)
+        ), shares
+
+    def formula(self, *sums: Array) -> Array:
+        return np.where(sums[1] > 0, sums[0] / sums[1], self.undefined)
+
+    def trials(self, counts: Counts) -> Array:
+        rows = self._rows(counts) / max(self.of_true, 1 - self.of_true)
+        if self.average == "binary":
+            return (rows * (counts.label == self.positive)).sum(axis=1)
+        shares = self._shares(counts)
+        return shares.sum(axis=1) / (shares / np.maximum(rows, 1)).max(axis=1)
+
+    def checked_on(self, samples: Samples) -> "Rate":
+        super().checked_on(samples)
+        classes = Classes.of(samples, self.labels)
+        count = len(classes.labels)
+        if self.average is None and count > 2:
+            return replace(self, name=f"macro {self.name}", average="macro", undefined=0.0)
+        if self.average not in (None, "binary"):
+            return replace(self, name=f"{self.average} {self.name}")
+        if count > 2:
+            raise ValueError(
+                f"{self.name} is for two classes, but there are {count:,}: {shown(classes.labels)}"
+                f'; pass functools.partial({self.name}, average="macro")'
+            )
+        name, positive = classes.positive(self.name, self.pos_label)
+        return replace(
+            self,
+            name=name,
+            average="binary",
+            positive=positive,
+            is_proportion=self.of_true in (0, 1),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Kappa(Confusion):
+    """Cohen's kappa: agreement beyond chance, as a share of the most that there could be."""
+
+    null_value: float | None = 0
+    range: tuple[float, float] = (-1, 1)
+    upward: float = 4.0  # a hit in a rare class counts twice, and there is half the room
+
+    def terms(self, counts: Counts) -> Sequence[Array]:
+        return counts.hits, counts.true, counts.true * counts.predicted
+
+    def formula(self, *sums: Array) -> Array:
+        hits, n, chance = sums
+        return (n * hits - chance) / (n * n - chance)
+
+    def trials(self, counts: Counts) -> Array:
+        """One more miss lowers it by about 1 / (the misses expected by chance)."""
+        n = counts.true.sum(axis=1)
+        return np.asarray(2 * (n - (counts.true * counts.predicted).sum(axis=1) / n))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Matthews(Kappa):
+    """Matthews's correlation, for any number of classes (Gorodkin 2004).
+
+    It is 0 for a constant prediction, and ``undefined`` for a constant truth.
+    """
+
+    undefined: float = field(default=np.nan, compare=False)
+
+    def terms(self, counts: Counts) -> Sequence[Array]:
+        sides = counts.true, counts.predicted
+        return *super().terms(counts), *(s * s for s in sides), *(1.0 * (s > 0) for s in sides)
+
+    def formula(self, *sums: Array) -> Array:
+        hits, n, chance, true, predicted, true_classes, predicted_classes = sums
+        r = np.clip((n * hits - chance) / np.sqrt((n * n - true) * (n * n - predicted)), -1, 1)
+        return np.where(true_classes > 1, np.where(predicted_classes > 1, r, 0.0), self.undefined)
+
+
+ACCURACY = Accuracy(name="accuracy")
+PRECISION = Rate(name="precision", of_true=0.0)
+RECALL = Rate(name="recall", of_true=1.0)
+F1 = Rate(name="f1", of_true=0.5)
+KAPPA = Kappa(name="kappa")
+MCC = Matthews(name="mcc")

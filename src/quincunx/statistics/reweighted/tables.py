@@ -1,0 +1,205 @@
+"""Two samples of labels as a two-way table, and Pearson's chi-square."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.labels import sort_by
+from quincunx.kernels.statistics.cells import cell_totals, permuted_squares
+from quincunx.runner import spread
+from quincunx.statistics.base import PermutationType
+from quincunx.statistics.reweighted.base import Prepared, Reweighted, in_rows, lanes_of
+
+Repaired: TypeAlias = Callable[[Array], Array]  # the statistic, for each order of the second sample
+
+_SMALL_TABLE = 256  # cells that each outcome may hold, however few its rows
+
+
+def coded(labels: Array) -> tuple[Array, Array]:
+    """The distinct labels in order, and each row's place among them."""
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels)
+
+
+def totals(tiles: Array, units: Array, cells: Array, count: int) -> Array:
+    """The weight in each of ``count`` cells: a tile of cells for each tile and outcome."""
+    out = np.zeros((len(tiles) * len(cells), count, *tiles.shape[2:]))
+    spread(cell_totals, len(out), tiles, units, cells, out, cost=8.0 * units.size)
+    return out
+
+
+class Table(Prepared):
+    """The cells that hold any row: cell c is where class ``rows[c]`` meets ``columns[c]``.
+
+    Arrays of counts are tiles themselves, with cells or classes for their units.
+    """
+
+    def __init__(self, first: Array, second: Array, units: Array, shape: tuple[int, int]) -> None:
+        occupied, self.cells = coded(first * shape[1] + second)
+        self.rows, self.columns = np.divmod(occupied, shape[1])
+        self.units, self.shape = units, shape
+        held = len(first) * (occupied.size + sum(shape))
+        self.cost, self.footprint = 0.12 * first.size + 4 * held, 40 * held
+
+    def of_counts(self, counts: Array) -> Array:
+        """The statistic, with the cells' axis taken out."""
+        raise NotImplementedError
+
+    def _without_one(self, counts: Array) -> Array:
+        """The statistic without a row of each cell, from (outcomes, cells) counts."""
+        raise NotImplementedError
+
+    def counts(self, tiles: Array) -> Array:
+        return totals(tiles, self.units, self.cells, self.rows.size)
+
+    def margins(self, counts: Array) -> list[Array]:
+        cells, sides = np.arange(self.rows.size), zip((self.rows, self.columns), self.shape)
+        return [totals(counts, cells, side[None], count) for side, count in sides]
+
+    def _by_outcome(self, values: Array, tiles: Array) -> Array:
+        values = values.reshape(len(tiles), len(self.cells), lanes_of(tiles))
+        return values.swapaxes(0, 1).reshape(len(self.cells), -1)
+
+    def under(self, tiles: Array) -> Array:
+        return self._by_outcome(self.of_counts(self.counts(tiles)), tiles)
+
+    def without_each(self) -> Array:
+        counts = self.counts(np.ones((1, self.units.max() + 1)))
+        return np.take_along_axis(self._without_one(counts), self.cells, -1)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Tabulated(Reweighted):
+    """A statistic of the table of two samples of labels."""
+
+    kernel = "tables"
+    arity: int = 2
+    designs: tuple[PermutationType, ...] | None = ("pairings",)
+
+    def encoded(self, first: Array, second: Array) -> tuple[tuple[Array, Array], ...]:
+        """For each sample, its classes and its codes."""
+        if not self.same_classes:
+            return coded(first), coded(second)
+        classes, codes = coded(np.stack([first, second]))
+        return (classes, codes[0]), (classes, codes[1])
+
+    def repaired(self, first: Array, second: Array) -> Repaired:
+        """The statistic of one outcome under permutations, which keep the table's margins."""
+        raise NotImplementedError
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        rows = [in_rows(sample) for sample in samples]
+        if len(rows[0]) > 1:
+            # Outcomes share their list of cells, which must not outgrow the rows.
+            cells = math.prod(np.unique(sample).size for sample in (rows[0], rows[-1]))
+            if cells > max(_SMALL_TABLE, 2 * rows[0].shape[1]):
+                values = list(map(super().__call__, zip(*rows)))
+                return np.reshape(values, samples[0].shape[:-1])
+        return super().__call__(samples)
+
+
+def _reciprocal(counts: Array) -> Array:
+    """With 0 for a class that has no rows, and so no part in the table."""
+    return np.divide(1.0, counts, out=np.zeros(counts.shape), where=counts > 0)
+
+
+def _chi_square(n: Array | float, squares: Array) -> Array:
+    """From the sum over cells of count² / (row total * column total)."""
+    return np.asarray(n * np.maximum(squares - 1, 0.0))
+
+
+class ChiSquareTable(Table):
+    def _scaled(self, counts: Array) -> tuple[Array, Array, Array, Array]:
+        """The rows, both margins, and each cell's count over the root of its margins' product."""
+        rows, columns = self.margins(counts)
+        across, down = (np.sqrt(_reciprocal(margin)) for margin in (rows, columns))
+        return (
+            rows.sum(axis=1),
+            rows,
+            columns,
+            counts * across[:, self.rows] * down[:, self.columns],
+        )
+
+    def of_counts(self, counts: Array) -> Array:
+        n, _, _, scaled = self._scaled(counts)
+        return np.where(n > 0, _chi_square(n, np.square(scaled).sum(axis=1)), np.nan)
+
+    def _without_one(self, counts: Array) -> Array:
+        """A row's loss rescales the terms of its row and of its column of the table."""
+        rows, columns = self.margins(counts)
+        rows, columns = rows[:, self.rows], columns[:, self.columns]
+        terms = counts * counts * _reciprocal(rows * columns)
+        across, down = self.margins(terms)
+        across, down = across[:, self.rows] - terms, down[:, self.columns] - terms
+        squares = terms.sum(axis=1, keepdims=True) - terms
+        squares += across * _reciprocal(rows - 1) + down * _reciprocal(columns - 1)
+        squares += (counts - 1) ** 2 * _reciprocal((rows - 1) * (columns - 1))
+        return _chi_square(counts.sum(axis=1, keepdims=True) - 1, squares)
+
+    def null_df(self) -> Array:
+        margins = self.margins(self.counts(np.ones((1, self.units.max() + 1))))
+        return np.prod([np.count_nonzero(margin, axis=1) - 1.0 for margin in margins], axis=0)
+
+    def departures(self, tiles: Array, weights: Array) -> Array:
+        """The sum of squared differences between two tables' Pearson residuals.
+
+        A residual is √n (scaled count - √(row total * column total) / n), and the second part is
+        summed over the empty cells too, by the margins.
+        """
+        own = np.tile(self.counts(weights)[..., None], (len(tiles), 1, lanes_of(tiles)))
+        tables = self._scaled(self.counts(tiles)), self._scaled(own)
+        (n, rows, columns, scaled), (m, own_rows, own_columns, own_scaled) = tables
+
+        def expected(rows: Array, columns: Array, n: Array) -> Array:
+            return np.sqrt(rows)[:, self.rows] * np.sqrt(columns)[:, self.columns] / n[:, None]
+
+        cross = scaled * (own_scaled - expected(own_rows, own_columns, m))
+        cross = (cross - own_scaled * expected(rows, columns, n)).sum(axis=1)
+        overlap = np.sqrt(rows * own_rows).sum(axis=1) * np.sqrt(columns * own_columns).sum(axis=1)
+        lengths = sum(_chi_square(t[0], np.square(t[3]).sum(axis=1)) for t in tables)
+        squares = lengths - 2 * np.sqrt(n * m) * (cross + overlap / (n * m))
+        return self._by_outcome(np.maximum(squares, 0.0), tiles)
+
+    def trials(self, weights: Array) -> Array | float:
+        return np.asarray(self.counts(weights).sum(axis=1) / 4)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ChiSquare(Tabulated):
+    def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
+        (rows, first), (columns, second) = self.encoded(*map(in_rows, samples))
+        return ChiSquareTable(first, second, units[0], (rows.size, columns.size))
+
+    def range_given(
+        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
+    ) -> tuple[Any, Any]:
+        n = sizes[0] if sizes else samples[0].shape[-1]
+        return 0.0, n * (min(np.unique(sample).size for sample in samples) - 1)
+
+    def repaired(self, first: Array, second: Array) -> Repaired:
+        (_, first), (_, second) = self.encoded(first, second)
+        places, bounds = sort_by(first)
+        layout = places, bounds, second, 1 / np.bincount(second)
+
+        def of_orders(orders: Array) -> Array:
+            sums = np.empty(len(orders))
+            spread(permuted_squares, len(orders), orders, *layout, sums, cost=3.0 * first.size)
+            return _chi_square(first.size, sums)
+
+        return of_orders
+
+
+CHI2 = ChiSquare(
+    name="chi2",
+    labels=(0, 1),
+    groups=(1, 1),
+    null_value=0,
+    alternative="greater",
+    range=(0, math.inf),
+    smooth=True,
+    distance_power=2,
+)
