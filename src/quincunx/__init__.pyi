@@ -65,5 +65,6 @@ from .statistics import from_means as from_means
 from .statistics import quantile as quantile
 from .statistics import trimmed_mean as trimmed_mean
 from .statistics.base import Statistic as Statistic
+from .statistics.rows import from_rows as from_rows
 
 __version__: str

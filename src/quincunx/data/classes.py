@@ -11,7 +11,7 @@ from quincunx.arrays import Array
 from quincunx.data.dataset import Dataset, Request
 from quincunx.data.frames import is_frame, shown
 from quincunx.data.labels import encode, require_distinct
-from quincunx.data.numbers import to_floats
+from quincunx.data.numbers import reads_as_number, to_floats
 
 
 def read_samples(
@@ -73,9 +73,15 @@ def _coded(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, 
     if is_frame(values) or getattr(values, "ndim", 1) > 1:
         shape, values = values.shape, np.asarray(values).ravel()
     codes, levels = encode(values, name)
-    if request.arity is None and not all(isinstance(label, str) for label in levels):
+    if request.arity is None and not _are_words(levels):
         return None
     return np.where(codes < 0, np.nan, codes).reshape(shape), tuple(levels)
+
+
+def _are_words(labels: list[Any]) -> bool:
+    """Text of which most does not read as numbers."""
+    is_text = all(isinstance(label, str) for label in labels)
+    return is_text and 2 * sum(map(reads_as_number, labels)) < len(labels)
 
 
 def _shared_levels(levels: list[Any], names: list[str]) -> tuple[Any, ...]:

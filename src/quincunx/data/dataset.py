@@ -26,6 +26,9 @@ class Request:
     arity : how many columns a named statistic takes at a time, or None for a function.
     labelled : the samples of a panel, by position, that may hold labels in place of numbers.
     same_classes : those samples share one set of codes.
+    whole_rows : the statistic takes the containers themselves, row by row.
+    shuffled : the columns that a test shuffles, to be read as labels.
+    regroups : rows will change groups.
     """
 
     arity: int | None
@@ -43,6 +46,9 @@ class Request:
     weights: Any = None
     labelled: Container[int] = ()
     same_classes: bool = False
+    whole_rows: bool = False
+    shuffled: list[Any] | None = None
+    regroups: bool = False
 
     @property
     def omit(self) -> bool:
@@ -51,6 +57,7 @@ class Request:
     def labels(self) -> dict[str, Any]:
         """Those of the keywords for labelling rows that were given."""
         given = {"strata": self.strata, "cluster": self.cluster, "by": self.by}
+        given["shuffle"] = self.shuffled
         return {name: labels for name, labels in given.items() if labels is not None}
 
     def amounts(self) -> dict[str, Any]:
@@ -152,6 +159,6 @@ class Dataset:
                 )
             samples = tuple(rows[index] for index in range(self.width))
             labels = rows.get("strata"), rows.get("cluster")
-            panels.append(Panel(samples, *labels, counts, rows.get("weights")))
+            panels.append(Panel(samples, *labels, counts, rows.get("weights"), rows.get("shuffle")))
             panels[-1].require_nested()
         return replace(self.about, panels=tuple(panels), n_omitted=self.n_omitted)

@@ -24,7 +24,7 @@ def _from_objects(values: Array, name: str) -> Array:
     odd = [v for v in items if not isinstance(v, _REAL) and (np.ndim(v) or not is_missing(v))]
     if odd:
         # Show first the text that is the reason a column was not read as numbers.
-        texts = sorted(dict.fromkeys(f"{v!r:.30}" for v in odd), key=_reads_as_number)
+        texts = sorted(dict.fromkeys(f"{v!r:.30}" for v in odd), key=reads_as_number)
         raise TypeError(
             f"{name} must hold numbers but holds {', '.join(texts[:5])}; convert it first, "
             "for example with pandas.to_numeric"
@@ -33,7 +33,7 @@ def _from_objects(values: Array, name: str) -> Array:
     return np.array(floats, np.float64).reshape(values.shape)
 
 
-def _reads_as_number(text: str) -> bool:
+def reads_as_number(text: str) -> bool:
     return text.strip("'").lstrip("-").replace(".", "", 1).isdigit()
 
 

@@ -17,6 +17,7 @@ from quincunx.data.numbers import dtype_for_functions
 from quincunx.data.options import as_count
 from quincunx.data.samples import Samples
 from quincunx.data.tables import read_table
+from quincunx.data.whole_rows import numbered_containers
 
 
 def read(data: Any, request: Request) -> Dataset:
@@ -31,6 +32,8 @@ def _read(data: Any, request: Request) -> Dataset:
     for name in ("columns", "group", "order"):
         if getattr(request, name) is not None:
             raise TypeError(f"{name} needs data to be a data frame, not a {type(data).__name__}")
+    if request.whole_rows:
+        return _with_labels(*numbered_containers(data, request), request)
     return _read_arrays(data, request)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.records import Records
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Panel:
     """Samples whose rows go together, with rows along the last axis, and the rows' labels.
 
     ``counts`` says how many times each row occurs, and ``weights`` are sampling weights.
+    ``shuffled`` has codes for the values of the columns that a test shuffles.
     """
 
     samples: tuple[Array, ...]
@@ -20,6 +22,7 @@ class Panel:
     cluster: Array | None = None
     counts: Array | None = None
     weights: Array | None = None
+    shuffled: Array | None = None
 
     @property
     def size(self) -> int:
@@ -36,7 +39,7 @@ class Panel:
         return self.size if self.counts is None else int(self.counts.sum())
 
     def take(self, rows: Array) -> "Panel":
-        beside = self.strata, self.cluster, self.counts, self.weights
+        beside = self.strata, self.cluster, self.counts, self.weights, self.shuffled
         return Panel(
             tuple(np.take(sample, rows, axis=-1) for sample in self.samples),
             *(None if values is None else values[rows] for values in beside),
@@ -68,6 +71,8 @@ class Samples:
     shared_labels : a cluster's label means the same cluster in every panel.
     levels : for each sample of classes, those of the whole data, and otherwise None. Classes that
         are numbers stand for themselves, and any others are held as their positions here.
+    sources : where a function takes whole rows, what each sample holds the row numbers of.
+    cluster_column : the column of that table which has the clusters' labels.
     """
 
     panels: tuple[Panel, ...]
@@ -78,6 +83,8 @@ class Samples:
     shared_labels: bool = True
     n_omitted: int = 0
     levels: tuple[tuple[Any, ...] | None, ...] = ()
+    sources: tuple[Records, ...] = ()
+    cluster_column: Any = None
 
     def __post_init__(self) -> None:
         if not self.levels:

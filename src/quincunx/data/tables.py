@@ -16,25 +16,26 @@ from quincunx.data.numbers import dtype_for_functions
 from quincunx.data.options import suggestion
 from quincunx.data.rows import Rows
 from quincunx.data.samples import Samples
+from quincunx.data.whole_rows import names_in, numbered_table
 
 
 def read_table(table: Any, request: Request) -> Dataset:
+    if request.whole_rows:
+        return _with_labels(table, *numbered_table(table, request), request)
     names = _chosen_columns(table, request)
     given = [column(table, name, "columns") for name in names]
     titles = [f"column {name!r}" for name in names]
     floats, levels = read_samples(given, titles, request, paired=True)
     columns = list(map(_as_column, floats, titles, given))
     about = Samples((), tuple(names), tuple(map(dtype_for_functions, given)), levels=levels)
-    return with_labels_from(table, columns, about, request)
+    return _with_labels(table, columns, about, request)
 
 
 def _as_column(floats: Array, name: str, source: Any) -> Column:
     return of_floats(floats, name, source) if floats.ndim == 1 else read_numbers(floats, name)
 
 
-def with_labels_from(
-    table: Any, samples: list[Column], about: Samples, request: Request
-) -> Dataset:
+def _with_labels(table: Any, samples: list[Column], about: Samples, request: Request) -> Dataset:
     """The samples beside the labels, counts and weights of their rows, split by ``group``."""
     columns: dict[Any, Column] = dict(enumerate(samples))
     size, titles = columns[0].values.size, {}
@@ -57,10 +58,9 @@ def with_labels_from(
 def _chosen_columns(table: Any, request: Request) -> list[Any]:
     available = column_names(table)
     if request.columns is None and len(available) > 1:
-        raise ValueError(f"columns must say which to analyse among {shown(available, 12)}")
-    names = available if request.columns is None else request.columns
-    single = np.ndim(names) == 0 or (isinstance(names, tuple) and names in available)
-    names = [names] if single else list(names)
+        hint = "; or wrap a function of the whole table in qx.from_rows" * (request.arity is None)
+        raise ValueError(f"columns must say which to analyse among {shown(available, 12)}{hint}")
+    names = available if request.columns is None else names_in(table, request.columns)
     if not names:
         raise ValueError("columns is empty; name at least one")
     if len(names) > 1 and request.paired is False:
@@ -126,6 +126,7 @@ def _split_by_group(whole: Dataset, order: list[Any], request: Request) -> Datas
         names=tuple(label for label in order for _ in about.dtypes),
         dtypes=about.dtypes * len(order),
         levels=about.levels * len(order),
+        sources=about.sources * len(order),
         variable=variable,
     )
     unassigned = () if group.missing is None else (rows.take(np.flatnonzero(group.missing)),)

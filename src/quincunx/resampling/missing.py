@@ -49,12 +49,14 @@ def _skips_missing(statistic: Statistic, dataset: Dataset) -> bool:
 
 def read_for(statistic: Statistic | None, data: Any, request: Request) -> Dataset:
     """Read the data. With no ``nan_policy``, a function that skips NaN gets them, as in SciPy."""
-    if statistic is not None and statistic.opaque and request.nan_policy is None:
+    is_function = statistic is not None and statistic.opaque and not request.whole_rows
+    if statistic is not None and is_function and request.nan_policy is None:
         dataset = read(data, replace(request, nan_policy="omit"))
         if dataset.is_complete:
             return dataset
         passed = dataset.with_columns(lambda column: column._replace(missing=None))
-        if passed.is_complete and _skips_missing(statistic, dataset):
+        is_numbers = not any(dataset.about.levels)
+        if passed.is_complete and is_numbers and _skips_missing(statistic, dataset):
             return passed
     return read(data, request)
 

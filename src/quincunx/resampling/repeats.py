@@ -102,19 +102,19 @@ def repeated(samples: Samples, why: str = "") -> Samples:
 def fitted_with_counts(
     statistic: Statistic,
     samples: Samples,
-    fit: Callable[[Samples], Statistic],
+    fit: Callable[[Statistic, Samples], Statistic],
     draws: Callable[[Samples], float],
 ) -> tuple[Statistic, Samples]:
-    """``fit(samples)`` and those samples: distinct rows with counts, or else repeated rows.
+    """The statistic as ``fit`` makes it, and its samples: distinct rows with counts, or repeated.
 
     ``draws`` says what a replicate of the distinct rows would cost, in binomial draws.
     """
     if not samples.counted:
-        return fit(samples), samples
+        return fit(statistic, samples), samples
     merged, why = samples.with_panels(map(distinct, samples.panels)), ""
     if not pays_to_repeat(merged, draws(merged)):
         try:
-            if not (fitted := fit(merged)).opaque:
+            if not (fitted := fit(statistic, merged)).opaque:
                 return fitted, merged
         except Exception:
             if not statistic.opaque:  # a function may only need more rows than these
@@ -124,4 +124,4 @@ def fitted_with_counts(
             "statistic needs only the distinct rows"
         )
     rows = repeated(samples, why)
-    return fit(rows), rows
+    return fit(statistic, rows), rows

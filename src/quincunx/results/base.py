@@ -68,6 +68,10 @@ def brief(value: Any) -> str:
     return " ".join(text.split())
 
 
+class OrPositions(tuple[Any, ...]):
+    """Names for values that SciPy would give as an array, whose positions must work too."""
+
+
 def labelled(values: Any, names: Any = None) -> Any:
     """Values as users get them: a float, or a read-only array, as a Series if they have names."""
     if np.ndim(values) == 0:
@@ -77,7 +81,10 @@ def labelled(values: Any, names: Any = None) -> Any:
     import pandas as pd
 
     index = names.view() if isinstance(names, pd.Index) else list(names)
-    return pd.Series(read_only(np.array(values)), index=index, copy=False)
+    from quincunx.results.series import SeriesOrArray
+
+    kind = SeriesOrArray if isinstance(names, OrPositions) else pd.Series
+    return kind(read_only(np.array(values)), index=index, copy=False)
 
 
 def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "pd.Index":

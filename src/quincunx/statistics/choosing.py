@@ -16,7 +16,7 @@ from quincunx.statistics.metrics import recognised_metric
 from quincunx.statistics.ranks import Ranked
 from quincunx.statistics.registry import NAMED, RECOGNISED, Name
 from quincunx.statistics.smooth import Smooth
-from quincunx.statistics.user import Function, parameters_of
+from quincunx.statistics.user import Function, name_of_function, parameters_of
 
 Contrast: TypeAlias = Literal["difference", "ratio"]
 StatisticLike: TypeAlias = Name | Statistic | Callable[..., Any]
@@ -39,9 +39,7 @@ def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
         return metric
     if vectorized is None:
         vectorized = "axis" in parameters_of(statistic)
-    name = getattr(statistic, "__name__", "<unnamed>")
-    name = "statistic" if name.startswith("<") else name
-    return Function(name=name, function=statistic, vectorized=vectorized)
+    return Function(name=name_of_function(statistic), function=statistic, vectorized=vectorized)
 
 
 def arity_of(statistic: Statistic) -> int | None:
@@ -154,7 +152,9 @@ def describe(statistic: Statistic, samples: Samples) -> str:
 
 
 def quantity_names(statistic: Statistic, samples: Samples, shape: tuple[int, ...]) -> Any:
-    """Names for the values of the statistic, when there is one for each named column."""
+    """Names for the values of the statistic, if it gave them or there is one for each column."""
+    if statistic.names is not None:
+        return statistic.names if len(shape) == 1 else None
     outcomes = samples.outcomes
     one_each = outcomes is not None and shape == (len(outcomes),) == samples.shape
     return outcomes if one_each and statistic.components is None else None

@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.samples import Samples
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.naming import in_order, names_of
 from quincunx.statistics.sums import Moments, Product, features_of, sums_of_powers
 
 _SAMPLED_FOR_ORIGIN = 31
@@ -135,7 +137,24 @@ class _OfMeans:
 
     def __call__(self, group: Moments) -> Array:
         means = map(group.mean, range(len(group.origins)))
-        return np.asarray(self.function(*means), np.float64)
+        return np.asarray(
+            in_order(value := self.function(*means), names_of(value), "combine"), np.float64
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _FromMeans(Smooth):
+    @property
+    def components(self) -> tuple[Any, ...] | None:
+        return self.names
+
+    def checked_on(self, samples: Samples) -> Statistic:
+        """It learns the names of its values, if they have any."""
+        assert isinstance(self.formula, _OfMeans)
+        features = self.variables_of(samples.arrays[: self.arity])[0]
+        with np.errstate(all="ignore"):
+            value = self.formula.function(*(feature.mean(axis=-1) for feature in features))
+        return replace(self, names=names_of(value))
 
 
 def from_means(features: Callable[..., Any], combine: Callable[..., Any]) -> Statistic:
@@ -145,7 +164,7 @@ def from_means(features: Callable[..., Any], combine: Callable[..., Any]) -> Sta
     ----------
     features : takes one array for each paired sample, and returns a tuple of arrays, each computed
         row by row. It is called on the data, not on each resample.
-    combine : takes the mean of each feature and returns the statistic, or a tuple of them. The
+    combine : takes the mean of each feature and returns the statistic, or a tuple or dict. The
         means are arrays, so use NumPy's functions. With two groups the first minus the second is
         taken.
 
@@ -168,7 +187,7 @@ def from_means(features: Callable[..., Any], combine: Callable[..., Any]) -> Sta
         arity = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
     if arity == 0:
         raise TypeError("features must name one argument for each sample, as in lambda x, y: ...")
-    return Smooth(
+    return _FromMeans(
         name="function of means",
         users_own=True,
         takes_weights=True,

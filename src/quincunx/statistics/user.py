@@ -17,6 +17,7 @@ from quincunx.jit.tuples import slices
 from quincunx.jit.user_functions import compile_for, row_worker
 from quincunx.runner.threads import pool_lent_to, spread_users
 from quincunx.statistics.base import PermutationType, Statistic
+from quincunx.statistics.naming import in_order, names_of
 
 _SLOW_CALL = 1e6  # nanoseconds
 _VALUES_PER_CALL = 2**17  # so that the function's temporary arrays stay in cache
@@ -45,6 +46,11 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
         return list(inspect.signature(function).parameters)
     except ValueError:  # built-in functions such as max have no signature
         return []
+
+
+def name_of_function(function: Callable[..., Any]) -> str:
+    name = getattr(function, "__name__", "<unnamed>")
+    return "statistic" if name.startswith("<") else name
 
 
 def collected(values: Iterator[Any], who: str) -> Array:
@@ -97,6 +103,10 @@ class Function(Statistic):
     def is_contrast(self) -> bool:
         return False
 
+    @property
+    def components(self) -> tuple[Any, ...] | None:
+        return self.names
+
     def allowed_designs(self, grouped: bool) -> tuple[PermutationType, ...]:
         return get_args(PermutationType)
 
@@ -121,8 +131,8 @@ class Function(Statistic):
             )
         try:
             return self._tried_on(samples, dtypes)
-        except TypeError:
-            self._require_arguments(len(samples))
+        except Exception as error:
+            self._explain(error, len(samples) - self.weighted)
             raise
 
     def _tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
@@ -137,38 +147,54 @@ class Function(Statistic):
                 if np.float64 in exact and len(set(exact)) == 1:
                     raise
                 compile_for(self.function, len(samples), tuple(exact))
-        value, cost = ready._timed(samples)
+        value, names, cost = ready._timed(samples)
         if cost > _SLOW_CALL:  # a first call may import or compile
-            cost = ready._timed(samples)[1]
+            cost = ready._timed(samples)[-1]
         if ready.compiled:  # that call was mostly Python's
             cost = max(cost - 3e4, 20.0 + sum(sample.size for sample in samples))
-        ready = replace(ready, on_data=value, cost=cost)
+        ready = replace(ready, on_data=value, names=names, cost=cost)
         if not ready.vectorized:
             return ready
         size = max(1, _VALUES_PER_CALL // sum(sample.size for sample in samples))
         return replace(ready, replicate_axis=ready._find_axis(samples), block_size=size)
 
-    def _timed(self, samples: Sequence[Array]) -> tuple[Array, float]:
+    def _timed(self, samples: Sequence[Array]) -> tuple[Array, Any, float]:
         began = time.perf_counter()
-        return self(samples), 1e9 * (time.perf_counter() - began)
+        return *self._with_names(samples), 1e9 * (time.perf_counter() - began)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.on_data.shape
 
-    def _require_arguments(self, count: int) -> None:
-        """Explain a failed call, if its cause is the number of samples."""
+    def _refusal(self, count: int) -> TypeError | None:
+        """What its signature has against this many samples."""
         options = dict.fromkeys(["axis"] * self.vectorized + ["weights"] * self.weighted)
         try:
-            signature = inspect.signature(self.function)
-        except ValueError:
-            return
-        try:
-            signature.bind(*range(count - self.weighted), **options)
+            inspect.signature(self.function).bind(*range(count), **options)
         except TypeError as error:
+            return error
+        except ValueError:  # it has none
+            pass
+        return None
+
+    def _explain(self, error: Exception, count: int) -> None:
+        """Explain a failed call, if its cause is, or may be, the number of samples."""
+        refusal = self._refusal(count)
+        if count == 2 and self._refusal(1) is None:
+            f = "f" if self.name == "statistic" else self.name
+            module = str(getattr(self.function, "__module__", ""))
+            f = f"np.{f}" if module.split(".")[0] == "numpy" else f
+            advice = f"to compare them, write lambda x, y: {f}(x) - {f}(y)"
+            if refusal is not None:
+                raise TypeError(
+                    f"the {self.name} takes one sample, but data holds 2; {advice}. A name such as "
+                    '"mean" or "median" does that by itself'
+                ) from None
+            error.add_note(f"The {self.name} was given 2 samples. If it takes one, then {advice}.")
+        elif refusal is not None:
             raise TypeError(
-                f"the statistic cannot be called on {count - self.weighted} sample(s) ({error}); "
-                'use a name such as "mean", or a function with one argument for each sample'
+                f"the statistic cannot be called on {count} sample(s) ({refusal}); use a name "
+                'such as "mean", or a function with one argument for each sample'
             ) from None
 
     def _find_axis(self, samples: Sequence[Array]) -> int:
@@ -193,21 +219,33 @@ class Function(Statistic):
     def _on_block(self, blocks: Sequence[Array]) -> Array:
         if self.replicates_first:
             blocks = [np.moveaxis(block, -2, 0) for block in blocks]
-        return as_numbers(self._run(self._typed(blocks), axis=-1), "statistic")
+        return self._at_once(self._typed(blocks))[0]
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        return self._with_names(samples)[0]
 
     @users_code()
-    def __call__(self, samples: Sequence[Array]) -> Array:
+    def _with_names(self, samples: Sequence[Array]) -> tuple[Array, Any]:
         """Its value on copies, since a function may sort or centre its arguments in place."""
         copies = self._typed([sample.copy() for sample in samples])
-        if self.vectorized:
-            return as_numbers(self._run(copies, axis=-1), "statistic")
-        return self._row_by_row(copies)
+        return self._at_once(copies) if self.vectorized else self._row_by_row(copies)
 
-    def _row_by_row(self, samples: Sequence[Array]) -> Array:
+    def _at_once(self, samples: Sequence[Array]) -> tuple[Array, Any]:
+        value = self._run(samples, axis=-1)
+        names = self.names or names_of(value)
+        return as_numbers(in_order(value, names, "statistic"), "statistic"), names
+
+    def _row_by_row(self, samples: Sequence[Array]) -> tuple[Array, Any]:
         rows: Any = zip(*(sample.reshape(-1, sample.shape[-1]) for sample in samples))
-        values = map(self._run, rows) if self.weighted else itertools.starmap(self.function, rows)
+        values: Any = (
+            map(self._run, rows) if self.weighted else itertools.starmap(self.function, rows)
+        )
         with pool_lent_to(self.function):
-            return _rows_to_back(collected(values, "statistic"), samples[0].shape[:-1])
+            first = next(values)
+            values = itertools.chain([first], values)
+            if names := self.names or names_of(first):
+                values = (in_order(value, names, "statistic") for value in values)
+            return _rows_to_back(collected(values, "statistic"), samples[0].shape[:-1]), names
 
     @users_code()
     def on_resamples(self, blocks: Sequence[Any]) -> Array:
@@ -215,7 +253,7 @@ class Function(Statistic):
         if self.compiled:
             return self._in_kernel(blocks)
         if not self.vectorized:
-            return self._row_by_row(self._typed(blocks))
+            return self._row_by_row(self._typed(blocks))[0]
         starts = range(0, blocks[0].shape[-2], self.block_size)
         parts = [
             self._checked([b[..., s : s + self.block_size, :] for b in blocks]) for s in starts

@@ -152,7 +152,7 @@ def test_results_are_frozen_picklable_and_keep_their_own_data():
         (X, "pearson", {}, "needs 2 paired"),
         ((X, X), "pearson", {"paired": False}, "statistic of pairs"),
         ((X, X, X), "mean", {}, "at most 2"),
-        ((X, Y), np.mean, {}, "cannot be called on 2 sample"),
+        ((X, Y), np.mean, {}, "takes one sample, but data holds 2"),
         (X, lambda x: None, {}, "must return a number"),
         (X, lambda x: "big", {}, "must return a number"),
         (X, lambda x, axis: x.mean(), {}, "vectorized=False"),

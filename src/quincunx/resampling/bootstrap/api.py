@@ -29,6 +29,13 @@ from quincunx.resampling.bootstrap.result import BootstrapResult
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.repeats import fitted_with_counts, repeated
+from quincunx.resampling.whole_rows import (
+    OnClusters,
+    has_sources,
+    reading_for,
+    refuse_undefined,
+    with_sources,
+)
 from quincunx.results.base import brief
 from quincunx.results.grouped import GroupedResults
 from quincunx.runner import Runner, require_memory
@@ -107,7 +114,9 @@ def bootstrap(
     ----------
     data : one sample, a sequence of samples, or a data frame.
     statistic : a name such as "mean", "median" or "pearson"; `quantile`, `trimmed_mean` or
-        `from_means`; an ``@njit`` function of the samples; or any other callable.
+        `from_means`; `from_rows`; an ``@njit`` function of the samples; or any other callable. Of a
+        data frame with no ``columns``, a callable gets the whole frame. It may return a dict, a
+        Series or a named tuple.
     method : "corrected", the default, is BCa (or for block and Bayesian schemes the percentile
         interval) widened to hold its level with few rows or clusters. "BCa", "percentile", "basic",
         "normal" and "studentized" are the textbook's.
@@ -156,6 +165,9 @@ def bootstrap(
     if bootstrap_result is not None and by is not None:
         raise TypeError("bootstrap_result continues one result, so it cannot be used with by")
     chosen = as_statistic(statistic, vectorized)
+    reading = reading_for(chosen, data, columns)
+    if "whole_rows" in reading and paired is None:
+        paired = True
     job = _Bootstrap(
         statistic=chosen,
         scheme=scheme,
@@ -167,7 +179,7 @@ def bootstrap(
         batch=None if batch is None else as_count(batch, "batch"),
         earlier=bootstrap_result,
         paired=paired,
-        positional=chosen.opaque and columns is None,
+        positional=chosen.opaque and columns is None and "whole_rows" not in reading,
         runner=Runner(executor, progress),
     )
     before = getattr(bootstrap_result, "_source", None)
@@ -186,8 +198,7 @@ def bootstrap(
         least=2,
         counts=counts,
         weights=weights,
-        labelled=chosen.labels,
-        same_classes=chosen.same_classes,
+        **reading,
     )
     return analyse(
         data, request, key_from(rng, random_state) if key is None else key, job.run, job.statistic
@@ -232,8 +243,10 @@ class _Bootstrap:
             plan.strata.warn_if_alone()
         pivots = functools.partial(plan.pivots, replicates.shape[-1])
         names, components = quantity_names(statistic, samples, estimate.shape), statistic.components
-        if self.positional and names is not None:
+        if self.positional and names is not None and statistic.names is None:
             names, components = None, names
+        apart = isinstance(getattr(statistic, "function", None), OnClusters)
+        notes = ["each copy of a cluster that is drawn has a label of its own"] * apart
         return BootstrapResult.from_replicates(
             estimate,
             replicates,
@@ -250,22 +263,26 @@ class _Bootstrap:
             names=names,
             components=components,
             n_omitted=samples.n_omitted,
-            description=[sampling.words(plan.units)],
+            description=[sampling.words(plan.units), *notes],
             understated=samples.stratified or samples.clustered,
             null=statistic.null_on(len(samples.arrays)) or 0.0,
             scheme=None if scheme == Scheme() else scheme,
             source=sampling,
         )
 
-    def _fitted(self, samples: Samples) -> Statistic:
+    def _fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
         weighted = isinstance(self.scheme, Bayesian)
-        return fitted_to(self.statistic, samples, contrast=self.contrast, weighted=weighted)
+        return fitted_to(statistic, samples, contrast=self.contrast, weighted=weighted)
 
     def _plan(self, given: Samples, key: Key) -> tuple[Statistic, Plan]:
         """The statistic as it applies to these samples, and the way to resample it."""
         is_series = isinstance(self.scheme, SeriesScheme)
         samples = repeated(given, "blocks need them in their order") if is_series else given
-        statistic, samples = fitted_with_counts(self.statistic, samples, self._fitted, _draws)
+        statistic = self.statistic
+        if has_sources(statistic, samples):
+            statistic, samples = with_sources(statistic, samples)
+        statistic, samples = fitted_with_counts(statistic, samples, self._fitted, _draws)
+        refuse_undefined(statistic, given)
         computed, rows = (
             with_weights(statistic, samples) if given.weighted else (statistic, samples)
         )

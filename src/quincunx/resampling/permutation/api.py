@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack, get_args, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -11,15 +11,24 @@ from quincunx.arrays import Key
 from quincunx.data.dataset import Request
 from quincunx.data.frames import is_table
 from quincunx.data.groups import Labels
-from quincunx.data.options import Alternative, NanPolicy, as_choice, as_flag
+from quincunx.data.options import Alternative, NanPolicy
 from quincunx.data.samples import Samples
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.counted.testing import draws_for, outcome_of
 from quincunx.resampling.permutation.inversion import Inversion, can_invert
+from quincunx.resampling.permutation.kinds import (
+    default_for_whole_rows,
+    described,
+    kind_of,
+    kind_under_shuffle,
+    shuffled_in,
+)
 from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
-from quincunx.resampling.repeats import fitted_with_counts, is_small
+from quincunx.resampling.permutation.shuffling import on_donors
+from quincunx.resampling.repeats import fitted_with_counts, is_small, repeated
+from quincunx.resampling.whole_rows import has_sources, reading_for, refuse_undefined, with_sources
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.tails import TwoSided, as_tail
 from quincunx.runner import Runner
@@ -34,7 +43,6 @@ from quincunx.statistics.choosing import (
     quantity_names,
 )
 
-_KINDS = get_args(PermutationType)
 _INVERTED_AT_RANDOM = 99_999
 
 
@@ -43,6 +51,7 @@ class _PermutationOptions(RunOptions, total=False):
     two_sided: TwoSided
     strata: Labels | None
     cluster: Labels | None
+    shuffle: Any
     counts: Labels | None
     stop_at: float | None
     keep: bool | None
@@ -68,6 +77,7 @@ def permutation_test(
     two_sided: TwoSided = "doubled",
     strata: Labels | None = None,
     cluster: Labels | None = None,
+    shuffle: Any = None,
     counts: Labels | None = None,
     stop_at: float | None = None,
     keep: bool | None = None,
@@ -103,6 +113,8 @@ def permutation_test(
         centre of the null distribution, on either side.
     strata, cluster : labels (a tuple of them for independent samples) or a column name. Rows move
         only within strata, and clusters move whole.
+    shuffle : for your own function, the column (or list of them) that changes rows while the rest
+        stay; for a tuple of samples, its position.
     counts : how many times each row occurs, given as ``strata`` is. The answer is that of the
         repeated rows.
     stop_at : a significance level; the run ends once it is settled which side the p-value is on.
@@ -131,14 +143,23 @@ def permutation_test(
     """
     chosen = as_statistic(statistic, vectorized)
     run = Run.checked(n_resamples, keep, stop_at, batch, Runner(executor, progress))
-    several = is_table(data) and np.ndim(columns) == 1 and len(columns) > 1
-    kind = _kind_of(chosen, permutation_type, paired, group is not None, several)
-    if not chosen.compares:  # whose designs depend on the number of samples
+    reading = reading_for(chosen, data, columns)
+    whole_rows = "whole_rows" in reading
+    moved: list[Any] = []
+    is_unsaid = is_table(data) or (permutation_type is None and paired is None)
+    if whole_rows and shuffle is None and group is None and is_unsaid:
+        shuffle = default_for_whole_rows(data)
+    if shuffle is None:
+        several = is_table(data) and np.ndim(columns) == 1 and len(columns) > 1
+        kind = kind_of(chosen, permutation_type, paired, group is not None, several)
+    else:
+        kind = kind_under_shuffle(chosen, permutation_type, paired, group)
+        moved, shuffled = shuffled_in(data, columns, shuffle, whole_rows)
+    if kind != "shuffle" and not chosen.compares:  # whose designs depend on the number of samples
         require_movable(chosen, kind, group is not None)
     tail = as_tail(alternative, two_sided, chosen.alternative)
-    job = _PermutationTest(
-        chosen, kind, permutation_type is None and paired is not False, tail, run
-    )
+    is_default = permutation_type is None and shuffle is None and paired is not False
+    job = _PermutationTest(chosen, kind, is_default, moved, tail, run)
     request = Request(
         arity=arity_of(chosen),
         paired=None if kind == "independent" else True,
@@ -152,54 +173,11 @@ def permutation_test(
         nan_policy=nan_policy,
         least=chosen.least_rows,
         counts=counts,
-        labelled=chosen.labels,
-        same_classes=chosen.same_classes,
+        shuffled=shuffled if kind == "shuffle" else None,
+        regroups=True,
+        **reading,
     )
     return analyse(data, request, key_from(rng, random_state), job.test, chosen)
-
-
-def _kind_of(
-    statistic: Statistic, given: str | None, paired: bool | None, grouped: bool, several: bool
-) -> str:
-    if given is not None:
-        kind = as_choice(given, "permutation_type", _KINDS)
-    elif grouped:
-        kind = "independent"
-    elif statistic.arity > 1:
-        kind = statistic.allowed_designs(grouped)[0]
-    elif several and statistic.opaque and paired is None:
-        raise ValueError(
-            "a function of several columns needs permutation_type: 'pairings' shuffles the columns "
-            "against each other, to test association; 'samples' swaps each row's values between "
-            "the columns, to test a paired difference"
-        )
-    else:
-        kind = "samples" if paired or several else "independent"
-    needs_pairs = kind != "independent" or statistic.arity > 1
-    if paired is not None and as_flag(paired, "paired") != needs_pairs:
-        raise ValueError(f"paired={paired} contradicts permutation_type={kind!r}; leave it out")
-    if grouped and kind != "independent":
-        raise ValueError(
-            f"permutation_type={kind!r} needs paired columns, but group makes independent samples; "
-            "put each group in a column of its own, or name the pairs with strata"
-        )
-    return kind
-
-
-def _described(kind: str, statistic: Statistic, samples: Samples) -> str:
-    """What was shuffled."""
-    unit = "clusters" if samples.clustered else "rows"
-    if kind == "samples":
-        moved = "paired values swapped" if len(samples.arrays) > 1 else "signs flipped"
-        moved = "predictions swapped" if statistic.is_comparison(len(samples.arrays)) else moved
-        return f"{moved} in each {unit[:-1]}"
-    text = f"{unit} shuffled " + (
-        "between independent samples" if kind == "independent" else "to break up the pairs"
-    )
-    if samples.stratified:
-        strata = np.bincount(np.concatenate([panel.strata for panel in samples.panels]))
-        text += f", within {np.count_nonzero(strata):,} strata"
-    return text
 
 
 @dataclass(frozen=True)
@@ -207,16 +185,18 @@ class _PermutationTest:
     statistic: Statistic
     kind: str
     is_default: bool  # the kind was not asked for, so the samples may change it
+    moved: list[Any]  # by ``shuffle``
     tail: str
     run: Run
 
-    def _fitted(self, samples: Samples) -> Statistic:
-        if self.kind == "samples" and len(samples.names) == 1 and self.statistic.signed_form:
-            return self.statistic.signed_form
-        if self.kind != "pairings" and not samples.one_table:  # values change samples, or signs
+    def _fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
+        if self.kind == "samples" and len(samples.names) == 1 and statistic.signed_form:
+            return statistic.signed_form
+        if self.kind in ("independent", "samples") and not samples.one_table:
+            # Values change samples, or signs.
             common = np.result_type(*samples.dtypes, np.int64 if len(samples.names) == 1 else bool)
             samples = replace(samples, dtypes=(common.type,) * len(samples.dtypes))
-        return fitted_to(self.statistic, samples, replicates_first=True)
+        return fitted_to(statistic, samples, replicates_first=True)
 
     def _draws(self, samples: Samples) -> float:
         """An exact test lists tables where it can, since they are fewer than arrangements."""
@@ -237,21 +217,29 @@ class _PermutationTest:
                 "a test between groups needs two samples or more; for one sample or for pairs, "
                 'pass permutation_type="samples" (sign flips) or "pairings" (association)'
             )
-        statistic, samples = fitted_with_counts(self.statistic, samples, self._fitted, self._draws)
-        outcome = outcome_of(statistic, samples, self.kind, self.tail, self.run, key)
+        statistic, rows = self.statistic, samples
+        if self.kind == "shuffle":
+            rows = repeated(samples, "a column is shuffled among them one by one")
+            statistic, rows = on_donors(statistic, rows, self.moved)
+        elif has_sources(statistic, samples):
+            statistic, rows = with_sources(statistic, samples, self.kind)
+        statistic, rows = fitted_with_counts(statistic, rows, self._fitted, self._draws)
+        refuse_undefined(statistic, samples)
+        outcome = outcome_of(statistic, rows, self.kind, self.tail, self.run, key)
         observed, invert = outcome.observed, None
-        if can_invert(statistic, samples, self.kind, observed.shape):
+        if can_invert(statistic, rows, self.kind, observed.shape):
             count: float = outcome.n_resamples
-            is_vast = samples.counted and not is_small(samples)
+            is_vast = rows.counted and not is_small(rows)
             if outcome.stopped_early or count > ALWAYS_ENUMERATED or outcome.law is not None:
                 count = min(self.run.n_resamples, _INVERTED_AT_RANDOM)
             if outcome.tally.exact and statistic.kernel == "ranks" and not is_vast:
                 count = math.inf  # shifted ranks are still ranks
             again = Run(count, False, None, self.run.batch, Runner(progress=False))
-            invert = Inversion(statistic, samples, self.kind, self.tail, again, key)
+            invert = Inversion(statistic, rows, self.kind, self.tail, again, key)
+        moved = self.moved if len(samples.names) == 1 else [samples.names[at] for at in self.moved]
         return outcome.result(
             title="Permutation test",
-            design=_described(self.kind, statistic, samples),
+            design=described(self.kind, statistic, samples, " and ".join(map(str, moved))),
             label=describe(statistic, samples),
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),

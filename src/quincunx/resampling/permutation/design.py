@@ -34,6 +34,7 @@ class Design:
     bounds : where each unit's rows start; None if every unit is one row.
     ordered : the order within a group matters, as when samples are re-paired.
     fixed : a last sample that stays as it is.
+    least_offset : the `offset` of the data, where the pool has only their row numbers.
     """
 
     pool: tuple[Array, ...]
@@ -42,6 +43,7 @@ class Design:
     bounds: Array | None = None
     ordered: bool = False
     fixed: tuple[Array, ...] = ()
+    least_offset: float = 1.0
 
     @functools.cached_property
     def edges(self) -> Array:
@@ -148,7 +150,7 @@ class Design:
 
     def offset(self) -> float:
         """The size of the data over the spread that rearranging can move, at worst."""
-        worst = 1.0
+        worst = self.least_offset
         for variable, edges in self._strata_of_rows():
             firsts = np.repeat(variable[..., edges[:-1]], np.diff(edges), axis=-1)
             size, spread = abs(variable).mean(axis=-1), abs(variable - firsts).mean(axis=-1)
@@ -162,6 +164,14 @@ class Design:
             return [(variable, edges) for variable in self.pool]
         samples = self.samples()[: len(self.places)]
         return whole + [(sample, np.array([0, sample.shape[-1]])) for sample in samples]
+
+
+def require_room_for(strata: int, groups: int) -> None:
+    require_memory(
+        _BYTES_PER_CELL * strata * groups,
+        f"shuffling {groups:,} groups within {strata:,} strata",
+        "use fewer groups or strata",
+    )
 
 
 def _assemble(
@@ -178,11 +188,7 @@ def _assemble(
     if strata is not None:
         cell += compact(strata) * len(groups)
     cells = (int(cell.max()) // len(groups) + 1) * len(groups)
-    require_memory(
-        _BYTES_PER_CELL * cells,
-        f"shuffling {len(groups):,} groups within {cells // len(groups):,} strata",
-        "use fewer groups or strata",
-    )
+    require_room_for(cells // len(groups), len(groups))
     if cluster is None:
         order, bounds = sort_by(compact(cell))[0], None
         unit = np.empty_like(order)

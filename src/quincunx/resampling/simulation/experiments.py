@@ -10,13 +10,13 @@ import numpy as np
 from numba.extending import is_jitted
 
 from quincunx.arrays import Array, Key
-from quincunx.data.frames import shown
 from quincunx.jit.generators import StreamType
 from quincunx.jit.user_functions import compile_or_explain, row_worker
 from quincunx.kernels.experiments import first_replicate, stream_argument
 from quincunx.kernels.public import stream
 from quincunx.runner import Task
 from quincunx.runner.threads import pool_lent_to, spread_users
+from quincunx.statistics.naming import in_order, names_of
 from quincunx.statistics.user import as_numbers, collected
 
 _SLOW = 1e8  # nanoseconds
@@ -27,24 +27,8 @@ def _in_python(
 ) -> Array:
     values = (experiment(stream(key, replicate)) for replicate in range(start, stop))
     if names is not None:
-        values = (_in_order(value, names) for value in values)
+        values = (in_order(value, names, "experiment", may_lack=False) for value in values)
     return np.moveaxis(collected(values, "experiment"), 0, -1)
-
-
-def _names_of(value: Any) -> list[Any] | None:
-    """The keys of a dict or a Series, or the fields of a named tuple."""
-    names = value.keys() if hasattr(value, "keys") else getattr(value, "_fields", None)
-    return None if names is None else list(names)
-
-
-def _in_order(value: Any, names: list[Any]) -> Any:
-    found = _names_of(value) or []
-    if found != names and set(found) != set(names):
-        raise ValueError(
-            f"experiment gave values named {shown(names)} and then {shown(found)}; it must give "
-            "the same names each time"
-        )
-    return [value[name] for name in names] if hasattr(value, "keys") else value
 
 
 def _in_kernel(experiment: Any, key: Key, shape: tuple[int, ...], start: int, stop: int) -> Array:
@@ -65,8 +49,8 @@ def experiment_task(experiment: Callable[..., Any], key: Key) -> tuple[Task, Any
                 first = first_replicate(experiment)(key)
     else:
         first = experiment(stream(key, 0))
-    names = _names_of(first)
-    shape = as_numbers(first if names is None else _in_order(first, names), "experiment").shape
+    names = names_of(first)
+    shape = as_numbers(in_order(first, names, "experiment"), "experiment").shape
     if names is not None and len(shape) > 1:
         raise TypeError("each value that an experiment names must be a single number")
     # Nothing is known of the cost, so the runner starts with short chunks and learns.

@@ -154,9 +154,12 @@ def simulate(
     else:
         sources, sizes = _sources_and_sizes(model, size)
         chosen = as_statistic(statistic, vectorized)
-        task, label = _sampling_task(sources, sizes, chosen, how, count, batch, key_from(rng))
-        components = chosen.components
+        task, label, chosen = _sampling_task(
+            sources, sizes, chosen, how, count, batch, key_from(rng)
+        )
+        names, components = chosen.names, chosen.components
     values = runner.collect(task, count)
+    names = names if values.ndim == 2 else None
     mean, error, n_undefined = finite_moments(values)
     if worst := np.max(n_undefined):
         warn(
@@ -200,8 +203,8 @@ def _sampling_task(
     count: int,
     batch: int | None,
     key: Key,
-) -> tuple[Task, str]:
+) -> tuple[Task, str, Statistic]:
     populations = Populations(sources, sizes, key)
     example = populations.example(paired=statistic.arity > 1)
     statistic = fitted_to(statistic, example, contrast=contrast)
-    return populations.task(statistic, count, batch), describe(statistic, example)
+    return populations.task(statistic, count, batch), describe(statistic, example), statistic

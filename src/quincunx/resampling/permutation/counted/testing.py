@@ -18,10 +18,14 @@ from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import independent
 from quincunx.resampling.permutation.planning import _differences, scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
+from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.permutation.shuffling import ShuffleScorer
 from quincunx.resampling.permutation.standardising import standardise
 from quincunx.resampling.repeats import is_small, repeated
+from quincunx.resampling.whole_rows import offset_of
 from quincunx.statistics.base import Statistic, Sum
 
+_HARMLESS_OFFSET = 1e4  # the usual tolerance for ties allows for data this many spreads from zero
 _MOST_EXCHANGED = 4  # samples, whose orders are each a cell
 _MOST_LISTED = 2**24  # counts, in all the tables of an exact test
 _LISTED_BEFORE_CONVOLUTION = 2**20  # beyond which the law of a sum is quicker to convolve
@@ -61,7 +65,15 @@ def outcome_of(
                         "a finite n_resamples, such as 10**6, whose p-value is just as valid"
                     ) from None
     rows = repeated(samples, "this design has to move them one by one")
-    return run.of(*scorer_for(statistic, rows, kind, tail), key)
+    if kind == "shuffle":
+        plain: Scorer = ShuffleScorer(statistic, rows.panels[0], tail)
+        observed = statistic.estimate(rows.arrays)
+    else:
+        plain, observed = scorer_for(statistic, rows, kind, tail)
+    if (offset := offset_of(statistic)) > _HARMLESS_OFFSET:
+        plain.design = replace(plain.design, least_offset=offset)
+        plain.prepare()
+    return run.of(plain, observed, key)
 
 
 def _exactly(scorer: TableScorer, listing: Listing, run: Run, key: Key) -> Outcome:
