@@ -7,6 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.columns import Column
+from quincunx.data.frames import snapshot
 from quincunx.data.groups import read_grouping
 from quincunx.data.labels import compact
 from quincunx.data.numbers import refuse_missing
@@ -49,6 +50,13 @@ class Origin(NamedTuple):
         if not rows.is_complete.all():
             refuse_missing(~rows.is_complete, argument, has_policy=False)
         return rows.columns[argument].take(places)
+
+
+def origin_of(data: Any, whole: Rows, positions: Array | None = None) -> Origin | None:
+    """Of some of the rows that were read; None if no column was."""
+    if not whole.columns:
+        return None
+    return Origin(None if data is None else snapshot(data), whole.size, whole.index, positions)
 
 
 def rows_lost(given: Rows, used: Rows) -> int:

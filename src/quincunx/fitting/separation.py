@@ -6,7 +6,7 @@ supremum at infinity if some direction in that space takes every such row furthe
 (Albert and Anderson 1984; Geyer 2009), which is a linear program. Nothing is profiled.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _ALL_THE_WAY = 100.0  # a change in a linear predictor that takes any row to its
 _NULL = 1e-10  # the share of a direction's squared length that lies in the pinned rows
 _NO_PART = 1e-6  # a coefficient's, or a row's, in the null space: the rest is rounding
 _NEAR, _FAR = 0.05, 1e-9  # what is left to gain, on the way out
+_LADDER = 1.5 ** np.arange(24)  # distances along the way out
 _ROWS_AT_A_TIME = 200  # of the linear program, most of whose constraints are slack
 
 
@@ -29,6 +30,7 @@ def peak_at_infinity(setup: Setup, top: Tops) -> Peak | None:
     model: Any = setup.model
     solver, point = setup.solver, top.points[0]
     direction, held = np.zeros(point.size), np.zeros(point.size, bool)
+    base, either_way = point.copy(), []
     for name, (sides, unit) in _limits_of_rows(model, point).items():
         slots = model.uses[name]
         moves = (setup.free & ~solver.on_bound(point))[slots]
@@ -39,16 +41,21 @@ def peak_at_infinity(setup: Setup, top: Tops) -> Peak | None:
             raise _complete(model, sides)
         found = _recession(model.predictors[name].design[moves], sides)
         if found is not None:
-            direction[slots[moves]], held[slots[moves]] = unit * found[0], found[1]
+            own, (basis, weights, pivots, margins) = slots[moves], found
+            direction[own], held[own[pivots]] = unit * basis @ weights, True
+            either_way += own[_either_way(basis, weights, margins)].tolist()
+            # The climb wandered in the null space, where all that matters is the way out.
+            base[own] -= basis @ np.linalg.solve(basis[pivots], point[own[pivots]])
     signs = np.sign(direction)
     if not held.any() or np.isfinite(np.where(signs > 0, setup.high, setup.low)[signs != 0]).any():
         return None
-    near, far = _on_the_way(solver, point, direction, top.values[0])
+    near, far = _on_the_way(solver, base, direction, top.values[0])
     best = solver.maximise(far, setup.free & ~held, roots=True)
     peak = best.peak()
     if peak.root is None or peak.value < top.values[0] - SAME_HEIGHT:
         return None
-    return Peak(peak.point, peak.value, peak.root * (signs == 0), Limit(signs, held, near))
+    limit = Limit(signs, held, near, tuple(either_way))
+    return Peak(peak.point, peak.value, peak.root * (signs == 0), limit)
 
 
 def _limits_of_rows(model: Any, point: Array) -> dict[str, tuple[Array, float]]:
@@ -90,11 +97,24 @@ def _complete(model: Any, sides: Array) -> FitError:
     )
 
 
-def _recession(design: Array, sides: Array) -> tuple[Array, Array] | None:
-    """A direction that moves no pinned row, and any other by 1 or more; and coefficients to hold.
+class _Recession(NamedTuple):
+    """The ways out to infinity.
 
-    Every coefficient that the pinned rows leave undetermined has a part in it.
+    Attributes
+    ----------
+    basis : its columns span the null space of the pinned rows; pivots : as many independent rows.
+    margins : how far each column moves the other rows towards their limits, for each such row.
+    weights : of the columns, in a direction that moves each of those rows by about 1 or more, and
+        every coefficient that the pinned rows leave undetermined.
     """
+
+    basis: Array
+    weights: Array
+    pivots: Array
+    margins: Array
+
+
+def _recession(design: Array, sides: Array) -> _Recession | None:
     from scipy.linalg import eigh, qr
 
     lengths = np.linalg.norm(design, axis=1)
@@ -111,16 +131,25 @@ def _recession(design: Array, sides: Array) -> tuple[Array, Array] | None:
     basis[parts < _NO_PART * parts.max()] = 0.0
     margins = loose.T @ basis * sides[abs(sides) == 1, None]
     sizes = np.linalg.norm(margins, axis=1)
-    margins = margins[sizes > _NO_PART * sizes.max()] / sizes.max()
+    margins = np.unique((margins[sizes > _NO_PART * sizes.max()] / sizes.max()).round(12), axis=0)
     weights = _positive_combination(margins)
     if weights is None:
         return None
     # Off the program's vertex, so that no coefficient's part is zero by chance.
     nudge = np.cos(np.arange(1, 1 + weights.size))
     weights = weights + nudge / (10 * np.abs(margins @ nudge).max())
-    held = np.zeros(len(design), bool)
-    held[qr(basis.T, mode="r", pivoting=True)[1][: weights.size]] = True
-    return basis @ weights / lengths / sizes.max(), held
+    pivots = qr(basis.T, mode="r", pivoting=True)[1][: weights.size]
+    return _Recession(basis / lengths[:, None] / sizes.max(), weights, pivots, margins)
+
+
+def _either_way(basis: Array, weights: Array, margins: Array) -> Array:
+    """Which coefficients could as well go the other way, as a contrast of two empty levels can."""
+    found, units = np.zeros(len(basis), bool), margins / np.linalg.norm(margins, axis=1)[:, None]
+    for j in np.flatnonzero(basis.any(axis=1)).tolist():
+        own = basis[j] * np.sign(basis[j] @ weights) / np.linalg.norm(basis[j])
+        if (units @ own).max() < 1 - _NULL:  # or else one row alone forces it
+            found[j] = _positive_combination(np.vstack([margins, -own])) is not None
+    return found
 
 
 def _positive_combination(margins: Array) -> Array | None:
@@ -131,8 +160,7 @@ def _positive_combination(margins: Array) -> Array | None:
         return 1 / least if (margins * least > 0).all() else None
     from scipy.optimize import linprog
 
-    margins, weights = np.unique(margins.round(12), axis=0), np.zeros(size)
-    chosen = np.zeros(len(margins), bool)
+    weights, chosen = np.zeros(size), np.zeros(len(margins), bool)
     while (short := np.flatnonzero(margins @ weights < 0.5)).size:
         chosen[short[np.argsort(margins[short] @ weights)[:_ROWS_AT_A_TIME]]] = True
         some = margins[chosen]
@@ -143,20 +171,18 @@ def _positive_combination(margins: Array) -> Array | None:
     return weights
 
 
-def _on_the_way(solver: Solver, top: Array, direction: Array, height: float) -> tuple[Array, Array]:
-    """Two points on the line through a top: one that still has a slope, and one at the limit."""
+def _on_the_way(solver: Solver, base: Array, direction: Array, height: float) -> list[Array]:
+    """Two points on a line to the limit: one that still has a slope, and one that has arrived."""
 
     def first_within(gap: float, steps: Array) -> int:
-        is_within = solver.values(top + steps[:, None] * direction) > height - gap
-        return int(is_within.argmax()) if is_within.any() else steps.size - 1
+        return int(np.argmax(solver.values(base + steps[:, None] * direction) > height - gap))
 
-    steps = np.append(-(4.0 ** np.arange(20, -1, -1)), 0)
-    for _ in range(4):
+    steps = np.concatenate([-_LADDER[::-1], _LADDER])
+    for _ in range(3):
         found = max(first_within(_NEAR, steps), 1)
-        steps = np.linspace(steps[found - 1], steps[found], 17)
-    start, reaches = steps[-1], 1.5 ** np.arange(20)
+        steps = np.linspace(steps[found - 1], steps[found], 9)
+    near = steps[-1]
+    reach = _LADDER[first_within(_FAR + 1e-13 * abs(height), near + _LADDER)]
     # What is left falls exponentially, so twice as far out it is beyond the precision of floats.
-    ends = start + reaches[first_within(_FAR + 1e-13 * abs(height), start + reaches)] * np.array(
-        [2, 1]
-    )
-    return top + start * direction, top + ends[first_within(SAME_HEIGHT, ends)] * direction
+    fars = near + np.array([2 * reach, reach])
+    return [base + step * direction for step in (near, fars[first_within(SAME_HEIGHT, fars)])]

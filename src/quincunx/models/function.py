@@ -10,6 +10,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import column_names, is_frame
+from quincunx.data.origin import origin_of
 from quincunx.models.curve import (
     OUT_OF_DOMAIN,
     Curve,
@@ -39,9 +40,9 @@ class FunctionModel(Model):
             data = {next(iter(inspect.signature(function).parameters)): data}
         self.available = () if data is None else tuple(column_names(data))
         labels, parameters = split_arguments(function, "loglik", self.available)
-        rows = read_arguments(data, labels, "loglik", omit).require_some()
+        rows = (read := read_arguments(data, labels, "loglik", omit)).require_some()
         self.arguments = {label: rows.columns[label].decoded() for label in labels}
-        self.n_omitted = rows.n_omitted
+        self.n_omitted, self.origin = rows.n_omitted, origin_of(data, read, rows.taken)
         self.curve = Curve(function, _ROLE, self.arguments, parameters, None)
         self._rows = rows.size or None
         self.unbounded(parameters)

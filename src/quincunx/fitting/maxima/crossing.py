@@ -35,7 +35,7 @@ def crossing(profile: Profile, side: int, level: float, *, roughly: bool = False
     """
     solver, index, peak = profile.solver, profile.index, profile.peak
     end = float(solver.high[index] if side > 0 else solver.low[index])
-    if peak.estimate[index] == end:
+    if peak.estimate[index] == end or (peak.limit and index in peak.limit.either_way):
         return end
     walk = _Walk(profile, side, end, level, roughly)
     inside, step = _Station(walk.origin, 0.0), walk.first_step

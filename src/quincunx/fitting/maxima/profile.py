@@ -4,9 +4,9 @@ import numpy as np
 
 from quincunx.arrays import Array, count
 from quincunx.fitting.maxima.collapse import find_collapse
-from quincunx.fitting.maxima.solver import Solver
+from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.starts import across_kinks
-from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak
+from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
 
 _NUDGES = np.outer([1, -1], 10.0 ** np.arange(-8, 3)).reshape(-1, 1, 1)  # back from over an edge
 _RAN_AWAY = 10.0  # times a parameter's size, in one climb
@@ -48,9 +48,11 @@ class Profile:
                 and solver.noise_at(top.points[0], others) > SAME_HEIGHT
             ):
                 top = solver.maximise(point, others & stayed)  # its height was mostly rounding
-            if limit is not None and count(limit.signs * others):  # it may turn back from infinity
-                back = solver.maximise(np.where(limit.signs * others, limit.near, point), others)
-                top = back if back.first_converged and back.values[0] > top.values[0] else top
+            if limit is not None and self._must_move(limit, top):
+                back = solver.maximise(self._short_of(limit, point), others).ranked()
+                if len(back):  # if it stalls, some parameters are on their way to infinity again
+                    slack = 0 if back.first_converged else 10 * SAME_HEIGHT + 30 * back.noises[0]
+                    top = back if back.values[0] > top.values[0] + slack else top
             point, value = top.points[0], float(top.values[0])
             if (
                 value > self.peak.value + 1
@@ -60,6 +62,25 @@ class Profile:
                 return -np.inf  # a spike, such as a Student t has when df is tiny, is no fit
         self._record(point, value, level)
         return value
+
+    def _must_move(self, limit: Limit, top: Tops) -> bool:
+        """Whether the parameters at infinity may have to turn back, or to go farther out."""
+        model, returning = self.solver.model, limit.signs * self.others != 0
+        if model is None or not model.has_one_peak or limit.signs[self.index]:
+            return bool(count(returning))
+        farther = top.points[0] + np.where(returning, self.peak.point - limit.near, 0)
+        return bool(self.solver.values(farther)[0] > top.values[0] + SAME_HEIGHT / 100)
+
+    def _short_of(self, limit: Limit, point: Array) -> Array:
+        """Starts that still have a slope: on the way to a limit, and as the data suggest."""
+        returning, model = limit.signs * self.others != 0, self.solver.model
+        starts = [np.where(returning, limit.near, point)]
+        if model is not None and model.predictors and limit.signs[self.index]:
+            share = (point - limit.near)[self.index] / (self.peak.point - limit.near)[self.index]
+            abreast = limit.near + share * (self.peak.point - limit.near)
+            starts += [np.where(returning, abreast, point)]
+            starts += model.completions(np.where(self.others & model.own, np.nan, point))
+        return self.solver.clip(np.array(starts))
 
     def _start(self, held: float) -> tuple[Array, float]:
         """The best of the nearest visit and its continuations, on plain, log and inverse scales."""
@@ -73,6 +94,10 @@ class Profile:
         table = np.vstack(
             [near + (near - far) * ahead, near * (near / far) ** ahead, near, inverse]
         )
+        if self.peak.limit is not None and self.peak.limit.signs[index]:
+            table = np.vstack(
+                [table, self._short_of(self.peak.limit, replaced(near, index, np.array([held]))[0])]
+            )
         table = np.where((table > solver.low) & (table < solver.high) & others, table, near)
         table[:, index] = held
         heights = solver.values(table)

@@ -10,9 +10,9 @@ from quincunx.fitting.maxima.collapse import find_collapse, is_needle
 from quincunx.fitting.maxima.diagnosis import examine, no_maximum, smooth_peak
 from quincunx.fitting.maxima.multistart import Multistart
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
+from quincunx.fitting.separation import peak_at_infinity
 from quincunx.fitting.setup import Setup
 from quincunx.models.joint import JointModel
-from quincunx.models.objective import Objective
 from quincunx.models.summands import Summand, negated
 
 CLEARLY_HIGHER = 1e-3
@@ -44,6 +44,10 @@ def find_maxima(setup: Setup, starts: Array | None = None) -> Maxima:
             return Maxima(setup, (Peak(exact, peak.value, peak.root),))
     search = Multistart(setup)
     tops = None if starts is None else search.join(None, starts)
+    if setup.model.predictors and not setup.model.functions():  # separation is seen at once
+        tops = tops or search.explore(1)
+        if len(tops) and not tops.first_converged and (limit := peak_at_infinity(setup, tops)):
+            return Maxima(setup, (limit,))
     if tops is None or not tops.first_converged:
         tops = search.tops() if tops is None else search.ranked(tops + search.tops())
     return _proved(search.setup, tops)
@@ -100,7 +104,7 @@ def other_cause(setup: Setup) -> FitError | None:
         return None
     summands = setup.model.summands(np.arange(setup.free.size), None, 0.0)
     summands = [Summand(negated, (s.rule, *s.options), *s[2:]) for s in summands]
-    solver = setup.solver_for(Objective(summands, setup.free.size))
+    solver = setup.solver_for(setup.model.objective_of(summands, setup.free.size))
     top = solver.climb(Multistart(setup).plain_start, setup.free)
     if not top.first_converged or solver.on_bound(top.points[0])[setup.free].any():
         return None

@@ -123,11 +123,13 @@ class Limit:
     signs : the direction of each parameter that diverges, and 0 for the others.
     held : those of them that must be held, for the rest to have a maximum.
     near : a point on the way, from which a climb can still turn back.
+    either_way : any that are known to reach the same limit in the other direction too.
     """
 
     signs: Array
     held: Array
     near: Array
+    either_way: tuple[int, ...] = ()
 
     def reached_from(self, points: Array) -> Array:
         return np.where(self.signs == 0, points, np.copysign(np.inf, self.signs))

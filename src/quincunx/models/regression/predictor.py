@@ -81,8 +81,8 @@ class Predictor(Curve):
     def __call__(self, points: Array) -> Array:
         return np.asarray(self.link.inverse(self.linear(points)))
 
-    def on_data(self, data: Any, offset: Any) -> Callable[[Array], Array]:
-        """The same function of points on new data, or if those are None on the fitted rows."""
+    def design_on(self, data: Any, offset: Any = None) -> tuple[Array, Any]:
+        """The design matrix and any offsets of new data; with None, of the fitted rows."""
         design = self.design if data is None else self.encoder(data, omit=True)
         offsets: Any = self.offsets if data is None else self.offsets_of
         if offset is not None:
@@ -99,6 +99,11 @@ class Predictor(Curve):
                 "offset was given for the old rows only; pass offset=... for the new ones, or 0 "
                 "to leave it out"
             )
+        return design, offsets
+
+    def on_data(self, data: Any, offset: Any) -> Callable[[Array], Array]:
+        """The same function of points on the rows of `design_on`."""
+        design, offsets = self.design_on(data, offset)
         return lambda points: self.link.inverse(_combined(points, design, offsets))
 
 
