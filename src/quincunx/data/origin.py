@@ -1,6 +1,6 @@
 """Where a model's rows lie in the user's data, so that labels can be given for them later."""
 
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,15 +52,20 @@ class Origin(NamedTuple):
         return rows.columns[argument].take(places)
 
 
-def origin_of(data: Any, whole: Rows, positions: Array | None = None) -> Origin | None:
-    """Of some of the rows that were read; None if no column was."""
-    if not whole.columns:
-        return None
-    return Origin(None if data is None else snapshot(data), whole.size, whole.index, positions)
+def origin_of(data: Any, columns: Mapping[Any, Column], positions: Array | None = None) -> Origin:
+    """Of some rows of the columns that were read from the user's data."""
+    size = next(iter(columns.values())).values.size
+    table = None if data is None else snapshot(data)
+    return Origin(table, size, Rows(columns, size).index, positions)
+
+
+def occurrences(rows: Rows) -> Any:
+    """How often each row occurs: once, unless it has a count."""
+    return np.nan_to_num(rows["counts"], nan=1) if "counts" in rows.columns else 1
 
 
 def rows_lost(given: Rows, used: Rows) -> int:
-    """How many rows were left out, each as often as it occurs, or once if that is unknown."""
+    """How many rows were left out, each as often as it occurs."""
     if "counts" not in given.columns:
         return given.size - used.size
-    return int(np.nan_to_num(given["counts"], nan=1).sum() - used["counts"].sum())
+    return int(occurrences(given).sum() - used["counts"].sum())

@@ -6,15 +6,16 @@ a group is taken from the batch only if climbs from two starts meet at a smooth 
 group gets the whole search too.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.groups import Groups
+from quincunx.data.origin import occurrences
 from quincunx.distributions.family import family_of
 from quincunx.errors import FitError, gathered_warnings
 from quincunx.fitting.fits import Fit
@@ -48,9 +49,7 @@ def fit_groups(
 ) -> GroupedResults[Fit]:
     batch = _Batch.of(statement, groups, options) if method == "likelihood" else None
     if batch is None:
-        return analyse_by(
-            groups, lambda g: Fit.of(Setup.read(statement.model(*groups.rows(g)), *options), method)
-        )
+        return analyse_by(groups, lambda g: Fit.of(_stated(statement, groups, options, g), method))
     count, size = len(groups.labels), batch.setup.free.size
     points, values, roots = np.empty((count, size)), np.empty(count), np.empty((count, size, size))
     task = Task(batch.compute, 30 * batch.solver.objective.cost, 8 * (_PILOTS + size) * 4 * size)
@@ -67,8 +66,13 @@ def fit_groups(
     notes = {labels[g]: note for g, (_, note) in alone.items() if note is not None}
     numbers = {label: g for g, label in enumerate(labels) if label not in errors}
     made = {g: found for g, (found, _) in alone.items() if isinstance(found, Fit)}
-    fits = _Fits(replace(batch, pilots={}), numbers, points, values, roots, made)
-    return GroupedResults.of(groups, fits, errors, notes, fits.table)
+    fits = _Fits(replace(batch, pilots={}, restate=None), numbers, points, values, roots, made)
+    are_alike = all(map(batch.is_like, made.values()))
+    return GroupedResults.of(groups, fits, errors, notes, fits.table if are_alike else None)
+
+
+def _stated(statement: Statement, groups: Groups, options: tuple[Any, ...], group: int) -> Setup:
+    return Setup.read(statement.model(*groups.rows(group)), *options)
 
 
 @dataclass
@@ -78,6 +82,7 @@ class _Batch:
     Attributes
     ----------
     spans : each group's first row and its count; n_omitted : the rows that it lost.
+    restate : with formulas, gives a group's own setup, in which a factor may have fewer levels.
     pilots : the outcomes of the groups that were searched first.
     """
 
@@ -85,6 +90,7 @@ class _Batch:
     model: FamilyModel
     spans: Array
     n_omitted: Array
+    restate: Callable[[int], Setup] | None
     pilots: dict[int, Outcome] = field(default_factory=dict)
     is_believed: bool = True
 
@@ -103,16 +109,24 @@ class _Batch:
             return None
         model = setup.model
         assert isinstance(model, FamilyModel)
+        if model.response.size != ends[-1] or not model.is_rowwise:
+            return None
         point = np.where(np.isnan(setup.start), 1.0, setup.start)
-        for name, curve in model.curves.items():
-            trace = curve.traced_with_columns(point[model.uses[name]])
+        for curve in model.functions():
+            trace = curve.traced_with_columns(point[model.uses[curve.role]])
             if trace is None or trace.sums_rows:
                 return None
         setup = setup.traced()
         assert isinstance(setup.model, FamilyModel)
         if not setup.free.any() or any(curve.trace is None for curve in setup.model.functions()):
             return None
-        batch = cls(setup, setup.model, np.column_stack([ends[:-1], sizes]), np.diff(edges) - sizes)
+        lost = ~statement.rows.is_complete * occurrences(statement.rows)
+        spans, n_omitted = (
+            np.column_stack([ends[:-1], sizes]),
+            np.add.reduceat(lost[order], edges[:-1]),
+        )
+        restate = partial(_stated, statement, groups, options) if model.predictors else None
+        batch = cls(setup, setup.model, spans, n_omitted, restate)
         batch._run_pilots()
         return batch
 
@@ -126,10 +140,17 @@ class _Batch:
         model.n_omitted = int(self.n_omitted[group])
         return replace(self.setup, model=model)
 
+    def is_like(self, outcome: Fit | Exception) -> TypeGuard[Fit]:
+        """Whether it is a fit with the batch's own parameters."""
+        if not isinstance(outcome, Fit):
+            return False
+        model = outcome._setup.model
+        return model.names == self.model.names and model.levels == self.model.levels
+
     def _alone(self, group: int) -> Outcome:
         with gathered_warnings() as caught:
             try:
-                fit = Fit.of(self.setup_of(group), "likelihood")
+                fit = Fit.of((self.restate or self.setup_of)(group), "likelihood")
             except (ValueError, FitError) as error:
                 return error, None
         return fit, caught[0][0] if caught else None
@@ -137,7 +158,7 @@ class _Batch:
     def _run_pilots(self) -> None:
         chosen = np.linspace(0, len(self.spans) - 1, _PILOTS).round().astype(np.int64)
         self.pilots = {group: self._alone(group) for group in chosen.tolist()}
-        fits = {g: found for g, (found, _) in self.pilots.items() if isinstance(found, Fit)}
+        fits = {g: found for g, (found, _) in self.pilots.items() if self.is_like(found)}
         self.is_believed = (
             len(fits) > _PILOTS // 2 and not self.solver.objective.kinked[self.setup.free].any()
         )
@@ -180,7 +201,7 @@ class _Batch:
         """Each group's top, and whether it is sound."""
         setup, solver, model = self.setup, self.solver, self.model
         known = np.array(
-            [found._peaks[0].point for found, _ in self.pilots.values() if isinstance(found, Fit)]
+            [found._peaks[0].point for found, _ in self.pilots.values() if self.is_like(found)]
         )
         start = np.where(np.isnan(setup.start), np.median(known, axis=0), setup.start)
         if not model.curves:
@@ -191,6 +212,9 @@ class _Batch:
                 agree &= (
                     np.abs(solver.climb(other, setup.free, sets).values - tops.values) < _SAME_TOP
                 )
+        elif model.predictors and model.has_one_peak:
+            tops = solver.maximise(np.tile(start, (sets.size, 1)), setup.free, sets, roots=True)
+            agree = np.ones(sets.size, bool)
         elif self._squares is None:
             tops, agree = self._twice_found(solver, setup.free, start, known, sets, without_own)
             tops = solver.maximise(tops.points, setup.free, sets, roots=True)

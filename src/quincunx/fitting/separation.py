@@ -20,7 +20,7 @@ _AT_ITS_LIMIT = 1e-7  # a row's term is this near; a stalled climb has left far 
 _ALL_THE_WAY = 100.0  # a change in a linear predictor that takes any row to its limit
 _NULL = 1e-10  # the share of a direction's squared length that lies in the pinned rows
 _NO_PART = 1e-6  # a coefficient's, or a row's, in the null space: the rest is rounding
-_NEAR, _FAR = 0.05, 1e-9  # what is left to gain, on the way out
+_NEAR, _FAR = 0.005, 1e-9  # what is left to gain, on the way out
 _LADDER = 1.5 ** np.arange(24)  # distances along the way out
 _ROWS_AT_A_TIME = 200  # of the linear program, most of whose constraints are slack
 

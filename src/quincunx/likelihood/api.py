@@ -96,19 +96,25 @@ class Likelihood:
 
     @classmethod
     def from_function(
-        cls, loglik: Callable[..., Any], data: Any = None, *, nan_policy: NanPolicy = "raise"
+        cls,
+        loglik: Callable[..., Any],
+        data: Any = None,
+        *,
+        counts: Any = None,
+        nan_policy: NanPolicy = "raise",
     ) -> "Likelihood":
         """Your own log-likelihood, which returns a term for each row or their total.
 
         Its arguments are columns of ``data`` where the names match, and parameters otherwise. If
         ``data`` is a bare array, it is the first argument.
+        ``counts`` says how often each row occurs.
 
         >>> import numpy as np, quincunx as qx
         >>> waits = qx.Likelihood.from_function(lambda t, rate: np.log(rate) - rate * t, [1, 3, 8])
         >>> print(waits.fit(start={"rate": 1}).params["rate"].round(6))
         0.25
         """
-        return cls._of(FunctionModel(loglik, data, omit=omits_missing(nan_policy)))
+        return cls._of(FunctionModel(loglik, data, omit=omits_missing(nan_policy), counts=counts))
 
     @property
     def parameters(self) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Rows with counts: when the distinct rows can stand for the repeated ones."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,18 +15,11 @@ _PROBED_ROWS = 50_000  # about as many repeats as a function is tried on
 _BYTES_PER_VALUE = 48
 
 
-def counted_rows(
-    rows: Rows, functions: Mapping[str, tuple[Callable[..., Any], tuple[str, ...], tuple[str, ...]]]
-) -> Rows:
-    """The rows that a model should have: with their ``"counts"`` if that is right, or repeated.
-
-    ``functions`` has each of the model's, with its columns and its parameters.
-    """
+def counted_rows(rows: Rows, curves: Iterable[Curve]) -> Rows:
+    """The rows that a model with these curves should have: with their ``"counts"``, or repeated."""
     counts = rows["counts"]
-    for function, labels, parameters in functions.values():
-        columns = {label: rows.columns[f"column {label!r}"].decoded() for label in labels}
-        if not _is_rowwise(Curve(function, "", columns, parameters, rows.size), counts):
-            return repeated_rows(rows)
+    if not all(_is_rowwise(curve, counts) for curve in curves):
+        return repeated_rows(rows)
     if rows.size > 1:
         return rows
     if counts[0] <= 2:
@@ -65,6 +57,7 @@ def _is_rowwise(curve: Curve, counts: Array) -> bool:
         return False
     return (
         few.formula == many.formula
+        and few.by_row
         and not few.sums_rows
         and all(
             np.array_equal(ours, theirs, equal_nan=True)

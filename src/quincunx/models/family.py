@@ -12,6 +12,7 @@ from quincunx.distributions.base import Distribution, draw_samples
 from quincunx.distributions.families.normal import Normal
 from quincunx.distributions.family import family_of
 from quincunx.models.censoring import refuse_simulation
+from quincunx.models.concavity import curve_has_one_peak
 from quincunx.models.counted import repeated_curve
 from quincunx.models.curve import OUT_OF_DOMAIN, Curve
 from quincunx.models.densities import density_summand, row_constants
@@ -102,6 +103,11 @@ class FamilyModel(Model):
         values = {name: np.squeeze(value)[()] for name, value in self.values(point[None]).items()}
         return {**self.known, **values}
 
+    @property
+    def is_rowwise(self) -> bool:
+        """Whether its formulas would give some of the rows the same columns if they were alone."""
+        return True
+
     def _is_narrow(self) -> bool:
         """Whether every curve is known to give one value for all the rows."""
         return all(curve.width == 1 for curve in self.curves.values())
@@ -151,6 +157,10 @@ class FamilyModel(Model):
             return self
         model, known = self.copy(), np.where(point == point, point, 1.0)
         model.curves = {name: c.traced(known[self.uses[name]]) for name, c in self.curves.items()}
+        (name, curve), *others = model.curves.items()
+        if curve.trace is not None and not others:
+            size = len(curve.parameters)
+            model.has_one_peak = curve_has_one_peak(self.family, name, curve.trace.formula, size)
         return model
 
     def thinned(self, point: Array) -> Self | None:

@@ -9,8 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.columns import Column
+from quincunx.data.counts import occurring_rows, read_counts
 from quincunx.data.frames import column_names, is_frame
-from quincunx.data.origin import origin_of
+from quincunx.data.origin import origin_of, rows_lost
+from quincunx.data.rows import Rows
+from quincunx.models.counted import counted_rows, repeated_curve
 from quincunx.models.curve import (
     OUT_OF_DOMAIN,
     Curve,
@@ -32,7 +36,9 @@ class FunctionModel(Model):
     is_proper = False
     _start: Array
 
-    def __init__(self, function: Callable[..., Any], data: Any, *, omit: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], data: Any, *, omit: bool, counts: Any = None
+    ) -> None:
         if not callable(function):
             raise TypeError(f"loglik is {function!r} but must be a function")
         if data is not None and not (isinstance(data, Mapping) or is_frame(data)):
@@ -40,23 +46,65 @@ class FunctionModel(Model):
             data = {next(iter(inspect.signature(function).parameters)): data}
         self.available = () if data is None else tuple(column_names(data))
         labels, parameters = split_arguments(function, "loglik", self.available)
-        rows = (read := read_arguments(data, labels, "loglik", omit)).require_some()
+        if counts is None:
+            rows = read_arguments(data, labels, "loglik", omit)
+            columns, rows = rows.columns, rows.require_some()
+            self.n_omitted = rows.n_omitted
+        else:
+            columns, rows = self._read_counted(function, data, labels, parameters, counts, omit)
+        self.origin = origin_of(data, columns, rows.taken) if labels else None
         self.arguments = {label: rows.columns[label].decoded() for label in labels}
-        self.n_omitted, self.origin = rows.n_omitted, origin_of(data, read, rows.taken)
         self.curve = Curve(function, _ROLE, self.arguments, parameters, None)
         self._rows = rows.size or None
         self.unbounded(parameters)
         self.title = f"loglik({', '.join(labels + parameters)})"
 
+    def _read_counted(
+        self,
+        function: Callable[..., Any],
+        data: Any,
+        labels: tuple[str, ...],
+        parameters: tuple[str, ...],
+        counts: Any,
+        omit: bool,
+    ) -> tuple[Mapping[Any, Column], Rows]:
+        """The function's columns, and the rows of them to use."""
+        if not labels:
+            raise TypeError("counts needs rows, but loglik takes no column of data; pass data=")
+        columns = read_arguments(data, labels, "loglik", True).columns
+        # A column may itself be called "counts", so these go by their places.
+        placed = {**dict(enumerate(columns.values())), "counts": read_counts(counts, data)}
+        stated = occurring_rows(placed, omit)
+        rows = stated.require_some()
+        self.n_omitted = rows_lost(stated, rows)
+        own = {label: rows.columns[j].decoded() for j, label in enumerate(labels)}
+        rows = counted_rows(rows, [Curve(function, _ROLE, own, parameters, rows.size)])
+        self.counts = rows.get("counts")
+        return columns, Rows(dict(zip(labels, rows.columns.values())), rows.size, rows.taken)
+
+    def _on_repeats(self, rows: Array) -> Self:
+        model = self.copy()
+        model.curve, model.counts, model._rows = repeated_curve(self.curve, rows), None, rows.size
+        model.arguments, model.origin = model.curve.columns, self.origin and self.origin.take(rows)
+        return model
+
     @property
     def n(self) -> int | None:  # type: ignore[override]
+        if self.counts is not None:
+            return int(self.counts.sum())
         return self.curve.width if (self.curve.width or 1) > 1 else self._rows
 
     @property
     def cost(self) -> float:  # type: ignore[override]
-        return 10 * (self.n or 100) + (0 if self.curve.compiled or self.curve.trace else 1e4)
+        rows = self.n if self.counts is None else self.counts.size
+        return 10 * (rows or 100) + (0 if self.curve.compiled or self.curve.trace else 1e4)
 
     def loglik(self, points: Array) -> Array:
+        if (counts := self.counts) is not None:
+            totals = in_pieces(
+                lambda p: (self.curve(points[p]) * counts).sum(1), len(points), counts.size
+            )
+            return np.fmax(totals, -np.inf)
         width = self.n or (1 if self.curve.width else 2**30)
         totals = in_pieces(lambda piece: self.curve(points[piece]).sum(axis=1), len(points), width)
         return np.fmax(totals, -np.inf)
@@ -81,6 +129,7 @@ class FunctionModel(Model):
             return None
         small = self.copy()
         small.curve, small.arguments, small._rows = curve, curve.columns, EXPLORED_ROWS
+        small.counts = None if self.counts is None else self.counts[sample_of_rows(size)]
         return small
 
     def summands(self, slots: Array, resamples: Resamples | None, barrier: float) -> list[Summand]:
@@ -91,6 +140,8 @@ class FunctionModel(Model):
         )
         if resamples is not None and counts is None:
             raise ValueError(f"{self.title} cannot be fitted to simulated data; use a family")
+        if resamples is None and self.counts is not None:
+            counts = self.counts[None]
         trace, by_row = curve.trace, (curve.width or 1) > 1
         if trace is not None and counts is not None and not by_row:
             trace = curve.traced_with_columns(self._start)
@@ -120,7 +171,8 @@ class FunctionModel(Model):
         return lambda data_set, point: repeated(data_set).at(point).sum()
 
     def rounding(self, point: Array) -> float:
-        return 0.0 if self.curve.trace is None else self.curve.trace.rounding(point)
+        found = 0.0 if self.curve.trace is None else self.curve.trace.rounding(point)
+        return found if self.counts is None else found * float(self.counts.mean())
 
     def stopped_by_a_row(self, point: Array, beyond: Array, index: int) -> bool:
         """It is if only some rows are ruled out, or if the edge moves with the data."""

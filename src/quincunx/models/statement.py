@@ -10,10 +10,10 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.columns import Column, read_numbers, read_variable
 from quincunx.data.counts import occurring_rows, read_counts
-from quincunx.data.frames import column, column_names, name_of, snapshot
+from quincunx.data.frames import column, column_names, name_of
 from quincunx.data.groups import Groups, read_grouping
 from quincunx.data.options import omits_missing, suggestion
-from quincunx.data.origin import Origin, rows_lost
+from quincunx.data.origin import origin_of, rows_lost
 from quincunx.data.rows import Rows
 from quincunx.distributions.base import Distribution
 from quincunx.distributions.families.binomial import Binomial
@@ -146,10 +146,7 @@ class Statement:
         if counts is not None:
             columns["counts"] = read_counts(counts, data)
         self.columns, self.rows = columns, occurring_rows(columns, omit)
-        whole = Rows(columns, next(iter(columns.values())).values.size)
-        self.origin = Origin(
-            None if data is None else snapshot(data), whole.size, whole.index, None
-        )
+        self.origin = origin_of(data, columns)
 
     def groups(self, by: Any) -> Groups:
         """The groups of `rows`. One whose rows all have a count of 0 does not occur."""
@@ -171,8 +168,12 @@ class Statement:
         if self.formulas:
             matrices, rows = self.formulas.evaluate(rows, self.omit)
         n_omitted = 0 if rows is stated else rows_lost(stated, rows)
-        if "counts" in rows.columns and (counted := counted_rows(rows, self.functions)) is not rows:
-            rows = counted
+        curves = self._curves(rows) if self.functions else {}
+        if (
+            "counts" in rows.columns
+            and (counted := counted_rows(rows, curves.values())) is not rows
+        ):
+            rows, curves = counted, self._curves(counted)
             if self.formulas:
                 matrices, rows = self.formulas.evaluate(rows, self.omit)
         arrays = {name: rows[text] for name, text in self.descriptions.items()}
@@ -205,16 +206,6 @@ class Statement:
                 f"{self._shown(rows, 'x', outside)}, which {self.family.__name__} cannot produce: "
                 f"{rule}; correct such rows ({outside.sum():,} of {x.size:,}), or change family"
             )
-        curves = {
-            name: Curve(
-                function,
-                name,
-                {c: rows.columns[f"column {c!r}"].decoded() for c in labels},
-                free,
-                x.size,
-            )
-            for name, (function, labels, free) in self.functions.items()
-        }
         sources = {name: label for name, label in self.sources.items() if name != "x"}
         if self.formulas:
             model: FamilyModel = self.formulas.model(
@@ -227,6 +218,18 @@ class Statement:
         model.label = self.label
         model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())}){note}"
         return model
+
+    def _curves(self, rows: Rows) -> dict[str, Curve]:
+        return {
+            name: Curve(
+                function,
+                name,
+                {c: rows.columns[f"column {c!r}"].decoded() for c in labels},
+                free,
+                rows.size,
+            )
+            for name, (function, labels, free) in self.functions.items()
+        }
 
     def _shown(self, rows: Rows, name: str, wrong: Array) -> str:
         row, text = int(wrong.argmax()), self.descriptions[name]

@@ -4,7 +4,7 @@ import numpy as np
 
 from quincunx.arrays import Array, count
 from quincunx.fitting.maxima.collapse import find_collapse
-from quincunx.fitting.maxima.solver import Solver, replaced
+from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.starts import across_kinks
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
 
@@ -49,7 +49,9 @@ class Profile:
             ):
                 top = solver.maximise(point, others & stayed)  # its height was mostly rounding
             if limit is not None and self._must_move(limit, top):
-                back = solver.maximise(self._short_of(limit, point), others).ranked()
+                back = solver.maximise(
+                    np.where(limit.signs * others, limit.near, point), others
+                ).ranked()
                 if len(back):  # if it stalls, some parameters are on their way to infinity again
                     slack = 0 if back.first_converged else 10 * SAME_HEIGHT + 30 * back.noises[0]
                     top = back if back.values[0] > top.values[0] + slack else top
@@ -71,17 +73,6 @@ class Profile:
         farther = top.points[0] + np.where(returning, self.peak.point - limit.near, 0)
         return bool(self.solver.values(farther)[0] > top.values[0] + SAME_HEIGHT / 100)
 
-    def _short_of(self, limit: Limit, point: Array) -> Array:
-        """Starts that still have a slope: on the way to a limit, and as the data suggest."""
-        returning, model = limit.signs * self.others != 0, self.solver.model
-        starts = [np.where(returning, limit.near, point)]
-        if model is not None and model.predictors and limit.signs[self.index]:
-            share = (point - limit.near)[self.index] / (self.peak.point - limit.near)[self.index]
-            abreast = limit.near + share * (self.peak.point - limit.near)
-            starts += [np.where(returning, abreast, point)]
-            starts += model.completions(np.where(self.others & model.own, np.nan, point))
-        return self.solver.clip(np.array(starts))
-
     def _start(self, held: float) -> tuple[Array, float]:
         """The best of the nearest visit and its continuations, on plain, log and inverse scales."""
         solver, index, others = self.solver, self.index, self.others
@@ -94,10 +85,6 @@ class Profile:
         table = np.vstack(
             [near + (near - far) * ahead, near * (near / far) ** ahead, near, inverse]
         )
-        if self.peak.limit is not None and self.peak.limit.signs[index]:
-            table = np.vstack(
-                [table, self._short_of(self.peak.limit, replaced(near, index, np.array([held]))[0])]
-            )
         table = np.where((table > solver.low) & (table < solver.high) & others, table, near)
         table[:, index] = held
         heights = solver.values(table)

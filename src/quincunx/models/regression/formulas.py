@@ -91,6 +91,8 @@ class Formulas:
                 f"the formula for {empty[0]} has no terms; write '~ 1', and to hold that constant "
                 "use fixed="
             )
+        if RESPONSE in sides and not sides[RESPONSE].wanted:
+            raise ValueError(f"the response of {texts[RESPONSE]!r} uses no column of data")
         agreed, self.columns = read_sides(data, list(sides.values()))
         self.sides = dict(zip(sides, agreed))
         if np.ndim(self.offset):
@@ -145,7 +147,10 @@ class Formulas:
         model = RegressionModel(
             family, x, known, sources, curves, rows.get("counts"), self.quantity
         )
-        model.levels = _levels_of(matrices, rows)
+        model.levels, model.encoders = (
+            _levels_of(matrices, rows),
+            [m.encoder for m in matrices.values()],
+        )
         return model
 
     def _predictors(

@@ -1,12 +1,13 @@
 """A family model in which some parameters are given by formulas."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.formulas.matrices import Encoder
 from quincunx.distributions import BetaBinomial, Binomial
 from quincunx.distributions.base import Distribution
 from quincunx.distributions.family import family_of
@@ -19,6 +20,7 @@ from quincunx.jit.simd import absolute, select
 from quincunx.jit.vector_math import exp, log1p
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.expressions.interpreter import VALUE, tabulate
+from quincunx.models.concavity import has_one_peak
 from quincunx.models.curve import Curve
 from quincunx.models.densities import density_summand, row_constants
 from quincunx.models.family import FamilyModel
@@ -78,8 +80,14 @@ def _linked(
 
 
 class RegressionModel(FamilyModel):
-    """Its `predictors` are among its `curves`. Their coefficients need no start."""
+    """Its `predictors` are among its `curves`. Their coefficients need no start.
 
+    Attributes
+    ----------
+    encoders : those of its formulas, and of a response or an offset that is computed.
+    """
+
+    encoders: Sequence[Encoder]
     predictors: Mapping[str, Predictor]
     objective_of = staticmethod(objective_of)
 
@@ -97,7 +105,8 @@ class RegressionModel(FamilyModel):
         super().__init__(family, response, known, sources, curves, counts)
         for name in self.predictors:
             self.own[self.uses[name]] = True
-        self.has_one_peak = starts.has_one_peak(self)
+        if quantity and len(curves) == 1:
+            self.has_one_peak = has_one_peak(family, quantity, self.predictors[quantity].link)
 
     def _set_rows(
         self,
@@ -151,6 +160,10 @@ class RegressionModel(FamilyModel):
         links = {name: predictor.link for name, predictor in self.predictors.items()}
         values = _through_links(values, self.family, links, self.quantity)
         return family_of(self.family).log_densities(**values)
+
+    @property
+    def is_rowwise(self) -> bool:
+        return all(encoder.is_rowwise for encoder in self.encoders)
 
     def with_design(self, name: str, design: Array) -> Self:
         """The model with other columns, as many as before, for one predictor."""

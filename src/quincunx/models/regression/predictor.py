@@ -55,9 +55,6 @@ class Predictor(Curve):
     def traced(self, point: Array) -> "Predictor":
         return self
 
-    def traced_with_columns(self, point: Array) -> None:
-        return None
-
     def operand(self, slots: tuple[int, ...]) -> Operand:
         """The linear predictor, in the form that `objective_of` looks for."""
         return Operand(_NO_FORMULA, slots, (self,))

@@ -8,26 +8,11 @@ from quincunx import distributions as families
 from quincunx.arrays import Array
 from quincunx.distributions.family import family_of
 from quincunx.models.curve import OUT_OF_DOMAIN
-from quincunx.models.regression.links import default_link, models_the_mean
+from quincunx.models.regression.links import models_the_mean
 from quincunx.models.regression.predictor import Predictor
 
 _INSIDE = 0.01  # how far a rough estimate is kept from the end of a link's range
 _FINITE = 30.0  # a rough estimate of a parameter that may be infinite, as a t's df may
-# Under their usual links these likelihoods are concave in the coefficients, or in a transform of
-# them and the other parameter. A count's dispersion has one peak unless rows are very few.
-_ONE_PEAK = (
-    *(families.Normal, families.LogNormal, families.Gamma, families.Exponential, families.Weibull),
-    *(families.Poisson, families.Binomial, families.Geometric, families.NegativeBinomial),
-    *(families.BetaBinomial, families.BetaProportion, families.TruncatedNormal),
-)
-
-
-def has_one_peak(model: Any) -> bool:
-    if list(model.curves) != [model.quantity] or not issubclass(model.family, _ONE_PEAK):
-        return False
-    domain = next(p for p in model.family.parameters if p.name == model.quantity)
-    link = model.predictors[model.quantity].link
-    return link.rarer is not None if domain.high == 1 else link is default_link(domain)
 
 
 def _least_squares(predictor: Predictor, target: Any, given: Array) -> Array:
