@@ -130,6 +130,7 @@ class _Target(Model):
         model = self.model = setup.model
         self.unbounded(model.names)
         self.n, self.own, self.positive = model.n, model.own, model.positive
+        self.objective_of = model.objective_of
         self.priors, self.free = priors, setup.free
         self.low, self.high = setup.low.copy(), setup.high.copy()
         for index, prior in priors.items():

@@ -1,12 +1,18 @@
 """Whether a null model lies on a bound of a larger one, which changes the law of their test."""
 
+from typing import Any
+
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.fitting.fits import Fit
 from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.protocol import FittedModel
+from quincunx.fitting.setup import Setup
+from quincunx.fitting.stacked import Stacked
 from quincunx.models.curve import python_function
+from quincunx.models.family import FamilyModel
+from quincunx.models.model import Model
 from quincunx.models.objective import Objective
 from quincunx.models.summands import Operand, Summand, own_function
 
@@ -15,15 +21,19 @@ _SAME_ROWS = 1e-7  # the sum of squared differences of two models' log densities
 
 
 @np.errstate(all="ignore")
-def bounds_under_null(null: FittedModel, full: Fit) -> tuple[tuple[str, ...], bool]:
+def bounds_under_null(null: FittedModel, full: FittedModel) -> tuple[tuple[str, ...], bool]:
     """The parameters that the null puts on a bound, and whether the rest are identified there."""
+    if isinstance(full, Stacked):
+        return _bounds_in_groups(null.fits[0] if isinstance(null, Stacked) else null, full.fits[0])
+    if not isinstance(full, Fit):
+        return (), True
     setup, names, is_identified = full._setup, [], True
     model, solver = setup.model, setup.solver
     for index in np.flatnonzero(setup.free).tolist():
-        ends = np.array([setup.low[index], setup.high[index]])
-        held = replaced(
-            full._peaks[0].point, index, ends[np.isfinite(ends) | model.has_limit[index]]
-        )
+        ends = _ends(setup, index)
+        if not ends.size or _is_free_in(null, model, index):
+            continue
+        held = replaced(full._peaks[0].point, index, ends)
         others = setup.free & (np.arange(setup.free.size) != index)
         tops = solver.maximise(held, others)
         for point, value, converged in zip(tops.points, tops.values, tops.converged):
@@ -35,6 +45,43 @@ def bounds_under_null(null: FittedModel, full: Fit) -> tuple[tuple[str, ...], bo
     # A parameter that is on its bound in the null's own fit is not one that the full model adds.
     shared = null.at_bound if isinstance(null, Fit) else ()
     return tuple(name for name in names if name not in shared), is_identified
+
+
+def _ends(setup: Setup, index: int) -> Array:
+    ends = np.array([setup.low[index], setup.high[index]])
+    return ends[np.isfinite(ends) | setup.model.has_limit[index]]
+
+
+def _is_free_in(null: FittedModel, model: Model, index: int) -> bool:
+    """Whether the null estimates the same parameter of the same family, so that it is not added."""
+    if not isinstance(null, Fit):
+        return False
+    other, name = null._setup.model, model.names[index]
+    return (
+        isinstance(model, FamilyModel)
+        and isinstance(other, FamilyModel)
+        and other.family.__name__ == model.family.__name__
+        and name in model.slots
+        and name in other.slots
+        and bool(null._setup.free[other.slots[name]])
+    )
+
+
+def _bounds_in_groups(null: FittedModel, group: Fit) -> tuple[tuple[str, ...], bool]:
+    """The family's parameters that a group adds, and that can lie on a bound, as a t's df can.
+
+    If the null puts them there it does so in every group, so the test is simulated.
+    """
+    model: Any = group._setup.model
+    names = tuple(
+        domain.name
+        for domain in model.family.parameters
+        if (domain.low_closed or domain.high_closed)
+        and (index := model.slots.get(domain.name)) is not None
+        and group._setup.free[index]
+        and not _is_free_in(null, model, index)
+    )
+    return names, not names
 
 
 def _can_match(null: FittedModel, full: Fit, start: Array, free: Array) -> bool:
@@ -50,8 +97,11 @@ def _can_match(null: FittedModel, full: Fit, start: Array, free: Array) -> bool:
         Objective([Summand(own_function, (), terms, 1, False)], start.size)
     )
     named = dict(zip(null._setup.model.names, null._peaks[0].point))
-    alike = np.where(
-        free, [named.get(name, value) for name, value in zip(model.names, start)], start
-    )
+    absent = start.copy()  # a term that the null lacks has a coefficient of zero
+    for predictor in model.predictors.values():
+        absent[[model.names.index(c) for c in predictor.parameters]] = 0.0
+    alike = np.where(free, [named.get(*pair) for pair in zip(model.names, absent)], start)
+    if solver.values(solver.clip(alike))[0] > -_SAME_ROWS:
+        return True
     tops = solver.climb(solver.clip(np.array([start, alike])), free, steps=100)
     return bool(tops.values.max() > -_SAME_ROWS)

@@ -1,8 +1,6 @@
 """Comparing fitted models: information criteria and likelihood-ratio tests."""
 
-import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,7 +14,10 @@ from quincunx.fitting.boundaries import bounds_under_null
 from quincunx.fitting.criteria import CRITERIA, criterion_value
 from quincunx.fitting.fits import Fit
 from quincunx.fitting.protocol import FittedModel
+from quincunx.fitting.sameness import Tally, is_censored, require_comparable
+from quincunx.fitting.stacked import as_one
 from quincunx.results.base import Result, read_only
+from quincunx.results.grouped import GroupedResults
 from quincunx.runner import Runner, Task, require_memory
 from quincunx.seeds import Seed, key_from
 
@@ -26,65 +27,17 @@ if TYPE_CHECKING:
 # Maxima that differ by less than this are the same maximum, found twice.
 _TIE = 1e-5
 _RESAMPLES_UNASKED = 999
+Compared = FittedModel | GroupedResults[Fit]
 
 
-def _same_values(first: Array, second: Array) -> bool:
-    if first.size != second.size or first.dtype.kind != second.dtype.kind:
-        return False
-    if first.dtype.kind != "f":
-        return sorted(map(str, first)) == sorted(map(str, second))
-    return bool(np.allclose(np.sort(first), np.sort(second), 1e-12, 0))
-
-
-def _differ(first: FittedModel, second: FittedModel) -> str | None:
-    """How two fits' data differ, as far as can be told."""
-    if first.n and second.n and first.n != second.n:
-        return f"{first.n:,} rows and {second.n:,}"
-    # The user's own function does not say which of its columns is the response.
-    ours, theirs = (
-        {None: fit.response} if fit.response is not None else getattr(fit, "columns", {})
-        for fit in (first, second)
-    )
-    if any(not _same_values(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()):
-        return "their values differ"
-    pairs = list(itertools.product(ours.values(), theirs.values()))
-    return "their values differ" if pairs and not any(_same_values(*p) for p in pairs) else None
-
-
-def _check_comparable(fits: Mapping[str, Any]) -> None:
-    for name, fit in fits.items():
-        if not isinstance(fit, FittedModel):
-            raise TypeError(
-                f"{name} is a {type(fit).__name__} but must be a fitted model, as from qx.fit, "
-                "Likelihood.fit or qx.linear_model"
-            )
-        if isinstance(fit, Fit) and (reason := fit.not_comparable):
-            raise ValueError(f"{name} cannot be compared: {reason}")
-    for (one, first), (other, second) in itertools.combinations(fits.items(), 2):
-        if difference := _differ(first, second):
-            raise ValueError(
-                f"{one} and {other} were fitted to different data ({difference}), so their "
-                "likelihoods cannot be compared; fit the same rows, and the same response on the "
-                "same scale (qx.LogNormal in place of a normal model of logarithms)"
-            )
-    if any(getattr(fit, "discrete", False) for fit in fits.values()):
-        for name, fit in fits.items():
-            # A density stands in for the chance of a count only if it is spread over several.
-            is_density = fit.response is not None and not getattr(fit, "discrete", False)
-            if is_density and fit.loglik > -(fit.n or 0):
-                raise ValueError(
-                    f"{name} is a continuous model, and too narrow for its density to be compared "
-                    "with the probabilities of counts; compare families of counts with each other"
-                )
-
-
-def compare(*, criterion: str = "aic", **fits: FittedModel) -> "pd.DataFrame":
+def compare(*, criterion: str = "aic", **fits: Compared) -> "pd.DataFrame":
     """Rank models of the same data by an information criterion.
 
     Parameters
     ----------
     criterion : ``"aic"``, ``"aicc"`` (for fewer than about 40 rows a parameter) or ``"bic"``.
-    **fits : fitted models, under the names that the table should use.
+    **fits : fitted models, under the names that the table should use. The fits of ``by``
+        groups count as one model, with all their parameters.
 
     Returns
     -------
@@ -106,11 +59,12 @@ def compare(*, criterion: str = "aic", **fits: FittedModel) -> "pd.DataFrame":
     criterion = as_choice(criterion, "criterion", CRITERIA)
     if not fits:
         raise TypeError("compare needs fitted models as keywords: compare(gamma=fit1, normal=fit2)")
-    _check_comparable(fits)
-    rows = [(fit.loglik, fit.n_parameters) for fit in fits.values()]
+    models = {name: as_one(fit, name) for name, fit in fits.items()}
+    require_comparable(models)
+    rows = [(fit.loglik, fit.n_parameters) for fit in models.values()]
     table = pd.DataFrame(rows, pd.Index(fits, name="model"), ["loglik", "k"])
     table[criterion] = [
-        criterion_value(criterion, *row, f.n) for row, f in zip(rows, fits.values())
+        criterion_value(criterion, *row, f.n) for row, f in zip(rows, models.values())
     ]
     if table[criterion].isna().any() or table[criterion].min() == np.inf:
         raise ValueError(f'{criterion} needs a known number of rows, above k + 1; use "aic"')
@@ -172,8 +126,8 @@ def _null_statistics(
 
 
 def likelihood_ratio_test(
-    null_fit: FittedModel,
-    full_fit: FittedModel,
+    null_fit: Compared,
+    full_fit: Compared,
     *,
     n_resamples: int | None = None,
     rng: Seed = None,
@@ -189,7 +143,8 @@ def likelihood_ratio_test(
 
     Parameters
     ----------
-    null_fit, full_fit : the two models, fitted to the same data.
+    null_fit, full_fit : the two models, fitted to the same data. The fits of ``by`` groups count
+        as one model, so a test against the pooled fit asks whether the groups differ at all.
     n_resamples : None for the large-sample p-value. Otherwise this many data sets are drawn from
         the null fit and both models are refitted to each: the right test for small samples.
     rng, executor, progress : as everywhere.
@@ -202,10 +157,21 @@ def likelihood_ratio_test(
     Likelihood-ratio test (chi-square)
       statistic 0.496883 on 1 df, p = 0.4809
     """
+    pair = as_one(null_fit, "null_fit"), as_one(full_fit, "full_fit")
+    return _test(*pair, n_resamples, rng, Runner(executor, progress))
+
+
+def _test(
+    null_fit: FittedModel, full_fit: FittedModel, n_resamples: int | None, rng: Seed, runner: Runner
+) -> LikelihoodRatioResult:
     from scipy.special import chdtrc
 
-    runner = Runner(executor, progress)
-    _check_comparable({"null_fit": null_fit, "full_fit": full_fit})
+    require_comparable({"null_fit": null_fit, "full_fit": full_fit})
+    if any(getattr(fit, "n_clusters", None) for fit in (null_fit, full_fit)):
+        raise ValueError(
+            "a likelihood takes the rows as independent, and these have clusters; use the full "
+            "model's f_test"
+        )
     kinds = {
         getattr(fit, "discrete", False) for fit in (null_fit, full_fit) if fit.response is not None
     }
@@ -227,12 +193,15 @@ def likelihood_ratio_test(
         )
     statistic = max(statistic, 0.0)
     null, full = null_fit.response, full_fit.response
-    can_simulate = null is not None and full is not None and np.allclose(null, full, 1e-12, 0)
+    can_simulate = (
+        null is not None
+        and full is not None
+        and Tally.of(null, null_fit).matches(Tally.of(full, full_fit))
+        and not is_censored(full_fit)
+    )
     on_bound: tuple[str, ...] = ()
     if n_resamples is None:
-        on_bound, is_identified = (
-            bounds_under_null(null_fit, full_fit) if isinstance(full_fit, Fit) else ((), True)
-        )
+        on_bound, is_identified = bounds_under_null(null_fit, full_fit)
         pvalue, has_law = float(chdtrc(df, statistic)), is_identified and len(on_bound) < 2
         if on_bound and has_law:
             pvalue = (
@@ -245,7 +214,8 @@ def likelihood_ratio_test(
         if not can_simulate:
             warn(
                 f"the null model is the full one with {listed(on_bound)} on a bound, where the "
-                "chi-square p-value is wrong; state both models with families, to simulate it"
+                "chi-square p-value is wrong; it is simulated for models that are both stated with "
+                "families, and not censored"
             )
             return LikelihoodRatioResult(statistic, df, pvalue, None, 0)
 
@@ -253,11 +223,12 @@ def likelihood_ratio_test(
     if null is None or not can_simulate:
         raise ValueError(
             "n_resamples needs two models stated with families, on the same rows in the same "
-            "order; leave it out for the chi-square test"
+            "order, and censored responses cannot be simulated; leave it out for the chi-square "
+            "test"
         )
     require_memory(24 * count, f"{count:,} resamples", "lower n_resamples")
-    compute = partial(_null_statistics, null_fit, full_fit, key_from(rng))
-    values = runner.collect(Task(compute, 2e4 + 200 * null.size, 8 * null.size), count)
+    compute, rows = partial(_null_statistics, null_fit, full_fit, key_from(rng)), null_fit.n or 1
+    values = runner.collect(Task(compute, 2e4 + 200 * rows, 8 * rows), count)
     failed = int(np.isnan(values).sum())
     if failed:
         warn(

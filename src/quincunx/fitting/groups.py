@@ -28,6 +28,7 @@ from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.setup import Setup
 from quincunx.kernels.solver.newton import POINT
 from quincunx.kernels.solver.steps import LINEAR
+from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
 from quincunx.models.statement import Statement
 from quincunx.results.grouped import GroupedResults, analyse_by
@@ -138,6 +139,9 @@ class _Batch:
         model = self.model.take(np.arange(first, first + count), self.setup.start)
         assert model is not None
         model.n_omitted = int(self.n_omitted[group])
+        if (limits := limits_of(model)) is not None:  # the title tells how many rows are censored
+            note = limits.described(model.counts)
+            model.title = model.title[: model.title.rindex(")") + 1] + f", {note}" * bool(note)
         return replace(self.setup, model=model)
 
     def is_like(self, outcome: Fit | Exception) -> TypeGuard[Fit]:

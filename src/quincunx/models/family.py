@@ -9,6 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.distributions.base import Distribution, draw_samples
+from quincunx.distributions.censored.family import LOWER, UPPER
 from quincunx.distributions.families.normal import Normal
 from quincunx.distributions.family import family_of
 from quincunx.models.censoring import refuse_simulation
@@ -159,8 +160,9 @@ class FamilyModel(Model):
         model.curves = {name: c.traced(known[self.uses[name]]) for name, c in self.curves.items()}
         (name, curve), *others = model.curves.items()
         if curve.trace is not None and not others:
+            family: Any = self.family
             size = len(curve.parameters)
-            model.has_one_peak = curve_has_one_peak(self.family, name, curve.trace.formula, size)
+            model.has_one_peak = curve_has_one_peak(family, name, curve.trace.formula, size)
         return model
 
     def thinned(self, point: Array) -> Self | None:
@@ -334,7 +336,7 @@ class FamilyModel(Model):
         """
         curves, known, size = on_new_rows(self, point, data, given)
         for domain in self.family.parameters if whole else ():
-            if domain.name not in {*known, *curves, *self.slots}:
+            if domain.name not in {*known, *curves, *self.slots, LOWER, UPPER}:
                 refuse_absent(self, domain.name, data, "the distribution")
         return lambda points: self._values(points, curves, known) | known, size
 

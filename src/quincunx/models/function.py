@@ -73,7 +73,8 @@ class FunctionModel(Model):
             raise TypeError("counts needs rows, but loglik takes no column of data; pass data=")
         columns = read_arguments(data, labels, "loglik", True).columns
         # A column may itself be called "counts", so these go by their places.
-        placed = {**dict(enumerate(columns.values())), "counts": read_counts(counts, data)}
+        placed: dict[Any, Column] = dict(enumerate(columns.values()))
+        placed["counts"] = read_counts(counts, data)
         stated = occurring_rows(placed, omit)
         rows = stated.require_some()
         self.n_omitted = rows_lost(stated, rows)
