@@ -143,6 +143,11 @@ class Statement:
             columns |= read_censoring(family, data, *censoring)
             if "x" in stated:
                 require_both_limits(columns[self.descriptions["x"]], columns)
+            elif censoring[2] is not None:
+                raise ValueError(
+                    f"upper was given, but the response {self.label} is computed and upper would "
+                    "not be; make a column of each limit first, or use LogNormal in place of a log"
+                )
         if counts is not None:
             columns["counts"] = read_counts(counts, data)
         self.columns, self.rows = columns, occurring_rows(columns, omit)
