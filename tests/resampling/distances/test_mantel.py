@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 import quincunx as qx
+from quincunx.resampling.distances import correlation
 from tests.laws import assert_rate, assert_same_law
 from tests.resampling.distances import naive
 
@@ -37,6 +38,15 @@ def test_random_test_has_the_naive_law(n, blocks):
     test = qx.mantel(a, b, strata=strata, rng=1)
     assert test.statistic == pytest.approx(naive.correlation(a, b, np.arange(n)))
     assert_same_law(test.null_distribution, expected)
+
+
+@pytest.mark.parametrize("n", [3, 16, 17, 70])
+def test_the_kernel_for_large_matrices_gives_the_same_replicates(n, monkeypatch):
+    a, b = naive.distances(n, 1), naive.distances(n, 2)
+    expected = qx.mantel(a, b, n_resamples=99, rng=1)
+    monkeypatch.setattr(correlation, "CACHED_UNITS", 0)
+    found = qx.mantel(a, b, n_resamples=99, rng=1)
+    assert_allclose(found.null_distribution, expected.null_distribution, atol=1e-13)
 
 
 @pytest.mark.parametrize("name", ["pearson", "spearman"])

@@ -49,3 +49,25 @@ def reordered_products(
                 totals[r] += _gathered_dot(fixed, at, row, orders[low + r], i + 1)
         for r in range(size):
             sums[low + r] = totals[r]
+
+
+@kernel
+def small_reordered_products(
+    start: int, stop: int, together: int, orders: Array, fixed: Array, moved: Array, sums: Array
+) -> None:
+    """The same for short rows, whose ends would cost more than their pairs: four orders in step."""
+    count, n = orders.shape
+    for r in range(start * together, min(stop * together, count), 4):
+        s, t, u = min(r + 1, count - 1), min(r + 2, count - 1), min(r + 3, count - 1)
+        a, b, c, d = orders[r], orders[s], orders[t], orders[u]
+        at, sum_a, sum_b, sum_c, sum_d = np.uint64(0), 0.0, 0.0, 0.0, 0.0
+        for i in range(n - 1):
+            row_a, row_b, row_c, row_d = moved[a[i]], moved[b[i]], moved[c[i]], moved[d[i]]
+            part_a = part_b = part_c = part_d = 0.0
+            for j in range(np.uint64(i + 1), np.uint64(n)):
+                value, at = fixed[at], at + np.uint64(1)
+                part_a, part_b = part_a + value * row_a[a[j]], part_b + value * row_b[b[j]]
+                part_c, part_d = part_c + value * row_c[c[j]], part_d + value * row_d[d[j]]
+            sum_a, sum_b = sum_a + part_a, sum_b + part_b
+            sum_c, sum_d = sum_c + part_c, sum_d + part_d
+        sums[r], sums[s], sums[t], sums[u] = sum_a, sum_b, sum_c, sum_d

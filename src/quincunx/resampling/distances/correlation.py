@@ -7,8 +7,17 @@ import numpy as np
 
 from quincunx.arrays import EPSILON, Array
 from quincunx.data.options import Alternative, as_choice
-from quincunx.kernels.distances.products import TOGETHER, reordered_products
-from quincunx.resampling.distances.matrices import Distances, read_distances, reordered
+from quincunx.kernels.distances.products import (
+    TOGETHER,
+    reordered_products,
+    small_reordered_products,
+)
+from quincunx.resampling.distances.matrices import (
+    CACHED_UNITS,
+    Distances,
+    read_distances,
+    reordered,
+)
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.design import Design
@@ -82,7 +91,8 @@ class _Correlation(Scorer):
     def _products(self, orders: Array) -> Array:
         sums, items = np.empty(len(orders)), -(-len(orders) // self.together)
         arguments = (self.together, orders, self.fixed, self.moved, sums)
-        spread(reordered_products, items, *arguments, cost=self.together * self.cost)
+        kernel = reordered_products if len(self.moved) > CACHED_UNITS else small_reordered_products
+        spread(kernel, items, *arguments, cost=self.together * self.cost)
         return sums
 
     def values(self, scores: Array) -> Array:

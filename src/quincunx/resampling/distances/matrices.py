@@ -17,6 +17,7 @@ from quincunx.data.rows import Rows
 from quincunx.kernels.distances.checks import BAND, survey_bands
 from quincunx.runner import require_memory, spread
 
+CACHED_UNITS = 256  # the most whose matrix stays in the second-level cache
 _ROUNDING = 1e-6  # of the largest distance: single precision leaves this much asymmetry
 _LEAST_UNITS = 3
 _BYTES_PER_ENTRY = 24  # a copy of the matrix, and those that ranking or reordering it makes
