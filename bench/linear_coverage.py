@@ -6,11 +6,13 @@ Run it with ``python -m bench.linear_coverage``.
 import warnings
 
 from tests.linear import test_permutation_designs as designs
-from tests.linear.test_corrected import clustered, covered, high_leverage, treated
+from tests.linear.test_corrected import clustered, covered, fifteen_rows, high_leverage, treated
 
 TRIALS = 2000
 DESIGNS = {
     "40 rows, x log-normal, noise in proportion to x": high_leverage,
+    "15 such rows": fifteen_rows,
+    "15 rows, x and noise normal": lambda rng: (*rng.normal(size=(2, 15)), None),
     "4 clusters of 10 rows": clustered([10] * 4),
     "10 clusters of 2 to 60 rows": clustered([2, 2, 3, 3, 5, 5, 8, 10, 30, 60]),
     "8 clusters of 3 to 30 rows, with fixed effects": clustered([3, 4, 5, 6, 8, 10, 15, 30], True),

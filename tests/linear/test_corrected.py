@@ -44,6 +44,11 @@ def high_leverage(rng):
     return x * rng.normal(size=40), x, None
 
 
+def fifteen_rows(rng):
+    x = rng.lognormal(size=15)
+    return x * rng.normal(size=15), x, None
+
+
 def six_rows(rng):
     return *rng.normal(size=(2, 6)), None
 
@@ -81,9 +86,11 @@ def test_two_treated_clusters_of_forty_reject_no_more_than_the_level():
     assert covered(treated(2, 40), "wild", 300) >= 0.95 * 300
 
 
-@pytest.mark.parametrize("scheme", ["rows", "wild"])
-def test_covers_nine_times_in_ten_where_high_leverage_has_the_most_noise(scheme):
-    assert covered(high_leverage, scheme, 1000) >= 900
+@pytest.mark.parametrize(
+    ("make", "scheme"), [(high_leverage, "rows"), (high_leverage, "wild"), (fifteen_rows, "wild")]
+)
+def test_covers_where_high_leverage_has_the_most_noise(make, scheme):
+    assert_rate(covered(make, scheme, 1000), 1000, 0.95)
 
 
 def test_redrawn_residuals_cover_with_six_rows():

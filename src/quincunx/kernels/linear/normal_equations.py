@@ -71,17 +71,20 @@ def _substitute(factor: Array, p: int, solved: Array, forwards: bool) -> None:
 
 
 @kernel
-def solve_grams(start: int, stop: int, sums: Array, inverse: Array, answers: Array) -> None:
+def solve_grams(
+    start: int, stop: int, first: int, sums: Array, inverse: Array, answers: Array
+) -> None:
     """How far each replicate's coefficients lie from the fit's; NaN where cancellation is a risk.
 
     ``sums`` is (blocks, products, replicates of a block), and ``inverse`` is the inverse of R.
     The first p rows of ``answers`` get the change. If there are more, they get the change in the
-    effects Q'y, and then the p rows of ``inverse @ inv(gram)``.
+    effects Q'y, and then the p rows of ``inverse @ inv(gram)``. An item is `PART` replicates,
+    counted from ``first``.
     """
     p, (count, width) = inverse.shape[0], sums.shape[1:]
     size, stride = p + 1, answers.shape[1]
     factor, solved = np.empty(count * PART), np.empty(p * PART)
-    for column in range(start * TILE, stop * TILE, PART):
+    for column in range((first + start) * PART, (first + stop) * PART, PART):
         block, lane = sums[column // width], column % width
         cancelled = simd.splat(0.0, PART)
         for a in range(size):

@@ -73,6 +73,8 @@ def bootstrap_model(
         errors, df = robust.errors(fit.inverse, exact=False)
         if scheme == "wild":
             plan = CountedScheme(fit, key, True) if is_counted else WildScheme(fit, units, key)
+            if cluster is None:  # fixed predictors hide how much a few rows' variances matter
+                errors = np.maximum(errors, plan.jackknife_errors())
         else:
             plan, sources = _row_scheme(columns, response, fit, units, key, robust.absorbed)
             errors = errors if sources is None else np.where(sources < 0, np.nan, errors)

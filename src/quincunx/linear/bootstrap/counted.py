@@ -39,6 +39,10 @@ class CountedScheme:
     def own_errors(self) -> Array:
         return self._errors_from(np.square(self.fit.residuals / self.scale)[:, None])[:, 0]
 
+    def jackknife_errors(self) -> Array:
+        """HC3, for the wild scheme."""
+        return self._errors_from((self.errors**2 * self.counts)[:, None])[:, 0]
+
     def _errors_from(self, squares: Array) -> Array:
         return np.asarray(self.scale * self.sizes * np.sqrt(combine(self.shares, squares)))
 

@@ -104,6 +104,10 @@ class WildScheme:
     def own_errors(self) -> Array:
         return lengths(self.influence)
 
+    def jackknife_errors(self) -> Array:
+        """HC3, for single rows."""
+        return lengths(self.influence * self.factors)
+
     def _replicates(self, first_tile: int, n_tiles: int) -> Array:
         shifts = self._signed_sums(self.influence, first_tile, n_tiles, np.empty((0, 0), np.uint64))
         return (shifts + self.fit.params[:, None])[None]

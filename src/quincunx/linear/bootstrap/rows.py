@@ -12,7 +12,7 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels.linear.normal_equations import ROWS, gram_sums, solve_grams
 from quincunx.kernels.linear.refits import refit
 from quincunx.kernels.linear.sandwiches import redrawn_variances
-from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.kernels.statistics.weighted_sums import PART, TILE
 from quincunx.linear.algebra import combine, lengths, powers_of_two
 from quincunx.linear.bootstrap.products import Products
 from quincunx.linear.least_squares import LeastSquares
@@ -50,8 +50,10 @@ class RowScheme:
         """`solve_grams`, in units of `_scales`."""
         p, width = self.fit.params.size, sums.shape[0] * sums.shape[2]
         answers = np.empty((p * (p + 2 if with_errors else 1), width))
-        cost = 500.0 + p**3 * (12 if with_errors else 2)
-        spread(solve_grams, width // TILE, sums, self._inverse, answers, cost=cost)
+        cost = (500.0 + p**3 * (12 if with_errors else 2)) * PART / TILE
+        for some in steps(width // PART, cost):
+            arguments = (some.start, sums, self._inverse, answers)
+            spread(solve_grams, some.stop - some.start, *arguments, cost=cost)
         return answers
 
     def _refit(self, counts: Array, with_errors: bool = False) -> Array:
