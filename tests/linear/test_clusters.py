@@ -124,6 +124,7 @@ def test_a_line_through_the_origin_has_no_band_there():
     y, X, _ = naive.sample(30, 2)
     m = qx.linear_model(y, X, intercept=False, cluster=np.arange(30) // 3)
     assert_allclose(m.predict([0], interval="confidence"), 0)
+    assert m.predict([], interval="confidence").empty
 
 
 def test_missing_labels_follow_the_policy():

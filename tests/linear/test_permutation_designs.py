@@ -193,7 +193,7 @@ def test_thousands_of_pairs_need_no_columns_and_are_the_paired_t_test():
         ("arm", {"strata": "plot", "cluster": "plot"}, "cluster=False"),
         ("arm", {"strata": "half", "cluster": "plot"}, "within one stratum"),
         ("first", {"cluster": "plot"}, "rests on a single cluster"),
-        (["x", "arm"], {"cluster": "arm"}, "needs more clusters"),
+        (["x", "arm"], {"cluster": "arm"}, "at least 4 clusters"),
     ],
 )
 def test_designs_that_cannot_be_tested(term, options, message):

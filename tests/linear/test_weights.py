@@ -89,6 +89,7 @@ def test_new_rows_take_their_weights_from_the_same_column():
     with pytest.warns(qx.QuincunxWarning, match="taken to have 1"):
         assumed = m.predict({"x": [0, 1]}, interval="prediction")
     assert_allclose(assumed, m.predict({"x": [0, 1]}, interval="prediction", weights=1))
+    assert_allclose(m.predict(interval="prediction", weights="w"), m.predict(interval="prediction"))
     for weights, message in [([1, 2, 3], "3 values for 2 rows"), ([1, -2], "negative")]:
         with pytest.raises(ValueError, match=message):
             m.predict({"x": [0, 1]}, interval="prediction", weights=weights)

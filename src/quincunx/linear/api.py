@@ -9,7 +9,7 @@ import numpy as np
 from quincunx.data.columns import Column
 from quincunx.data.counts import read_counts, read_weights
 from quincunx.data.formulas.design import DesignMatrix, from_arrays
-from quincunx.data.frames import column_names, shown
+from quincunx.data.frames import shown, with_scalars_repeated
 from quincunx.data.groups import Labels, read_grouping
 from quincunx.data.labels import compact
 from quincunx.data.options import NanPolicy, as_choice, as_flag, omits_missing
@@ -85,7 +85,7 @@ def linear_model(
         caller = sys._getframe(1)
         names = ChainMap(dict(caller.f_locals), caller.f_globals)
         table = X if data is None else data
-        size = np.size(table[next(iter(column_names(table)))]) if cluster is not None else 0
+        size = 0 if cluster is None else with_scalars_repeated(table, ())[1]
         design = from_formula(y, table, names, omit, _beside(table, size, counts, weights, cluster))
     elif X is None or data is not None:
         raise TypeError("give a formula with data, or the arrays y and X without it")

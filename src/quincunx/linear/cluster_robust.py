@@ -132,17 +132,15 @@ class ClusterRobust:
         """Unless ``exact``, or if that would be slow, a bound stands in for negligible terms."""
         (p, rows), sizes = self.basis.shape, lengths(contrasts)
         directions = contrasts / np.where(sizes > 0, sizes, 1.0)[:, None]
-        work = len(contrasts) * p * (3 * rows + p * self._copies.size / 2)
-        if (
-            work > _MOST_EXACT_WORK
-            and not len(self.absorbed)
-            and self._least_df * _DF_TOLERANCE > 1
-        ):
+        each = p * (3 * rows + p * self._copies.size / 2)
+        work = each * len(contrasts)
+        is_long = work > _MOST_EXACT_WORK and len(contrasts) > p
+        if is_long and not len(self.absorbed) and self._least_df * _DF_TOLERANCE > 1:
             errors = lengths(combine(self.root.T, contrasts.T).T)
             return Errors(errors, np.full(errors.size, self._least_df))
         is_exact = work <= _MOST_EXACT_WORK if exact else self.count * p <= _ALWAYS_EXACT
         given = (self.basis, self.residuals, self.inflation, self._bounds, self._coupling)
-        answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * work / sizes.size)
+        answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * each)
         for some in steps(len(contrasts), cost):
             weights, tolerance = (
                 combine(directions[some], self.basis),
@@ -160,7 +158,7 @@ class ClusterRobust:
         """Of any contrast, since no cluster's B[g, g] is above its greatest leverage."""
         most = np.maximum.reduceat(self._leverage, self._bounds[:-1]) * (1 + self._coupling)
         weighted = self.basis * np.repeat(most * self._copies, np.diff(self._bounds))
-        return float(1 / np.linalg.eigvalsh(weighted @ self.basis.T)[-1])
+        return float(1 / np.linalg.eigvalsh(combine(weighted, self.basis.T))[-1])
 
     def f_test(self, directions: Array, effects: Array) -> tuple[float, float]:
         """The statistic, and its denominator's degrees of freedom, along orthonormal contrasts.

@@ -133,7 +133,7 @@ class LinearModel(Estimates):
         return pd.DataFrame({"mean": mean, "low": mean - margin, "high": mean + margin}, index)
 
     def _new_weights(self, weights: Any, data: Any, size: int, index: Any) -> Any:
-        table = data if is_table(data) else None
+        table = self._design.table if data is None else data if is_table(data) else None
         if weights is None:
             if self.weights is None or data is None:
                 return 1.0 if self.weights is None else self.weights
@@ -144,9 +144,11 @@ class LinearModel(Estimates):
         elif isinstance(weights, numbers.Real):
             weights = [weights]
         found = read_weights(weights, table)
+        if data is None and found.values.size == self._design.kept.size:
+            found = found.take(np.flatnonzero(self._design.kept))
         if found.values.size not in (1, size):
             raise ValueError(f"{found.name} has {found.values.size:,} values for {size:,} rows")
-        if found.missing is not None:
+        if found.missing is not None and found.missing.any():
             refuse_missing(found.missing, found.name, has_policy=False)
         shared_index([("data", index), (found.name, found.index)])
         return found.values
@@ -194,8 +196,8 @@ class LinearModel(Estimates):
             default they are the model's own; False resamples rows all the same.
         method : as in `bootstrap`. "corrected" widens BCa, or for the wild and residual schemes
             the percentile interval, to hold its level with few rows or clusters, or a few of high
-            leverage. It uses HC2 or CR2 errors with Bell and McCaffrey's degrees of freedom, or
-            for "residual" the classical ones.
+            leverage. It uses HC2 ("wild": HC3) or CR2 errors with Bell and McCaffrey's degrees of
+            freedom, or for "residual" the classical ones.
         n_resamples, confidence_level, alternative, rng, executor, progress : as in `bootstrap`.
 
         Returns

@@ -125,10 +125,10 @@ class _Test:
     def of_clusters(self, strata: Array | None, cluster: Array) -> TermScorer:
         Panel((self.response,), strata, cluster).require_nested()
         count, tested = int(cluster.max()) + 1, self.span.stop - self.span.start
-        if count <= tested:
+        if count <= tested + 1:
             raise ValueError(
-                f"testing the {tested:,} coefficient(s) of {self.label} needs more clusters than "
-                f"that, but there are {count:,}"
+                f"testing the {tested:,} coefficient(s) of {self.label} needs at least "
+                f"{tested + 2:,} clusters, but there are {count:,}"
             )
         if strata is not None and strata.max() + 1 == count:
             raise ValueError(

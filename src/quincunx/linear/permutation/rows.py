@@ -36,12 +36,11 @@ class RowScorer(TermScorer):
         sizes = np.diff(edges) if fit.counts is None else np.add.reduceat(fit.counts, edges[:-1])
         self.design = Design((self.residuals,), sizes[:, None], (rows,), ordered=True)
         self.measure(tail, self._scores(rows[None], self.residuals, self.total)[0])
-        if fit.residuals.any():
+        found = self.tails.observed[0]
+        if not self.fits_exactly:
             root = Independent(fit, covariance).root[term.span]
             found = self.tested * wald(np.eye(self.tested), self.effects, root)
-            self.observed = self.statistic_of(np.copysign(found, self.effects[0]))
-        else:
-            self.observed = self.values(np.rint(self.tails.observed))[0]
+        self.observed = self.statistic_of(np.copysign(found, self.effects[0]))
 
     def task(self, arrangements: Arrangements) -> Task:
         passes = 3 if self.factors is None else 6 + self.tested**2

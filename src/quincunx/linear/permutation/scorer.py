@@ -53,7 +53,7 @@ class TermScorer(Scorer):
         reduced = fit.residuals + np.einsum("j,ji->i", effects, fit.basis[span])
         length = float(lengths(reduced))
         self.scale = length if length > EPSILON * size else np.inf
-        self.residuals = reduced / self.scale
+        self.residuals, self.fits_exactly = reduced / self.scale, not fit.residuals.any()
         # Rounding the response, or the columns, moves a score by about this much.
         self.rounding_error = 8 * EPSILON * (4 + fit.condition + size / (length or 1.0))
 
@@ -70,7 +70,7 @@ class TermScorer(Scorer):
 
     def statistic_of(self, wald: float) -> float:
         """Not from its score, which is too near 1 for a strong effect."""
-        mean = abs(wald) / self.tested
+        mean = abs(wald) / self.tested * (np.inf if self.fits_exactly else 1)
         return float(np.copysign(np.sqrt(mean), wald) if self.tested == 1 else mean)
 
     def values(self, scores: Array) -> Array:
