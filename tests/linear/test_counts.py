@@ -188,3 +188,10 @@ def test_bad_counts_are_named(count, message):
     table = {"y": [1, 2, 4, 3], "x": [0, 1, 2, 3], "k": [1, 2, count, 1]}
     with pytest.raises(ValueError, match=message):
         qx.linear_model("y ~ x", data=table, counts="k")
+
+
+def test_a_dot_leaves_out_the_columns_that_keywords_name():
+    y, x = np.random.default_rng(0).normal(size=(2, 12))
+    table = {"y": y, "x": x, "n": 1 + np.arange(12) % 3, "w": np.exp(x), "site": np.arange(12) // 2}
+    m = qx.linear_model("y ~ .", data=table, counts="n", weights="w", cluster="site")
+    assert list(m.params.index) == ["Intercept", "x"]

@@ -86,7 +86,8 @@ def linear_model(
         names = ChainMap(dict(caller.f_locals), caller.f_globals)
         table = X if data is None else data
         size = 0 if cluster is None else with_scalars_repeated(table, ())[1]
-        design = from_formula(y, table, names, omit, _beside(table, size, counts, weights, cluster))
+        beside = _beside(table, size, counts, weights, cluster)
+        design = from_formula(y, table, names, omit, beside, _named(counts, weights, cluster))
     elif X is None or data is not None:
         raise TypeError("give a formula with data, or the arrays y and X without it")
     else:
@@ -108,6 +109,12 @@ def _estimator(covariance: Any, is_clustered: bool) -> str:
             "covariance out, for errors that allow both clusters and unequal variances"
         )
     return estimator
+
+
+def _named(counts: Any, weights: Any, cluster: Any) -> set[str]:
+    """The columns that keywords name, which a dot in the formula leaves out."""
+    several = cluster if isinstance(cluster, list | tuple) else [cluster]
+    return {name for name in (counts, weights, *several) if isinstance(name, str)}
 
 
 def _beside(table: Any, size: int, counts: Any, weights: Any, cluster: Any) -> dict[str, Column]:

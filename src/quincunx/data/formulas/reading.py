@@ -1,6 +1,6 @@
 """From formulas and the user's data to design matrices, on the rows where all are defined."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,8 +60,9 @@ def from_formula(
     caller: Mapping[str, Any],
     omit: bool,
     beside: Mapping[str, Column] | None = None,
+    reserved: Collection[str] = (),
 ) -> DesignMatrix:
-    sides, columns = read_sides(data, parse(text, column_names(data), caller))
+    sides, columns = read_sides(data, parse(text, column_names(data), caller, reserved))
     if not columns:
         raise ValueError(f"the formula {text!r} uses no column of data")
     beside = beside or {}
