@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from quincunx.resampling.bootstrap.methods import Method, Refinements, choose_me
 from quincunx.resampling.bootstrap.plans.base import PIVOT_BYTES, Plan
 from quincunx.resampling.bootstrap.plans.choice import plan_for
 from quincunx.resampling.bootstrap.plans.counted import RepeatedPlan
+from quincunx.resampling.bootstrap.plans.weighted import WeightedPlan
 from quincunx.resampling.bootstrap.result import BootstrapResult
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.resampling.calling import RunOptions, analyse
@@ -52,7 +53,7 @@ from quincunx.statistics.choosing import (
     pairing_for,
     quantity_names,
 )
-from quincunx.statistics.weighted import with_weights
+from quincunx.statistics.weighted import Weighted, with_weights
 
 
 class _BootstrapOptions(RunOptions, total=False):
@@ -287,6 +288,8 @@ class _Bootstrap:
             with_weights(statistic, samples) if given.weighted else (statistic, samples)
         )
         scheme = self.scheme.fitted_to(computed, rows)
+        if given.weighted:
+            return statistic, WeightedPlan(cast(Weighted, computed), rows, scheme, key)
         if given.counted and statistic.opaque and not given.clustered:
             return statistic, RepeatedPlan(statistic, rows, scheme, key, given)
         return statistic, plan_for(computed, rows, scheme, key)
