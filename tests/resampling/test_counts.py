@@ -24,6 +24,11 @@ TABLE = pd.DataFrame(
         "n": R.integers(0, 6, 24),
     }
 ).assign(side=lambda d: d["plot"] % 2, change=lambda d: d.x - 1.5)
+TABLE["kind"], TABLE["guess"] = np.array(["cat", "dog", "eel"])[
+    [TABLE.dose - 1, (TABLE.x % 3).astype(int)]
+]
+TABLE["third"] = np.digitize(TABLE["plot"], [2, 4]) + 1
+TABLE["rival"] = np.where(TABLE.y > 1.2, "cat", TABLE.kind)
 ROWS = TABLE.loc[TABLE.index.repeat(TABLE.n)].reset_index(drop=True)
 FALSE_ALARM = 1e-5
 DRAWS = 4000
@@ -57,6 +62,14 @@ BOOTSTRAPS = [
     (qx.trimmed_mean(0.1), {"columns": ["x", "y"]}),
     ("spearman", {"columns": ["x", "y"]}),
     ("rank_sum", {"columns": "x", "group": "arm"}),
+    ("iqr", {"columns": "x"}),
+    *[(s, {"columns": "x", "group": "arm"}) for s in ("cohen_d", "cliff_delta", "ks")],
+    ("kruskal", {"columns": "x", "group": "dose"}),
+    ("kendall", {"columns": ["x", "y"]}),
+    ("average_precision", {"columns": ["arm", "x"]}),
+    ("auc", {"columns": ["arm", "x", "y"]}),
+    *[(s, {"columns": ["kind", "guess"]}) for s in ("chi2", "kappa", "accuracy")],
+    ("f1", {"columns": ["kind", "guess", "rival"]}),
     (qx.from_means(lambda x, y: (x, x * y), lambda a, b: b / a), {"columns": ["x", "y"]}),
 ]
 UNITS = [{}, {"strata": "block"}, {"cluster": "plot", "strata": "block"}, {"scheme": qx.Bayesian()}]
@@ -119,6 +132,13 @@ TESTS = [
     ("spearman", {"columns": ["x", "y"]}),
     *[(s, {"columns": ["x", "y"]}) for s in ("t", "median", "rank_sum", "paired_ratio")],
     ("f", {"columns": ["x", "y", "dose"]}),
+    *[(s, {"columns": "x", "group": "arm"}) for s in ("cohen_d", "cliff_delta", "ks", "iqr")],
+    *[(s, {"columns": ["x", "y"]}) for s in ("cliff_delta", "kendall")],
+    ("kruskal", {"columns": "x", "group": "dose"}),
+    *[(s, {"columns": ["arm", "x"]}) for s in ("auc", "average_precision")],
+    ("auc", {"columns": ["arm", "x", "y"]}),
+    *[(s, {"columns": ["kind", "guess"]}) for s in ("chi2", "kappa")],
+    ("mcc", {"columns": ["kind", "guess", "rival"]}),
     ("t", {"columns": "change"}),
     ("rank_sum", {"columns": "change", "permutation_type": "samples"}),
 ]
@@ -132,7 +152,10 @@ def test_a_permutation_test_is_that_of_the_repeated_rows(statistic, data, strata
     counted, rows = both(qx.permutation_test, statistic, **options)
     np.testing.assert_allclose(counted.statistic, rows.statistic, 1e-12, 1e-14)
     assert_same_law(counted.null_distribution.T, rows.null_distribution.T)
-    np.testing.assert_allclose(counted.pvalue, rows.pvalue, atol=4.5 * np.sqrt(0.5 / DRAWS))
+    # With no formula, the centre is the mean of DRAWS / 10 more; the mirror moves twice as far.
+    of_centre = 2 * (2 * stats.norm.pdf(0)) ** 2 * 10 * (statistic == "average_precision")
+    error = np.sqrt((0.5 + of_centre) / DRAWS)
+    np.testing.assert_allclose(counted.pvalue, rows.pvalue, atol=4.5 * error)
 
 
 @pytest.mark.parametrize("two_sided", ["doubled", "absolute"])
@@ -141,6 +164,10 @@ def test_a_permutation_test_is_that_of_the_repeated_rows(statistic, data, strata
     [
         *[(s, {"columns": "x", "group": "side"}) for s in ("mean", "sum", "median", "rank_sum")],
         ("t", {"columns": ["x", "y"], "group": "side", "strata": "block"}),
+        ("chi2", {"columns": ["side", "guess"]}),
+        ("accuracy", {"columns": ["third", "dose"]}),
+        ("auc", {"columns": ["side", "x"]}),
+        ("auc", {"columns": ["arm", "x", "y"]}),
         *[(s, {"columns": ["x", "y"]}) for s in ("t", "median", "rank_sum")],
     ],
     ids=str,
@@ -163,6 +190,11 @@ def test_clusters_move_with_their_counts(statistic, data, two_sided):
         ("t", {"columns": ["x", "y"], "group": "arm"}),
         ("f", {"columns": "x", "group": "dose"}),
         ("pearson", {"columns": ["x", "y"], "strata": "block"}),
+        ("ks", {"columns": "x", "group": "arm"}),
+        ("chi2", {"columns": ["arm", "x"], "strata": "block"}),
+        ("auc", {"columns": ["arm", "x"]}),
+        ("average_precision", {"columns": ["arm", "x"]}),
+        ("auc", {"columns": ["arm", "x", "y"]}),
         *[(s, {"columns": ["x", "y"]}) for s in ("t", "median", "rank_sum")],
         ("f", {"columns": ["x", "y", "dose"]}),
     ],
@@ -207,6 +239,28 @@ def test_the_exact_test_of_two_proportions_is_fishers(table):
     )
     assert ours.pvalue == pytest.approx(stats.hypergeom.cdf(a, table.sum(), a + c, a + b), rel=1e-6)
     assert "exact" in repr(ours)
+
+
+def test_a_contingency_table_costs_the_same_as_counts_or_as_rows():
+    table = np.array([[3000, 2000], [2900, 2150]])
+    cells = np.repeat(["f", "m"], 2), np.tile(["no", "yes"], 2)
+    rows = tuple(np.repeat(labels, table.ravel()) for labels in cells)
+    found = qx.permutation_test(cells, "chi2", counts=table.ravel(), n_resamples=np.inf)
+    assert found.pvalue == qx.permutation_test(rows, "chi2", n_resamples=np.inf).pvalue
+    law, first = stats.hypergeom(table.sum(), 5900, 5000), np.arange(5001)
+    is_as_far = abs(first - law.mean()) >= 3000 - law.mean()
+    assert found.pvalue == pytest.approx(law.pmf(first)[is_as_far].sum(), rel=1e-9)
+    vast = qx.permutation_test(cells, "chi2", counts=table.ravel() * 10**5, rng=1)
+    assert vast.statistic == pytest.approx(1e5 * stats.chi2_contingency(table, False).statistic)
+    assert stats.kstest(vast.null_distribution, stats.chi2(1).cdf).pvalue > FALSE_ALARM
+
+
+def test_a_class_that_never_occurs_is_no_class():
+    truth, guess = ["ill", "ill", "well", "well", "dead"], ["ill", "well", "ill", "well", "ill"]
+    counts = [30, 10, 5, 55, 0]
+    rows = np.repeat(truth, counts), np.repeat(guess, counts)
+    found = qx.bootstrap((truth, guess), "f1", counts=counts, rng=1)
+    pd.testing.assert_frame_equal(found.summary(), qx.bootstrap(rows, "f1", rng=1).summary())
 
 
 def test_the_exact_test_of_paired_proportions_is_mcnemars():

@@ -84,6 +84,14 @@ def pays_to_repeat(samples: Samples, draws: float) -> bool:
     return total <= draws * (_WORTHWHILE if is_small(samples) else _FEW)
 
 
+def counted_if_quicker(samples: Samples, draws: Callable[[Samples], float]) -> Samples:
+    """Rows of a few classes, as their table. ``draws`` is as for `fitted_with_counts`."""
+    if samples.shape or samples.clustered or samples.counted:
+        return samples
+    merged = samples.with_panels(map(distinct, samples.panels))
+    return samples if pays_to_repeat(merged, draws(merged)) else merged
+
+
 def repeated(samples: Samples, why: str = "") -> Samples:
     """Every row as often as it occurs. ``why`` says, if they do not fit, what needs them."""
     if not samples.counted:

@@ -27,7 +27,7 @@ from quincunx.resampling.permutation.kinds import (
 from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
 from quincunx.resampling.permutation.shuffling import on_donors
-from quincunx.resampling.repeats import fitted_with_counts, is_small, repeated
+from quincunx.resampling.repeats import counted_if_quicker, fitted_with_counts, is_small, repeated
 from quincunx.resampling.whole_rows import has_sources, reading_for, refuse_undefined, with_sources
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.tails import TwoSided, as_tail
@@ -223,6 +223,8 @@ class _PermutationTest:
             statistic, rows = on_donors(statistic, rows, self.moved)
         elif has_sources(statistic, samples):
             statistic, rows = with_sources(statistic, samples, self.kind)
+        elif statistic.kernel == "tables":
+            rows = counted_if_quicker(samples, self._draws)
         statistic, rows = fitted_with_counts(statistic, rows, self._fitted, self._draws)
         refuse_undefined(statistic, samples)
         outcome = outcome_of(statistic, rows, self.kind, self.tail, self.run, key)

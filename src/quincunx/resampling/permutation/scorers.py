@@ -67,8 +67,13 @@ class Scorer:
         self._set_resolver(rounding_error + _BAND * (size + unit), rounding_error, self._score)
 
     @property
+    def n_samples(self) -> int:
+        """How many the statistic is given."""
+        return self.design.n_samples
+
+    @property
     def _null_value(self) -> float:
-        return float(self.statistic.null_on(self.design.n_samples) or 0)
+        return float(self.statistic.null_on(self.n_samples) or 0)
 
     @property
     def rounding(self) -> Array:

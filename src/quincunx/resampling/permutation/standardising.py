@@ -5,6 +5,7 @@ the arrangements, or from random ones other than the test's own. Either way they
 which arrangement was observed, so the test keeps its level.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -63,17 +64,33 @@ def standardise(
     scorer: Scorer, count: int, exact: bool, key: Key, runner: Runner, batch: int | None
 ) -> None:
     """Set the centre and scale of the scorer's tails, if the test will use them."""
+    _measure(scorer, lambda: _null_moments(scorer, count, exact, key, runner, batch))
+
+
+def standardise_by_law(scorer: Scorer, scores: Array, chances: Array) -> None:
+    """The same, from (outcomes, values) scores and the chance of each value."""
+
+    def moments() -> _Moments:
+        finite = np.ma.masked_invalid(scores)
+        mean = np.ma.filled(np.ma.average(finite, -1, chances), 0.0)
+        spread = np.sqrt(np.ma.filled(np.ma.average((finite - mean[:, None]) ** 2, -1, chances), 0))
+        return _Moments(mean, spread, spread * _ROUNDING)
+
+    _measure(scorer, moments)
+
+
+def _measure(scorer: Scorer, moments: Callable[[], _Moments]) -> None:
     tails, is_absolute = scorer.tails, scorer.tails.tail == "absolute"
     if scorer.knows_its_null or not (is_absolute or tails.observed.size > 1):
         return
     statistic, design = scorer.statistic, scorer.design
     is_symmetric = design.is_balanced and (statistic.odd or statistic.is_contrast)
-    is_declared = statistic.null_on(design.n_samples) is not None
+    is_declared = statistic.null_on(scorer.n_samples) is not None
     has_centre = is_declared and (is_symmetric or not design.is_stratified)
     has_scale = tails.observed.size == 1 or (statistic.pivotal and not design.is_stratified)
     if has_centre and has_scale:
         return
-    mean, spread, error = _null_moments(scorer, count, exact, key, runner, batch)
+    mean, spread, error = moments()
     centre = tails.centre
     if not has_centre:
         # Without strata, a function such as t is still measured from 0 though it is a bit skewed.

@@ -3,7 +3,6 @@
 Equal rows are interchangeable, so an arrangement matters only through its table of counts.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -98,6 +97,21 @@ class _TwoWay(Cells):
             self.expected[cells] = np.outer(rows / rows.sum(), columns)
         self.blocks = np.array(blocks)
 
+    def groups(self) -> list[Array]:
+        """For each stratum, the sizes of the sets of places whose order makes no difference."""
+        return [table[0].astype(np.int64) for table in self.tables]
+
+    def log_arrangements(self) -> float:
+        totals = np.array([table[0].sum() for table in self.tables])
+        return log_factorials(totals) - log_factorials(np.concatenate([[], *self.groups()]))
+
+    def arrangements(self) -> int:
+        return math.prod(
+            math.comb(end, size)
+            for sizes in self.groups()
+            for end, size in zip(sizes.cumsum().tolist(), sizes.tolist())
+        )
+
     def tiles(self, key: Key, first_tile: int, n_tiles: int) -> Array:
         cells = np.empty((n_tiles, self.observed.size, TILE))
         arguments = (key, first_tile, self.blocks, self.margins, cells)
@@ -126,21 +140,17 @@ class Regrouped(_TwoWay):
         self.observed = np.bincount(group * count + kinds, pool.counts, len(panels) * count)
         parts = np.split(self.observed.reshape(-1, count), edges[1:-1], axis=1)
         self._set_tables([(p.sum(axis=1), p.sum(axis=0), at, count) for p, at in zip(parts, edges)])
-        self.sizes = np.array([table[0] for table in self.tables], np.int64)
-        self.is_balanced = bool((self.sizes == self.sizes[:, :1]).all())
-
-    def log_arrangements(self) -> float:
-        return log_factorials(self.sizes.sum(axis=1)) - log_factorials(self.sizes.ravel())
-
-    def arrangements(self) -> int:
-        steps = zip(self.sizes.cumsum(axis=1).ravel().tolist(), self.sizes.ravel().tolist())
-        return math.prod(itertools.starmap(math.comb, steps))
+        self.is_balanced = not np.ptp(self.groups(), axis=1).any()
 
 
 class Repaired(_TwoWay):
-    """Two samples are paired anew: a cell for each distinct value of one with each of the other."""
+    """Two samples are paired anew: a cell for each distinct value of one with each of the other.
 
-    def __init__(self, panel: Panel) -> None:
+    If the first holds classes (``by_class``), arrangements that differ within one are the same.
+    """
+
+    def __init__(self, panel: Panel, by_class: bool) -> None:
+        self.by_class = by_class
         (x, x_rows, x_edges), (y, y_rows, y_edges) = self._sides(panel)
         widths, heights = np.diff(y_edges), np.diff(x_edges)
         starts = np.concatenate([[0], np.cumsum(widths * heights)])
@@ -155,7 +165,6 @@ class Repaired(_TwoWay):
         self._set_tables(
             [(p.sum(axis=1), p.sum(axis=0), at, p.shape[1]) for p, at in zip(parts, starts)]
         )
-        self.sizes = np.bincount(own, panel.counts).astype(np.int64)
 
     @staticmethod
     def _sides(panel: Panel) -> list[tuple[Array, Array, Array]]:
@@ -167,24 +176,27 @@ class Repaired(_TwoWay):
         heights, widths = (np.diff(edges) for *_, edges in cls._sides(panel))
         return float(heights @ widths)
 
-    def log_arrangements(self) -> float:
-        return log_factorials(self.sizes)
+    def groups(self) -> list[Array]:
+        return super().groups() if self.by_class else []
 
     def arrangements(self) -> int:
-        return math.prod(map(math.factorial, self.sizes.tolist()))
+        if self.by_class:
+            return super().arrangements()
+        return math.prod(math.factorial(int(table[0].sum())) for table in self.tables)
 
 
 class Exchanged(Cells):
     """Each copy of a row takes one of several forms, such as (x, y) and (y, x), at random.
 
-    ``forms`` are panels of the same rows, and the first is the data.
+    ``forms`` are panels of the same rows, and the first is the data. Rows that are the same in
+    every form add to the number of arrangements only if ``counts_all``.
     """
 
     is_balanced = is_stratified = True
 
-    def __init__(self, forms: Sequence[Panel]) -> None:
+    def __init__(self, forms: Sequence[Panel], counts_all: bool) -> None:
         pool = replace(pooled(forms), strata=None)
-        self.ways, self.rows = len(forms), forms[0].total
+        self.ways = len(forms)
         codes = codes_of_rows(pool).reshape(self.ways, -1)
         # Rows that are forms of one another are one kind.
         kinds = compact(codes.min(axis=0))
@@ -198,6 +210,7 @@ class Exchanged(Cells):
         self.observed = np.bincount(way * count + kinds, forms[0].counts, self.ways * count)
         totals = self.observed.reshape(-1, count).sum(axis=0)
         self.moving = (totals * (np.ptp(codes[:, examples], axis=0) > 0)).astype(np.int64)
+        self.rows = forms[0].total if counts_all else max(1, int(self.moving.sum()))
         self.still = np.pad(totals - self.moving, (0, self.observed.size - count))
         self.expected = self.still + np.tile(self.moving / self.ways, self.ways)
 

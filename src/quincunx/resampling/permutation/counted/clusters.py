@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.samples import Panel
 from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.counted.cells import Cells, pooled
@@ -41,6 +42,25 @@ class Clustered(Cells):
         """Each cluster takes one of two forms, of which the first is the data."""
         return cls(forms, exchanges([form.samples for form in _numbered(forms)], forms[0], used=1))
 
+    @classmethod
+    def between_classes(cls, panel: Panel) -> "Clustered | None":
+        """Pairs whose first is a class. None unless whole clusters have one, for all outcomes."""
+        assert panel.cluster is not None
+        labels = panel.samples[0].reshape(-1, panel.size)
+        classes, codes = np.unique(labels[0], return_inverse=True)
+        varies = cross(panel.cluster, codes).max() > compact(panel.cluster).max()
+        if classes.size == 1 or varies or (labels != labels[0]).any():
+            return None
+        second = replace(panel, samples=panel.samples[1:])
+        order, edges = sort_by(codes)
+        cells = cls.between_groups(
+            [second.take(rows) for rows in np.split(order, edges[1:-1])], True
+        )
+        values = np.tile(cells.panels[0].samples[0], classes.size)
+        first = np.array(np.broadcast_to(np.repeat(classes, panel.size), values.shape))
+        cells.panels = (Panel((first, values)),)
+        return cells
+
     def _of_units(self, shares: Array) -> Array:
         return (shares[:, self.unit_of_rows] * self.counts).ravel()
 
@@ -49,7 +69,9 @@ class Clustered(Cells):
         return 2.0 * self.observed.size
 
     def under(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        masks = arrangements.masks(first_tile, n_tiles)[: len(self.panels), :, self.unit_of_rows]
+        masks = arrangements.masks(first_tile, n_tiles)[
+            : len(self.design.places), :, self.unit_of_rows
+        ]
         words = np.ascontiguousarray(masks.swapaxes(0, 1), "<u8")[..., None]
         bits = np.unpackbits(words.view(np.uint8), axis=-1, bitorder="little")
         return (bits * self.counts[:, None]).reshape(n_tiles, self.observed.size, -1)

@@ -52,6 +52,10 @@ class TableScorer(Scorer):
         self.knows_its_null = is_linear and observed.size == 1
         self.tails = Tails(tail, observed, centre, self._tolerance(), np.ones(observed.size))
 
+    @property
+    def n_samples(self) -> int:
+        return self.cells.n_samples
+
     def of_tables(self, tables: Array) -> Array:
         """The statistic of each row of (tables, cells)."""
         filled = np.pad(tables, ((0, -len(tables) % TILE), (0, 0)), "edge")

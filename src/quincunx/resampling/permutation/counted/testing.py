@@ -20,10 +20,11 @@ from quincunx.resampling.permutation.planning import _differences, scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.shuffling import ShuffleScorer
-from quincunx.resampling.permutation.standardising import standardise
+from quincunx.resampling.permutation.standardising import standardise_by_law
 from quincunx.resampling.repeats import is_small, repeated
 from quincunx.resampling.whole_rows import offset_of
 from quincunx.statistics.base import Statistic, Sum
+from quincunx.statistics.reweighted.base import Reweighted
 
 _HARMLESS_OFFSET = 1e4  # the usual tolerance for ties allows for data this many spreads from zero
 _MOST_EXCHANGED = 4  # samples, whose orders are each a cell
@@ -38,7 +39,8 @@ def draws_for(kind: str, samples: Samples) -> float:
     rows = sum(panel.size for panel in samples.panels)
     if samples.clustered:
         return 0
-    if kind == "pairings":  # repeated rows must be shuffled, which is slower than masks
+    if kind == "pairings" and len(samples.arrays) == 2:
+        # Repeated rows must be shuffled, which is slower than masks.
         return Repaired.count(samples.panels[0]) / 4
     return 3 * rows * max(1, len(samples.panels) - 1)
 
@@ -53,11 +55,11 @@ def outcome_of(
         log_count = cells.log_arrangements()
         if log_count > math.log(run.n_resamples + 0.5):
             return run.at_random(scorer, scorer.observed, key)
-        if log_count > math.log(ALWAYS_ENUMERATED) or not is_small(samples):
+        if not is_small(samples) or (log_count > math.log(ALWAYS_ENUMERATED) and not run.keep):
             convolves = scorer.knows_its_null and kind != "pairings" and is_small(samples)
             try:
                 most = _LISTED_BEFORE_CONVOLUTION if convolves else _MOST_LISTED
-                return _exactly(scorer, Listing(cells.observed.size, most), run, key)
+                return _exactly(scorer, Listing(cells.observed.size, most))
             except TooManyTablesError:
                 if not is_small(samples):
                     raise ValueError(
@@ -76,13 +78,13 @@ def outcome_of(
     return run.of(plain, observed, key)
 
 
-def _exactly(scorer: TableScorer, listing: Listing, run: Run, key: Key) -> Outcome:
+def _exactly(scorer: TableScorer, listing: Listing) -> Outcome:
     cells = scorer.cells
     cells.list_all(listing)
-    standardise(scorer, 2 * ALWAYS_ENUMERATED, True, key, run.runner, None)
     tables, chances = listing.tables, np.exp(listing.log_chances)
     parts = np.split(tables, range(_SCORED_AT_ONCE, len(tables), _SCORED_AT_ONCE))
     scores = np.hstack([scorer.of_tables(part).reshape(-1, len(part)) for part in parts])
+    standardise_by_law(scorer, scores, chances)
     count = cells.arrangements() if cells.log_arrangements() < _LONGEST_COUNT else len(tables)
     return Outcome.of_law(scorer, scorer.observed, scores, chances, count)
 
@@ -98,13 +100,23 @@ def _table_scorer(
         forms = _forms(statistic, panel)
         if not forms or (samples.clustered and len(forms) > 2):
             return None
-        cells = Clustered.between_forms(forms) if samples.clustered else Exchanged(forms)
+        counts_all = not statistic.is_comparison(len(panel.samples))
+        cells = (
+            Clustered.between_forms(forms) if samples.clustered else Exchanged(forms, counts_all)
+        )
         is_linear = statistic.of_differences is not None
     elif kind == "pairings":
-        if samples.clustered or len(panel.samples) != 2:
+        if len(panel.samples) != 2 or (samples.clustered and not statistic.labels):
             return None
-        cells = Repaired(panel)
+        if not samples.clustered:
+            cells = Repaired(panel, bool(statistic.labels))
+        elif (classes := Clustered.between_classes(panel)) is None:
+            return None
+        else:
+            cells = classes
         is_linear = Sum.PRODUCTS in statistic.ranked_once(samples.arrays, "pairings")[0].rises_with
+        if isinstance(statistic, Reweighted) and statistic.between_classes:  # a rank sum
+            is_linear = not isinstance(cells, Clustered) or cells.keeps_sizes
     else:
         sums = statistic.ranked_once(samples.arrays, "independent")[0].rises_with
         if samples.clustered:
@@ -156,6 +168,9 @@ def _forms(statistic: Statistic, panel: Panel) -> list[Panel]:
 def _ranked_for_exchanges(statistic: Statistic, panel: Panel) -> tuple[Statistic, Panel]:
     """Ranks that exchanges carry along are taken first, as they are for plain rows."""
     one_sample, samples = statistic.of_differences, panel.samples
+    if statistic.is_comparison(len(samples)) and statistic.kernel == "walk":
+        rivals = (_midranks(scores, panel.occurrences) for scores in samples[1:])
+        return statistic, replace(panel, samples=(samples[0], *rivals))
     if one_sample is None or one_sample.kernel != "ranks":
         return statistic, panel
     signed = samples[0] if len(samples) == 1 else _differences(*samples)
