@@ -7,8 +7,9 @@ from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel
 from quincunx.jit.vector_math import log
 from quincunx.jit.vector_type import Vector
-from quincunx.kernels.random.streams import LANES, NARROW, WIDE, advance, load_lanes, seed
-from quincunx.kernels.random.variates import binomial, standard_gamma
+from quincunx.kernels.random.streams import LANES, WIDE, advance, load_lanes, seed
+from quincunx.kernels.random.table_cells import TABLES, binomial_cells
+from quincunx.kernels.random.vector_variates import gammas
 from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
 
 _BLOCK = 48
@@ -26,18 +27,18 @@ def multinomial_counts(
     start: int, stop: int, key: Key, first_tile: int, spans: Array, copies: Array, counts: Array
 ) -> None:
     """Bootstrap counts for rows that stand for ``copies`` rows each, by conditional binomials."""
-    stream = np.empty(NARROW, np.uint64)
+    stream = np.empty(WIDE, np.uint64)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         for span in range(spans.shape[0]):
             size = 0
             for row in range(spans[span, 0], spans[span, 1]):
                 size += copies[row]
-            for lane in range(TILE):
-                draws = left = size
+            for lane in range(0, TILE, TABLES):
+                draws, left = simd.splat(np.float64(size), TABLES), size
                 for row in range(spans[span, 0], spans[span, 1]):
-                    count = binomial(stream, draws, copies[row] / left) if draws else 0
-                    counts[tile, row, lane] = count
+                    count = binomial_cells(stream, draws, copies[row] / left if left else 1.0)
+                    simd.store(counts, (tile * copies.size + row) * TILE + lane, count)
                     draws, left = draws - count, left - copies[row]
 
 
@@ -46,18 +47,21 @@ def dirichlet_weights(
     start: int, stop: int, key: Key, first_tile: int, spans: Array, copies: Array, weights: Array
 ) -> None:
     """Bayesian weights for rows that stand for ``copies`` rows: exponentials add up to a gamma."""
-    stream = np.empty(NARROW, np.uint64)
+    stream = np.empty(WIDE, np.uint64)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         for span in range(spans.shape[0]):
-            for lane in range(TILE):
-                size, total = 0, 0.0
+            for lane in range(0, TILE, TABLES):
+                size, total = 0, simd.splat(0.0, TABLES)
+                first = tile * copies.size * TILE + lane
                 for row in range(spans[span, 0], spans[span, 1]):
-                    weight = standard_gamma(stream, float(copies[row]))
-                    weights[tile, row, lane] = weight
+                    weight = gammas(stream, simd.splat(np.float64(copies[row]), TABLES))
+                    simd.store(weights, first + row * TILE, weight)
                     size, total = size + copies[row], total + weight
+                scale = np.float64(size) / total
                 for row in range(spans[span, 0], spans[span, 1]):
-                    weights[tile, row, lane] *= size / total
+                    offset = first + row * TILE
+                    simd.store(weights, offset, scale * simd.load(weights, offset, TABLES))
 
 
 @kernel

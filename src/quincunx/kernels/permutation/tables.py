@@ -3,9 +3,10 @@
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.jit import simd
 from quincunx.jit.compile import kernel
-from quincunx.kernels.random.streams import NARROW, seed
-from quincunx.kernels.random.variates import binomial, hypergeometric
+from quincunx.kernels.random.streams import WIDE, seed
+from quincunx.kernels.random.table_cells import TABLES, binomial_cells, hypergeometric_cells
 from quincunx.kernels.statistics.weighted_sums import TILE
 
 
@@ -19,28 +20,29 @@ def random_tables(
     totals start and end, its first cell, and the step from one of its rows to the next. Each row
     is a draw without replacement from what the columns have left (Patefield 1981).
     """
-    stream, left = np.empty(NARROW, np.uint64), np.empty(margins.size, np.int64)
+    stream, left = np.empty(WIDE, np.uint64), np.empty((margins.size, TABLES))
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         for block in range(blocks.shape[0]):
             rows, columns, end = blocks[block, 0], blocks[block, 1], blocks[block, 2]
-            for lane in range(TILE):
-                total = 0
+            for lane in range(0, TILE, TABLES):
+                total = 0.0
                 for column in range(columns, end):
-                    left[column] = margins[column]
-                    total += margins[column]
+                    size = np.float64(margins[column])
+                    simd.store(left, column * TABLES, simd.splat(size, TABLES))
+                    total += size
                 for row in range(rows, columns):
                     cell = blocks[block, 3] + (row - rows) * blocks[block, 4] - columns
-                    others, draws = total, margins[row]
+                    others = simd.splat(total, TABLES)
+                    draws = simd.splat(np.float64(margins[row]), TABLES)
                     for column in range(columns, end):
-                        count = draws if others == left[column] else left[column]
-                        if draws < others and left[column] < others:
-                            count = 0
-                            if draws and left[column]:
-                                count = hypergeometric(stream, others, left[column], draws)
-                        cells[tile, cell + column, lane] = count
-                        others, draws = others - left[column], draws - count
-                        left[column] -= count
+                        count = marked = simd.load(left, column * TABLES, TABLES)
+                        if row < columns - 1:
+                            count = hypergeometric_cells(stream, others, marked, draws)
+                        offset = (tile * cells.shape[1] + cell + column) * TILE + lane
+                        simd.store(cells, offset, count)
+                        simd.store(left, column * TABLES, marked - count)
+                        others, draws = others - marked, draws - count
                     total -= margins[row]
 
 
@@ -52,14 +54,14 @@ def random_splits(
 
     ``cells`` is (tiles, ways, rows, 64).
     """
-    stream, ways = np.empty(NARROW, np.uint64), cells.shape[1]
+    stream, ways = np.empty(WIDE, np.uint64), cells.shape[1]
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         for row in range(counts.size):
-            for lane in range(TILE):
-                left = counts[row]
-                for way in range(ways - 1):
-                    count = binomial(stream, left, 1 / (ways - way))
-                    cells[tile, way, row, lane] = count
-                    left -= count
-                cells[tile, ways - 1, row, lane] = left
+            for lane in range(0, TILE, TABLES):
+                left = simd.splat(np.float64(counts[row]), TABLES)
+                for way in range(ways):
+                    count = binomial_cells(stream, left, 1 / (ways - way))
+                    offset = ((tile * ways + way) * counts.size + row) * TILE + lane
+                    simd.store(cells, offset, count)
+                    left = left - count
