@@ -12,12 +12,14 @@ from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.records import Records, records_of
 from quincunx.data.samples import Panel, Samples
+from quincunx.kernels.permutation.donors import deal_donors
 from quincunx.resampling.gathering import evaluate
 from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.design import Design, require_room_for
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.repeats import first_of_each
 from quincunx.resampling.whole_rows import OnRows, with_sources
+from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.user import Function
 
@@ -99,18 +101,18 @@ class ShuffleScorer(Scorer):
         require_room_for(int(stratum[-1]) + 1, int(group.max()) + 1)
         sizes = np.zeros((stratum[-1] + 1, group.max() + 1), np.int64)
         sizes[stratum, group] = np.diff(starts)
-        self.donors = 1.0 * examples[order]
-        self.unit_of_rows = np.argsort(unit[examples[order]])[unit]
+        self.donors = examples[order]
+        self.unit_of_rows = np.argsort(unit[self.donors])[unit].astype(np.uint32)
         self.n_rows = panel.size
-        super().__init__(statistic, Design((self.donors,), sizes, (np.arange(order.size),)), tail)
+        design = Design((1.0 * self.donors,), sizes, (np.arange(order.size),))
+        super().__init__(statistic, design, tail)
 
     def prepare(self) -> None:
         self.rows = self.size = self.n_rows
         self.tails = self._tails_by_trial(self.statistic.estimate([]).ravel())
 
     def _built(self, arrangements: Arrangements, start: int, stop: int) -> Array:
-        orders = arrangements.orders(start, stop)
-        donors = np.empty(orders.shape)
-        np.put_along_axis(donors, orders, self.donors, axis=-1)
-        scores = evaluate(self.statistic, [donors.take(self.unit_of_rows, axis=-1)])
-        return scores.reshape(-1, stop - start)
+        dealt = np.empty((stop - start, self.n_rows), np.int64)
+        arguments = (arrangements.orders(start, stop), self.donors, self.unit_of_rows, dealt)
+        spread(deal_donors, len(dealt), *arguments, cost=2.0 * self.n_rows)
+        return evaluate(self.statistic, [dealt]).reshape(-1, len(dealt))
