@@ -48,7 +48,8 @@ def both(call, statistic, **options):
 
 def assert_same_law(first, second):
     """Along the last axis. Rounding keeps the two ways' arithmetic from splitting ties."""
-    assert stats.ks_2samp(first.round(7), second.round(7), axis=-1).pvalue.min() > FALSE_ALARM
+    found = stats.ks_2samp(first.round(7), second.round(7), method="asymp", axis=-1)
+    assert found.pvalue.min() > FALSE_ALARM
 
 
 BOOTSTRAPS = [
@@ -63,6 +64,7 @@ BOOTSTRAPS = [
     ("spearman", {"columns": ["x", "y"]}),
     ("rank_sum", {"columns": "x", "group": "arm"}),
     ("iqr", {"columns": "x"}),
+    (qx.quantile([0, 0.43, 1]), {"columns": "change", "group": "side"}),
     *[(s, {"columns": "x", "group": "arm"}) for s in ("cohen_d", "cliff_delta", "ks")],
     ("kruskal", {"columns": "x", "group": "dose"}),
     ("kendall", {"columns": ["x", "y"]}),

@@ -117,6 +117,11 @@ class Samples:
         return self.panels[0].strata is not None
 
     @property
+    def interchangeable(self) -> bool:
+        """Whether every sample is one outcome, whose rows are tied to nothing else."""
+        return not (self.shape or self.paired or self.stratified or self.clustered)
+
+    @property
     def counted(self) -> bool:
         return self.panels[0].counts is not None
 

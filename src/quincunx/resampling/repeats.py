@@ -12,7 +12,8 @@ from quincunx.data.samples import Panel, Samples
 from quincunx.runner import require_memory
 from quincunx.statistics.base import Statistic
 
-_WORTHWHILE = 400  # rows per distinct row: one binomial draw costs about as much as these
+_WORTHWHILE = 80  # rows per distinct row: one binomial draw costs about as much as these
+_LEAST_SEARCHED = 1600  # rows; with fewer, looking for repeats costs more than it saves
 _SAMPLED = 8192
 _MOST_REPEATED = 2**23  # values; beyond this only counts that average `_FEW` or less are repeated
 _FEW = 16
@@ -55,9 +56,10 @@ def _distinct_quickly(panel: Panel) -> Panel:
 
 def without_repeats(samples: Samples) -> Samples:
     """Heavily tied samples as distinct rows with counts, and any others as they are."""
-    allowed = sum(panel.size for panel in samples.panels) // _WORTHWHILE
-    if allowed < 4 or samples.shape or samples.clustered or samples.counted:
+    rows = sum(panel.size for panel in samples.panels)
+    if rows < _LEAST_SEARCHED or samples.shape or samples.clustered or samples.counted:
         return samples
+    allowed = rows // _WORTHWHILE
     seen = min(_SAMPLED, 4 * allowed)
     for sample in samples.arrays:
         if np.unique(sample[:: max(1, sample.size // seen)]).size > min(allowed, seen // 2):

@@ -8,6 +8,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.samples import Panel, Samples
 from quincunx.resampling.bootstrap.plans.base import Plan, TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
+from quincunx.resampling.bootstrap.plans.counted_quantiles import CountedQuantilePlan
 from quincunx.resampling.bootstrap.plans.reweighted import CountedReweightedPlan, ReweightedPlan
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
 from quincunx.resampling.bootstrap.plans.windows import WindowPlan
@@ -32,6 +33,8 @@ def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -
         samples = without_repeats(samples)
     if samples.counted and plan is not SmoothPlan:
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
+        if plan is WindowPlan and CountedQuantilePlan.suits(statistic, samples, scheme):
+            counted = CountedQuantilePlan
         return counted(statistic, samples, scheme, key, UnderCounts(statistic, samples, scheme))
     return plan(statistic, samples, scheme, key)
 

@@ -17,15 +17,15 @@ from quincunx.runner import Runner, Task, spread
 from quincunx.seeds import derive_key
 from quincunx.statistics.order import Windowed
 
+_ONE_EACH = np.empty(0, np.int64)
+
 
 class WindowPlan(TilePlan):
     statistic: Windowed
 
     @functools.cached_property
     def _is_plain(self) -> bool:
-        """Whether every sample is one outcome whose rows are interchangeable."""
-        s = self.samples
-        return not (s.shape or s.paired or s.stratified or s.clustered or self.scheme != Scheme())
+        return self.samples.interchangeable and self.scheme == Scheme()
 
     @functools.cached_property
     def sorted(self) -> list[SortedSample]:
@@ -91,13 +91,13 @@ class WindowPlan(TilePlan):
 
 
 def by_order_statistics(
-    statistic: Windowed, ordered: Array, key: Key, start: int, stop: int
+    statistic: Windowed, ordered: Array, key: Key, start: int, stop: int, ends: Array = _ONE_EACH
 ) -> Array:
     """Quantiles of resamples of one sorted sample, from the few order statistics that they need."""
-    lows = [low for low, _ in statistic.windows(ordered.size)]
+    lows = [low for low, _ in statistic.windows(int(ends[-1]) if ends.size else ordered.size)]
     ranks = sorted({rounded(low) for low in lows for rounded in (math.floor, math.ceil)})
     values = np.empty((len(ranks), stop - start))
-    arguments = (key, start, ordered, np.array(ranks), values)
+    arguments = (key, start, ordered, ends, np.array(ranks), values)
     spread(bootstrap_order_statistics, stop - start, *arguments, cost=20.0 * len(ranks) + 25)
     quantiles = []
     for low in lows:

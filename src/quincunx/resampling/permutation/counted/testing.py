@@ -42,7 +42,7 @@ def draws_for(kind: str, samples: Samples) -> float:
     if kind == "pairings" and len(samples.arrays) == 2:
         # Repeated rows must be shuffled, which is slower than masks.
         return Repaired.count(samples.panels[0]) / 4
-    return 3 * rows * max(1, len(samples.panels) - 1)
+    return rows * max(1, len(samples.panels) - 1)
 
 
 def outcome_of(
