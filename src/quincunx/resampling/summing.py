@@ -75,7 +75,9 @@ class Summands:
         if self.statistic.users_own:
             return self.combine(self.moments(sums))
         program, constants = self._program
-        return program.run(constants, sums)
+        terms = sums.reshape(-1, *sums.shape[2:])
+        values, cancelled = program.run(constants, terms, range(len(terms)))
+        return values[0], cancelled
 
     def in_two_passes(self, weights: Sequence[Array], outcomes: tuple[Array, ...] = ()) -> Array:
         """The statistic in two passes, from each group's row weights, for the chosen outcomes."""
@@ -87,17 +89,28 @@ class Summands:
         self, values: Array, cancelled: Array | None, weights_of: Callable[[int, int], list[Array]]
     ) -> None:
         """Redo cancelled values. ``weights_of(tile, count)`` gives (replicates, rows) by group."""
-        if cancelled is None:
-            return
-        rows = sum(group[0].shape[-1] for group in self.variables)
-        at_once = max(1, _RECOMPUTED_AT_ONCE // rows)
-        width = max(1, at_once // TILE) * TILE
-        for low in range(0, values.shape[-1], width):
-            part, flags = values[..., low : low + width], cancelled[..., low : low + width]
-            if flags.any():
-                weights = weights_of(low // TILE, flags.shape[-1] // TILE)
-                found = np.array(np.nonzero(flags))
-                for begin in range(0, found.shape[1], at_once):
-                    *outcomes, replicates = found[:, begin : begin + at_once]
-                    chosen = [w[replicates].astype(np.float64) for w in weights]
-                    part[(*outcomes, replicates)] = self.in_two_passes(chosen, tuple(outcomes))
+        if cancelled is not None:
+            rows = sum(group[0].shape[-1] for group in self.variables)
+            redo_cancelled(
+                values, cancelled, rows, weights_of, lambda w, at, _: self.in_two_passes(w, at)
+            )
+
+
+def redo_cancelled(
+    values: Array,
+    cancelled: Array,
+    rows: int,
+    weights_of: Callable[[int, int], list[Array]],
+    again: Callable[[list[Array], tuple[Array, ...], Array], Array],
+) -> None:
+    """Put in ``again(weights, outcomes, replicates)`` where sums have cancelled, in batches."""
+    at_once = max(1, _RECOMPUTED_AT_ONCE // rows)
+    width = max(1, at_once // TILE) * TILE
+    for low in range(0, values.shape[-1], width):
+        if (flags := cancelled[..., low : low + width]).any():
+            weights = weights_of(low // TILE, flags.shape[-1] // TILE)
+            found = np.array(np.nonzero(flags))
+            for begin in range(0, found.shape[1], at_once):
+                *outcomes, lanes = found[:, begin : begin + at_once]
+                chosen = [w[lanes].astype(np.float64) for w in weights]
+                values[(..., *outcomes, low + lanes)] = again(chosen, tuple(outcomes), low + lanes)

@@ -1,4 +1,4 @@
-"""A named statistic's formula as a program for the kernel, found by running it on symbols."""
+"""A statistic's formula of sums as a program for the kernel."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.expressions.graph import ZERO
+from quincunx.expressions.graph import ZERO, Graph
 from quincunx.expressions.programs import assemble, join, layout_of
 from quincunx.expressions.symbols import Symbol, Tracer
 from quincunx.kernels.expressions.interpreter import evaluator, interpret
@@ -19,31 +19,22 @@ from quincunx.statistics.sums import Moments
 
 
 @functools.lru_cache(maxsize=64)
-def _layouts(count: int, size: int) -> Array:
-    """For each length of a run of tiles, the layout of so many arrays of sums."""
-    starts = range(0, count * size, size)
+def _layouts(places: Sequence[int], size: int) -> Array:
+    """For each length of a run of tiles, the layout of these among arrays of sums."""
+    starts = [place * size for place in places]
     return np.array([layout_of(starts, TILE * (1 + i)) for i in range(programs.RUN)], np.int64)
 
 
 class Program:
-    """The steps of a statistic. If ``counted``, each group's last sum is its number of rows.
+    """The steps to some nodes, of which the last is positive where sums have cancelled.
 
-    The sums are the formula's columns, with a replicate in each row. Its parameters are each
-    group's origins, and then its size unless counted.
+    The sums are the graph's columns, with a replicate in each row, and what the replicates share
+    are its parameters.
     """
 
-    def __init__(self, statistic: Smooth, groups: int, variables: int, counted: bool) -> None:
-        terms, given = variables + len(statistic.products) + counted, variables + (not counted)
-        self._given, self._sums = (statistic, groups, variables, counted), groups * terms
-        tracer = Tracer()
-        graph, moments, cancelled = tracer.graph, [], Symbol(tracer, ZERO)
-        for group in range(groups):
-            sums = [Symbol(tracer, graph.input(group * terms + i, 0)) for i in range(terms)]
-            known = [Symbol(tracer, graph.parameter(group * given + i)) for i in range(given)]
-            n = sums[-1] if counted else known[-1]
-            moments.append(Moments(n, known[:variables], sums, statistic.products))
-            cancelled = cancelled + moments[-1].cancelled()
-        program = assemble(graph, {}, columns=[statistic.of_groups(moments).node, cancelled.node])
+    def __init__(self, graph: Graph, nodes: Sequence[int]) -> None:
+        self._given = graph, nodes
+        program = assemble(graph, {}, columns=nodes)
         self._code, self._work_size = join(program), program.work_size
         self._cost = TILE * program.row_cost
 
@@ -56,28 +47,42 @@ class Program:
             column[:] = value.ravel() if isinstance(value, np.ndarray) else value
         return table
 
-    def run(self, constants: Array, sums: Array) -> tuple[Array, Array | None]:
-        """The values for (groups, terms, outcomes, replicates) sums, and which have cancelled."""
-        values: Array = np.empty((len(constants), sums.shape[-1]))
-        flags = np.empty(values.size // TILE, np.uint64)
-        program = (
-            evaluator(interpret),
-            self._code,
-            _layouts(self._sums, values.size),
-            self._work_size,
-        )
+    def run(
+        self, constants: Array, sums: Array, places: Sequence[int]
+    ) -> tuple[Array, Array | None]:
+        """The values, along a first axis, and the replicates whose sums have cancelled, if any.
+
+        ``sums`` is (terms, outcomes, replicates), and column i is the term ``places[i]``.
+        """
+        values: Array = np.empty((len(self._given[1]) - 1, len(constants), sums.shape[-1]))
+        flags = np.empty(values[0].size // TILE, np.uint64)
+        layouts = _layouts(places, values[0].size)
+        program = evaluator(interpret), self._code, layouts, self._work_size
         arguments = (*program, constants, sums.reshape(-1), values, flags)
         spread(programs.run_program, flags.size, *arguments, cost=10 + self._cost)
-        values = values.reshape(sums.shape[2:])
+        values = values.reshape(len(values), *sums.shape[1:])
         if not np.count_nonzero(flags):
             return values, None
         bits = np.unpackbits(flags.astype("<u8").view(np.uint8), bitorder="little")
-        return values, bits.view(bool).reshape(values.shape)
+        return values, bits.view(bool).reshape(sums.shape[1:])
 
 
 @functools.lru_cache(maxsize=256)
 def program_for(
     statistic: Smooth, formula: Callable[..., Any], groups: int, variables: int, counted: bool
 ) -> Program:
-    """``formula`` is part of the key because statistics compare equal without it."""
-    return Program(statistic, groups, variables, counted)
+    """That of a named statistic, found by running its formula on symbols.
+
+    The parameters are each group's origins and then its size, which if ``counted`` is its last sum
+    instead. ``formula`` is part of the key because statistics compare equal without it.
+    """
+    terms, given = variables + len(statistic.products) + counted, variables + (not counted)
+    tracer = Tracer()
+    graph, moments, cancelled = tracer.graph, [], Symbol(tracer, ZERO)
+    for group in range(groups):
+        sums = [Symbol(tracer, graph.input(group * terms + i, 0)) for i in range(terms)]
+        known = [Symbol(tracer, graph.parameter(group * given + i)) for i in range(given)]
+        n = sums[-1] if counted else known[-1]
+        moments.append(Moments(n, known[:variables], sums, statistic.products))
+        cancelled = cancelled + moments[-1].cancelled()
+    return Program(graph, [statistic.of_groups(moments).node, cancelled.node])

@@ -26,6 +26,16 @@ def typical_row(variable: Array) -> tuple[Array, Array]:
     return some[..., some.shape[-1] // 2, None], some
 
 
+def origin_if_far(variable: Array) -> Array:
+    """Zero, so that zeros add up to zero, unless the data lie far from it."""
+    middle, some = typical_row(variable)
+    with np.errstate(invalid="ignore"):
+        is_far = 16 * (some[..., -1:] - some[..., :1]) < abs(middle)
+    if is_far.any():
+        is_far &= variable.all(axis=-1, keepdims=True)
+    return np.where(is_far, middle, 0.0)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Smooth(Statistic):
     """A formula applied to `Moments`.
@@ -104,17 +114,8 @@ class Smooth(Statistic):
         return Moments(values.shape[-1], sums[:1], sums[1:], self.products)
 
     def origin_for(self, variable: Array) -> Array:
-        """A value to take sums about, with a last axis of length 1.
-
-        Plain means keep zero unless the data lie far from it, so that zeros add up to zero.
-        """
-        middle, some = typical_row(variable)
-        if self.products:
-            return middle
-        is_far = 16 * (some[..., -1:] - some[..., :1]) < abs(middle)
-        if is_far.any():
-            is_far &= variable.all(axis=-1, keepdims=True)
-        return middle * is_far
+        """A value to take sums about, with a last axis of length 1."""
+        return typical_row(variable)[0] if self.products else origin_if_far(variable)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ Product: TypeAlias = tuple[int, ...]  # which variables are multiplied: (0, 0) i
 
 # A centred sum this much smaller than what was subtracted has lost too many digits. The loss is
 # squared in the fourth moment.
-_CANCELLED, _CANCELLED_FOR_SHAPE = 1e-4, 1e-2
+CANCELLED, _CANCELLED_FOR_SHAPE = 1e-4, 1e-2
+MOST_POWERS = 4  # that `sums_of_powers` gives
 
 
 def features_of(
@@ -79,7 +80,7 @@ class Moments:
 
     def cancelled(self, whole: "Moments | None" = None) -> Any:
         """Where rounding may have spoilt the moments. ``whole`` is what the sums were cut from."""
-        limit = _CANCELLED_FOR_SHAPE if (0, 0, 0) in self.products else _CANCELLED
+        limit = _CANCELLED_FOR_SHAPE if (0, 0, 0) in self.products else CANCELLED
         spoilt = np.False_
         for variable in range(len(self.origins)):
             if (variable, variable) in self.products:

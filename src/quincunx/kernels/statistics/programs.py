@@ -1,4 +1,4 @@
-"""A named statistic's formula, interpreted on tiles of sums."""
+"""A statistic's formula, interpreted on tiles of sums."""
 
 import numpy as np
 
@@ -25,12 +25,13 @@ def run_program(
     values: Array,
     flags: Array,
 ) -> None:
-    """Items are the tiles of (outcomes, replicates) ``values``, and ``sums`` has a first axis more.
+    """Items are the tiles of (outcomes, replicates), the last axes of ``values`` and ``sums``.
 
-    ``layouts[i]`` is for a run of i + 1 tiles. The program writes the values and then a second
+    ``layouts[i]`` is for a run of i + 1 tiles. The program writes the values and then one more
     column, whose positive lanes go to ``flags``.
     """
-    memory, tiles = np.empty(ALIGNMENT + work_size + 2 * RUN * TILE), values.shape[1] // TILE
+    outputs, tiles = values.shape[0], values.shape[2] // TILE
+    memory = np.empty(ALIGNMENT + work_size + (outputs + 1) * RUN * TILE)
     while start < stop:
         count = tiles - start % tiles if tiles - start % tiles < RUN else RUN
         count, work = count if count < stop - start else stop - start, aligned(memory)
@@ -43,6 +44,9 @@ def run_program(
             interpret, (pointer(code, 0), layout, data, np.intp(0), VALUE, point, point, out, work)
         )
         for i in range(count):
-            simd.store(values, (start + i) * TILE, simd.load(out, i * TILE, TILE))
-            pointer(flags, start)[i] = simd.to_bits(simd.load(out, (count + i) * TILE, TILE) > 0.0)
+            for j in range(outputs):
+                tile = j * values.shape[1] * tiles + start + i
+                simd.store(values, tile * TILE, simd.load(out, (j * count + i) * TILE, TILE))
+            last = simd.load(out, (outputs * count + i) * TILE, TILE)
+            pointer(flags, start)[i] = simd.to_bits(last > 0.0)
         start += count

@@ -1,4 +1,4 @@
-"""The bootstrap of a function of sums: the kernel adds up features and builds no resample."""
+"""The bootstrap of a function of sums."""
 
 from collections.abc import Callable
 
@@ -6,20 +6,16 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
-from quincunx.kernels.statistics.weighted_sums import TILE, influence_variance
-from quincunx.resampling.bootstrap.plans.base import TilePlan, by_replicate
+from quincunx.resampling.bootstrap.plans.base import by_replicate
+from quincunx.resampling.bootstrap.plans.sums import JACKKNIFE_BLOCK, SumPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.repeats import without_repeats
 from quincunx.resampling.summing import Summands
-from quincunx.runner import Runner, Task, spread
-from quincunx.runner.tiling import Tiled
+from quincunx.runner import Runner
 from quincunx.statistics.smooth import Smooth
 
-_JACKKNIFE_BLOCK = 2**15
-_GRADIENT_STEP = 1e-3
 
-
-class SmoothPlan(TilePlan):
+class SmoothPlan(SumPlan):
     statistic: Smooth
 
     def __init__(self, statistic: Smooth, samples: Samples, scheme: Scheme, key: Key) -> None:
@@ -57,22 +53,6 @@ class SmoothPlan(TilePlan):
     def estimate(self) -> Array:
         return self._estimate
 
-    def task(self) -> Task:
-        footprint = 24 * self.units.slots * len(self.features)
-        if self.copies is not None:
-            return self.tile_task(self._replicates, 0.02 * self.features.size, footprint)
-        return Task(
-            Tiled(self._replicates), self.resampler.cost(len(self.features)), footprint, TILE
-        )
-
-    def _replicates(self, first_tile: int, n_tiles: int) -> Array:
-        sums = self.resampler.sums(self.features, first_tile, n_tiles)
-        return self._from_sums(sums, lambda tile, n: self.resampler.tiles(first_tile + tile, n))
-
-    def on_tiles(self, tiles: Array) -> Array:
-        sums = self.resampler.sums_under(tiles, self.features)
-        return self._from_sums(sums, lambda tile, n: tiles[tile : tile + n])
-
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         values, cancelled = self.summands.values(self._by_group(sums))
         self.summands.recompute_cancelled(
@@ -93,7 +73,7 @@ class SmoothPlan(TilePlan):
     def jackknife(self, runner: Runner) -> Array:
         totals, parts = self._totals(), []
         wholes = self.summands.moments(totals)
-        step = max(1, _JACKKNIFE_BLOCK // len(self.features))
+        step = max(1, JACKKNIFE_BLOCK // len(self.features))
         for first, count in dict.fromkeys((p.first, p.count) for p in self.placements):
             for low in range(0, count, step):
                 groups = list(wholes)
@@ -113,61 +93,5 @@ class SmoothPlan(TilePlan):
                 parts.append(values)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
-    def require_room_to_studentize(self) -> None:
-        if self.scheme != Scheme():  # the delta method nests nothing
-            super().require_room_to_studentize()
-
-    def with_errors(self) -> tuple[Task, Array | None]:
-        """Standard errors by the delta method, where the units are drawn independently."""
-        if self.scheme != Scheme():
-            return super().with_errors()
-        cost = 0.1 * self.features.size * self._estimate.size
-        task = self.tile_task(
-            self._with_delta_errors, cost, 80 * self.units.slots * len(self.features)
-        )
-        weights = np.ones(self.units.count) if self.copies is None else self.copies
-        tile = np.repeat(weights.astype(self.resampler.tiles(0, 1).dtype)[None, :, None], TILE, 2)
-        return task, self._delta_errors(tile, self.resampler.sums_under(tile, self.features))[
-            ..., 0
-        ]
-
-    def _with_delta_errors(self, first_tile: int, n_tiles: int) -> Array:
-        tiles = self.resampler.tiles(first_tile, n_tiles)
-        sums = self.resampler.sums_under(tiles, self.features)
-        values = self._from_sums(sums, lambda tile, n: tiles[tile : tile + n])
-        return np.stack([values, self._delta_errors(tiles, sums)])
-
-    def _delta_errors(self, tiles: Array, sums: Array) -> Array:
-        sums = self._by_group(sums)
-        squares = self._by_group(self.resampler.sums_under(tiles, self.features**2))
-        gradient = self._gradient(sums, squares)
-        width, outcomes = sums.shape[-1], int(np.prod(self.samples.shape))
-        # Outcomes do not affect each other, so each needs only its own features.
-        features = self.features.reshape(-1, outcomes, self.units.count)
-        gradient = gradient.reshape(self.units.slots, len(features), -1, outcomes, width)
-        variance = np.zeros(gradient.shape[2:])
-        for value, outcome in np.ndindex(variance.shape[:2]):
-            own = (features[:, outcome].copy(), gradient[:, :, value, outcome].copy())
-            arguments = (tiles, self.units.spans, *own, variance[value, outcome])
-            spread(influence_variance, len(tiles), *arguments, cost=8.0 * own[0].size)
-        return np.sqrt(variance).reshape(*self._estimate.shape, width)
-
-    def _gradient(self, sums: Array, squares: Array) -> Array:
-        """Central differences, in steps of a small part of each sum's own sampling error."""
-        moments, slopes = self.summands.moments(sums), []
-        with np.errstate(all="ignore"):
-            for group, term in np.ndindex(sums.shape[:2]):
-                scale = squares[group, term]
-                spread_only = scale - sums[group, term] ** 2 / moments[group].n
-                step = _GRADIENT_STEP * np.sqrt(
-                    np.where(spread_only > 1e-12 * scale, spread_only, 1e-6 * scale)
-                )
-                ends = []
-                for sign in (1, -1):
-                    moved = sums[group].copy()
-                    moved[term] += sign * step
-                    groups = list(moments)
-                    groups[group] = self.summands.of_group(group, moved)
-                    ends.append(self.statistic.combine(groups))
-                slopes.append(np.where(step > 0, (ends[0] - ends[1]) / (2 * step), 0.0))
-        return np.array(slopes)
+    def _combined(self, sums: Array) -> Array:
+        return self.statistic.combine(self.summands.moments(self._by_group(sums)))

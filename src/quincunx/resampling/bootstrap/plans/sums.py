@@ -1,0 +1,107 @@
+"""What plans share whose kernel adds up features, and builds no resample."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.kernels.statistics.weighted_sums import TILE, influence_variance
+from quincunx.resampling.bootstrap.plans.base import TilePlan
+from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.runner import Task, spread
+from quincunx.runner.tiling import Tiled
+
+JACKKNIFE_BLOCK = 2**15
+_GRADIENT_STEP = 1e-3
+
+
+class SumPlan(TilePlan):
+    """``features`` is (terms * outcomes, units); sums, (slots, terms * outcomes, replicates)."""
+
+    features: Array
+
+    def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
+        """The statistic. ``tiles_of(first, count)`` gives the weights, for sums that cancel."""
+        raise NotImplementedError
+
+    def _combined(self, sums: Array) -> Array:
+        """The statistic from the sums alone."""
+        raise NotImplementedError
+
+    @property
+    def has_delta_errors(self) -> bool:
+        return self.scheme == Scheme()
+
+    def task(self) -> Task:
+        footprint = 24 * self.units.slots * len(self.features)
+        if self.copies is not None:
+            return self.tile_task(self._replicates, 0.02 * self.features.size, footprint)
+        return Task(
+            Tiled(self._replicates), self.resampler.cost(len(self.features)), footprint, TILE
+        )
+
+    def _replicates(self, first_tile: int, n_tiles: int) -> Array:
+        sums = self.resampler.sums(self.features, first_tile, n_tiles)
+        return self._from_sums(sums, lambda tile, n: self.resampler.tiles(first_tile + tile, n))
+
+    def on_tiles(self, tiles: Array) -> Array:
+        sums = self.resampler.sums_under(tiles, self.features)
+        return self._from_sums(sums, lambda tile, n: tiles[tile : tile + n])
+
+    def require_room_to_studentize(self) -> None:
+        if not self.has_delta_errors:  # the delta method nests nothing
+            super().require_room_to_studentize()
+
+    def with_errors(self) -> tuple[Task, Array | None]:
+        """Standard errors by the delta method, where the units are drawn independently."""
+        if not self.has_delta_errors:
+            return super().with_errors()
+        cost = 0.1 * self.features.size * self.estimate().size
+        task = self.tile_task(
+            self._with_delta_errors, cost, 80 * self.units.slots * len(self.features)
+        )
+        weights = np.ones(self.units.count) if self.copies is None else self.copies
+        tile = np.repeat(weights.astype(self.resampler.tiles(0, 1).dtype)[None, :, None], TILE, 2)
+        errors = self._delta_errors(tile, self.resampler.sums_under(tile, self.features))
+        return task, errors[..., 0]
+
+    def _with_delta_errors(self, first_tile: int, n_tiles: int) -> Array:
+        tiles = self.resampler.tiles(first_tile, n_tiles)
+        sums = self.resampler.sums_under(tiles, self.features)
+        values = self._from_sums(sums, lambda tile, n: tiles[tile : tile + n])
+        return np.stack([values, self._delta_errors(tiles, sums)])
+
+    def _delta_errors(self, tiles: Array, sums: Array) -> Array:
+        width, outcomes = sums.shape[-1], math.prod(self.samples.shape)
+        squares = self.resampler.sums_under(tiles, self.features**2)
+        shape = self.units.slots, -1, outcomes, width
+        gradient = self._gradient(sums.reshape(shape), squares.reshape(shape))
+        # Outcomes do not affect each other, so each needs only its own features.
+        features = self.features.reshape(-1, outcomes, self.units.count)
+        gradient = gradient.reshape(self.units.slots, len(features), -1, outcomes, width)
+        variance = np.zeros(gradient.shape[2:])
+        for value, outcome in np.ndindex(variance.shape[:2]):
+            own = (features[:, outcome].copy(), gradient[:, :, value, outcome].copy())
+            arguments = (tiles, self.units.spans, *own, variance[value, outcome])
+            spread(influence_variance, len(tiles), *arguments, cost=8.0 * own[0].size)
+        return np.sqrt(variance).reshape(*self.estimate().shape, width)
+
+    def _gradient(self, sums: Array, squares: Array) -> Array:
+        """Central differences, in steps of a small part of each sum's own sampling error."""
+        moved, slopes = sums.copy(), []
+        drawn = np.bincount(self.units.spans[:, 2], self.strata.sizes)
+        with np.errstate(all="ignore"):
+            for slot, term in np.ndindex(sums.shape[:2]):
+                scale = squares[slot, term]
+                spread_only = scale - sums[slot, term] ** 2 / drawn[slot]
+                step = _GRADIENT_STEP * np.sqrt(
+                    np.where(spread_only > 1e-12 * scale, spread_only, 1e-6 * scale)
+                )
+                ends = []
+                for sign in (1, -1):
+                    moved[slot, term] = sums[slot, term] + sign * step
+                    ends.append(self._combined(moved).reshape(-1, *step.shape).copy())
+                moved[slot, term] = sums[slot, term]
+                slopes.append(np.where(step > 0, (ends[0] - ends[1]) / (2 * step), 0.0))
+        return np.array(slopes)
