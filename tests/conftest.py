@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from quincunx.statistics import choosing
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -22,3 +24,15 @@ def _own_random_numbers(request):
     if rng is not None:
         seed = zlib.crc32(request.node.name.encode())
         rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+
+@pytest.fixture
+def untraced(monkeypatch):
+    """Every function runs as written, for tests of the path that builds each resample."""
+    monkeypatch.setattr(choosing, "traced", lambda function, *setting: function)
+
+
+@pytest.fixture(params=["traced", "untraced"])
+def both_ways(request):
+    if request.param == "untraced":
+        request.getfixturevalue("untraced")

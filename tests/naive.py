@@ -1,5 +1,6 @@
 """Slow, obvious twins of the statistics and schemes. They share no code with the library."""
 
+import functools
 import itertools
 import math
 from fractions import Fraction
@@ -138,6 +139,18 @@ def difference(function):
 
 def trimmed(proportion):
     return lambda x: stats.trim_mean(x, proportion)
+
+
+def as_written(function):
+    """The same function with a counter in it, which keeps it from being traced."""
+    calls = itertools.count()
+
+    @functools.wraps(function)
+    def counting(*samples, **options):
+        next(calls)
+        return function(*samples, **options)
+
+    return counting
 
 
 def units(n, strata=None, cluster=None):

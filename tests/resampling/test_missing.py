@@ -104,6 +104,7 @@ def gap(x, y, axis):
     return np.nanmean(x, axis) - np.nanmean(y, axis)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_function_that_skips_nan_gives_what_scipy_does():
     x, y = A[:, 0], B[:, 0]
     assert qx.permutation_test((x, y), gap).pvalue == stats.permutation_test((x, y), gap).pvalue

@@ -11,7 +11,7 @@ Y = np.random.default_rng(1).gamma(2, size=400).round(1)
 
 @numba.njit
 def gap(x, y):
-    return x.max() - y.mean()
+    return x.max() - y[0]
 
 
 def bootstrap(data, statistic, **fixed):
@@ -38,7 +38,9 @@ JOBS = {
     "bootstrap of blocks": bootstrap(X, "mean", scheme=qx.Stationary(5)),
     "bootstrap of weights": bootstrap(X, qx.trimmed_mean(0.1), scheme=qx.Bayesian()),
     "bootstrap of compiled": bootstrap((X, Y), gap),
-    "bootstrap of plain": bootstrap(X, lambda x: x.std(), cluster=np.arange(400) % 37),
+    "bootstrap of plain": bootstrap(X, lambda x: x[1:].std(), cluster=np.arange(400) % 37),
+    "bootstrap of traced": bootstrap(X, lambda x: np.log(x.std()) / np.median(x)),
+    "permutation of traced": permutation((X, Y), lambda x, y: x.var() / y.var()),
     "bootstrap of vectorized": bootstrap(X, lambda x, axis: x @ Y, method="basic"),
     "permutation of a sum": permutation((X, Y), "t"),
     "permutation of sums": permutation((Y[:100], Y[100:]), "t"),

@@ -96,7 +96,7 @@ def test_a_fork_after_the_hosts_own_parallel_loop(run, layer, imported):
         print(qx.bootstrap(x, "mean").n_resamples)
         curve, data = numba.njit(lambda a, t: a * t + total(t)), {"y": x, "t": x}
         for call in (
-            lambda: qx.bootstrap(x, numba.njit(lambda v: total(v)), n_resamples=9),
+            lambda: qx.bootstrap(x, numba.njit(lambda v: total(v[1:])), n_resamples=9),
             lambda: qx.Likelihood(qx.Normal, "y", data=data, mu=curve, sigma=1).grid(a=[1, 2]),
         ):
             try:
@@ -171,7 +171,7 @@ def test_the_hosts_allocator_still_returns_freed_memory(tmp_path):
 def test_chunks_reuse_their_memory(tmp_path):
     body = """
     import resource
-    gap = lambda a, b, axis: a.var(axis) - b.var(axis)
+    gap = lambda a, b, axis: a.var(axis) - b.var(axis) + a[..., 0]  # which is not traced
     for call in (
         lambda: qx.permutation_test((x, x), gap, n_resamples=3000),
         lambda: qx.bootstrap((x, x), gap, n_resamples=3000, method="basic"),
@@ -203,7 +203,7 @@ def test_users_compiled_functions(run):
             print(call(*arguments, n_resamples=10**5, rng=1))
         except Exception as error:
             print(type(error).__name__)
-    threaded = numba.njit(parallel=True)(lambda v: v.sum())
+    threaded = numba.njit(parallel=True)(lambda v: v[1:].sum())
     print(qx.bootstrap(x, threaded, n_resamples=200, method="basic", rng=1).n_resamples, job(1) > 0)
     """
     assert run(body).split() == ["KeyError", "ZeroDivisionError", "200", "True"]

@@ -239,6 +239,7 @@ R_SQUARED = Smooth(
 
 
 @pytest.mark.parametrize("declared", [{}, {"dimension": (0, 0), "null_value": 0}], ids=str)
+@pytest.mark.usefixtures("untraced")
 def test_the_recipe_adds_r_squared(monkeypatch, declared):
     monkeypatch.setitem(NAMED, "r2", replace(R_SQUARED, **declared))
     x = RNG.normal(size=30).round(2)
@@ -253,6 +254,7 @@ def test_the_recipe_adds_r_squared(monkeypatch, declared):
     assert qx.bootstrap((x, y), "r2", rng=1).estimate == pytest.approx(plain.statistic)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_an_undeclared_dimension_leaves_the_data_in_their_units():
     odd = Smooth(name="odd", formula=lambda m: m.mean() * m.mean() + m.mean())
     x, y = RNG.normal(size=(2, 5)).round(2)

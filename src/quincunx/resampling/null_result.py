@@ -49,6 +49,7 @@ class NullTestResult(Result):
     n_omitted : rows left out by ``nan_policy="omit"``.
     label : what was tested, and for two groups which was taken from which.
     design : how the null distribution was made.
+    traced, why_not_traced : as for a `BootstrapResult`.
     """
 
     statistic: Any
@@ -59,6 +60,7 @@ class NullTestResult(Result):
     n_omitted: int
     label: str
     design: str
+    why_not_traced: str | None
     _null: Callable[[], Array] | None
     _title: str
     _tally: Tally
@@ -84,6 +86,7 @@ class NullTestResult(Result):
         components: Any = None,
         invert: Callable[[float], Array] | None = None,
         law: tuple[Array, Array] | None = None,
+        why_not_traced: str | None = None,
     ) -> "NullTestResult":
         """``null()`` gives the replicates, along the last axis; ``invert(level)``, a shift's ends.
 
@@ -100,6 +103,7 @@ class NullTestResult(Result):
             n_omitted=n_omitted,
             label=label,
             design=design,
+            why_not_traced=why_not_traced,
             _title=title,
             _tally=tally,
             _names=names,
@@ -142,6 +146,10 @@ class NullTestResult(Result):
     @functools.cached_property
     def null_distribution(self) -> Array | None:
         return None if self._null is None else read_only(np.moveaxis(self._null(), -1, 0))
+
+    @property
+    def traced(self) -> bool:
+        return self.why_not_traced is None
 
     @property
     def alternative(self) -> str:
@@ -255,7 +263,9 @@ class NullTestResult(Result):
         else:
             lines += [f"  statistic {brief(self.statistic)}"]
             lines += [f"  p-value {brief(self.pvalue)} ({rule})"]
-        return "\n".join(lines + self._footnotes(self.n_undefined, self.n_omitted))
+        return "\n".join(
+            lines + self._footnotes(self.n_undefined, self.n_omitted, self.why_not_traced)
+        )
 
 
 def _joined_null(parts: Sequence[tuple[Array, Any]], about: Outcomes) -> Array:

@@ -131,7 +131,8 @@ def with_sources(
     function = OnRows(statistic.function, tuple(sources), note)
     if samples.cluster_column is not None and kind is None:
         function = _with_copies_apart(function, samples)
-    statistic = replace(statistic, function=function, rises_with_shift=False)
+    refusal = "it takes whole rows or text"
+    statistic = replace(statistic, function=function, rises_with_shift=False, refusal=refusal)
     return statistic, replace(samples, dtypes=dtypes)
 
 

@@ -126,10 +126,11 @@ class Result:
         return [f"  {line}" for line in tabulated({c: table[c] for c in columns}, table.index)]
 
     @staticmethod
-    def _footnotes(n_undefined: Any, n_omitted: int) -> list[str]:
-        """Lines for the printed form, about what the answer leaves out."""
+    def _footnotes(n_undefined: Any, n_omitted: int, note: str | None = None) -> list[str]:
+        """Lines for the printed form, about what the answer leaves out and how it was computed."""
         counts = {"undefined resamples": np.max(n_undefined), "rows omitted": n_omitted}
-        return [f"  {what}: {count:,}" for what, count in counts.items() if count]
+        lines = [f"  {what}: {count:,}" for what, count in counts.items() if count]
+        return [*lines, f"  {note}"] if note else lines
 
     def _repr_html_(self) -> str:
         return str(self.summary().to_html(escape=True, max_rows=60))

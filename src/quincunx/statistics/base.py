@@ -13,7 +13,9 @@ from quincunx.data.options import Alternative
 from quincunx.data.samples import Samples
 
 PermutationType: TypeAlias = Literal["independent", "samples", "pairings"]
-Kernel: TypeAlias = Literal["sums", "windows", "ranks", "walk", "tables", "pairs", "gather"]
+Kernel: TypeAlias = Literal[
+    "sums", "windows", "ranks", "walk", "tables", "pairs", "traced", "gather"
+]
 
 
 class Sum(enum.Flag):
@@ -137,6 +139,14 @@ class Statistic:
         """The statistic as it applies to the classes that these samples hold, or an error."""
         return self
 
+    def as_named(self, samples: Samples) -> tuple["Statistic", Samples]:
+        """An equal statistic of other samples, if more is declared of that one."""
+        return self, samples
+
+    def can_weigh(self, samples: Samples) -> bool:
+        """Whether a row of these samples has no effect where it is given a weight of zero."""
+        return True
+
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> Self:
         """The statistic, ready for resamples of these samples."""
         return self
@@ -190,6 +200,11 @@ class Statistic:
     @property
     def components(self) -> tuple[Any, ...] | None:
         """Labels for the values of a vector statistic, if it has any."""
+        return None
+
+    @property
+    def why_not_traced(self) -> str | None:
+        """Why the user's function runs as written, if there is one and it does."""
         return None
 
     def is_comparison(self, n_samples: int) -> bool:

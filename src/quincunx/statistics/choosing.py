@@ -16,6 +16,8 @@ from quincunx.statistics.metrics import recognised_metric
 from quincunx.statistics.ranks import Ranked
 from quincunx.statistics.registry import NAMED, RECOGNISED, Name
 from quincunx.statistics.smooth import Smooth
+from quincunx.statistics.tracing.finding import traced
+from quincunx.statistics.tracing.setting import Resampling
 from quincunx.statistics.user import Function, name_of_function, parameters_of
 
 Contrast: TypeAlias = Literal["difference", "ratio"]
@@ -56,7 +58,12 @@ def pairing_for(statistic: Statistic, paired: bool | None) -> bool | None:
 
 
 def fitted_to(
-    statistic: Statistic, samples: Samples, *, contrast: str = "difference", **ways: Any
+    statistic: Statistic,
+    samples: Samples,
+    resampling: Resampling,
+    *,
+    contrast: str = "difference",
+    **ways: Any,
 ) -> Statistic:
     """The statistic as it applies to these samples. ``ways`` are fields of `Function`."""
     arrays = samples.arrays
@@ -74,13 +81,13 @@ def fitted_to(
             )
         function = statistic.function
         if len(arrays) == 1 and isinstance(function, Hashable) and function in RECOGNISED:
-            return fitted_to(RECOGNISED[function], samples, contrast=contrast)
+            return fitted_to(RECOGNISED[function], samples, resampling, contrast=contrast)
         if contrast != "difference":
             raise ValueError("contrast is for named statistics; take the ratio in your function")
         dtypes = list(samples.dtypes)
         if ways.get("weighted"):
             arrays, dtypes = [*arrays, np.ones_like(arrays[0])], [*dtypes, np.float64]
-        return replace(statistic, **ways).tried_on(arrays, dtypes)
+        return traced(replace(statistic, **ways).tried_on(arrays, dtypes), samples, resampling)
     if samples.paired:
         statistic = statistic.paired_form or statistic
     count = _count_groups(statistic, samples)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from numba.extending import is_jitted
@@ -16,11 +16,11 @@ from quincunx.errors import users_code
 from quincunx.jit.tuples import slices
 from quincunx.jit.user_functions import compile_for, row_worker
 from quincunx.runner.threads import pool_lent_to, spread_users
-from quincunx.statistics.base import PermutationType, Statistic
+from quincunx.statistics.base import Kernel, PermutationType, Statistic
 from quincunx.statistics.naming import in_order, names_of
 
 _SLOW_CALL = 1e6  # nanoseconds
-_VALUES_PER_CALL = 2**17  # so that the function's temporary arrays stay in cache
+VALUES_PER_CALL = 2**17  # so that the function's temporary arrays stay in cache
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,11 @@ class Function(Statistic):
     on_data : its value on the samples that it was tried on.
     replicate_axis : where a vectorized function puts the replicates in its value.
     cost : nanoseconds for one replicate.
+    refusal : why it could not be traced.
+    formulas : what tracing has found during this call, which ``by`` groups share.
     """
 
-    kernel = "gather"
+    kernel: ClassVar[Kernel] = "gather"
     function: Callable[..., Any]
     users_own: bool = True
     vectorized: bool = False
@@ -98,6 +100,12 @@ class Function(Statistic):
     on_data: Array = field(default_factory=lambda: np.empty(()), compare=False)
     replicate_axis: int = -1
     cost: float = 1e4
+    refusal: str | None = None
+    formulas: dict[Any, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def why_not_traced(self) -> str | None:
+        return self.refusal and f"the {self.name} runs as written, since {self.refusal}"
 
     @property
     def is_contrast(self) -> bool:
@@ -119,7 +127,7 @@ class Function(Statistic):
     def cost_on(self, size: int) -> float:
         return self.cost
 
-    def with_dtypes(self, dtypes: Sequence[Any]) -> "Function":
+    def with_dtypes(self, dtypes: Sequence[Any]) -> Self:
         return replace(self, dtypes=tuple(dtypes))
 
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
@@ -155,7 +163,7 @@ class Function(Statistic):
         ready = replace(ready, on_data=value, names=names, cost=cost)
         if not ready.vectorized:
             return ready
-        size = max(1, _VALUES_PER_CALL // sum(sample.size for sample in samples))
+        size = max(1, VALUES_PER_CALL // sum(sample.size for sample in samples))
         return replace(ready, replicate_axis=ready._find_axis(samples), block_size=size)
 
     def _timed(self, samples: Sequence[Array]) -> tuple[Array, Any, float]:
@@ -211,7 +219,7 @@ class Function(Statistic):
             return self.function(*samples[:-1], weights=samples[-1], **options)
         return self.function(*samples, **options)
 
-    def _typed(self, samples: Sequence[Array]) -> list[Array]:
+    def typed(self, samples: Sequence[Array]) -> list[Array]:
         if self.compiled:
             return list(samples)
         return [s.astype(dtype or s.dtype, copy=False) for s, dtype in zip(samples, self.dtypes)]
@@ -219,7 +227,7 @@ class Function(Statistic):
     def _on_block(self, blocks: Sequence[Array]) -> Array:
         if self.replicates_first:
             blocks = [np.moveaxis(block, -2, 0) for block in blocks]
-        return self._at_once(self._typed(blocks))[0]
+        return self._at_once(self.typed(blocks))[0]
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self._with_names(samples)[0]
@@ -227,7 +235,7 @@ class Function(Statistic):
     @users_code()
     def _with_names(self, samples: Sequence[Array]) -> tuple[Array, Any]:
         """Its value on copies, since a function may sort or centre its arguments in place."""
-        copies = self._typed([sample.copy() for sample in samples])
+        copies = self.typed([sample.copy() for sample in samples])
         return self._at_once(copies) if self.vectorized else self._row_by_row(copies)
 
     def _at_once(self, samples: Sequence[Array]) -> tuple[Array, Any]:
@@ -253,7 +261,7 @@ class Function(Statistic):
         if self.compiled:
             return self._in_kernel(blocks)
         if not self.vectorized:
-            return self._row_by_row(self._typed(blocks))[0]
+            return self._row_by_row(self.typed(blocks))[0]
         starts = range(0, blocks[0].shape[-2], self.block_size)
         parts = [
             self._checked([b[..., s : s + self.block_size, :] for b in blocks]) for s in starts

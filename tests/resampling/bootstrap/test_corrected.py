@@ -117,6 +117,7 @@ def test_it_stays_in_the_range(n):
         assert np.nanmax(ends.high) <= high, statistic
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_function_of_ten_rows_stays_among_its_own_values():
     x = RNG.normal(size=10)
     y = x + 0.1 * RNG.normal(size=10)
@@ -131,6 +132,7 @@ def test_strata_of_two_have_no_more_degrees_of_freedom_than_there_are_strata():
     assert (high - low) / (inner_high - inner_low) == pytest.approx(expected, rel=Z / np.sqrt(2e4))
 
 
+@pytest.mark.usefixtures("untraced")
 def test_a_function_of_few_rows_is_stretched_from_the_start():
     result = qx.bootstrap(RNG.normal(size=6), own_mean, rng=1)
     ours, theirs = np.array([result.confidence_interval, textbook(result)]) - result.estimate
@@ -148,6 +150,7 @@ def test_a_correlation_is_stretched_on_fishers_scale():
 
 
 @pytest.mark.parametrize("statistic", ["median", qx.trimmed_mean(0.2), own_mean])
+@pytest.mark.usefixtures("untraced")
 def test_statistics_not_known_to_be_smooth_are_widened_by_the_counts_alone(statistic):
     result = qx.bootstrap(RNG.lognormal(size=25), statistic, rng=1)
     level = 2 * stats.norm.cdf(np.sqrt(25 / 24) * stats.t.ppf(0.975, 24)) - 1
@@ -203,6 +206,7 @@ def test_the_standard_error_of_strata_is_the_survey_formula(statistic, method):
 
 
 @pytest.mark.parametrize("statistic", ["mean", own_mean])
+@pytest.mark.usefixtures("untraced")
 def test_the_standard_error_of_clusters_is_that_of_their_means(statistic):
     x = RNG.normal(size=(3, 10))
     result = qx.bootstrap(x.ravel(), statistic, cluster=np.arange(30) // 10, rng=1)
@@ -215,6 +219,7 @@ def test_without_a_design_the_standard_error_is_the_replicates_own():
 
 
 @pytest.mark.parametrize("statistic", ["mean", own_mean])
+@pytest.mark.usefixtures("untraced")
 def test_strata_of_one_are_taken_to_vary_as_the_others(statistic):
     strata = np.concatenate([np.arange(20) // 4, 5 + np.arange(20)])
     with pytest.warns(qx.QuincunxWarning, match="20 of the 25 strata hold a single"):

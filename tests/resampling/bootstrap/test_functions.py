@@ -43,6 +43,7 @@ SCIPY_CALLS = {
 
 
 @pytest.mark.parametrize("name", SCIPY_CALLS)
+@pytest.mark.usefixtures("both_ways")
 def test_scipy_calls_mean_the_same(name):
     data, statistic, options = SCIPY_CALLS[name]
     ours, theirs = (
@@ -58,6 +59,7 @@ def test_scipy_calls_mean_the_same(name):
 
 
 @pytest.mark.parametrize("statistic", ["mean", "median", "skew", lambda x: x.std()])
+@pytest.mark.usefixtures("untraced")
 def test_a_result_continues_at_the_next_replicate(statistic):
     first = qx.bootstrap(X, statistic, n_resamples=100, rng=1)
     whole = qx.bootstrap(X, statistic, n_resamples=333, rng=1)
@@ -85,6 +87,7 @@ def spreads(x, y):
 
 
 @pytest.mark.parametrize("design", [{}, {"cluster": np.arange(20) % 7}])
+@pytest.mark.usefixtures("untraced")
 def test_compiled_and_plain_functions_see_the_same_resamples(design):
     data = (TABLE[0], TABLE[1])
     compiled, plain = (
@@ -111,6 +114,7 @@ def test_strata_keep_their_places_for_a_function():
     assert moved.bootstrap_distribution.max() < 0.1
 
 
+@pytest.mark.usefixtures("untraced")
 def test_functions_cannot_change_the_data():
     def range_in_place(x):
         x.sort()
@@ -123,6 +127,7 @@ def test_functions_cannot_change_the_data():
     assert ours.confidence_interval == clean.confidence_interval
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_results_are_frozen_picklable_and_keep_their_own_data():
     x = X.copy()
     result = qx.bootstrap(x, lambda x: x.mean(), method="percentile", n_resamples=99, rng=1)
@@ -161,6 +166,7 @@ def test_results_are_frozen_picklable_and_keep_their_own_data():
         (X, "mean", {"rng": 1, "random_state": 1}, "only rng"),
     ],
 )
+@pytest.mark.usefixtures("untraced")
 def test_bad_calls_name_their_cause(data, statistic, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         qx.bootstrap(data, statistic, **options)
@@ -182,6 +188,7 @@ def test_a_function_may_reuse_its_output_array():
 @pytest.mark.parametrize(
     "statistic", ["median", lambda x, y: x.mean() - y.mean(), numba.njit(lambda x, y: x[0] - y[0])]
 )
+@pytest.mark.usefixtures("both_ways")
 def test_a_resample_that_leaves_a_group_empty_is_undefined(statistic):
     table = {"x": X, "group": np.arange(20) < 16, "litter": np.r_[np.arange(16) // 4, 0, 0, 1, 1]}
     with pytest.warns(qx.DegenerateDataWarning, match="undefined"):

@@ -89,6 +89,7 @@ def test_constant_data(method, value):
     assert result.confidence_interval == pytest.approx((value, value), rel=1e-15)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_ties_count_half():
     assert qx.bootstrap([1, 2, 3, 3, 3, 4, 5], "median", **BCA).confidence_interval == (2, 4)
     assert qx.bootstrap([0] * 5 + [1] * 5, "mean", **BCA).confidence_interval == (0.2, 0.8)
@@ -125,6 +126,7 @@ def compiled_skewness(x):
     [{}, {"strata": STRATA}, {"cluster": CLUSTER}, {"strata": CLUSTER % 2, "cluster": CLUSTER}],
     ids=["rows", "strata", "cluster", "both"],
 )
+@pytest.mark.usefixtures("untraced")
 def test_estimates_and_accelerations_match_the_naive_jackknife(design):
     jobs = [
         *((name, (X,), twin) for name, twin in naive.ONE_SAMPLE.items()),
@@ -154,6 +156,7 @@ def test_estimates_and_accelerations_match_the_naive_jackknife(design):
 
 
 @pytest.mark.parametrize("name", [*naive.GROUPS, "std", "median"])
+@pytest.mark.usefixtures("untraced")
 def test_acceleration_of_independent_samples(name):
     twin, y = naive.GROUPS.get(name) or naive.difference(naive.ONE_SAMPLE[name]), Y[:17]
     left_out = [
@@ -242,6 +245,7 @@ def test_monte_carlo_error_is_the_spread_over_seeds(method):
 
 @pytest.mark.parametrize("statistic", [qx.trimmed_mean(0), lambda x, axis: x.mean(axis)])
 @pytest.mark.parametrize("design", [{}, {"strata": STRATA}, {"cluster": np.arange(30) // 2}])
+@pytest.mark.usefixtures("untraced")
 def test_nested_studentizing_agrees_with_the_delta_method(statistic, design):
     delta = qx.bootstrap(X, "mean", method="studentized", rng=1, **design)
     nested = qx.bootstrap(X, statistic, method="studentized", n_resamples=1500, rng=2, **design)

@@ -82,6 +82,7 @@ def test_rare_high_counts_have_their_exact_chance():
 
 
 @pytest.mark.parametrize("n", [2047, 2048, 2049, 4100])
+@pytest.mark.usefixtures("untraced")
 def test_rows_drawn_for_functions_are_binomial(n):
     marked = replicates(np.arange(n) >= n // 3, lambda x, axis: x.sum(axis), 5000)
     assert_integers_fit(marked, stats.binom(n, 1 - (n // 3) / n))
@@ -120,6 +121,7 @@ def test_several_quantiles_come_from_one_resample():
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.usefixtures("untraced")
 def test_every_kind_of_statistic_under_every_design(design):
     rows, options = naive_rows(design), DESIGNS[design]
     for statistic, data, twin in [
@@ -163,6 +165,7 @@ def test_blocks_match_full_enumeration():
 
 @pytest.mark.parametrize("n", [5, 48, 49, 200])
 @pytest.mark.parametrize("statistic", ["mean", np.average])
+@pytest.mark.usefixtures("untraced")
 def test_bayesian_weights_are_dirichlet(n, statistic):
     share = replicates(np.arange(n) < 2, statistic, scheme=qx.Bayesian())
     assert stats.kstest(share, stats.beta(2, n - 2).cdf).pvalue > FALSE_ALARM

@@ -175,6 +175,7 @@ def test_an_outcome_without_rows_is_nan():
 
 
 @pytest.mark.parametrize("statistic", [lambda x: x.mean(), "median"])
+@pytest.mark.usefixtures("untraced")
 def test_nested_studentizing_that_cannot_fit_is_refused_before_any_work(statistic, monkeypatch):
     monkeypatch.setattr(memory, "_room", lambda: 2.0**30)
     with pytest.raises(ValueError, match=r"studentizing .* 2,000,000 values"):

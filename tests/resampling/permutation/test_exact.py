@@ -46,6 +46,7 @@ def exact(data, statistic, tail="doubled", **options):
         ([10, 11], [1, 2, 3, 4, 20], "absolute", 13 / 21),
     ],
 )
+@pytest.mark.usefixtures("both_ways")
 def test_known_answers(statistic, x, y, tail, expected):
     assert exact((x, y), statistic, tail).pvalue == pytest.approx(expected, rel=1e-15)
 
@@ -179,6 +180,7 @@ def test_absolute_measures_from_the_permutation_mean_in_unbalanced_strata(values
 
 @pytest.mark.parametrize("offset", [0, 37, 1013, 10**6, 10**9])
 @pytest.mark.parametrize("statistic", [*MEANS[1:], naive.welch])
+@pytest.mark.usefixtures("both_ways")
 def test_ties_in_functions_at_any_usual_offset(offset, statistic):
     for whole in RNG.integers(8, size=(15, 9)):
         data = np.split((10 * offset + whole) / 10, [4])

@@ -56,6 +56,7 @@ def test_an_undefined_column_harms_nothing():
 
 @pytest.mark.parametrize("tail", ["absolute", "greater", "less"])
 @pytest.mark.parametrize("design", ["welch", "balanced", "mean", "flips", "pearson", "function"])
+@pytest.mark.usefixtures("untraced")
 def test_step_down_matches_the_naive_procedure(tail, design):
     table = (
         RNG.normal(size=(8, 5)) * [1, 2, 30, 4, 5] + np.outer(np.arange(8) < 4, [3, -5, 0, 4, 0])
@@ -132,6 +133,7 @@ def test_counts_alone_give_the_same_p_value_and_its_binomial_limits():
 
 
 @pytest.mark.parametrize("statistic", ["mean", lambda x, y: y.mean() - x.mean()])
+@pytest.mark.usefixtures("untraced")
 def test_shift_interval_has_its_closed_form(statistic):
     x, y = X[:5], Y[:4]
     crossings = sorted(
@@ -197,6 +199,7 @@ SCIPY_CALLS = {
 
 
 @pytest.mark.parametrize("name", SCIPY_CALLS)
+@pytest.mark.usefixtures("both_ways")
 def test_scipy_calls_mean_the_same(name):
     data, statistic, options = SCIPY_CALLS[name]
     options = {"n_resamples": 2000, "random_state": 1} | options
@@ -215,6 +218,7 @@ def test_scipy_calls_mean_the_same(name):
         assert_same_law(*pair)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_function_that_the_design_cannot_move_is_reported():
     with pytest.warns(qx.DegenerateDataWarning, match="cannot move"):
         result = qx.permutation_test((X, Y), lambda x, y: x.sum() + y.sum(), rng=1)

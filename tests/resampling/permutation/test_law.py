@@ -40,6 +40,7 @@ def pooled_null(data, statistic, each, runs, **options):
 
 @pytest.mark.parametrize(("first", "second"), [(4, 5), (2, 11), (9, 3)])
 @pytest.mark.parametrize("statistic", ["sum", lambda x, y, axis: x.sum(axis) - y.sum(axis)])
+@pytest.mark.usefixtures("untraced")
 def test_every_subset_is_equally_likely(first, second, statistic):
     values = 2.0 ** np.arange(first + second)
     outcomes = [2 * sum(c) - values.sum() for c in itertools.combinations(values, first)]
@@ -88,6 +89,7 @@ def test_chances_finer_than_a_random_field_are_exact():
 
 
 @pytest.mark.parametrize("n", [15, 16, 17, 2048, 2049])
+@pytest.mark.usefixtures("untraced")
 def test_shuffles_for_functions_are_hypergeometric(n):
     marks = np.arange(n) >= n // 3
     counts = null((marks[: n // 2], marks[n // 2 :]), lambda x, y, axis: x.sum(axis), 5000)
@@ -137,6 +139,7 @@ def assert_law(data, statistic, outcomes, **options):
 
 @pytest.mark.parametrize("design", ["plain", "balanced", "strata", "cluster"])
 @pytest.mark.parametrize("decimals", [1, 15])
+@pytest.mark.usefixtures("untraced")
 def test_statistics_between_groups(design, decimals):
     n = 20 if design == "cluster" else 10
     values = (RNG.permutation(n) + RNG.random(n) / 2).round(decimals)
@@ -162,6 +165,7 @@ def test_statistics_between_groups(design, decimals):
 
 
 @pytest.mark.parametrize("cluster", [None, np.array([0, 0, 1, 2, 3, 3, 3, 4, 5])])
+@pytest.mark.usefixtures("untraced")
 def test_statistics_within_pairs(cluster):
     x, y = RNG.gamma(9, size=(2, 9)).round(2)
     unit = np.arange(9) if cluster is None else cluster
@@ -183,6 +187,7 @@ def test_statistics_within_pairs(cluster):
 
 
 @pytest.mark.parametrize("statistic", ["f", naive.anova])
+@pytest.mark.usefixtures("untraced")
 def test_three_groups_and_three_repeated_measures(statistic):
     values, labels = RNG.normal(size=9), np.arange(9) % 3
     groups = tuple(values[labels == g] for g in range(3))

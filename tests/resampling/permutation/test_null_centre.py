@@ -41,6 +41,7 @@ def test_strata_move_the_centre_of_t():
     "statistic",
     ["t", "mean", "median", qx.trimmed_mean(0.1), qx.from_means(np.exp, np.log), mean_gap],
 )
+@pytest.mark.usefixtures("both_ways")
 def test_an_exact_test_measures_from_the_mean_of_all_arrangements(statistic):
     strata = (np.array([0, 0, 0, 0, 1]), np.array([0, 0, 1, 1, 1, 1]))
     data = [(RNG.normal(size=s.size) + 4 * s).round(1) for s in strata]
@@ -52,6 +53,7 @@ def test_an_exact_test_measures_from_the_mean_of_all_arrangements(statistic):
 
 
 @pytest.mark.parametrize("statistic", ["median", qx.trimmed_mean(0.2), median_gap])
+@pytest.mark.usefixtures("untraced")
 def test_an_effect_that_cancels_the_strata_is_found(statistic):
     strata = tuple(np.repeat(labels, 8) for labels in STRATA)
     a, b = (RNG.normal(size=(160, 2)) + 3 * labels[:, None] for labels in strata)
@@ -82,6 +84,7 @@ def test_clusters_of_one_row_change_nothing():
         assert qx.permutation_test(data, "pearson", **options).pvalue == 0.0001
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_ratio_is_not_measured_from_zero():
     x, y = RNG.normal(8, 1, 20), RNG.normal(10, 1, 20)
     options = {"two_sided": "absolute", "n_resamples": 999, "rng": 1}
@@ -99,6 +102,7 @@ def test_ratios_of_pairs_in_two_groups_differ_from_zero():
 
 @pytest.mark.parametrize("statistic", ["mean", "median", "std", "covariance", mean_gap])
 @pytest.mark.parametrize("tail", ["doubled", "greater"])
+@pytest.mark.usefixtures("both_ways")
 def test_max_t_ignores_the_units_of_each_outcome(statistic, tail):
     a, b = RNG.normal(size=(2, 30, 6))
     a[:, 0] = 4 * a[:, 0] + 5 + 6 * b[:, 0] * (statistic == "covariance")

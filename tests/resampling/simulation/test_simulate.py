@@ -43,6 +43,7 @@ def test_textbook_sampling_distributions(model, statistic, size, law):
 
 
 @pytest.mark.parametrize("size", [3, 8, 21])
+@pytest.mark.usefixtures("untraced")
 def test_named_statistics_equal_their_twins_on_the_same_samples(size):
     one, two = qx.Gamma(2, scale=3), (qx.Gamma(2, scale=3), qx.Normal(5, 1))
     for model, twins in ((one, naive.ONE_SAMPLE), (two, naive.PAIRS | naive.GROUPS)):
@@ -90,6 +91,7 @@ def test_undefined_replicates_are_counted():
     assert_rate(result.n_undefined, 9999, 0.25)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_monte_carlo_p_values_count_ties():
     x = [5, 2, 6, 4]
     for statistic in ("mean", lambda x: (x / 10).sum()):
@@ -120,6 +122,7 @@ def test_monte_carlo_p_values_are_uniform_under_the_null():
         ((RNG.normal(size=9), RNG.normal(size=5)), 2, naive.welch, {}),
     ],
 )
+@pytest.mark.usefixtures("both_ways")
 def test_scipy_calls_mean_the_same(data, count, statistic, options):
     rvs = np.random.default_rng(1).normal
     rvs = rvs if count is None else (rvs,) * count

@@ -78,6 +78,7 @@ def test_no_draw_depends_on_timing_or_batch():
     assert_allclose(run(0, batch=7).null_distribution, first, atol=1e-15)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_spellings_that_scipy_takes():
     def gap(x, y, axis):
         return x.mean(axis) - y.mean(axis)

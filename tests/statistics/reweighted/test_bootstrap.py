@@ -27,7 +27,7 @@ def plan_of(name, samples, width, design, scheme=None):
 
     panels = [panel(samples)] if width > 1 else [panel([sample]) for sample in samples]
     data = Samples(tuple(panels), ("x",) * len(samples), (np.float64,) * len(samples))
-    statistic = fitted_to(as_statistic(name), data)
+    statistic = fitted_to(as_statistic(name), data, "bootstrap")
     return reweighted.ReweightedPlan(statistic, data, scheme or Scheme(), KEY)
 
 

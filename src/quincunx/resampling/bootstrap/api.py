@@ -269,11 +269,12 @@ class _Bootstrap:
             null=statistic.null_on(len(samples.arrays)) or 0.0,
             scheme=None if scheme == Scheme() else scheme,
             source=sampling,
+            why_not_traced=statistic.why_not_traced,
         )
 
     def _fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
         weighted = isinstance(self.scheme, Bayesian)
-        return fitted_to(statistic, samples, contrast=self.contrast, weighted=weighted)
+        return fitted_to(statistic, samples, "bootstrap", contrast=self.contrast, weighted=weighted)
 
     def _plan(self, given: Samples, key: Key) -> tuple[Statistic, Plan]:
         """The statistic as it applies to these samples, and the way to resample it."""

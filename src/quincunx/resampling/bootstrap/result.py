@@ -53,6 +53,8 @@ class BootstrapResult(Result):
     n_omitted : rows left out by ``nan_policy="omit"``.
     label : what was estimated, and for two groups which was taken from which.
     description : lines that say how the data were resampled.
+    traced : the statistic ran in the kernels, as a name or a function that was traced does. If not,
+        it ran as written, and ``why_not_traced`` gives the reason.
     scheme : the `Blocks`, `Stationary` or `Bayesian` scheme, with the block length that was used.
     """
 
@@ -63,6 +65,7 @@ class BootstrapResult(Result):
     label: str
     description: tuple[str, ...]
     scheme: Any
+    why_not_traced: str | None
     _distribution: BootstrapDistribution
     _error: Array
     _names: Any
@@ -91,6 +94,7 @@ class BootstrapResult(Result):
         null: float = 0.0,
         scheme: Any = None,
         source: Any = None,
+        why_not_traced: str | None = None,
         undefined: str = "the statistic is undefined or infinite",
     ) -> "BootstrapResult":
         """Summarise replicates, which lie along the last axis with NaN for those that failed.
@@ -123,6 +127,7 @@ class BootstrapResult(Result):
             label=label,
             description=tuple(description),
             scheme=scheme,
+            why_not_traced=why_not_traced,
             _distribution=distribution,
             _error=error,
             _names=names,
@@ -181,6 +186,10 @@ class BootstrapResult(Result):
     def n_undefined(self) -> Any:
         counts = self._distribution.n_undefined
         return counts if isinstance(counts, int) else read_only(counts)
+
+    @property
+    def traced(self) -> bool:
+        return self.why_not_traced is None
 
     @property
     def n_resamples(self) -> int:
@@ -329,5 +338,5 @@ class BootstrapResult(Result):
                 f"{kind} interval {brief(low)} to {brief(high)}",
             ]
         title = f"Bootstrap of the {self.label} ({self.n_resamples:,} resamples)"
-        notes = self._footnotes(self.n_undefined, self.n_omitted)
+        notes = self._footnotes(self.n_undefined, self.n_omitted, self.why_not_traced)
         return "\n".join([title, *(f"  {line}" for line in lines), *notes])

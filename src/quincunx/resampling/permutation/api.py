@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 
@@ -196,7 +196,7 @@ class _PermutationTest:
             # Values change samples, or signs.
             common = np.result_type(*samples.dtypes, np.int64 if len(samples.names) == 1 else bool)
             samples = replace(samples, dtypes=(common.type,) * len(samples.dtypes))
-        return fitted_to(statistic, samples, replicates_first=True)
+        return fitted_to(statistic, samples, cast(Any, self.kind), replicates_first=True)
 
     def _draws(self, samples: Samples) -> float:
         """An exact test lists tables where it can, since they are fewer than arrangements."""
@@ -247,4 +247,5 @@ class _PermutationTest:
             names=quantity_names(statistic, samples, observed.shape),
             components=statistic.components,
             invert=invert,
+            why_not_traced=statistic.why_not_traced,
         )

@@ -69,3 +69,10 @@ def as_decimals(arrays: Sequence[Array]) -> list[Array]:
         distinct, which = np.unique(array, return_inverse=True)
         result.append(np.array([Decimal(repr(value)) for value in distinct.tolist()])[which])
     return result
+
+
+def differences(first: Array, second: Array) -> Array:
+    """``first - second``; of decimals, the float nearest to their exact difference."""
+    n = first.shape[-1]
+    both = Decimals(np.concatenate([first, second], axis=-1).reshape(-1, 2 * n))
+    return ((both.scaled[:, :n] - both.scaled[:, n:]) / both.scale[:, None]).reshape(first.shape)

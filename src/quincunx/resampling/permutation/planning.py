@@ -8,7 +8,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.samples import Panel, Samples
-from quincunx.resampling.permutation.decimals import Decimals
+from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import exchanges, independent, pairings
 from quincunx.resampling.permutation.linear import (
     ClusterRankScorer,
@@ -26,6 +26,7 @@ from quincunx.resampling.permutation.reweighted import (
 )
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.sum_scorer import SumScorer
+from quincunx.resampling.permutation.traced import traced_scorer
 from quincunx.resampling.permutation.window_scorer import WindowScorer
 from quincunx.statistics.base import Kernel, Statistic, Sum
 
@@ -53,6 +54,8 @@ def scorer_for(
     statistic: Statistic, samples: Samples, kind: str, tail: str
 ) -> tuple[Scorer, Array]:
     """The scorer, and the statistic computed straight from the data."""
+    if statistic.kernel == "traced":
+        return traced_scorer(statistic, samples, kind, tail)  # type: ignore[arg-type]
     if kind == "independent":
         return _between_groups(statistic, samples, tail)
     (panel,) = samples.panels
@@ -127,7 +130,7 @@ def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[
 def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer, Array]:
     samples = panel.samples
     if (one_sample := statistic.of_differences) is not None:
-        signed = samples[0] if len(samples) == 1 else _differences(*samples)
+        signed = samples[0] if len(samples) == 1 else differences(*samples)
         if one_sample.kernel == "ranks":  # as whole numbers, equal decimals have equal sizes
             whole = Decimals(signed.reshape(-1, panel.size)).scaled.reshape(signed.shape)
             one_sample, (signed,) = one_sample.ranked_once([whole], "samples")
@@ -146,10 +149,3 @@ def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer,
     else:
         design = exchanges([(sample,) for sample in samples], panel, used=len(samples))
     return _SCORERS.get(statistic.kernel, Scorer)(statistic, design, tail), statistic(samples)
-
-
-def _differences(first: Array, second: Array) -> Array:
-    """``first - second``; of decimals, the float nearest to their exact difference."""
-    n = first.shape[-1]
-    both = Decimals(np.concatenate([first, second], axis=-1).reshape(-1, 2 * n))
-    return ((both.scaled[:, :n] - both.scaled[:, n:]) / both.scale[:, None]).reshape(first.shape)

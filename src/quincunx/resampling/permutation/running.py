@@ -125,7 +125,7 @@ class Run:
     ) -> Outcome:
         is_function, keep = scorer.is_opaque, self.keep
         if keep is None:
-            keep = is_function or count * observed.size <= _MOST_KEPT
+            keep = is_function or scorer.keeps_null or count * observed.size <= _MOST_KEPT
         if keep:
             what = f"keeping {count:,} resamples of {observed.size:,} value(s)"
             require_memory(

@@ -21,7 +21,7 @@ from quincunx.runner import Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
 
-_PILOT_KEY = np.array([1, 2], np.uint64)
+PILOT_KEY = np.array([1, 2], np.uint64)
 _CONVERTED_AT_ONCE = 2**16
 _BAND = 1e-8  # sums that `Moments.cancelled` lets pass keep more digits than this
 
@@ -36,6 +36,7 @@ class Scorer:
     tails: Tails
     resolver: TieResolver | None = None
     is_opaque = False
+    keeps_null = False  # as for any function, however quickly it is scored
     knows_its_null = False  # its tails have the exact centre and scale
 
     def __init__(self, statistic: Statistic, design: Design, tail: str) -> None:
@@ -87,7 +88,7 @@ class Scorer:
 
     def _tails_by_trial(self, observed: Array) -> Tails:
         """Nothing is known of the statistic but its values on a few arrangements."""
-        pilot = self._built(Shuffles(self.design, _PILOT_KEY), 0, PILOT)
+        pilot = self._built(Shuffles(self.design, PILOT_KEY), 0, PILOT)
         tolerance = tolerance_for_function(observed, pilot, self.rows, self.design.offset())
         centre = np.full(observed.size, self._null_value)
         return Tails(self.tail, observed, centre, tolerance, np.ones(observed.size))

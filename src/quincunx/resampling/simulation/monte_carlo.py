@@ -165,11 +165,13 @@ class _MonteCarloTest:
             raise ValueError(
                 f"data holds {len(arrays)} sample(s) and rvs {len(self.sources)}; give one for each"
             )
-        statistic = fitted_to(self.statistic, samples)
+        statistic = fitted_to(self.statistic, samples, "simulation")
         observed = statistic(arrays)
         require_memory(16 * self.count, f"{self.count:,} replicates", "lower n_resamples")
         if samples.shape:  # every outcome is compared with the same null
-            statistic = fitted_to(self.statistic, samples.outcome((0,) * len(samples.shape)))
+            statistic = fitted_to(
+                self.statistic, samples.outcome((0,) * len(samples.shape)), "simulation"
+            )
         populations = Populations(self.sources, [array.shape[-1] for array in arrays], key)
         task = populations.task(statistic, self.count, self.batch, samples.dtypes)
         null = self.runner.collect(task, self.count)
@@ -184,6 +186,7 @@ class _MonteCarloTest:
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),
             components=statistic.components,
+            why_not_traced=statistic.why_not_traced,
         )
 
     def _tally(self, observed: Array, null: Array, arrays: list[Array]) -> Tally:

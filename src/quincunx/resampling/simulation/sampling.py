@@ -66,7 +66,7 @@ class Populations:
         pairs = enumerate(zip(self.sources, self.sizes))
         functions = {index: pair for index, pair in pairs if callable(pair[0])}
         own = UserDraws(functions, count) if functions else None
-        is_plain = statistic.opaque and not statistic.compiled
+        is_plain = statistic.kernel in ("gather", "traced") and not statistic.compiled
         statistic = statistic.with_dtypes([None] * len(self.sources))
         dtypes = observed or [None] * len(self.sources)
 

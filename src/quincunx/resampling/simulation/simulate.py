@@ -42,6 +42,7 @@ class SimulationResult(Result):
     values : the replicates, along the first axis.
     mean, standard_error : their mean and standard deviation.
     n_undefined : replicates that were NaN or infinite, which those two leave out.
+    traced, why_not_traced : as for a `BootstrapResult`. An experiment is never traced.
     """
 
     values: Array
@@ -49,8 +50,13 @@ class SimulationResult(Result):
     standard_error: Any
     n_undefined: Any
     label: str
+    why_not_traced: str | None
     _names: Any
     _components: Any
+
+    @property
+    def traced(self) -> bool:
+        return self.why_not_traced is None
 
     @property
     def n_resamples(self) -> int:
@@ -106,7 +112,12 @@ class SimulationResult(Result):
         if np.ndim(self.mean):
             table = self._table("mean", "monte_carlo_error", "standard_error", "low", "high")
             lines[1:] = ["  low and high hold the central 95%", *table]
-        return "\n".join(lines + self._footnotes(self.n_undefined, 0))
+        return "\n".join(
+            lines
+            + self._footnotes(
+                self.n_undefined, 0, self.why_not_traced if self.label != "experiment" else None
+            )
+        )
 
 
 def simulate(
@@ -146,6 +157,7 @@ def simulate(
     batch = None if batch is None else as_count(batch, "batch")
     require_memory(16 * count, f"{count:,} replicates", "lower n_resamples")
     names = components = None
+    why_not_traced: str | None = "an experiment runs as written"
     if callable(model) and not isinstance(model, type):
         if statistic is not None or size is not None:
             raise TypeError("an experiment gives its own value, so it takes no statistic or size")
@@ -157,7 +169,7 @@ def simulate(
         task, label, chosen = _sampling_task(
             sources, sizes, chosen, how, count, batch, key_from(rng)
         )
-        names, components = chosen.names, chosen.components
+        names, components, why_not_traced = chosen.names, chosen.components, chosen.why_not_traced
     values = runner.collect(task, count)
     names = names if values.ndim == 2 else None
     mean, error, n_undefined = finite_moments(values)
@@ -173,6 +185,7 @@ def simulate(
         standard_error=labelled(error, names),
         n_undefined=n_undefined,
         label=label,
+        why_not_traced=why_not_traced,
         _names=names,
         _components=components,
     )
@@ -206,5 +219,5 @@ def _sampling_task(
 ) -> tuple[Task, str, Statistic]:
     populations = Populations(sources, sizes, key)
     example = populations.example(paired=statistic.arity > 1)
-    statistic = fitted_to(statistic, example, contrast=contrast)
+    statistic = fitted_to(statistic, example, "simulation", contrast=contrast)
     return populations.task(statistic, count, batch), describe(statistic, example), statistic

@@ -11,6 +11,7 @@ from quincunx.resampling.bootstrap.plans.counted import CountedPlan
 from quincunx.resampling.bootstrap.plans.counted_quantiles import CountedQuantilePlan
 from quincunx.resampling.bootstrap.plans.reweighted import CountedReweightedPlan, ReweightedPlan
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
+from quincunx.resampling.bootstrap.plans.traced import TracedPlan
 from quincunx.resampling.bootstrap.plans.windows import WindowPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.repeats import without_repeats
@@ -23,13 +24,15 @@ PLANS: dict[Kernel, type[Plan]] = {
     "walk": ReweightedPlan,
     "tables": ReweightedPlan,
     "pairs": ReweightedPlan,
+    "traced": TracedPlan,
     "gather": Plan,
 }
 
 
 def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
+    statistic, samples = statistic.as_named(samples)
     plan = PLANS[statistic.kernel]
-    if plan is ReweightedPlan and scheme == Scheme():
+    if (plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)) and scheme == Scheme():
         samples = without_repeats(samples)
     if samples.counted and plan is not SmoothPlan:
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan

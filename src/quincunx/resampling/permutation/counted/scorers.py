@@ -10,7 +10,7 @@ from quincunx.arrays import EPSILON, Array, Key
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.permutation.counted.cells import Cells
 from quincunx.resampling.permutation.counted.clusters import Clustered
-from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.permutation.scorers import PILOT_KEY, Scorer
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.results.tails import Tails
 from quincunx.runner import Task, require_memory
@@ -18,7 +18,6 @@ from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
 
-_PILOT_KEY = np.array([1, 2], np.uint64)
 _BYTES_PER_CELL = 24
 _MOST_CANCELLED = 1e-4  # of the null's spread
 
@@ -63,7 +62,7 @@ class TableScorer(Scorer):
         return self.under_counts(tiles)[..., : len(tables)]
 
     def _tolerance(self) -> Array:
-        pilot = self._scores(self.shuffles(_PILOT_KEY), 0, 1)[:, :PILOT]
+        pilot = self._scores(self.shuffles(PILOT_KEY), 0, 1)[:, :PILOT]
         counts, offset = self.cells.expected[: self.cells.panels[0].size], 1.0
         for sample in self.cells.panels[0].samples:
             spread = abs(sample - sample[..., counts.argmax(), None]) @ counts

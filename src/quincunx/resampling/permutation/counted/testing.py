@@ -14,9 +14,9 @@ from quincunx.resampling.permutation.counted.cells import Cells, Exchanged, Regr
 from quincunx.resampling.permutation.counted.clusters import Clustered
 from quincunx.resampling.permutation.counted.listing import Listing, TooManyTablesError
 from quincunx.resampling.permutation.counted.scorers import TableScorer
-from quincunx.resampling.permutation.decimals import Decimals
+from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import independent
-from quincunx.resampling.permutation.planning import _differences, scorer_for
+from quincunx.resampling.permutation.planning import scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.shuffling import ShuffleScorer
@@ -125,9 +125,9 @@ def _table_scorer(
             independent(samples.panels, samples.shared_labels)  # for its checks
             cells = Regrouped(samples.panels)
         is_linear = Sum.FIRST in sums  # t needs balance, and is then centred on its null value
-    under_counts: Callable[[Array], Array] = UnderCounts(
-        statistic, samples.with_panels(cells.panels)
-    )
+    if not statistic.can_weigh(rows := samples.with_panels(cells.panels)):
+        return None
+    under_counts: Callable[[Array], Array] = UnderCounts(statistic, rows)
     if isinstance(cells, Clustered) and kind == "independent" and not cells.keeps_sizes:
         is_linear = bool(sums & (Sum.UNCENTRED_FIRST | Sum.CENTRED_FIRST))
         if Sum.CENTRED_FIRST in sums:
@@ -173,7 +173,7 @@ def _ranked_for_exchanges(statistic: Statistic, panel: Panel) -> tuple[Statistic
         return statistic, replace(panel, samples=(samples[0], *rivals))
     if one_sample is None or one_sample.kernel != "ranks":
         return statistic, panel
-    signed = samples[0] if len(samples) == 1 else _differences(*samples)
+    signed = samples[0] if len(samples) == 1 else differences(*samples)
     whole = Decimals(signed.reshape(-1, panel.size)).scaled.reshape(signed.shape)
     zeros = ((whole == 0) @ panel.occurrences)[..., None]
     ranks = np.sign(whole) * (_midranks(abs(whole), panel.occurrences) - zeros)

@@ -1,0 +1,1 @@
+"""Plain functions as formulas of sums and quantiles, found by calling them on symbols."""

@@ -1,0 +1,142 @@
+"""The user's function, once it is known as a formula."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numba.extending import is_jitted
+
+from quincunx.arrays import Array
+from quincunx.data.samples import Samples
+from quincunx.expressions import operations as op
+from quincunx.statistics import moments
+from quincunx.statistics.base import Statistic, are_binary
+from quincunx.statistics.tracing import shape
+from quincunx.statistics.tracing.features import Features, known_of_samples
+from quincunx.statistics.tracing.formula import MEAN, Columns, Formula, Variable
+from quincunx.statistics.tracing.lowering import Lowered, lowered
+from quincunx.statistics.user import VALUES_PER_CALL, Function
+
+_SPANS = (shape.ANY, shape.POSITIVE, shape.SHARE)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Traced(Function):
+    """It is not called again. ``own_shape`` is that of its value on one outcome."""
+
+    kernel = "traced"
+    of_scores: ClassVar[Statistic] = moments.SUM  # what it rises with, if it is linear
+    formula: Formula = field(compare=False)
+    own_shape: tuple[int, ...]
+
+    @functools.cached_property
+    def lowered(self) -> Lowered:
+        return lowered(self.formula.nodes, self.formula.outputs)
+
+    def variables_of(self, samples: Sequence[Array]) -> Callable[[Variable], Array]:
+        columns = self.formula.columns(self.typed(samples))
+        return lambda variable: columns[variable.group][variable.step]
+
+    def shaped(self, values: Array) -> Array:
+        """From a first axis of outputs to the function's own."""
+        return values.reshape((*self.own_shape, *values.shape[1:]))
+
+    def __call__(self, samples: Sequence[Array]) -> Array:
+        value_of = self.formula.directly(self.variables_of(samples))
+        return self.shaped(self.formula.stacked(value_of, samples[0].shape[:-1]))
+
+    def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Traced":
+        ready = replace(self, dtypes=tuple(dtypes))
+        return replace(ready, on_data=ready(samples))
+
+    def can_weigh(self, samples: Samples) -> bool:
+        columns = [Columns(self.formula.steps, self.typed(p.samples)) for p in samples.panels]
+        return all(self.formula.is_finite(own.of, self.lowered.totals) for own in columns)
+
+    def with_dtypes(self, dtypes: Sequence[Any]) -> Self:
+        return self if is_jitted(self.function) else super().with_dtypes(dtypes)
+
+    def cost_on(self, size: int) -> float:
+        return size * (0.5 * len(self.lowered.totals) + 5 * len(self.formula.windows))
+
+    def on_resamples(self, blocks: Sequence[Any]) -> Array:
+        *outcomes, count, _ = blocks[0].shape
+        step = max(1, VALUES_PER_CALL * count // sum(block.size for block in blocks))
+        values = np.empty((*self.own_shape, *outcomes, count))
+        for start in range(0, count, step):
+            some = [block[..., start : start + step, :] for block in blocks]
+            values[..., start : start + step] = self._by_sums(some)
+        return values
+
+    def _by_sums(self, blocks: Sequence[Array]) -> Array:
+        with np.errstate(all="ignore"):
+            known = known_of_samples(self.formula, self.lowered, self.variables_of(blocks))
+        values, cancelled = self.lowered.by_numpy(known, (*blocks[0].shape[:-1], 1))
+        values = self.shaped(values[..., 0])
+        if cancelled is not None:
+            values[..., cancelled[..., 0]] = self([block[cancelled[..., 0]] for block in blocks])
+        return values
+
+    def terms_of(self, samples: Sequence[Array]) -> Sequence[Array]:
+        if len(self.formula.groups) > 1 or not self.formula.smooth:
+            return samples
+        variable = self.variables_of(samples)
+        features = Features(self.formula, self.lowered, variable)
+        for index, source in self.formula.variables.items():
+            features.origins[index] = np.nan_to_num(variable(source).mean(axis=-1, keepdims=True))
+        return [features.of(total) for total in self.lowered.totals if total.product] or samples
+
+    def range_given(
+        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
+    ) -> tuple[Any, Any]:
+        formula, variable = self.formula, self.variables_of(samples)
+        sources = formula.variables | {i: w.variable for w in formula.windows for i in w.inputs}
+        codes = np.zeros((*samples[0].shape[:-1], len(sources)), int)  # positions in `_SPANS`
+        for column, values in enumerate(map(variable, sources.values())):
+            codes[..., column] = 1 * (values.min(axis=-1) >= 0) + are_binary([values])
+        kinds, found = shape.kinds_of(formula.nodes), {}
+        rows = list(map(tuple, codes.reshape(-1, len(sources)).tolist()))
+        for row in set(rows):
+            # A location is left alone, since its interval must move with a shift of the data.
+            spans, of_locations = (
+                shape.spans_of(formula.nodes, tuple((i, given[c]) for i, c in zip(sources, row)))
+                for given in (_SPANS, (shape.ANY, shape.ANY, shape.SHARE))
+            )
+            found[row] = [
+                (of_locations if kinds[i].degree < 2 else spans)[i] for i in formula.outputs
+            ]
+        low, high = np.array([found[row] for row in rows]).T.reshape(
+            2, *self.own_shape, *codes.shape[:-1]
+        )
+        return low, high
+
+    def may_have_bounds(self, low: Any, high: Any) -> bool:
+        """Whether some value is a ratio, which may have limits beside these that were proved."""
+        kinds = shape.kinds_of(self.formula.nodes)
+        is_open = (
+            np.isinf(np.subtract(high, low)).reshape(len(self.formula.outputs), -1).any(axis=1)
+        )
+        return any(kinds[node].divides for node in np.compress(is_open, self.formula.outputs))
+
+    def as_named(self, samples: Samples) -> tuple[Statistic, Samples]:
+        """A plain mean or sum of work on rows, or a difference of two, as the named statistic.
+
+        That has what a proportion's interval needs.
+        """
+        formula = self.formula
+        last = formula.nodes[formula.outputs[0]]
+        terms = [formula.nodes[i] for i in last[1:]] if last[0] is op.SUBTRACT else [last]
+        named = {MEAN: moments.MEAN, op.TOTAL: moments.SUM}.get(terms[0][0])
+        if named is None or self.own_shape or len(terms) != len(samples.panels):
+            return self, samples
+        variable, panels = self.variables_of(samples.arrays), []
+        for group, (panel, term) in enumerate(zip(samples.panels, terms)):
+            if term[0] is not terms[0][0] or formula.nodes[term[1]][0] is not op.INPUT:
+                return self, samples
+            if formula.subsets[formula.nodes[term[-1]][1]] != (group, None):
+                return self, samples
+            source = formula.variables[formula.nodes[term[1]][1]]
+            panels.append(replace(panel, samples=(np.ascontiguousarray(variable(source)),)))
+        return replace(named, name=self.name), samples.with_panels(panels)
