@@ -13,7 +13,8 @@ from quincunx.distributions.terms import Values
 
 class Continuous(Distribution):
     _checked_below = 1e-3  # the tail probability under which SciPy's quantiles need checking
-    _has_one_censored_peak = False  # it has, for a location and scale of a log-concave density
+    _has_one_censored_peak = False  # whether one start will do for censored rows
+    _has_costly_tails = False  # whether it pays to look for censored rows that repeat
     _censored: ClassVar[Censored]
 
     def __init_subclass__(cls) -> None:

@@ -108,7 +108,7 @@ class Censored:
                 GraphTerm(functools.partial(formula, family), ("x", LOWER, UPPER, *own), wrt),
             ),
             "_is_censored": True,
-            "_has_ties": kind == "intervals",
+            "_has_ties": kind == "intervals" or family._has_costly_tails,
             "_has_one_peak": family._has_one_censored_peak,
             "_mean_term": None,
             "_shortcut": None,

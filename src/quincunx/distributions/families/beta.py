@@ -205,6 +205,7 @@ def _mean_and_precision(sample: Sample, known: Values) -> Estimates:
 class _OnUnitInterval(Continuous):
     support = Parameter("x", 0.0, 1.0)
     _statistics = staticmethod(_log_gaps)
+    _has_one_censored_peak = _has_costly_tails = True
 
     @staticmethod
     def _shapes(values: Values) -> tuple[Any, Any]:

@@ -147,6 +147,7 @@ class Gamma(Continuous):
     terms = (_constant, _decay)
     sampler = _draw
     _mean_term = _mean_decay
+    _has_one_censored_peak = _has_costly_tails = True
 
     def __init__(self, shape: Any, *, scale: Any = 1.0) -> None:
         super().__init__(shape, scale)

@@ -149,6 +149,7 @@ class StudentT(Continuous):
     parameters = (positive("df", or_infinite=True), Parameter("mu"), positive("sigma"))
     terms = (_constant, _decay)
     sampler = _draw
+    _has_costly_tails = True
 
     def __init__(self, df: Any, mu: Any = 0.0, sigma: Any = 1.0) -> None:
         super().__init__(df, mu, sigma)

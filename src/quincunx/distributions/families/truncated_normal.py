@@ -258,7 +258,7 @@ class TruncatedNormal(Continuous):
     )
     terms = (_constant, _decay)
     sampler = _draw
-    _has_log_tails = True
+    _has_log_tails = _has_costly_tails = True
     _checked_below = 1.0
     _mean_term = _mean_decay
     _resistant_estimates = staticmethod(normal_moments)

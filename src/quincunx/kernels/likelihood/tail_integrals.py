@@ -43,7 +43,8 @@ def tail_integral(integrand: Compiled) -> Compiled:
         start, fall = 0.0, 0.0
         for _ in range(_MOST_PANELS):
             allowed = _FIRST_FALL + _MORE_FALL * max(fall, 0.0)
-            width = 2.0 * allowed / (slope + math.hypot(slope, math.sqrt(2 * allowed * curvature)))
+            root = slope if slope > 1e150 else math.sqrt(slope * slope + 2 * allowed * curvature)
+            width = 2.0 * allowed / (slope + root)  # over which a parabola falls so far
             clear = max(_TOWARDS * (first - start), _AWAY * (start - last), _NEAR_BEND)
             width = width if 0.0 < width < clear else clear
             g, p, q, slopes, curvatures = integrand(
