@@ -23,8 +23,9 @@ _NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2
 _FIRST_FALL, _MORE_FALL = 12.0, 1.5  # a fall in g, and more for each unit that it has fallen
 _NEAR_BEND = 1.8  # a width where g has singularities pi / 2 off the line
 _TOWARDS, _AWAY = 0.6, 2.0  # and elsewhere, as a multiple of the distance to them
+_STRAIGHT = 100.0  # a distance past them from which g is a line, to rounding
 _NEGLIGIBLE = 1e-17
-_MOST_PANELS = 1000  # enough for shapes down to 1e-300
+_MOST_PANELS = 100
 
 
 def tail_integral(integrand: Compiled) -> Compiled:
@@ -43,9 +44,10 @@ def tail_integral(integrand: Compiled) -> Compiled:
         start, fall = 0.0, 0.0
         for _ in range(_MOST_PANELS):
             allowed = _FIRST_FALL + _MORE_FALL * max(fall, 0.0)
-            root = slope if slope > 1e150 else math.sqrt(slope * slope + 2 * allowed * curvature)
-            width = 2.0 * allowed / (slope + root)  # over which a parabola falls so far
+            root = math.sqrt(min(slope * slope, 1e300) + 2 * allowed * curvature)  # hypot is slow
+            width = 2.0 * allowed / (slope + max(root, slope))  # over which a parabola falls so far
             clear = max(_TOWARDS * (first - start), _AWAY * (start - last), _NEAR_BEND)
+            clear = 1e305 if start > last + _STRAIGHT else clear
             width = width if 0.0 < width < clear else clear
             g, p, q, slopes, curvatures = integrand(
                 start + width * load(_NODES, 0, WIDTH), *arguments
