@@ -11,6 +11,8 @@ from quincunx.distributions.sample import Sample
 from quincunx.distributions.terms import Term, Values
 from quincunx.kernels.buffers import WIDTH
 
+_WORTH_MERGING = 0.9  # the share of rows that are distinct
+
 
 def as_arrays(values: Values) -> dict[str, Array]:
     return {name: np.asarray(value, np.float64) for name, value in values.items()}
@@ -97,7 +99,7 @@ class SummedDensity:
         x, counts = self.sample.x, self.sample.counts
         varying = {name: value for name, value in self.known.items() if by_row(value)}
         columns = [x, *varying.values()]
-        if any(array is not None and array.ndim > 1 for array in (*columns, counts)):
+        if any(array.ndim > 1 for array in columns):
             return self
         if counts is None and not varying:
             x, counts = np.unique(x, return_counts=True)
@@ -105,6 +107,9 @@ class SummedDensity:
         order = np.lexsort(columns)
         table = np.array([column[order] for column in columns])
         starts = np.flatnonzero(np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0)))
-        counts = np.add.reduceat(np.ones(x.size) if counts is None else counts[order], starts)
+        if starts.size > _WORTH_MERGING * x.size:
+            return self
+        counts = np.ones(x.size) if counts is None else counts[..., order]
+        counts = np.add.reduceat(counts, starts, axis=-1)
         x, *rest = np.ascontiguousarray(table[:, starts])
         return SummedDensity(self.family, Sample(x, counts), self.known | dict(zip(varying, rest)))

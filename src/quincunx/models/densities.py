@@ -100,7 +100,8 @@ def density_summand(
     values: Any = {**summed.known, "x": summed.sample.x}
     weights, rows, mean_term = summed.sample.counts, summed.sample.x.shape[-1], family._mean_term
     is_batch = summed.sample.x.ndim > 1 or (weights is not None and weights.ndim > 1)
-    if are_alike and not barrier and (is_batch or rows > _WORTH_REDUCING):
+    is_costly = family._is_censored and family._has_costly_tails
+    if are_alike and not barrier and (is_batch or is_costly or rows > _WORTH_REDUCING):
         minor = [values[name] for term in terms[:-1] for name in term.names if name in values]
         statistics = mean_term and not any(map(by_row, minor)) and summed.statistics
         merged = {**values, **(statistics or {}), "_size": summed.sample.size}

@@ -24,6 +24,7 @@ _FIRST_FALL, _MORE_FALL = 12.0, 1.5  # a fall in g, and more for each unit that 
 _NEAR_BEND = 1.8  # a width where g has singularities pi / 2 off the line
 _TOWARDS, _AWAY = 0.6, 2.0  # and elsewhere, as a multiple of the distance to them
 _STRAIGHT = 100.0  # a distance past them from which g is a line, to rounding
+_ENDLESS = 1e305  # a panel this wide is the last: the shape is as good as 0
 _NEGLIGIBLE = 1e-17
 _MOST_PANELS = 100
 
@@ -47,7 +48,7 @@ def tail_integral(integrand: Compiled) -> Compiled:
             root = math.sqrt(min(slope * slope, 1e300) + 2 * allowed * curvature)  # hypot is slow
             width = 2.0 * allowed / (slope + max(root, slope))  # over which a parabola falls so far
             clear = max(_TOWARDS * (first - start), _AWAY * (start - last), _NEAR_BEND)
-            clear = 1e305 if start > last + _STRAIGHT else clear
+            clear = _ENDLESS if start > last + _STRAIGHT else clear
             width = width if 0.0 < width < clear else clear
             g, p, q, slopes, curvatures = integrand(
                 start + width * load(_NODES, 0, WIDTH), *arguments
@@ -60,7 +61,8 @@ def tail_integral(integrand: Compiled) -> Compiled:
             start, fall = start + width, -lane_of(g, WIDTH - 1)
             slope, curvature = lane_of(slopes, WIDTH - 1), lane_of(curvatures, WIDTH - 1)
             # By concavity, what is left is at most the height over the slope.
-            if not lane_of(heights, WIDTH - 1) > _NEGLIGIBLE * slope * total(mass):
+            is_left = lane_of(heights, WIDTH - 1) > _NEGLIGIBLE * slope * total(mass)
+            if width == _ENDLESS or not is_left:
                 break
         scale = 1.0 / total(mass)
         mean_p, mean_q = scale * total(by_p), scale * total(by_q)
