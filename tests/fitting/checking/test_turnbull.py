@@ -26,7 +26,9 @@ def test_left_censoring_mirrors_right_censoring():
     x, limit = rng.random((2, 60))
     lower, upper = np.where(x < limit, -INF, x), np.maximum(x, limit)
     between = np.sort(upper)[1:] - 1e-9
-    assert_allclose(heights(lower, upper, between), 1 - heights(-upper, -lower, -between), atol=1e-4)
+    assert_allclose(
+        heights(lower, upper, between), 1 - heights(-upper, -lower, -between), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("n", [10, 3000])
