@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import quincunx as qx
+from tests.naive import as_written
 
 WHOLE = np.array([3, 1, 4, 1, 5, 9, 2, 6, 100, 120])
 RNG = np.random.default_rng(0)
@@ -55,7 +56,7 @@ def answers(data):
     return (
         qx.bootstrap(data, "std", n_resamples=99, rng=1).confidence_interval,
         qx.bootstrap(
-            data, lambda x: (x - x.max()).mean(), n_resamples=99, rng=1
+            data, as_written(lambda x: (x - x.max()).mean()), n_resamples=99, rng=1
         ).confidence_interval,
         qx.permutation_test(data, "t", paired=True, n_resamples=99, rng=1).pvalue,
     )

@@ -21,15 +21,17 @@ def is_missing(value: Any) -> bool:
 
 def _from_objects(values: Array, name: str) -> Array:
     items = values.ravel().tolist()
-    odd = [v for v in items if not isinstance(v, _REAL) and (np.ndim(v) or not is_missing(v))]
-    if odd:
+    kinds = {kind for kind in set(map(type, items)) if not issubclass(kind, _REAL)}
+    # Each is judged once, since callers try columns of labels as numbers first.
+    others = {v if type(v) is str else id(v): v for v in items if type(v) in kinds}
+    if odd := [v for v in others.values() if type(v) is str or np.ndim(v) or not is_missing(v)]:
         # Show first the text that is the reason a column was not read as numbers.
         texts = sorted(dict.fromkeys(f"{v!r:.30}" for v in odd), key=reads_as_number)
         raise TypeError(
             f"{name} must hold numbers but holds {', '.join(texts[:5])}; convert it first, "
             "for example with pandas.to_numeric"
         )
-    floats = [float(v) if isinstance(v, _REAL) else np.nan for v in items]
+    floats = [np.nan if type(v) in kinds else float(v) for v in items]
     return np.array(floats, np.float64).reshape(values.shape)
 
 
