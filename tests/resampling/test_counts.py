@@ -52,6 +52,19 @@ def assert_same_law(first, second):
     assert found.pvalue.min() > FALSE_ALARM
 
 
+def over_spread(x, y):
+    return (x.mean() - y.mean()) / np.sqrt(x.var(ddof=1) + y.var())
+
+
+def less_median(x, y):
+    return np.quantile(x, 0.6) - np.median(y) + len(x) * y.mean() / 100
+
+
+TRACED = [
+    (f, data)
+    for f in (over_spread, less_median)
+    for data in ({"columns": "x", "group": "arm"}, {"columns": ["x", "y"], "paired": True})
+]
 BOOTSTRAPS = [
     ("mean", {"columns": "x"}),
     ("sum", {"columns": "x", "group": "arm"}),
@@ -90,6 +103,33 @@ def test_a_bootstrap_is_that_of_the_repeated_rows(statistic, data, units):
     ours, theirs = (r._distribution.refinements._known["correction"] for r in (counted, rows))
     for name in ("df", "standard_error", "inflation", "low", "high"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-8)
+
+
+@pytest.mark.usefixtures("never_repeated")
+@pytest.mark.parametrize("units", UNITS[:3], ids=lambda units: "-".join(units))
+@pytest.mark.parametrize(("statistic", "data"), TRACED)
+def test_a_traced_function_is_bootstrapped_as_on_the_repeated_rows(statistic, data, units):
+    test_a_bootstrap_is_that_of_the_repeated_rows(statistic, data, units)
+
+
+@pytest.mark.parametrize(
+    ("call", "options"),
+    [
+        (qx.bootstrap, {"group": "arm", "columns": "x"}),
+        (qx.permutation_test, {"group": "arm", "columns": "x"}),
+        (qx.permutation_test, {"paired": True, "columns": ["x", "y"]}),
+        (qx.permutation_test, {"permutation_type": "pairings", "columns": ["x", "y"]}),
+    ],
+)
+def test_a_traced_function_needs_only_the_distinct_rows(call, options):
+    def statistic(x, y):
+        return x.mean() / y.std() if "group" in options else (x * y - x).mean()
+
+    table, scale = TABLE.assign(n=TABLE.n * 10**10), {"n_resamples": 199, "rng": 1}
+    found, rows = (
+        call(d, statistic, **options, **scale, counts=n) for d, n in ((table, "n"), (ROWS, None))
+    )
+    np.testing.assert_allclose(found.summary().iloc[0, 0], rows.summary().iloc[0, 0])
 
 
 @pytest.mark.usefixtures("never_repeated")
@@ -141,6 +181,7 @@ TESTS = [
     ("auc", {"columns": ["arm", "x", "y"]}),
     *[(s, {"columns": ["kind", "guess"]}) for s in ("chi2", "kappa")],
     ("mcc", {"columns": ["kind", "guess", "rival"]}),
+    *TRACED,
     ("t", {"columns": "change"}),
     ("rank_sum", {"columns": "change", "permutation_type": "samples"}),
 ]

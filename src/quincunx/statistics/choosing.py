@@ -112,7 +112,7 @@ def _count_groups(statistic: Statistic, samples: Samples) -> int:
     if not least <= count <= most:
         names = list(dict.fromkeys(samples.names))
         hint = (
-            '; check the labels, or compare more groups with "f" or "kruskal"'
+            '; pick two with order, or compare more groups with "f" or "kruskal"'
             if count > most
             else ""
         )

@@ -52,7 +52,7 @@ def test_replicates_have_the_law_of_the_naive_function(statistic, columns, naive
     theirs = qx.bootstrap(TABLE, lambda *a: float(naive(*a)), columns=[*"xyw"], rng=2, **options)
     assert ours.estimate == pytest.approx(theirs.estimate, rel=1e-12)
     assert_same_law(ours.bootstrap_distribution, theirs.bootstrap_distribution)
-    assert "weighted" in repr(ours)
+    assert "under sampling weights" in repr(ours)
 
 
 def test_the_error_of_a_stratified_total_is_the_textbooks():

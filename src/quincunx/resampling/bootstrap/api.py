@@ -127,13 +127,13 @@ def bootstrap(
     strata, cluster : labels (a tuple of them for independent samples) or a column name. Rows are
         drawn within strata, and clusters are drawn whole.
     counts : how many times each row occurs, given as ``strata`` is. The answer is that of the
-        repeated rows.
+        repeated rows, at the cost of the distinct ones unless the statistic runs as written.
     weights : sampling weights for a mean, sum, ratio or `from_means`, given likewise. Rows, or
         clusters, are still drawn with equal chances.
     scheme : `Blocks` or `Stationary` for a series, or `Bayesian`.
     columns, group, order, by : for a data frame, the column(s) to analyse; the column that
-        splits them into samples, and those samples' order; and the column(s) for whose every label
-        the analysis is repeated.
+        splits them into samples, and which of those to compare, in order; and the column(s) for
+        whose every label the analysis is repeated.
     nan_policy : "raise", or "omit" to leave out rows with a missing value.
     axis : the axis along which each sample has its rows; other axes hold separate outcomes.
     vectorized, batch : whether a callable takes ``axis``, and the most resamples it gets at once.

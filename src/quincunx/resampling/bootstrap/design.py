@@ -47,7 +47,8 @@ class Sampling:
             words += f" within {count:,} {'strata' if count > 1 else 'stratum'}"
         words += self.scheme.words
         words = f"{sizes[0]} independent rows" if words == f"{sizes[0]} rows" else words
-        return words + ", given by counts" * samples.counted + ", weighted" * samples.weighted
+        words += ", given by counts" * samples.counted
+        return words + ", under sampling weights" * samples.weighted
 
     def require_same_as(self, earlier: Any) -> None:
         """Replicates of two designs must not be pooled. SciPy's results have no design."""
