@@ -30,7 +30,7 @@ HISTOGRAMS = [(10, 10**5), (300, 5), (300, 200), (300, 10**5), (10_000, 1000)]
 @pytest.mark.parametrize(("distinct", "each"), HISTOGRAMS)
 def test_bootstrap_mean_with_counts(race, distinct, each):
     x, counts = histogram(distinct, each)
-    n, count = counts.sum(), min(B, 10**7 // distinct)
+    n, count = counts.sum(), min(B, 5 * 10**6 // distinct)
 
     def multinomial(rng, b):
         return rng.multinomial(n, counts / n, b) @ x / n
@@ -52,7 +52,7 @@ def test_bootstrap_mean_with_counts(race, distinct, each):
     )
 
 
-@pytest.mark.parametrize(("distinct", "each"), [(300, 200), (3000, 10**4)])
+@pytest.mark.parametrize(("distinct", "each"), [(300, 200), (1000, 10**4)])
 def test_bootstrap_median_with_counts(race, distinct, each):
     x, counts = histogram(distinct, each)
     counts[0] += 1 - counts.sum() % 2
