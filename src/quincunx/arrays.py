@@ -12,12 +12,14 @@ Pointer: TypeAlias = Any  # see `quincunx.jit.pointers`
 
 EPSILON = sys.float_info.epsilon
 
-_FEW = 1000
+_FEW, _BOOL = 1000, np.dtype(bool)
 
 
 def count(mask: Array) -> int:
     """How many are true. On a small array this is several times quicker than ``any``."""
-    return len(mask.nonzero()[0]) if mask.size < _FEW else int(np.count_nonzero(mask))
+    if mask.size < _FEW and mask.dtype is _BOOL:
+        return mask.tobytes().count(1)
+    return int(np.count_nonzero(mask))
 
 
 def indices(mask: Array) -> list[int]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from quincunx.data.options import suggestion
 
+_MAPPINGS = (dict, Mapping)  # the abstract test alone is ten times slower
+
 
 def is_instance(value: Any, library: str, *classes: str) -> bool:
     """``isinstance`` for a library that is slow to import: if not loaded, the answer is no."""
@@ -25,7 +27,7 @@ def is_table(data: Any) -> bool:
 
 def column_names(table: Any) -> list[Any]:
     """The columns of a data frame, or of a mapping from names to arrays."""
-    if isinstance(table, Mapping):
+    if isinstance(table, _MAPPINGS):
         return list(table)
     if not is_frame(table):
         raise TypeError(
@@ -62,6 +64,8 @@ def shown(values: Any, most: int = 5) -> str:
 
 def index_of(values: Any) -> Any:
     """The labels of the rows of a pandas or xarray object; None for anything else."""
+    if type(values) is np.ndarray:
+        return None
     if is_instance(values, "pandas", "Series", "DataFrame"):
         return values.index
     if is_instance(values, "xarray", "DataArray") and values.ndim:
@@ -87,7 +91,7 @@ def require_aligned(named: Mapping[str, Any]) -> None:
 
 def snapshot(table: Any) -> Any:
     """The table's present columns, without copying their values."""
-    if isinstance(table, Mapping):
+    if isinstance(table, _MAPPINGS):
         return dict(table)
     return table.copy(deep=False) if hasattr(table, "iloc") else table.clone()
 
@@ -95,7 +99,7 @@ def snapshot(table: Any) -> Any:
 def with_scalars_repeated(table: Any, used: Iterable[Any]) -> tuple[Any, int]:
     """New data in which a single number stands for a whole column, and their number of rows."""
     names = column_names(table)
-    if not isinstance(table, Mapping):
+    if not isinstance(table, _MAPPINGS):
         return table, len(table)
     columns = [table[name] for name in set(used).intersection(names) or names]
     size = max((len(values) for values in columns if np.ndim(values)), default=1)

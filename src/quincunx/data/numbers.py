@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.frames import is_frame, is_instance, shown
 
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
+_PLAIN = (float, int)
 
 
 def is_missing(value: Any) -> bool:
@@ -40,8 +41,6 @@ def reads_as_number(text: str) -> bool:
 
 
 def _unwrap(values: Any, name: str) -> Array:
-    if type(values) is np.ndarray and values.dtype.kind in "biuf":
-        return values
     if is_instance(values, "pandas", "Series", "Index", "DataFrame"):
         dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
         if all(dtype.kind in "biuf" for dtype in dtypes):
@@ -68,7 +67,9 @@ def _unwrap(values: Any, name: str) -> Array:
 
 def to_floats(values: Any, name: str) -> Array:
     """A new C-contiguous float64 array, with NaN for every kind of missing value."""
-    if isinstance(values, np.ndarray) and type(values) is not np.ndarray and np.ma.isMA(values):
+    if type(values) in _PLAIN or (type(values) is np.ndarray and values.dtype.kind in "biuf"):
+        return np.array(values, np.float64, order="C")
+    if isinstance(values, np.ndarray) and np.ma.isMA(values):
         present = ~np.ma.getmaskarray(values)
         floats = np.full(values.shape, np.nan)
         floats[present] = to_floats(np.asarray(values)[present], name)
@@ -100,7 +101,7 @@ def first_position(mask: Array) -> str:
 
 def find_missing(values: Array, name: str) -> Array | None:
     """The mask of missing values, or None if there are none. Infinities are an error."""
-    if np.isfinite(values).all():
+    if count(np.isfinite(values)) == values.size:
         return None
     infinite = np.isinf(values)
     if infinite.any():
@@ -113,10 +114,10 @@ def find_missing(values: Array, name: str) -> Array | None:
 
 def refuse_missing(missing: Array, name: str, *, has_policy: bool = True) -> None:
     """``missing`` has rows along its last axis, and the message gives the first such row."""
-    count, rows = int(missing.sum()), np.asarray(missing.reshape(-1, missing.shape[-1]).any(axis=0))
+    total, rows = count(missing), np.asarray(missing.reshape(-1, missing.shape[-1]).any(axis=0))
     way_out = 'pass nan_policy="omit" to leave them out' if has_policy else "remove or fill them"
     raise ValueError(
-        f"{name} has {count:,} missing value{'s' * (count > 1)} (NaN, NA, None or masked), the "
+        f"{name} has {total:,} missing value{'s' * (total > 1)} (NaN, NA, None or masked), the "
         f"first at {first_position(rows)}; {way_out}"
     )
 

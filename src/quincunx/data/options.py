@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeAlias, get_args
 Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 
-ALTERNATIVES = get_args(Alternative)
+ALTERNATIVES, _NAN_POLICIES = get_args(Alternative), get_args(NanPolicy)
+_REAL = (float, int, numbers.Real)
 
 
 def suggestion(value: Any, candidates: Iterable[Any]) -> str:
@@ -22,6 +23,8 @@ def suggestion(value: Any, candidates: Iterable[Any]) -> str:
 def as_choice(value: Any, name: str, choices: Iterable[str]) -> str:
     """The choice that the value names, in any letter case."""
     choices = tuple(choices)
+    if type(value) is str and value in choices:
+        return value
     for choice in choices:
         if isinstance(value, str) and value.lower() == choice.lower():
             return choice
@@ -36,7 +39,7 @@ def as_flag(value: Any, name: str) -> bool:
 
 
 def as_real(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL):
         raise TypeError(f"{name} is {value!r} but must be a number")
     return float(value)
 
@@ -66,7 +69,7 @@ def as_level(value: Any, name: str = "confidence_level") -> float:
 
 
 def omits_missing(nan_policy: Any) -> bool:
-    return as_choice(nan_policy, "nan_policy", get_args(NanPolicy)) == "omit"
+    return as_choice(nan_policy, "nan_policy", _NAN_POLICIES) == "omit"
 
 
 def listed(names: Sequence[str]) -> str:

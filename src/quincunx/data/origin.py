@@ -54,9 +54,10 @@ class Origin(NamedTuple):
 
 def origin_of(data: Any, columns: Mapping[Any, Column], positions: Array | None = None) -> Origin:
     """Of some rows of the columns that were read from the user's data."""
-    size = next(iter(columns.values())).values.size
-    table = None if data is None else snapshot(data)
-    return Origin(table, size, Rows(columns, size).index, positions)
+    index = None
+    for column in reversed(list(columns.values())):
+        index = index if column.index is None else column.index
+    return Origin(None if data is None else snapshot(data), column.values.size, index, positions)
 
 
 def occurrences(rows: Rows) -> Any:

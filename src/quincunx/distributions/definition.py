@@ -66,8 +66,10 @@ class Definition:
 
     @classmethod
     def _outside_support(cls, x: Array, known: Values) -> Array:
-        low, high = cls._range(known)
-        return ~cls.support.contains(x) | (x < low) | (x > high)
+        outside, (low, high) = ~cls.support.contains(x), cls._range(known)
+        if low is not cls.support.low:
+            outside = outside | (x < low)
+        return outside if high is cls.support.high else outside | (x > high)
 
     @classmethod
     def _range(cls, values: Values) -> tuple[Any, Any]:

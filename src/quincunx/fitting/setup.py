@@ -1,5 +1,6 @@
 """What a fit is asked for: a model with its start, its bounds and its fixed parameters."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -7,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array, count, indices
+from quincunx.arrays import Array, count
 from quincunx.data.options import as_real, listed
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import Peak
-from quincunx.kernels.solver.steps import LIMITED, POSITIVE
 from quincunx.models.model import Model, Resamples
 from quincunx.models.objective import Objective
 from quincunx.models.parameters import by_parameter, numbers_by_parameter, require_values
 
 
-@dataclass(frozen=True)
+@dataclass
 class Setup:
     """A model with its start (NaN where that is left to the data), its bounds and what is free.
 
@@ -36,33 +36,28 @@ class Setup:
 
     @classmethod
     def read(cls, model: Model, start: Any, bounds: Any, fixed: Any) -> "Setup":
-        point = numbers_by_parameter(model, start, "start")
-        held = numbers_by_parameter(model, fixed, "fixed")
-        free = held != held
-        point = np.where(free, point, held)
-        if count(absent := (point != point) > model.own):
+        point, free = numbers_by_parameter(model, start, "start"), [True] * len(model.names)
+        if fixed is not None:
+            for index, value in enumerate(numbers_by_parameter(model, fixed, "fixed")):
+                if value == value:
+                    point[index], free[index] = value, False
+        setup = cls(model, np.array(point), np.array(free, bool), model.low, model.high)
+        if math.isnan(sum(point)) and count(absent := np.isnan(point) > model.own):
             require_values(model, absent, "each needs one in start={...}")
-        if count(free & model.whole):
+        if count(model.whole) and count(whole := setup.free & model.whole):
             raise ValueError(
-                f"{listed(np.array(model.names)[free & model.whole].tolist())} must be whole, and "
-                "so cannot be fitted by an optimiser; use .grid over the possible values"
+                f"{listed(np.array(model.names)[whole].tolist())} must be whole, and so cannot be "
+                "fitted by an optimiser; use .grid over the possible values"
             )
-        low, high = model.low.copy(), model.high.copy()
-        for index, pair in by_parameter(model, bounds, "bounds").items():
-            ends = _read_bounds(pair, f"bounds[{model.names[index]!r}]")
-            low[index], high[index] = max(low[index], ends[0]), min(high[index], ends[1])
-            if not low[index] < high[index]:
+        if bounds is not None:
+            setup.low, setup.high = _narrowed(model, bounds)
+        for name, x, low, high in zip(model.names, point, setup.low.tolist(), setup.high.tolist()):
+            if x < low or x > high:
                 raise ValueError(
-                    f"bounds[{model.names[index]!r}] is {pair!r}, which leaves no room between "
-                    f"{model.low[index]:g} and {model.high[index]:g}; give (low, high) with low "
-                    "below high, or hold the parameter with fixed="
+                    f"{'start' if free[model.names.index(name)] else 'fixed'}[{name!r}] is {x:g} "
+                    f"but must lie between {low:g} and {high:g}"
                 )
-        for index in indices((point < low) | (point > high)):
-            raise ValueError(
-                f"{'start' if free[index] else 'fixed'}[{model.names[index]!r}] is "
-                f"{point[index]:g} but must lie between {low[index]:g} and {high[index]:g}"
-            )
-        return cls(model, point, free, low, high)
+        return setup
 
     def traced(self) -> "Setup":
         """The same, ready to solve. The user's own mistakes reach them here."""
@@ -88,16 +83,9 @@ class Setup:
 
     def solver_for(self, objective: Objective, with_barrier: Any = None) -> Solver:
         model = self.model
-        kinds = (POSITIVE + (LIMITED - POSITIVE) * model.has_limit) * model.positive
         objective = objective.with_noise(self.noise) if self.noise else objective
-        return Solver(
-            objective,
-            self.low,
-            self.high,
-            kinds,
-            with_barrier if model.is_proper else None,
-            model,
-        )
+        with_barrier = with_barrier if model.is_proper else None
+        return Solver(objective, self.low, self.high, model.kinds, with_barrier, model)
 
     def inside(self, points: Array) -> Array:
         """The points, with free parameters on or beyond a bound brought a little way in."""
@@ -126,6 +114,21 @@ class Setup:
     def shown(self, point: Array) -> str:
         """A point as the user would write it for ``start``."""
         return str({name: float(f"{value:.10g}") for name, value in zip(self.model.names, point)})
+
+
+def _narrowed(model: Model, bounds: Any) -> tuple[Array, Array]:
+    """A model's own bounds, within the user's."""
+    low, high = model.low.copy(), model.high.copy()
+    for index, pair in by_parameter(model, bounds, "bounds").items():
+        ends = _read_bounds(pair, f"bounds[{model.names[index]!r}]")
+        low[index], high[index] = max(low[index], ends[0]), min(high[index], ends[1])
+        if not low[index] < high[index]:
+            raise ValueError(
+                f"bounds[{model.names[index]!r}] is {pair!r}, which leaves no room between "
+                f"{model.low[index]:g} and {model.high[index]:g}; give (low, high) with low "
+                "below high, or hold the parameter with fixed="
+            )
+    return low, high
 
 
 def _read_bounds(pair: Any, name: str) -> tuple[float, float]:

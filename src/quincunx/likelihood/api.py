@@ -326,5 +326,5 @@ def joint(
     parts = [likelihood._model for likelihood in likelihoods]
     names = [shared] if isinstance(shared, str) else list(shared or ())
     model = JointModel(parts, names, doubts + np.zeros(len(parts)))
-    model.tops = own_maxima(model, numbers_by_parameter(model, start, "start"))
+    model.tops = own_maxima(model, np.array(numbers_by_parameter(model, start, "start")))
     return Likelihood._of(model)

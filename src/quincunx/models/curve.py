@@ -147,17 +147,18 @@ class Curve:
         """The function as it stands now: as a formula, if it has one that real calls bear out.
 
         Otherwise it is called at the point, unguarded, so that the user's own mistakes reach them.
+        A value that is not known is taken as 1.
         """
         if self.trace is not None or self.refusal is not None:
             return self
         curve = object.__new__(Curve)
-        vars(curve).update(vars(self))
+        curve.__dict__ = vars(self).copy()
         try:
             curve.trace = self._remembered(point) or self._recorded(point).trace()
         except UntraceableError as error:
             curve.trace, curve.refusal = None, f"{self.role} runs as written, since {error}"
         if curve.trace is None:
-            curve(point[None])
+            curve(np.where(point == point, point, 1.0)[None])
         else:
             curve.width = curve.trace.rows if curve.trace.by_row else 1
         return curve
@@ -192,7 +193,7 @@ class Curve:
     def _check(self, found: Trace, point: Array) -> None:
         was_called = False
         for scale in _CHECKED_SCALES:
-            near = np.array([scale * (x or 0.5) for x in point.tolist()])
+            near = np.array([scale * (x or 0.5 if x == x else 1.0) for x in point.tolist()])
             try:
                 real, sample = self._sampled(found, near)
             except OUT_OF_DOMAIN:

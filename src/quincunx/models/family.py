@@ -1,13 +1,12 @@
 """A family of distributions whose parameters are numbers, columns, functions or free."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array, Key, count
 from quincunx.distributions.base import Distribution, draw_samples
 from quincunx.distributions.censored.family import LOWER, UPPER
 from quincunx.distributions.families.normal import Normal
@@ -21,6 +20,7 @@ from quincunx.models.model import EXPLORED_ROWS, Model, Resamples, Squares, samp
 from quincunx.models.new_rows import on_new_rows, refuse_absent
 from quincunx.models.objective import Objective
 from quincunx.models.pieces import in_pieces, pieces
+from quincunx.models.space import family_space
 from quincunx.models.summands import Operand, Summand, least_squares
 
 
@@ -33,11 +33,16 @@ class FamilyModel(Model):
     known : the family's parameters that were given as a number or a value for each row.
     sources : for those that were given as a column, its name.
     curves : those that were given as functions or formulas.
+    slots, uses : the positions of the family's own free parameters, and of each curve's.
+    in_curves : the parameters that some curve takes.
     quantity : the parameter that a formula with a response sets, if there is one.
     """
 
     response: Array
     label: str
+    slots: Mapping[str, int]
+    uses: Mapping[str, Array]
+    in_curves: Array
     quantity: str | None = None
 
     def __init__(
@@ -51,31 +56,9 @@ class FamilyModel(Model):
     ) -> None:
         self.family, self.sources, self.discrete = family, sources, family.discrete
         self._set_rows(response, known, curves, counts)
-        left = {p.name: p for p in family.parameters if p.name not in {*known, *curves}}
-        groups = [
-            curves[p.name].parameters if p.name in curves else (p.name,)
-            for p in family.parameters
-            if p.name not in known
-        ]
-        if self.quantity:
-            groups.insert(0, curves[self.quantity].parameters)
-        self.unbounded(tuple(dict.fromkeys(name for group in groups for name in group)))
-        self.slots = {name: self.names.index(name) for name in left}
-        for name, index in self.slots.items():
-            domain = left[name]
-            self.low[index], self.high[index] = domain.least_fitted, domain.high
-            self.has_limit[index] = np.isinf(domain.high) and domain.high_closed
-            self.own[index], self.whole[index] = True, domain.whole
-            self.positive[index] = (domain.low, domain.low_closed, domain.high) == (
-                0,
-                False,
-                np.inf,
-            )
+        taken = tuple([(name, curve.parameters) for name, curve in curves.items()])
+        vars(self).update(family_space(family, tuple(known), taken, self.quantity))
         self.has_one_peak = not curves and family._has_one_peak
-        self.uses = {
-            name: np.array([self.names.index(p) for p in curve.parameters], int)
-            for name, curve in curves.items()
-        }
 
     def _set_rows(
         self,
@@ -126,10 +109,7 @@ class FamilyModel(Model):
         return family_of(self.family).log_densities(x, **self._values_at(point))
 
     def cheap_axes(self) -> Array:
-        cheap = self.own & bool(self.curves)
-        for indices in self.uses.values():
-            cheap[indices] = False
-        return cheap
+        return self.own & ~self.in_curves & bool(self.curves)
 
     def crossed(self, outer: Array, inner: Array, cheap: Array) -> Array:
         out = np.empty((len(outer), len(inner)))
@@ -156,10 +136,11 @@ class FamilyModel(Model):
     def traced(self, point: Array) -> Self:
         if not self.curves:
             return self
-        model, known = self.copy(), np.where(point == point, point, 1.0)
-        model.curves = {name: c.traced(known[self.uses[name]]) for name, c in self.curves.items()}
-        (name, curve), *others = model.curves.items()
-        if curve.trace is not None and not others:
+        model, curves = self.copy(), {}
+        for name, curve in self.curves.items():
+            curves[name] = curve = curve.traced(point[self.uses[name]])
+        model.curves = curves
+        if curve.trace is not None and len(curves) == 1:
             family: Any = self.family
             size = len(curve.parameters)
             model.has_one_peak = curve_has_one_peak(family, name, curve.trace.formula, size)
@@ -180,11 +161,11 @@ class FamilyModel(Model):
             return None
         if self.counts is None:
             return self._on_rows(rows, curves, None)
-        if rows.size == 1 and (count := self.counts.item(rows[0])) > 1:
+        if rows.size == 1 and (times := self.counts.item(rows[0])) > 1:
             # To the kernels one value is no column, so it could not weight a sum.
             model = self.take(rows.repeat(2), point)
             assert model is not None
-            return model._on_rows(np.arange(2), model.curves, np.array([1, count - 1]))
+            return model._on_rows(np.arange(2), model.curves, np.array([1, times - 1]))
         return self._on_rows(rows, curves, self.counts[rows] if rows.size > 1 else None)
 
     def _on_rows(self, rows: Array, curves: Mapping[str, Curve], counts: Array | None) -> Self:
@@ -226,19 +207,19 @@ class FamilyModel(Model):
         """The curve that sets the mean, beside each row's own estimate of it."""
         family = family_of(self.family)
         estimates = family.row_estimates(self.response, **self.known) if self.curves else {}
-        name = next((name for name in estimates if name in self.curves), None)
-        if name is None or not math.isfinite(np.add.reduce(estimates[name])):
+        for name, target in estimates.items():
+            if name in self.curves:
+                break
+        else:
             return None
-        curve, slots, uses = self.curves[name], self.uses[name], np.zeros(len(self.names), bool)
-        uses[slots] = True
-        operands = {
-            "curve": curve.operand(tuple(slots.tolist())),
-            "target": Operand.data(estimates[name]),
-        }
-        objective = Objective(
-            [Summand(least_squares, (), operands, self.response.size)], uses.size, spans
-        )
-        return Squares(objective, uses, lambda points: curve(points[:, slots]))
+        if count(np.isfinite(target)) < target.size:
+            return None
+        curve, slots, uses = self.curves[name], self.uses[name], self.in_curves
+        if len(self.curves) > 1:
+            uses = np.bincount(slots, minlength=uses.size) > 0
+        operands = {"curve": curve.operand(tuple(slots.tolist())), "target": Operand.data(target)}
+        summand = Summand(least_squares, (), operands, target.size)
+        return Squares(Objective([summand], uses.size, spans), uses, lambda p: curve(p[:, slots]))
 
     @cached_property
     def squares(self) -> Squares | None:
@@ -272,7 +253,7 @@ class FamilyModel(Model):
         )
 
     def _moves_curves(self, free: Array) -> bool:
-        return any(np.count_nonzero(free[indices]) for indices in self.uses.values())
+        return count(free & self.in_curves) > 0
 
     def closed_forms(self, resamples: Resamples | None, start: Array, free: Array) -> Array | None:
         if self.curves and self._moves_curves(free):

@@ -11,7 +11,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.columns import Column
 from quincunx.data.counts import occurring_rows, read_counts
-from quincunx.data.frames import column_names, is_frame
+from quincunx.data.frames import column_names, is_table
 from quincunx.data.origin import origin_of, rows_lost
 from quincunx.data.rows import Rows
 from quincunx.models.counted import counted_rows, repeated_curve
@@ -24,6 +24,7 @@ from quincunx.models.curve import (
 )
 from quincunx.models.model import EXPLORED_ROWS, Model, Resamples, sample_of_rows
 from quincunx.models.pieces import in_pieces
+from quincunx.models.space import unbounded_space
 from quincunx.models.summands import Operand, Summand, own_function
 
 _ROLE = "the log-likelihood function"
@@ -41,7 +42,7 @@ class FunctionModel(Model):
     ) -> None:
         if not callable(function):
             raise TypeError(f"loglik is {function!r} but must be a function")
-        if data is not None and not (isinstance(data, Mapping) or is_frame(data)):
+        if data is not None and not is_table(data):
             split_arguments(function, "loglik", ())
             data = {next(iter(inspect.signature(function).parameters)): data}
         self.available = () if data is None else tuple(column_names(data))
@@ -56,7 +57,7 @@ class FunctionModel(Model):
         self.arguments = {label: rows.columns[label].decoded() for label in labels}
         self.curve = Curve(function, _ROLE, self.arguments, parameters, None)
         self._rows = rows.size or None
-        self.unbounded(parameters)
+        vars(self).update(unbounded_space(parameters))
         self.title = f"loglik({', '.join(labels + parameters)})"
 
     def _read_counted(

@@ -11,6 +11,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.columns import Column
 from quincunx.data.labels import compact
 from quincunx.data.origin import Origin
+from quincunx.kernels.solver.steps import LIMITED, POSITIVE
 from quincunx.models.curve import Curve
 from quincunx.models.objective import Objective
 from quincunx.models.summands import Summand
@@ -109,17 +110,25 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Objectives hold addresses, so a copy or a pickle makes its own."""
-        return {k: v for k, v in vars(self).items() if k not in _MADE_AGAIN}
+        state = vars(self).copy()
+        for name in _MADE_AGAIN:
+            state.pop(name, None)
+        return state
 
     def unbounded(self, names: tuple[str, ...]) -> None:
-        """Name the parameters, and give them no limits of any kind."""
+        """Name the parameters, and give them no limits of any kind, in arrays of its own."""
         self.names, size = names, len(names)
-        self.low, self.high = np.array([-np.inf] * size), np.array([np.inf] * size)
+        self.low, self.high = np.full(size, -np.inf), np.full(size, np.inf)
         self.has_limit, self.own, self.positive, self.whole = np.zeros((4, size), bool)
+
+    @cached_property
+    def kinds(self) -> Array:
+        """How the solver moves each parameter."""
+        return (POSITIVE + (LIMITED - POSITIVE) * self.has_limit) * self.positive
 
     def copy(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(self.__getstate__())
+        other.__dict__ = self.__getstate__()
         return other
 
     def columns(self) -> list[Array]:

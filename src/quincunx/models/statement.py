@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.columns import Column, read_numbers, read_variable
 from quincunx.data.counts import occurring_rows, read_counts
 from quincunx.data.frames import column, column_names, name_of
@@ -197,7 +197,7 @@ class Statement:
             family, x, limited, note = censor(family, x, known, rows, self.descriptions["x"])
             known |= limited
         outside = family_of(family).outside_support(x, **known)
-        if outside.any():
+        if count(outside):
             row = int(outside.argmax())
             beside = [
                 f"{name} is {np.broadcast_to(v, x.shape)[row]:g}"

@@ -74,17 +74,14 @@ class OrPositions(tuple[Any, ...]):
 
 def labelled(values: Any, names: Any = None) -> Any:
     """Values as users get them: a float, or a read-only array, as a Series if they have names."""
-    if np.ndim(values) == 0:
+    values = np.asarray(values)
+    if not values.ndim:
         return np.float64(values)
     if names is None:
-        return read_only(np.asarray(values))
-    import pandas as pd
+        return read_only(values)
+    from quincunx.results.series import series
 
-    index = names.view() if isinstance(names, pd.Index) else list(names)
-    from quincunx.results.series import SeriesOrArray
-
-    kind = SeriesOrArray if isinstance(names, OrPositions) else pd.Series
-    return kind(read_only(np.array(values)), index=index, copy=False)
+    return series(read_only(values.copy()), names, type(names) is OrPositions)
 
 
 def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "pd.Index":

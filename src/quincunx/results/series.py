@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quincunx.arrays import Array
+
 
 class SeriesOrArray(pd.Series):  # type: ignore[misc]
     """A Series that can be indexed by position too, as the array that SciPy gives in its place."""
@@ -15,3 +17,8 @@ class SeriesOrArray(pd.Series):  # type: ignore[misc]
         ):
             return self.iloc[key]
         return super().__getitem__(key)
+
+
+def series(values: Array, names: Any, by_position_too: bool) -> pd.Series:
+    index = names.view() if isinstance(names, pd.Index) else list(names)
+    return (SeriesOrArray if by_position_too else pd.Series)(values, index, copy=False)

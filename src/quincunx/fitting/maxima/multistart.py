@@ -50,7 +50,8 @@ class Multistart:
         tops = self._from_a_sample() or self.explore(1)
         if not (tops.first_converged and self.solver.objective.is_smooth):
             tops = self._after_trouble(tops)
-        return self._like_the_start(tops) if len(tops) and count(self.guessed) else tops
+        has_labels = count(self.guessed) and not self.model.has_one_peak
+        return self._like_the_start(tops) if has_labels and len(tops) else tops
 
     def _after_trouble(self, tops: Tops) -> Tops:
         """Search further, on account of noise, of kinks, or of a climb that did not converge."""

@@ -56,8 +56,8 @@ def _draws(wanted: int, varied: tuple[bool, ...], columns: int, seed: int) -> tu
 
 
 @functools.cache
-def _quantiles(size: int) -> Callable[[list[float]], tuple[float, ...]]:
-    return itemgetter(*(i * (size - 1) // (_PLACES - 1) for i in range(_PLACES)))
+def _quantiles(size: int) -> Array:
+    return np.arange(_PLACES) * (size - 1) // (_PLACES - 1)
 
 
 class Pool:
@@ -68,10 +68,11 @@ class Pool:
         self.places: list[float] = []
         self.sizes: list[float] = []
         for column in columns:
-            ordered = column[:: 1 + column.size // _SORTED_ROWS].tolist()
-            if not math.isfinite(sum(ordered)):
-                ordered = [x if math.isfinite(x) else 0.0 for x in ordered]
-            places = _quantiles(len(ordered))(sorted(ordered))
+            ordered = column[:: 1 + column.size // _SORTED_ROWS].copy()
+            ordered.sort()
+            if not math.isfinite(ordered.item(-1) - ordered.item(0)):
+                ordered = np.sort(np.nan_to_num(ordered, posinf=0, neginf=0))
+            places = ordered[_quantiles(ordered.size)].tolist()
             spread, middle = places[-2] - places[1] or 1.0, abs(places[_PLACES // 2]) or 1.0
             self.places += places
             self.sizes += spread, middle, 1 / spread, 1 / middle

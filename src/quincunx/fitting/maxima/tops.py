@@ -135,7 +135,7 @@ class Limit:
         return np.where(self.signs == 0, points, np.copysign(np.inf, self.signs))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Peak:
     """A maximum.
 
@@ -157,4 +157,4 @@ class Peak:
 
     def is_regular(self, free: Array) -> bool:
         """Whether it is smooth and inside the bounds."""
-        return self.root is not None and 0 < count(self.root.diagonal()) == count(free)
+        return self.root is not None and 0 < count(free) == sum(map(bool, self.root.diagonal().tolist()))

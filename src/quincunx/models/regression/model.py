@@ -103,6 +103,7 @@ class RegressionModel(FamilyModel):
     ) -> None:
         self.quantity = quantity
         super().__init__(family, response, known, sources, curves, counts)
+        self.own = self.own.copy()
         for name in self.predictors:
             self.own[self.uses[name]] = True
         if quantity and len(curves) == 1:
