@@ -13,7 +13,7 @@ from quincunx.data.frames import shared_index
 from quincunx.data.numbers import refuse_missing
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """Columns that are matched row by row.
 

@@ -44,6 +44,7 @@ class Definition:
     _sampler: ClassVar[Sampler]
     _domains: ClassVar[Domains]
     _has_likelihood: ClassVar[bool] = True
+    _gives_any_number: ClassVar[bool]
     _has_ties: ClassVar[bool] = False
     _has_one_peak: ClassVar[bool] = False
     _starts_from_moments: ClassVar[bool] = True
@@ -55,6 +56,9 @@ class Definition:
         for name in {"terms", "sampler"}.intersection(vars(cls)):  # out of users' sight
             setattr(cls, f"_{name}", vars(cls)[name])
             delattr(cls, name)
+        cls._gives_any_number = cls.support == Parameter("x") and not any(
+            "_range" in vars(base) for base in cls.__mro__ if base is not Definition
+        )
         cls._has_one_peak |= cls._mean_term is not None
         # A density has a value at a finite end of its support, though no data can lie there.
         closure = dataclasses.replace(

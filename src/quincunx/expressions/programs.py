@@ -154,6 +154,10 @@ class _Writer:
             return
         operation, *operands = self.graph.nodes[node]
         by_row = self.graph.parts[node] != SHARED
+        if operation is op.LOG and not by_row:  # a spread's, which then needs no vector code
+            self.registers[node] = self._new_register(False)
+            self.step(codes.SCALAR_LOG, self.registers[node], self.registers[operands[0]])
+            return
         if operation.loop:
             siblings = self.siblings[self._call_of(node)]
             self._call([i for i in siblings if wanted is None or i in wanted], operands, by_row)

@@ -17,6 +17,7 @@ from quincunx.expressions.symbols import Symbol
 from quincunx.models.summands import Operand, Summand, Symbols, Total
 
 _WORTH_REDUCING = 1000  # rows, beyond which statistics or tallies of them save time
+_ZERO = Operand.data(0.0)
 
 
 def _margins(family: type[Definition], name: str, value: Symbol) -> list[tuple[Any, Any]]:
@@ -74,6 +75,11 @@ def split_terms(
     return tuple(t for t in family._terms if t not in varying), varying, exact
 
 
+@functools.cache
+def _names_in(terms: tuple[Term, ...]) -> tuple[str, ...]:
+    return (*dict.fromkeys(name for term in terms for name in term.names), "_size")
+
+
 def row_constants(summed: SummedDensity, unknown: tuple[str, ...]) -> Array:
     """Each row's share of the terms that no unknown parameter enters."""
     values = {name: v[..., None] for name, v in {**summed.known, "x": summed.sample.x}.items()}
@@ -95,8 +101,8 @@ def density_summand(
     family: Any = summed.family
     names = tuple(unknowns)
     constants, terms, exact = split_terms(family, names)
-    if constant is None:
-        constant = summed._fixed_part if constants else 0.0
+    if constant is None and constants:
+        constant = summed._fixed_part
     values: Any = {**summed.known, "x": summed.sample.x}
     weights, rows, mean_term = summed.sample.counts, summed.sample.x.shape[-1], family._mean_term
     is_batch = summed.sample.x.ndim > 1 or (weights is not None and weights.ndim > 1)
@@ -118,11 +124,12 @@ def density_summand(
                 few.sample.counts,
                 few.sample.x.shape[-1],
             )
-    used = {"_size", *(name for term in terms for name in term.names)}
-    operands = {name: Operand.data(value) for name, value in values.items() if name in used}
-    operands |= {**unknowns, "_constant": Operand.data(constant)}
-    if weights is not None:
-        operands = {"_weights": Operand.data(weights)} | operands
+    operands = {} if weights is None else {"_weights": Operand.data(weights)}
+    for name in _names_in(terms):
+        if name in values:
+            operands[name] = Operand.data(values[name])
+    operands |= unknowns
+    operands["_constant"] = _ZERO if constant is None else Operand.data(constant)
     if barrier:
         operands["_barrier"] = Operand.data(barrier)
     return Summand(_density, (family, terms, names), operands, rows, exact)

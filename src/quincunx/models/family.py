@@ -181,10 +181,12 @@ class FamilyModel(Model):
 
     def unknowns(self, slots: Array) -> dict[str, Operand]:
         """The family's unknown parameters, in an objective where the model's have these slots."""
-        own = {name: Operand.parameter(int(slots[index])) for name, index in self.slots.items()}
-        return own | {
-            n: c.operand(tuple(slots[self.uses[n]].tolist())) for n, c in self.curves.items()
-        }
+        places, found = slots.tolist(), {}
+        for name, index in self.slots.items():
+            found[name] = Operand.parameter(places[index])
+        for name, curve in self.curves.items():
+            found[name] = curve.operand(tuple(map(places.__getitem__, self.uses[name].tolist())))
+        return found
 
     _density = staticmethod(density_summand)
 

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from quincunx.arrays import Array
 from quincunx.data.options import as_real, listed, suggestion
 from quincunx.models.model import Model

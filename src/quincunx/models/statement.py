@@ -1,6 +1,7 @@
 """From the line in which a user states a family model to the model itself."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -18,11 +19,11 @@ from quincunx.data.rows import Rows
 from quincunx.distributions.base import Distribution
 from quincunx.distributions.families.binomial import Binomial
 from quincunx.distributions.family import family_of
+from quincunx.distributions.parameters import Parameter
 from quincunx.models.censoring import censor, read_censoring, require_both_limits
 from quincunx.models.counted import counted_rows
 from quincunx.models.curve import Curve, split_arguments
 from quincunx.models.family import FamilyModel
-from quincunx.results.base import brief
 
 if TYPE_CHECKING:
     from quincunx.models.regression.formulas import Formulas
@@ -42,16 +43,21 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
         )
     if not family._has_likelihood:
         raise TypeError(f"{family.__name__} has too many parameters to be given a likelihood")
-    names = [p.name for p in family.parameters]
+    domains = _domains_of(family)
     for name in given:
-        if name not in names:
+        if name not in domains:
             raise TypeError(
-                f"{name} is not a parameter of {family.__name__}, which has {', '.join(names)}"
-                + suggestion(name, names)
+                f"{name} is not a parameter of {family.__name__}, which has {', '.join(domains)}"
+                + suggestion(name, domains)
             )
     for parameter in family.parameters:
         if parameter.given and given.get(parameter.name) is None and family is not Binomial:
             _refuse_without(family, parameter.name)
+
+
+@functools.cache
+def _domains_of(family: Any) -> dict[str, Parameter]:
+    return {parameter.name: parameter for parameter in family.parameters}
 
 
 def _refuse_without(family: Any, name: str) -> NoReturn:
@@ -92,12 +98,12 @@ class Statement:
         self.is_censored = not (censoring[0] is censoring[1] is censoring[2] is None)
         self.family = family
         self.available = () if data is None else tuple(column_names(data))
-        stated = {"x": x, **{k: v for k, v in given.items() if v is not None}}
-        texts = {
-            name: value
-            for name, value in stated.items()
-            if isinstance(value, str) and "~" in value and value not in self.available
-        }
+        stated, texts = {}, {}
+        for name, value in {"x": x, **given}.items():
+            if value is not None or name == "x":
+                stated[name] = value
+            if isinstance(value, str) and "~" in value and value not in self.available:
+                texts[name] = value
         if "x" not in texts and not options[0] is options[1] is None:
             raise TypeError(
                 f"{'offset' if options[0] is None else 'link'} needs a formula for the response, "
@@ -112,31 +118,7 @@ class Statement:
             x = found.label if found.quantity else x
             stated = {"x": x, **stated} if found.response else stated
         self.label = x if isinstance(x, str) else name_of(x, "x")
-        self.constants, self.sources, self.functions, self.descriptions = {}, {}, {}, {}
-        numbers: dict[str, Any] = {}
-        arguments: dict[str, Any] = {}
-        domains = {p.name: p for p in family.parameters}
-        for name, value in stated.items():
-            if name != "x" and callable(value):
-                labels, parameters = split_arguments(value, name, self.available)
-                self.functions[name] = value, labels, parameters
-                arguments |= {f"column {label!r}": column(data, label, name) for label in labels}
-            elif isinstance(value, str):
-                if data is None:
-                    raise TypeError(f"{name} is {value!r}, a column name, so data= is needed")
-                self.sources[name], self.descriptions[name] = value, f"{name} (column {value!r})"
-                numbers[self.descriptions[name]] = column(data, value, name)
-            elif name == "x" or np.ndim(value):
-                self.descriptions[name], numbers[name] = name, value
-            else:
-                self.constants[name] = domains[name].check(value)
-        self.descriptions.setdefault("x", self.label)
-        open_ended = self.descriptions["x"] if censoring[2] is not None else None
-        columns: dict[Any, Column] = {
-            name: read_numbers(values, name, may_be_infinite=name == open_ended)
-            for name, values in numbers.items()
-        }
-        columns |= {name: read_variable(values, name) for name, values in arguments.items()}
+        columns = self._read(stated, data, has_upper=censoring[2] is not None)
         if self.formulas:
             columns |= self.formulas.columns
         if self.is_censored:
@@ -152,6 +134,33 @@ class Statement:
             columns["counts"] = read_counts(counts, data)
         self.columns, self.rows = columns, occurring_rows(columns, omit)
         self.origin = origin_of(data, columns)
+
+    def _read(self, stated: Mapping[str, Any], data: Any, has_upper: bool) -> dict[Any, Column]:
+        """Sort what was stated into constants, columns and functions, and read the columns."""
+        self.constants: dict[str, Any] = {}
+        self.sources: dict[str, str] = {}
+        self.functions: dict[str, tuple[Any, tuple[str, ...], tuple[str, ...]]] = {}
+        self.descriptions, columns = {"x": self.label}, {}
+        for name, value in stated.items():
+            text = name
+            if name != "x" and callable(value):
+                labels, parameters = split_arguments(value, name, self.available)
+                self.functions[name] = value, labels, parameters
+                for label in labels:
+                    text = f"column {label!r}"
+                    columns[text] = read_variable(column(data, label, name), text)
+                continue
+            if isinstance(value, str):
+                if data is None:
+                    raise TypeError(f"{name} is {value!r}, a column name, so data= is needed")
+                self.sources[name], text = value, f"{name} (column {value!r})"
+                value = column(data, value, name)
+            elif name != "x" and (isinstance(value, int | float) or not np.ndim(value)):
+                self.constants[name] = _domains_of(self.family)[name].check(value)
+                continue
+            self.descriptions[name] = text
+            columns[text] = read_numbers(value, text, may_be_infinite=has_upper and name == "x")
+        return columns
 
     def groups(self, by: Any) -> Groups:
         """The groups of `rows`. One whose rows all have a count of 0 does not occur."""
@@ -181,14 +190,13 @@ class Statement:
             rows, curves = counted, self._curves(counted)
             if self.formulas:
                 matrices, rows = self.formulas.evaluate(rows, self.omit)
-        arrays = {name: rows[text] for name, text in self.descriptions.items()}
-        x = arrays.pop("x")
-        for domain in self.family.parameters:
-            if domain.name in arrays and not (inside := domain.contains(arrays[domain.name])).all():
-                raise ValueError(
-                    f"{self._shown(rows, domain.name, ~inside)} but must be {domain.requirement}"
-                )
-        family, known, note = self.family, {**self.constants, **arrays}, ""
+        family, known, note = self.family, self.constants.copy(), ""
+        for name, text in self.descriptions.items():
+            known[name] = rows[text]
+            if name != "x" and not (inside := _domains_of(family)[name].contains(rows[text])).all():
+                requirement = _domains_of(family)[name].requirement
+                raise ValueError(f"{self._shown(rows, name, ~inside)} but must be {requirement}")
+        x = known.pop("x")
         if family is Binomial and not ("n" in known or "n" in self.functions):
             if (x > 1).any():
                 _refuse_without(family, "n")
@@ -196,6 +204,23 @@ class Statement:
         if self.is_censored:
             family, x, limited, note = censor(family, x, known, rows, self.descriptions["x"])
             known |= limited
+        if not family._gives_any_number:
+            self._require_support(family, x, known, rows)
+        sources = self.sources.copy()
+        sources.pop("x", None)
+        if self.formulas:
+            model: FamilyModel = self.formulas.model(
+                family, x, known, sources, curves, matrices, rows
+            )
+        else:
+            model = FamilyModel(family, x, known, sources, curves, rows.get("counts"))
+        model.n_omitted, model.available = n_omitted, self.available
+        model.origin = self.origin if rows.taken is None else self.origin.take(rows.taken)
+        model.label = self.label
+        model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())}){note}"
+        return model
+
+    def _require_support(self, family: Any, x: Array, known: Mapping[str, Any], rows: Rows) -> None:
         outside = family_of(family).outside_support(x, **known)
         if count(outside):
             row = int(outside.argmax())
@@ -211,39 +236,29 @@ class Statement:
                 f"{self._shown(rows, 'x', outside)}, which {self.family.__name__} cannot produce: "
                 f"{rule}; correct such rows ({outside.sum():,} of {x.size:,}), or change family"
             )
-        sources = {name: label for name, label in self.sources.items() if name != "x"}
-        if self.formulas:
-            model: FamilyModel = self.formulas.model(
-                family, x, known, sources, curves, matrices, rows
-            )
-        else:
-            model = FamilyModel(family, x, known, sources, curves, rows.get("counts"))
-        model.n_omitted, model.available = n_omitted, self.available
-        model.origin = self.origin if rows.taken is None else self.origin.take(rows.taken)
-        model.label = self.label
-        model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())}){note}"
-        return model
 
     def _curves(self, rows: Rows) -> dict[str, Curve]:
-        return {
-            name: Curve(
-                function,
-                name,
-                {c: rows.columns[f"column {c!r}"].decoded() for c in labels},
-                free,
-                rows.size,
-            )
-            for name, (function, labels, free) in self.functions.items()
-        }
+        curves = {}
+        for name, (function, labels, free) in self.functions.items():
+            columns = {label: rows.columns[f"column {label!r}"].decoded() for label in labels}
+            curves[name] = Curve(function, name, columns, free, rows.size)
+        return curves
 
     def _shown(self, rows: Rows, name: str, wrong: Array) -> str:
         row, text = int(wrong.argmax()), self.descriptions[name]
         value = str(rows[text][row]).removesuffix(".0")  # 0.07 * 100 must not show as 7
         return f"{text} holds {value} in row {rows.positions[row]}"
 
-    def _arguments(self) -> list[str]:
-        said = {name: f"={brief(value)}" for name, value in self.constants.items()}
-        said |= {name: f"={self.sources.get(name, '[...]')}" for name in self.descriptions}
-        said |= {name: f"=f({', '.join(c + p)})" for name, (_, c, p) in self.functions.items()}
-        listed = {p.name: p.name + said.get(p.name, "") for p in self.family.parameters}
-        return list((listed | self.formulas.described() if self.formulas else listed).values())
+    def _arguments(self) -> Iterable[str]:
+        said = {}
+        for name in _domains_of(self.family):
+            if name in self.functions:
+                _, labels, free = self.functions[name]
+                said[name] = f"{name}=f({', '.join(labels + free)})"
+            elif name in self.constants:
+                said[name] = f"{name}={self.constants[name]:.6g}"
+            elif name in self.descriptions:
+                said[name] = f"{name}={self.sources.get(name, '[...]')}"
+            else:
+                said[name] = name
+        return (said | self.formulas.described() if self.formulas else said).values()

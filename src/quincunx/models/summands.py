@@ -1,5 +1,6 @@
 """The parts of a log-likelihood, and the rules that write each into a graph."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -51,9 +52,10 @@ class Operand(NamedTuple):
     slots: tuple[int, ...]
     inputs: tuple[Any, ...]
 
-    @classmethod
-    def parameter(cls, slot: int) -> "Operand":
-        return cls(_PARAMETER, (slot,), ())
+    @staticmethod
+    @functools.cache
+    def parameter(slot: int) -> "Operand":
+        return Operand(_PARAMETER, (slot,), ())
 
     @classmethod
     def data(cls, values: Any) -> "Operand":

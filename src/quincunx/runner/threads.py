@@ -66,9 +66,8 @@ class _Pool:
         self.helped_last = helped or not self.helped_last
 
     def is_worth_a_launch(self, work: float) -> bool:
-        if work < _WORTH_A_LAUNCH or not JIT_ENABLED:
-            return False
-        return work >= _WORTH_A_LAUNCH_WHEN_BUSY or time.monotonic() >= self.busy_until
+        is_idle = time.monotonic() >= self.busy_until
+        return JIT_ENABLED and (is_idle or work >= _WORTH_A_LAUNCH_WHEN_BUSY)
 
 
 _pool = _Pool()
@@ -96,7 +95,7 @@ def spread(worker: Compiled, count: int, *arguments: Any, cost: float) -> None:
     ``cost`` is a rough time for one item in nanoseconds; it decides only whether to use threads.
     """
     offered = threads = 1
-    if _pool.is_worth_a_launch(count * cost):
+    if count * cost >= _WORTH_A_LAUNCH and _pool.is_worth_a_launch(count * cost):
         offered = _offered_threads()
         threads = min(count, _pool.allowed(offered))
     if threads < 2 or not _pool.launching.acquire(blocking=False):

@@ -13,7 +13,7 @@ from quincunx.fitting.maxima.labelling import nearest_cycle, relabelled
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import MOST_PEAKS, SAME_HEIGHT, Tops
 from quincunx.fitting.setup import Setup
-from quincunx.kernels.solver.newton import CONVERGED, POINT
+from quincunx.kernels.solver.newton import POINT
 from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.joint import JointModel
 
@@ -82,7 +82,7 @@ class Multistart:
         if solver.objective.is_rough and len(points) > 1:  # only distinct tops are polished
             points = solver.climb(points, free, steps=100, roots=True).ranked().points
         found = solver.maximise(points, free, roots=True)
-        if found.statuses.tolist().count(CONVERGED) < len(points):
+        if not found.all_converged:
             # Far out on a ridge a function loses its digits, and can seem highest there.
             best = max(
                 [

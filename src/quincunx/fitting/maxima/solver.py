@@ -10,7 +10,7 @@ from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.kernels.expressions.interpreter import DERIVATIVES, tabulate
 from quincunx.kernels.solver.ends import profile_ends
 from quincunx.kernels.solver.kinks import stiffener
-from quincunx.kernels.solver.newton import BLOCKED, KINKED, POINT, STALLED, STATUS, climb
+from quincunx.kernels.solver.newton import BLOCKED, CONVERGED, KINKED, POINT, STALLED, STATUS, climb
 from quincunx.kernels.solver.steps import LIMITED
 from quincunx.models.model import Model
 from quincunx.models.objective import Objective
@@ -45,23 +45,16 @@ class Solver:
         model: Model | None = None,
     ) -> None:
         self.objective, self.low, self.high, self.kinds = objective, low, high, kinds
-        self._limits, self._with_barrier = np.concatenate([low, high, kinds]), with_barrier
-        self.model = model
-        self._limited = (
-            indices((kinds == LIMITED) & (high == np.inf)) if LIMITED in kinds.tolist() else []
-        )
+        self.model, self._with_barrier = model, with_barrier
+        self._limits = np.array(low.tolist() + high.tolist() + (listed := kinds.tolist()))
+        self._limited = indices((kinds == LIMITED) & (high == np.inf)) if LIMITED in listed else []
+        self._cost = 0.0 if objective.calls_python else objective.cost  # Python stays on one thread
 
     def on_bound(self, points: Array) -> Array:
         return (points <= self.low) | (points >= self.high)
 
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.low), self.high)
-
-    def _run(self, kernel: Any, items: int, *arguments: Any, passes: float) -> None:
-        if self.objective.calls_python:
-            kernel(0, items, *arguments)
-        else:
-            spread(kernel, items, *arguments, cost=passes * self.objective.cost)
 
     def climb(
         self,
@@ -122,33 +115,25 @@ class Solver:
         precise: bool,
         roots: bool,
     ) -> Tops:
-        objective, size, points = self.objective, self.low.size, np.asarray(points)
-        model = objective.arguments(precise)
+        objective, size = self.objective, self.low.size
         if objective.is_rough and not precise:
             tolerance = max(tolerance, _ROUGH)
-        table = np.empty(
-            (len(points) if points.ndim > 1 else 1, POINT + size + roots * size * size)
-        )
+        rows = 1 if type(points) is np.ndarray and points.ndim == 1 else len(points)
+        table = np.empty((rows, POINT + size + roots * size * size))
         table[:, POINT : POINT + size] = points
-        settings = *model, self._limits, steps, tolerance, objective.noise
-        passes = min(steps, _USUAL_STEPS) + 0.5
-        self._run(
-            climb,
-            len(table),
-            *settings,
-            objective.is_smooth - 1,
-            sets,
-            free.ravel(),
-            table,
-            passes=passes,
+        settings = *objective.arguments(precise), self._limits, steps, tolerance, objective.noise
+        cost = (min(steps, _USUAL_STEPS) + 0.5) * self._cost
+        spread(
+            climb, rows, *settings, objective.is_smooth - 1, sets, free.ravel(), table, cost=cost
         )
-        if steps and KINKED in table[:, STATUS].tolist():
-            rows = np.flatnonzero(table[:, STATUS] == KINKED)
-            some, (own, own_sets) = table[rows], _of_rows(rows, free, sets)
+        tops = Tops(table, size)
+        tops.all_converged = steps > 0 and table[:, STATUS].tolist().count(CONVERGED) == rows
+        if steps and not tops.all_converged and count(is_kinked := tops.statuses == KINKED):
+            some, (own, own_sets) = table[is_kinked], _of_rows(is_kinked.nonzero()[0], free, sets)
             stiffened = *settings, stiffener(), own_sets, own.ravel(), some
-            self._run(climb, rows.size, *stiffened, passes=10 * passes)
-            table[rows] = some
-        return Tops(table, size)
+            spread(climb, len(some), *stiffened, cost=10 * cost)
+            table[is_kinked] = some
+        return tops
 
     def values(self, points: Array, sets: Array = _FIRST_SET) -> Array:
         """The log-likelihood at each point; on a bound, its limit there."""
@@ -162,6 +147,8 @@ class Solver:
         # The root is from before the last step, which matters less the more rows there are.
         tolerance = min(FINE * objective.rows**1.5, COARSE) if roots else COARSE
         tops = self.climb(points, free, sets, tolerance=tolerance, roots=roots)
+        if tops.all_converged and not objective.is_rough:
+            return tops
 
         options: Any = {"tolerance": tolerance, "precise": True, "roots": roots}
         if objective.is_rough:
@@ -185,11 +172,11 @@ class Solver:
         """
         assert peak.root is not None
         objective, size = self.objective, peak.point.size
-        ends = np.array([peak.point, peak.point])
+        ends = np.array((peak.point, peak.point))
         held = np.arange(size) if wanted is None else np.array(wanted, np.int64)
         model = *objective.arguments(False), self._limits, objective.noise
         top = peak.point, peak.value, peak.root
-        self._run(profile_ends, 2 * held.size, *model, *top, drop, held, ends, passes=2)
+        spread(profile_ends, 2 * held.size, *model, *top, drop, held, ends, cost=2 * self._cost)
         return ends
 
     def information(self, point: Array) -> Array:

@@ -5,14 +5,13 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import compress
-from operator import itemgetter
 
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array, count, indices
 from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Tops
-from quincunx.kernels.solver.newton import HEIGHT, POINT, UNFINISHED
+from quincunx.kernels.solver.newton import UNFINISHED
 from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.curve import OUT_OF_DOMAIN
 from quincunx.models.objective import Objective
@@ -102,11 +101,11 @@ class Pool:
         return points
 
 
-def best_few(heights: list[float], wanted: int) -> list[int]:
+def best_few(heights: list[float], wanted: int, among: list[int] | None = None) -> list[int]:
     """The positions of the highest points, taking only one from each plateau."""
     chosen: list[int] = []
-    last = math.inf
-    for i in sorted(range(len(heights)), key=heights.__getitem__, reverse=True):
+    last, places = math.inf, range(len(heights)) if among is None else among
+    for i in sorted(places, key=heights.__getitem__, reverse=True):
         if len(chosen) == wanted or heights[i] == -math.inf:
             break
         if heights[i] < last - _SAME_PLATEAU:
@@ -153,13 +152,15 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
         return _followed(solver, start, free)
     is_wavy = count(solver.objective.periodic & bent) > 0
     wanted = affordable(solver.objective, min(24 * size * size * (1 + 7 * is_wavy), 600), effort)
-    screened = solver.climb(pool.sample(start, bent, wanted, effort), linear, steps=0)
-    rows = screened.table.tolist()
+    drawn = pool.sample(start, bent, wanted, effort)
     if size == 1:
-        rows.sort(key=itemgetter(POINT + indices(bent)[0]))
-    heights = [row[HEIGHT] for row in rows]
-    chosen = best_few(_only_hills(heights) if size == 1 else heights, effort * 2 * size + is_wavy)
-    tops = _followed(solver, np.array([start.tolist()] + [rows[i][POINT:] for i in chosen]), free)
+        drawn.sort(axis=0)  # along the one parameter that differs
+    screened = solver.climb(drawn, linear, steps=0)
+    heights = screened.values.tolist()
+    chosen = best_few(heights, effort * 2 * size + is_wavy, _hills(heights) if size == 1 else None)
+    points = screened.points.take([0, *chosen], axis=0)
+    points[0] = start
+    tops = _followed(solver, points, free)
     # A top that few climbs reach is one of many. Moving one parameter at a time finds better ones.
     for _ in range(size + 1 if (size > 1 or is_wavy) else 0):
         best = tops.values.max()
@@ -176,25 +177,26 @@ def set_sigma(solver: Solver, points: Array, unset: Array, fitted: Tops, rows: A
     """Give least-squares points their root mean square for a sigma that is among the ``unset``."""
     names = solver.model.names if solver.model else ()
     if "sigma" in names and unset[index := names.index("sigma")]:
-        sigma = np.exp(fitted.values / -rows)
-        points[:, index] = np.minimum(np.maximum(sigma, solver.low[index]), solver.high[index])
+        points[:, index] = np.exp(fitted.values / -rows)
 
 
 def _followed(solver: Solver, starts: Array, free: Array) -> Tops:
     tops = solver.climb(starts, free, steps=_FIRST_STEPS)
-    if UNFINISHED in tops.statuses.tolist():
+    if not tops.all_converged and UNFINISHED in tops.statuses.tolist():
         slow = (tops.statuses == UNFINISHED) & (tops.values > tops.values.max() - WORTH_FOLLOWING)
         tops[slow] = solver.climb(tops.points[slow], free)
     return tops
 
 
-def _only_hills(heights: list[float]) -> list[float]:
-    """Heights along a line, with minus infinity for those that are below a neighbour."""
-    around = [-math.inf, *heights, -math.inf]
-    return [
-        height if before + SAME_HEIGHT < height >= after - SAME_HEIGHT else -math.inf
-        for before, height, after in zip(around, heights, around[2:])
-    ]
+def _hills(heights: list[float]) -> list[int]:
+    """The positions along a line at which the height stops rising."""
+    hills, before, was_rising = [], -math.inf, False
+    for i, height in enumerate([*heights, -math.inf]):
+        is_rising = height - before > SAME_HEIGHT
+        if was_rising and not is_rising:
+            hills.append(i - 1)
+        before, was_rising = height, is_rising
+    return hills
 
 
 def other_hills(
@@ -203,13 +205,12 @@ def other_hills(
     """Points on other hills that show along each parameter's axis through a top."""
     lines = [replaced(top, index, pool.line(index, top.item(index))) for index in indices(free)]
     found = solver.climb(np.concatenate(lines), free & False if linear is None else linear, steps=0)
-    values = found.values.tolist()
-    heights: list[float] = []
+    heights, hills, first = found.values.tolist(), [], 0
     for line, index in zip(lines, indices(free)):
-        hills = _only_hills(values[len(heights) :][: len(line)])
-        hills[line[:, index].searchsorted(top[index])] = -math.inf
-        heights += hills
-    return found.points[best_few(heights, wanted)]
+        own = line[:, index].searchsorted(top[index])
+        hills += [first + i for i in _hills(heights[first : first + len(line)]) if i != own]
+        first += len(line)
+    return found.points[best_few(heights, wanted, hills)]
 
 
 def other_spreads(solver: Solver, centre: Array, bounded: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import repeat
 from math import hypot
 from operator import mul
 from typing import Any
@@ -18,12 +19,15 @@ MOST_PEAKS = 8
 
 
 class Tops:
-    """Where each climb of a batch ended: rows of `quincunx.kernels.solver.newton.climb`."""
+    """Where each climb of a batch ended: rows of `quincunx.kernels.solver.newton.climb`.
 
-    __slots__ = ("size", "table")
+    ``all_converged`` is true where the solver has seen that they did.
+    """
+
+    __slots__ = ("all_converged", "size", "table")
 
     def __init__(self, table: Array, size: int) -> None:
-        self.table, self.size = table, size
+        self.table, self.size, self.all_converged = table, size, False
 
     def __len__(self) -> int:
         return len(self.table)
@@ -32,7 +36,7 @@ class Tops:
         return Tops(self.table[rows], self.size)
 
     def __setitem__(self, rows: Any, other: "Tops") -> None:
-        self.table[rows] = other.table
+        self.table[rows], self.all_converged = other.table, False
 
     def __add__(self, other: "Tops") -> "Tops":
         return Tops(np.concatenate([self.table, other.table]), self.size)
@@ -81,7 +85,12 @@ class Tops:
 
         Among ties a converged one leads, then one with the signs of the start, then the earliest.
         """
-        rows = [row for row in self.table.tolist() if row[HEIGHT] > -math.inf]
+        if self.all_converged and len(self.table) < 2:
+            return self
+        rows = self.table.tolist()
+        if self.all_converged and all(map(self._are_same, rows[1:], repeat(rows[0]))):
+            return Tops(self.table[:1], self.size)
+        rows = [row for row in rows if row[HEIGHT] > -math.inf]
         if len(rows) < 2:
             return self if len(rows) == len(self) else self[self.values > -np.inf]
         tied = max([row[HEIGHT] - 3 * row[NOISE] for row in rows]) - SAME_HEIGHT
@@ -157,4 +166,6 @@ class Peak:
 
     def is_regular(self, free: Array) -> bool:
         """Whether it is smooth and inside the bounds."""
-        return self.root is not None and 0 < count(free) == sum(map(bool, self.root.diagonal().tolist()))
+        return self.root is not None and 0 < count(free) == sum(
+            map(bool, self.root.diagonal().tolist())
+        )

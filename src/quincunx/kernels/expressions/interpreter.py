@@ -46,10 +46,9 @@ _ANY_LENGTH = 2**40
 SPANS, SPAN_STRIDE, FUNCTIONS, INPUTS = range(4)
 
 CHAIN, DOT, ADD, SUBTRACT, MULTIPLY, DIVIDE, CALL, LOAD, LOAD_RESULT = range(9)
-BEGIN, NEXT, OUTPUT, STORE, CLEAR, END, PARAMETER, NUMBER, SCALAR, SCALAR_RESULT, COUNT = range(
-    9, 20
-)
-COPY, NEGATIVE, SQRT, ABSOLUTE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE = range(20, 30)
+BEGIN, NEXT, OUTPUT, STORE, CLEAR, END = range(9, 15)
+PARAMETER, NUMBER, SCALAR, SCALAR_RESULT, COUNT, SCALAR_LOG = range(15, 21)
+COPY, NEGATIVE, SQRT, ABSOLUTE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE = range(21, 31)
 
 # Those of every kernel that gives a model's log-likelihood; see `interpret`.
 _ARGUMENTS = (
@@ -215,6 +214,8 @@ def interpret(
                 number = point[a]
             elif operation == NUMBER:
                 number = simd.reinterpret(np.int64(a), np.float64)
+            elif operation == SCALAR_LOG:
+                number = np.log(work[a])
             elif operation == COUNT:
                 number = 1.0 * layout[layout[SPANS] + data_set * layout[SPAN_STRIDE] + 2 * a + 1]
             else:

@@ -85,13 +85,14 @@ def _solve_linear(model: Any, point: Pointer, at: Pointer, flags: Pointer) -> No
 
 @pointer_routine
 def _begin(model: Any, point: Pointer) -> bool:
-    """Prepare a start, and say whether it has linear parameters."""
+    """Bring a start inside the bounds, and say whether it has linear parameters."""
     keep_small()
     k, box, has_linear = model.k, model.box, False
     for j in range(k):
         low, high = box[j], box[k + j]
         if low < high and point[j] == math.inf:
             point[j] = low + _NEAR_LIMIT
+        point[j] = low if point[j] < low else high if point[j] > high else point[j]
         if low < high and model.limits[2 * k + j] == LINEAR:
             # From zero, no digits are lost to a start of the wrong size.
             has_linear, point[j] = True, low if low > 0 else high if high < 0 else 0.0
