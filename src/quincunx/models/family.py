@@ -209,12 +209,8 @@ class FamilyModel(Model):
         """The curve that sets the mean, beside each row's own estimate of it."""
         family = family_of(self.family)
         estimates = family.row_estimates(self.response, **self.known) if self.curves else {}
-        for name, target in estimates.items():
-            if name in self.curves:
-                break
-        else:
-            return None
-        if count(np.isfinite(target)) < target.size:
+        name = next(filter(self.curves.__contains__, estimates), None)
+        if name is None or count(np.isfinite(target := estimates[name])) < target.size:
             return None
         curve, slots, uses = self.curves[name], self.uses[name], self.in_curves
         if len(self.curves) > 1:
