@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class FamilyModel(Model):
         self.family, self.sources, self.discrete = family, sources, family.discrete
         self._set_rows(response, known, curves, counts)
         taken = tuple([(name, curve.parameters) for name, curve in curves.items()])
-        vars(self).update(family_space(family, tuple(known), taken, self.quantity))
+        vars(self).update(family_space(cast(Any, family), tuple(known), taken, self.quantity))
         self.has_one_peak = not curves and family._has_one_peak
 
     def _set_rows(

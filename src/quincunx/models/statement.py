@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
         )
     if not family._has_likelihood:
         raise TypeError(f"{family.__name__} has too many parameters to be given a likelihood")
-    domains = _domains_of(family)
+    domains = _domains_of(cast(Any, family))
     for name in given:
         if name not in domains:
             raise TypeError(
