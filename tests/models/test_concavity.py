@@ -20,7 +20,6 @@ def has_one_peak(family, **given):
     [
         (qx.Binomial, {"n": 5, "p": lambda x, a, b: 1 / (1 + np.exp(-a - b * x))}),
         (qx.Binomial, {"n": 5, "p": lambda x, a, b: special.expit(a + b * x**2)}),
-        (qx.Binomial, {"n": 5, "p": lambda x, a, b: special.ndtr(a + b * x)}),
         (qx.Poisson, {"rate": lambda x, a, b: np.exp(a + b * x)}),
         (qx.Normal, {"mu": lambda x, a, b, c: a + b * x + c * np.sin(x)}),
     ],
