@@ -32,6 +32,7 @@ from .errors import QuincunxWarning as QuincunxWarning
 from .fitting.comparison import LikelihoodRatioResult as LikelihoodRatioResult
 from .fitting.comparison import compare as compare
 from .fitting.comparison import likelihood_ratio_test as likelihood_ratio_test
+from .fitting.derived.result import DerivedResult as DerivedResult
 from .fitting.fits import Fit as Fit
 from .fitting.profiles import ProfileCurve as ProfileCurve
 from .likelihood.api import Likelihood as Likelihood

@@ -9,6 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.fitting.criteria import criterion_value
+from quincunx.fitting.derived.geometry import Geometry, normal_quantile
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import edges_beside
 from quincunx.fitting.refitting.refits import Refitter
@@ -113,6 +114,16 @@ class Estimates(Result):
             else {}
         )
 
+    def _drops(self, level: float) -> Array:
+        """How far each parameter's profile falls to the ends of its interval."""
+        drops = np.array([normal_quantile(level) ** 2 / 2] * self._setup.free.size)
+        # The deviance of the end of a support, such as a uniform's, has 2 degrees of freedom.
+        for index, beyond in self._beyond_edges.items():
+            with np.errstate(all="ignore"):
+                if self._setup.model.stopped_by_a_row(self._peaks[0].point, beyond, index):
+                    drops[index] = -np.log1p(-level)
+        return drops
+
     def _columns(self) -> tuple[Array, Array, Array]:
         """The estimates, their standard errors, and which are on a bound."""
         setup, estimate = self._setup, self._peaks[0].estimate
@@ -135,6 +146,10 @@ class Estimates(Result):
     @np.errstate(all="ignore")
     def _distinct_peaks(self) -> list[Peak]:
         return self._setup.distinct(self._peaks)
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        return Geometry(self._setup, self._distinct_peaks)
 
     @property
     def distribution(self) -> Any:

@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,12 +11,14 @@ from quincunx.data.numbers import finite_floats
 from quincunx.data.options import as_choice, as_count, as_level
 from quincunx.errors import FitError
 from quincunx.fitting.checking.cautions import warn_of
+from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.estimates import Estimates
 from quincunx.fitting.maxima.search import find_maxima, other_cause
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.pictures import plot_fit
 from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.fitting.setup import Setup
+from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
 from quincunx.results.base import Interval
 from quincunx.results.plots.canvas import Axes
@@ -26,6 +28,7 @@ from quincunx.seeds import Seed, key_from
 if TYPE_CHECKING:
     import pandas as pd
 
+    from quincunx.fitting.derived.result import DerivedResult
     from quincunx.resampling.bootstrap.result import BootstrapResult
 
 
@@ -51,6 +54,7 @@ class Fit(Estimates):
     @np.errstate(all="ignore")
     def of(cls, setup: Setup, method: str) -> "Fit":
         method = as_choice(method, "method", ("likelihood", "moments"))
+        require_estimable(setup.model, setup.free, method)
         setup = setup.traced()
         if method == "likelihood":
             try:
@@ -90,23 +94,16 @@ class Fit(Estimates):
         bounds, and an end is infinite where the data set no limit. ``"wald"`` gives the estimate
         plus or minus so many standard errors.
         """
-        from scipy.special import ndtri
-
         level = as_level(confidence_level)
         is_wald = as_choice(method, "method", ("profile", "wald")) == "wald"
         wanted = None if parameters is None else self._positions(parameters)
         self._require_maximum("intervals")
-        z = -ndtri((1 - level) / 2)
         if is_wald:
             estimate, error, _ = self._columns()
-            return self._interval_of(estimate + z * np.array([-error, error]), wanted)
-        # The deviance of the end of a support, such as a uniform's, has 2 degrees of freedom.
-        drops, point = np.full(self._setup.free.size, z * z / 2), self._peaks[0].point
-        for index, beyond in self._beyond_edges.items():
-            with np.errstate(all="ignore"):
-                if self._setup.model.stopped_by_a_row(point, beyond, index):
-                    drops[index] = -np.log1p(-level)
-        return self._interval_of(profile_ends(self._setup, self._distinct_peaks, drops), wanted)
+            reach = normal_quantile(level) * error
+            return self._interval_of(np.array([estimate - reach, estimate + reach]), wanted)
+        ends = profile_ends(self._setup, self._distinct_peaks, self._drops(level), wanted)
+        return self._interval_of(ends, wanted)
 
     def _positions(self, parameters: Any) -> list[int]:
         chosen = dict.fromkeys([parameters] if np.isscalar(parameters) else parameters)
@@ -124,6 +121,23 @@ class Fit(Estimates):
             raise ValueError(f"{name} was fixed, so it has no profile; leave it out of fixed")
         values = None if values is None else finite_floats(values, "values").ravel()
         return profile_curve(self._setup, self._distinct_peaks, index, values)
+
+    def derive(self, function: Callable[["pd.Series"], Any]) -> "DerivedResult":
+        """A function of the parameters, with its standard error and profile interval.
+
+        ``function`` gets a Series like `params`. It returns a number, an array, or a dict or Series
+        of numbers. The same function serves ``fit.bootstrap().derive``.
+
+        Examples
+        --------
+        >>> import quincunx as qx
+        >>> fit = qx.fit(qx.Gamma, [1, 2, 3, 5, 9])
+        >>> fit.derive(lambda p: p["shape"] * p["scale"]).interval()
+        Interval(low=2.09, high=9.2)
+        """
+        from quincunx.fitting.derived.result import DerivedResult
+
+        return DerivedResult.of(self, function)
 
     def bootstrap(
         self,

@@ -1,0 +1,1 @@
+"""Functions of the estimates of a fit: the user's own, and the mean response."""
