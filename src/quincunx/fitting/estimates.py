@@ -165,12 +165,18 @@ class Estimates(Result):
 
     @cached_property
     def _refitter(self) -> Refitter:
-        return Refitter(self._setup, self._distinct_peaks)
+        return Refitter(self._setup.repeated(), self._distinct_peaks)
 
     @property
     def response(self) -> Array | None:
         response = self._setup.model.response
         return None if response is None else read_only(response)
+
+    @property
+    def counts(self) -> Array | None:
+        """How often each row occurs, if the fit was given counts."""
+        counts = self._setup.model.counts
+        return None if counts is None else read_only(counts)
 
     @property
     def discrete(self) -> bool:
@@ -184,7 +190,7 @@ class Estimates(Result):
 
     @np.errstate(all="ignore")
     def simulate_responses(self, key: Key, start: int, stop: int) -> Array:
-        return self._setup.model.simulate(self._peaks[0].point, key, start, stop)
+        return self._setup.model.repeated().simulate(self._peaks[0].point, key, start, stop)
 
     def refit_logliks(self, responses: Array) -> Array:
         return self._refitter.heights(Resamples(responses))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.groups import Labels
 from quincunx.data.numbers import finite_floats
 from quincunx.data.options import as_choice, as_count, as_level
 from quincunx.errors import FitError
@@ -22,7 +23,7 @@ from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
 from quincunx.results.base import Interval
 from quincunx.results.plots.canvas import Axes
-from quincunx.runner import Runner, require_memory
+from quincunx.runner import Runner
 from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ class Fit(Estimates):
         >>> import quincunx as qx
         >>> fit = qx.fit(qx.Gamma, [1, 2, 3, 5, 9])
         >>> fit.derive(lambda p: p["shape"] * p["scale"]).interval()
-        Interval(low=2.09, high=9.2)
+        Interval(low=2.00437, high=9.74593)
         """
         from quincunx.fitting.derived.result import DerivedResult
 
@@ -143,7 +144,9 @@ class Fit(Estimates):
         self,
         n_resamples: int = 9999,
         *,
-        scheme: str = "parametric",
+        scheme: Literal["parametric", "rows"] | None = None,
+        strata: Labels | None = None,
+        cluster: Labels | None = None,
         confidence_level: float = 0.95,
         method: str | None = None,
         rng: Seed = None,
@@ -155,39 +158,35 @@ class Fit(Estimates):
         Parameters
         ----------
         scheme : ``"parametric"`` draws new responses from the fitted model. ``"rows"`` redraws
-            the rows, and so does not take the model to be right.
+            the rows, and so does not take the model to be right. The default is the first, unless
+            there are ``strata`` or a ``cluster``.
+        strata, cluster : the name of a column of the data, or a label for each of its rows. Rows
+            are redrawn within strata, and clusters are redrawn whole.
         method : ``"corrected"`` (the default), ``"BCa"``, ``"percentile"``, ``"basic"`` or
             ``"normal"``. BCa needs a smooth maximum inside the bounds.
 
         Refits that have no maximum are NaN; they are counted in ``n_undefined``, with a warning.
         """
-        from quincunx.fitting.refitting.bootstrap import Refits
-        from quincunx.resampling.bootstrap.methods import choose_method
-        from quincunx.resampling.bootstrap.result import BootstrapResult
+        from quincunx.fitting.refitting.bootstrap import bootstrap_fit
 
-        count, level = as_count(n_resamples, "n_resamples"), as_level(confidence_level)
-        scheme = as_choice(scheme, "scheme", ("parametric", "rows"))
-        runner, setup = Runner(executor, progress), self._setup
-        if not setup.free.any():
-            raise ValueError("every parameter is fixed, so there is nothing to bootstrap")
-        require_memory(32 * count * self.n_parameters, f"{count:,} refits", "lower n_resamples")
-        refits = Refits(
-            self._refitter, scheme == "parametric", self.method == "moments", key_from(rng)
-        )
-        task, refinements = refits.task(), refits.refinements()
-        method = choose_method(method, refinements.methods)
-        return BootstrapResult.from_replicates(
-            self._peaks[0].estimate[setup.free],
-            runner.collect(task, count),
-            label="parameters",
-            refinements=refinements,
-            runner=runner,
+        has_design = strata is not None or cluster is not None
+        chosen = scheme or ("rows" if has_design else "parametric")
+        is_parametric = as_choice(chosen, "scheme", ("parametric", "rows")) == "parametric"
+        if is_parametric and has_design:
+            raise ValueError(
+                'scheme="parametric" simulates independent rows, so it has no use for strata or '
+                'cluster; use scheme="rows"'
+            )
+        return bootstrap_fit(
+            self,
+            as_count(n_resamples, "n_resamples"),
+            is_parametric=is_parametric,
+            strata=strata,
+            cluster=cluster,
+            level=as_level(confidence_level),
             method=method,
-            confidence_level=level,
-            names=[name for name, free in zip(setup.model.names, setup.free) if free],
-            n_omitted=self.n_omitted,
-            description=refits.description(),
-            undefined="the refit failed, or an estimate is infinite,",
+            key=key_from(rng),
+            runner=Runner(executor, progress),
         )
 
     def summary(self, confidence_level: float | None = None) -> "pd.DataFrame":

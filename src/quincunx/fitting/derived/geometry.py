@@ -56,8 +56,8 @@ class Geometry:
         peak, free = self.peaks[0], self.setup.free
         root = peak.root
         if peak.limit is not None:
-            root = self.setup.solver.maximise(peak.point, free & ~peak.limit.held, roots=True)
-            root = root.peak().root
+            tops = self.setup.solver.maximise(peak.point, free & ~peak.limit.held, roots=True)
+            root = tops.peak().root
         return np.zeros((0, free.size)) if root is None else root[root.any(axis=1)]
 
     @cached_property
@@ -91,6 +91,8 @@ class Geometry:
         """Points that have left a bound, an edge or infinity, and what the rest may have moved."""
         peak, solver = self.peaks[0], self.setup.solver
         steps = self.axes[len(self.root) :]
+        if peak.limit is not None:  # these can move only along their ridge
+            steps = steps[~steps[:, peak.limit.held].any(axis=1)]
         points = [peak.point + steps, peak.point - steps]
         points += [np.where(np.isinf(peak.point), self.start, peak.point)]
         if peak.limit is not None:

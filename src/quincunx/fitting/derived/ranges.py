@@ -30,9 +30,7 @@ _FAR, _OUT_OF_RANGE = 1e6, 1e100  # times the quantity's size
 _SAME_VALUE = 1e-10  # of the quantity's size
 _MOST_STILL = 5  # steps that do not move the quantity, though each pulls far harder than the last
 # Shares of the way to where the cut should be.
-_PROBED = np.outer([1, -1], [1.5, 0.98, 0.7, 0.35]).reshape(
-    -1, 1, 1
-)
+_PROBED = np.outer([1, -1], [1.5, 0.98, 0.7, 0.35]).reshape(-1, 1, 1)
 _PAST_A_POLE = 10.0 ** np.arange(0, -6, -0.5)[:, None]  # shares of the way gone
 _VALUE = operator.attrgetter("value")
 
@@ -109,9 +107,7 @@ class Range:
         height = solver.values(point).item()
         if height > self.top + CLEARLY_HIGHER + 100 * self.setup.noise + 1e-11 * abs(height):
             free = self.setup.free
-            if find_collapse(
-                solver, solver.maximise(point, free).points[0], free
-            ):
+            if find_collapse(solver, solver.maximise(point, free).points[0], free):
                 return math.inf  # a spike, such as a Student t has when df is tiny, is no fit
             raise FitError(
                 f"profiling found a higher likelihood ({height:.10g} against {self.top:.10g}), so "
@@ -130,13 +126,13 @@ class Range:
                 break
         return Station(point, values.item(0), self._depth(point), rate)
 
-    def _step(self, origin: Station, start: Array, wanted: float, unit: float) -> Station:
+    def _step(self, origin: Station, wanted: float, unit: float) -> Station:
         """Climb from a point, under a pull that should bring the quantity to a value."""
         side, slack = math.copysign(1, unit), abs(unit) / math.sqrt(_STIFFNESS)
         depth = min(max(origin.depth + side * (wanted - origin.value) / origin.rate, 0), self.goal)
         target = wanted + side * slack * (slack / origin.rate) * depth
         solver = penalised(self.setup, self.quantity, target, slack)
-        tops = solver.maximise(start, self.setup.free)
+        tops = solver.maximise(origin.point, self.setup.free)
         point = tops.points[0]
         value, depth = self.quantity.at(point[None]).item(), self._depth(point)
         pull = side * (target - value) / slack
@@ -168,7 +164,7 @@ class Range:
             longest = min(_GROWTH * max(gone, origin.rate), room / 2)
             step = min((self.goal - inside.depth) * inside.rate, longest)
             unit = min(inside.rate, max(gone, step) / self.goal, room / self.goal)
-            new = self._step(inside, inside.point, inside.value + side * step, side * unit)
+            new = self._step(inside, inside.value + side * step, side * unit)
             if new.is_on_cut:
                 return new
             if new.depth > self.goal:
@@ -189,25 +185,23 @@ class Range:
 
     def _between(self, inside: Station, outside: Station, side: int) -> Station:
         """Newton's method, kept between a place above the cut and one below it."""
-        new, first_width = outside, abs(outside.value - inside.value)
+        first_width = abs(outside.value - inside.value)
         for turn in range(_MOST_HALVINGS):
             width = side * (outside.value - inside.value)
             if not width > _SAME_VALUE * (abs(inside.value) or first_width):
                 break  # the profile jumps here
-            wanted = new.value + side * (self.goal - new.depth) * new.rate
-            if turn % 4 == 3 or not 0 < side * (wanted - inside.value) < width:
-                wanted = (inside.value + outside.value) / 2
-                new = inside._replace(
-                    rate=width / max(min(outside.depth - inside.depth, self.goal), 1e-3)
-                )
-            start = new.point if new.depth < 2 * self.goal else inside.point
-            new = self._step(new, start, wanted, side * min(new.rate, max(first_width, width)))
+            near = min(inside, outside, key=lambda station: abs(self.goal - station.depth))
+            wanted = near.value + side * (self.goal - near.depth) * near.rate
+            if turn % 6 == 5 or not 0 < side * (wanted - inside.value) < width:
+                wanted, rise = (inside.value + outside.value) / 2, outside.depth - inside.depth
+                near = inside._replace(rate=width / min(rise, self.goal))
+            new = self._step(near, wanted, side * min(near.rate, first_width))
             if new.is_on_cut:
                 return new
             if new.depth < self.goal:
                 inside = max(inside, new, key=lambda station: side * station.value)
             else:  # a climb that went up a spike says nothing of where it was sent
-                outside = new = new if new.depth < math.inf else new._replace(value=wanted)
+                outside = new if new.depth < math.inf else new._replace(value=wanted)
         return inside
 
 

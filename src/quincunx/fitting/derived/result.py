@@ -101,8 +101,9 @@ class DerivedResult(Result):
         ends, gaps = self._profile_ends(level)
         if gaps:
             warn(
-                f"the likely values lie in separate pieces for {gaps}; the interval spans them all, "
-                "and values in the gaps fit poorly. A ratio does this when its denominator may be 0"
+                f"the likely values lie in separate pieces for {gaps}; the interval spans them "
+                "all, and values in the gaps fit poorly. A ratio does this if its denominator may "
+                "be 0"
             )
         return Interval(*map(self._shaped, ends))
 

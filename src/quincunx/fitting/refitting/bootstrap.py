@@ -1,150 +1,230 @@
 """The bootstrap of a fit."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.data.frames import shown
+from quincunx.fitting.estimates import Estimates
+from quincunx.fitting.refitting.draws import RowDraws
 from quincunx.fitting.refitting.refits import Refitter
-from quincunx.kernels.bootstrap.indices import row_weights
+from quincunx.fitting.refitting.scores import Scores
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.models.model import Resamples
 from quincunx.resampling.bootstrap.correction import Correction
-from quincunx.resampling.bootstrap.intervals import acceleration_from, summarise_jackknife
-from quincunx.resampling.bootstrap.methods import Refinements
-from quincunx.resampling.bootstrap.resamplers import RowResampler
-from quincunx.resampling.bootstrap.units import Units
-from quincunx.runner import Runner, Task, spread
-from quincunx.seeds import derive_key
+from quincunx.resampling.bootstrap.derived import Deriving
+from quincunx.resampling.bootstrap.methods import Refinements, choose_method
+from quincunx.resampling.bootstrap.result import BootstrapResult
+from quincunx.resampling.derivation import Derivation
+from quincunx.runner import Runner, Task, require_memory
 
-_SCORES_FOR_SKEW = 50_000
-_STEP = 0.05  # in standard errors: short for third derivatives, yet far above rounding
+_MOST_LEFT_OUT = 1000  # with more units than this, their scores are as good as refits without them
+# The weight of a unit that is absent, where some parameter would have no estimate without it. Such
+# a parameter's error then grows a thousandfold, and the others' estimates change by a millionth.
+_TRACE_WEIGHT, _RESTS_ON_ONE = 1e-6, 100.0
+
+
+def bootstrap_fit(
+    fit: Estimates,
+    count: int,
+    *,
+    is_parametric: bool,
+    strata: Any,
+    cluster: Any,
+    level: float,
+    method: str | None,
+    key: Key,
+    runner: Runner,
+) -> BootstrapResult:
+    setup, names = fit._setup, fit.params.index
+    if not setup.free.any():
+        raise ValueError("every parameter is fixed, so there is nothing to bootstrap")
+    require_memory(32 * count * fit.n_parameters, f"{count:,} refits", "lower n_resamples")
+    draws = None if is_parametric else RowDraws.of(setup.model, strata, cluster, key)
+    refitter = fit._refitter if is_parametric else Refitter(setup, fit._distinct_peaks)
+    refits = Refits(refitter, draws, fit.method == "moments", key, names)
+    refits.resamples(0, 1)  # a model that cannot be resampled says so before any work
+    method = choose_method(method, refits.refinements_of(None).methods)
+    description = [
+        draws.words(fit.n or 0) if draws else "responses simulated from the fitted model"
+    ]
+    undefined = "the refit failed, or an estimate is infinite,"
+    if draws and refits.has_design:
+        draws.strata.warn_if_alone()
+        refits = refits.with_jackknife(runner)
+    if refits.alone is not None:
+        unit, alone = "cluster" if cluster is not None else "row", names[setup.free][refits.alone]
+        undefined = (
+            f"the estimate of {shown(list(alone))} rests on a single {unit}, so resampling cannot "
+            "show its error and it has no interval. It is undefined"
+        )
+        description += [f"resting on a single {unit}: {shown(list(alone))}"]
+    return BootstrapResult.from_replicates(
+        fit._peaks[0].estimate[setup.free],
+        runner.collect(refits.task(refits.resamples), count),
+        label="parameters",
+        refinements=refits.refinements_of(None),
+        runner=runner,
+        method=method,
+        confidence_level=level,
+        names=list(names[setup.free]),
+        n_omitted=fit.n_omitted,
+        description=description,
+        understated=refits.has_design,
+        undefined=undefined,
+        deriving=refits,
+    )
 
 
 @dataclass(frozen=True)
-class Refits:
-    """The replicates of a fit's free parameters, from simulated responses or redrawn rows."""
+class Refits(Deriving):
+    """The replicates of a fit's free parameters, from ``draws`` or else from simulated responses.
+
+    Attributes
+    ----------
+    jackknife : with clusters or strata, the estimates without each unit, if they can be had.
+    alone : which parameters rest on a single unit, as a cluster's own intercept does; or None.
+    """
 
     refitter: Refitter
-    parametric: bool
+    draws: RowDraws | None
     by_moments: bool
     key: Key
+    names: Any
+    jackknife: Array | None = None
+    alone: Array | None = None
 
-    def task(self) -> Task:
-        model = self.refitter.setup.model
-        self._resamples(0, 1)  # a model that cannot be resampled says so before any work
-        return Task(
-            self._estimates, 4 * self.refitter.setup.solver.objective.cost, 8 * (model.n or 1)
-        )
+    @property
+    def has_design(self) -> bool:
+        return self.draws is not None and (self.draws.clustered or self.draws.stratified)
 
-    def refinements(self) -> Refinements:
-        return Refinements(self._acceleration if self._has_scores else None, None, self._correction)
+    def task(self, resamples: Callable[[int, int], Resamples]) -> Task:
+        setup, draws = self.refitter.setup, self.draws
+        rows = (setup.model.n or 1) if setup.model.counts is None else setup.model.counts.size
+        granule = TILE if draws and draws.copies is not None else 1
+        cost = 4 * setup.solver.objective.cost
+        return Task(partial(self._estimates, resamples), cost, 8 * rows, granule)
 
-    def description(self) -> list[str]:
-        if self.parametric:
-            return ["responses simulated from the fitted model"]
-        sizes = self.refitter.setup.model.strata()
-        return [
-            f"{sum(sizes):,} rows redrawn" + f", within {len(sizes)} data sets" * (len(sizes) > 1)
-        ]
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _has_scores(self) -> bool:
-        """BCa needs a smooth maximum inside the bounds, and a log-likelihood for each row."""
-        setup, peak = self.refitter.setup, self.refitter.peaks[0]
-        return peak.is_regular(setup.free) and setup.model.terms(peak.point).size == setup.model.n
-
-    @cached_property
-    def _rows(self) -> RowResampler:
-        sizes = self.refitter.setup.model.strata()
-        strata = np.repeat(np.arange(len(sizes)), sizes) if len(sizes) > 1 else None
-        return RowResampler(Units.of_rows(sum(sizes), strata), self.key)
-
-    def _resamples(self, start: int, stop: int) -> Resamples:
+    def resamples(self, start: int, stop: int) -> Resamples:
+        if self.draws is not None:
+            return self._weighted(self.draws.drawn(start, stop))
         model, point = self.refitter.setup.model, self.refitter.peaks[0].point
-        if self.parametric:
-            with np.errstate(all="ignore"):
-                return Resamples(responses=model.simulate(point, self.key, start, stop))
-        drawn = self._rows.indices(start, stop)
-        counts = np.empty(drawn.shape)
-        spread(row_weights, len(drawn), drawn, counts, cost=drawn.shape[1])
-        return Resamples(counts=counts)
+        with np.errstate(all="ignore"):
+            return Resamples(responses=model.simulate(point, self.key, start, stop))
 
-    def _estimates(self, start: int, stop: int) -> Array:
-        setup, resamples = self.refitter.setup, self._resamples(start, stop)
+    def _weighted(self, weights: Array) -> Resamples:
+        assert self.draws is not None
+        weights = weights if self.alone is None else np.maximum(weights, _TRACE_WEIGHT)
+        return Resamples(counts=self.draws.per_row(weights))
+
+    def _estimates(
+        self, resamples: Callable[[int, int], Resamples], start: int, stop: int
+    ) -> Array:
+        setup, drawn = self.refitter.setup, resamples(start, stop)
         if self.by_moments:
-            return setup.model.moments(setup.start, setup.free, resamples).T[setup.free]
-        return self.refitter.estimates(resamples).T[setup.free]
+            return setup.model.moments(setup.start, setup.free, drawn).T[setup.free]
+        estimates = self.refitter.estimates(drawn).T[setup.free]
+        return estimates if self.alone is None else np.where(self.alone[:, None], np.nan, estimates)
 
-    def _directions(self) -> Array:
-        """For each parameter, the step of one standard error in its least favourable direction."""
-        root = self.refitter.peaks[0].root
-        assert root is not None
-        columns = root.T[self.refitter.setup.free]
-        return (columns / np.linalg.norm(columns, axis=1, keepdims=True)) @ root
+    # With clusters or strata.
 
-    @np.errstate(all="ignore")
-    def _influences(self, direction: Array, responses: Array | None = None) -> Array:
-        """Each row's score, signed and scaled as a jackknife might be, so nothing is refitted."""
-        model, point = self.refitter.setup.model, self.refitter.peaks[0].point
-        up, down = (model.terms(point + side * 1e-3 * direction, responses) for side in (1, -1))
-        return (down - up).ravel()
+    def _without(self, units: Array) -> Array:
+        """Weights that leave out each of these units, and make up for it within its stratum."""
+        assert self.draws is not None
+        copies, sizes = self.draws.copies, self.draws.strata.sizes
+        stratum = self._stratum_of_units
+        weights = np.ones((units.size, stratum.size)) * (1 if copies is None else copies)
+        weights[np.arange(units.size), units] -= sizes[stratum[units]] > 1
+        factors = (sizes / np.maximum(sizes - 1, 1))[stratum]
+        return weights * np.where(stratum == stratum[units, None], factors, 1)
+
+    def _leaving_out(self, start: int, stop: int) -> Resamples:
+        return self._weighted(self._without(np.arange(start, stop)))
 
     @cached_property
-    def _row_summary(self) -> Array:
-        sizes = self.refitter.setup.model.strata()
-        strata = np.array([sizes, np.ones(len(sizes)), np.ones(len(sizes))])
-        return summarise_jackknife(np.array([*map(self._influences, self._directions())]), strata)
+    def _stratum_of_units(self) -> Array:
+        assert self.draws is not None
+        first, end, _ = self.draws.units.spans.T
+        return np.arange(end.size).repeat(end - first)
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return Scores(self.refitter, self.draws, self.key)
+
+    @property
+    def _can_leave_out(self) -> bool:
+        """A jackknife needs a smooth estimate, and rows that can have any weight."""
+        assert self.draws is not None
+        is_smooth = self.by_moments or self.refitter.peaks[0].root is not None
+        return is_smooth and self.draws.units.count <= _MOST_LEFT_OUT and self._scores.are_by_row
 
     @np.errstate(all="ignore")
-    def _acceleration(self, runner: Runner) -> Array:
-        """A sixth of the skewness of the score in each least favourable direction (Efron 1987)."""
-        if not self.parametric:
-            return self._row_summary[0]
-        model, point = self.refitter.setup.model, self.refitter.peaks[0].point
-        sets = -(-_SCORES_FOR_SKEW // (model.n or 1))
-        responses = model.simulate(point, derive_key(self.key, "skew"), 0, sets)
-        # The skewness of one data set's score is that of all together, times root sets.
-        pooled = [acceleration_from(self._influences(d, responses)) for d in self._directions()]
-        return np.array(pooled) * np.sqrt(sets)
+    def with_jackknife(self, runner: Runner) -> "Refits":
+        """The jackknife is scaled so that a stratum's values differ as those of a mean would."""
+        assert self.draws is not None
+        draws, refits, strata = self.draws, self, self.draws.strata
+        estimate = self.refitter.peaks[0].point[self.refitter.setup.free, None]
+        if self._can_leave_out:
+            values = runner.collect(self.task(self._leaving_out), draws.units.count)
+            if (alone := self._alone(np.flatnonzero(np.isnan(values).any(axis=0)))).any():
+                refits = replace(self, alone=alone)
+                values = runner.collect(refits.task(refits._leaving_out), draws.units.count)
+            shifts = (values - estimate) * (1 - 1 / strata.sizes)[self._stratum_of_units]
+        elif self._scores.exist:
+            shifts = self._scores.shifts(draws.per_unit) / (
+                1 if draws.copies is None else draws.copies
+            )
+        else:
+            return self
+        factors = strata.totals / np.maximum(strata.totals - 1, 1)
+        return replace(refits, jackknife=estimate + shifts * factors[self._stratum_of_units])
 
-    def _correction(self, runner: Runner) -> Correction:
-        """Refits show the residuals' variance, which is (n - p)/n of the errors', on n - p df.
-
-        Simulated responses fall short only so far as their spread was itself estimated.
-        """
-        setup = self.refitter.setup
-        n = setup.model.n or 2
-        # A continuous family spends one parameter on its spread, which absorbs no residual.
-        left = max(n - max(setup.free.sum() - (not setup.model.discrete), 1), 1)
-        estimated, df = np.float64(not (self.parametric and setup.model.discrete)), np.inf
-        if self._has_scores and self.parametric:
-            estimated = np.fmin(n * self._variance_noise() / 2, 1.0)
-        elif self._has_scores:
-            df = self._row_summary[2]
-        with np.errstate(divide="ignore"):
-            df = np.fmin(df, left / estimated)
-        inflation = np.sqrt(1 + estimated * (n / left - 1))
-        return Correction(
-            df, 0.0, inflation, low=setup.low[setup.free], high=setup.high[setup.free]
-        )
-
-    @np.errstate(all="ignore")
-    def _variance_noise(self) -> Array:
-        """The variance of the log of each parameter's estimated variance, by the delta method.
-
-        It is 2/n for a normal mean, and 0 for a Poisson rate: the part that goes with the parameter
-        itself is left out, since BCa allows for that.
-        """
+    def _alone(self, units: Array) -> Array:
+        """The parameters that have no estimate without one or another of these units."""
+        assert self.draws is not None
         setup, peak = self.refitter.setup, self.refitter.peaks[0]
-        assert peak.root is not None
-        shifted = peak.point + _STEP * np.array([peak.root, -peak.root])
-        noises = []
-        for column, direction in zip(peak.root.T[setup.free], self._directions()):
-            points = shifted + _STEP * np.multiply.outer([-1, 0, 1], direction)[:, None, None]
-            values = setup.model.loglik(points.reshape(-1, direction.size)).reshape(3, 2, -1)
-            information = np.log(2 * values[1] - values[0] - values[2])
-            slopes = (information[0] - information[1]) / (2 * _STEP)
-            noises.append(max(slopes @ slopes - (slopes @ column) ** 2 / (column @ column), 0.0))
-        return np.array(noises)
+        alone = np.zeros(setup.free.size, bool)
+        if peak.root is None or peak.limit is not None:
+            return alone[setup.free]
+        most = _RESTS_ON_ONE * np.hypot.reduce(peak.root, axis=0)
+        for unit in units:
+            weights = np.maximum(self._without(np.array([unit])), _TRACE_WEIGHT)
+            solver = setup.solver_on(Resamples(counts=self.draws.per_row(weights)))
+            root = solver.maximise(peak.point, setup.free, roots=True).roots[0]
+            alone |= np.hypot.reduce(root, axis=0) > most
+        if alone[setup.free].all():
+            raise ValueError(
+                "every parameter rests on a single cluster, so resampling them shows no error; "
+                "take the clusters' own terms out of the model, or pass them as strata"
+            )
+        return alone[setup.free]
+
+    # For intervals, of the parameters or of a function of them.
+
+    def derivation(self, function: Callable[[Any], Any], estimate: Array, names: Any) -> Derivation:
+        """The function gets the fixed parameters too, as it does from the fit."""
+        centre, free = self.refitter.peaks[0].estimate, self.refitter.setup.free
+        return Derivation(function, centre, self.names, free)
+
+    def refinements_of(self, derivation: Derivation | None) -> Refinements:
+        scores = replace(self._scores, derivation=derivation) if derivation else self._scores
+        if self.draws is None or not self.has_design:
+            return scores.refinements()
+        strata, jackknife = self.draws.strata, self.jackknife
+
+        def summary() -> Array:
+            assert jackknife is not None
+            return strata.summarise(jackknife if derivation is None else derivation.on(jackknife))
+
+        def correction(runner: Runner) -> Correction:
+            known = strata.by_counts() if jackknife is None else strata.by_jackknife(summary())
+            return scores.bounded(known)
+
+        has_jackknife = self._can_leave_out or self._scores.exist
+        return Refinements(
+            (lambda _: summary()[0, ...]) if has_jackknife else None, None, correction
+        )

@@ -20,6 +20,7 @@ from quincunx.data.options import (
 )
 from quincunx.data.samples import Samples
 from quincunx.errors import warn
+from quincunx.resampling.bootstrap.derived import ByJackknife
 from quincunx.resampling.bootstrap.design import Sampling, part_to_continue, unequal_sizes_error
 from quincunx.resampling.bootstrap.methods import Method, Refinements, choose_method
 from quincunx.resampling.bootstrap.plans.base import PIVOT_BYTES, Plan
@@ -270,6 +271,7 @@ class _Bootstrap:
             scheme=None if scheme == Scheme() else scheme,
             source=sampling,
             why_not_traced=statistic.why_not_traced,
+            deriving=ByJackknife(plan),
         )
 
     def _fitted(self, statistic: Statistic, samples: Samples) -> Statistic:

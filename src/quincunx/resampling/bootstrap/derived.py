@@ -1,9 +1,8 @@
 """What the intervals for a function of bootstrapped quantities need, besides its replicates."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +18,16 @@ from quincunx.runner import Runner
 _TRIED_REPLICATES, _TRIED_STRETCH = 100, 100.0  # far beyond what any correction stretches
 
 
-class Deriving(Protocol):
+class Deriving:
     """How one kind of bootstrap refines the intervals of a function of its quantities."""
 
     def derivation(self, function: Callable[[Any], Any], estimate: Array, names: Any) -> Derivation:
-        return Derivation(function, estimate, names)
+        import pandas as pd
 
-    def refinements_of(self, derivation: Derivation) -> Refinements: ...
+        return Derivation(function, estimate, None if names is None else pd.Index(names))
+
+    def refinements_of(self, derivation: Derivation) -> Refinements:
+        raise NotImplementedError
 
 
 class ByJackknife(Deriving):
@@ -36,7 +38,11 @@ class ByJackknife(Deriving):
 
     def refinements_of(self, derivation: Derivation) -> Refinements:
         plan, strata = self.plan, self.plan.strata
-        jackknife = functools.cache(lambda: derivation.on(plan.jackknife(Runner())))
+        known: list[Array] = []
+
+        def jackknife() -> Array:
+            known[:] = known or [derivation.on(plan.jackknife(Runner()))]
+            return known[0]
 
         def correction(runner: Runner) -> Correction:
             is_smooth = plan.statistic.smooth

@@ -1,7 +1,7 @@
 """The result of any bootstrap."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from quincunx.data.frames import shown
 from quincunx.data.numbers import finite_floats
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, warn
+from quincunx.resampling.bootstrap.derived import ByWorstPart, Deriving, within_range
 from quincunx.resampling.bootstrap.design import Apart
 from quincunx.resampling.bootstrap.diagnosis import Diagnosis
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
@@ -73,6 +74,7 @@ class BootstrapResult(Result):
     _null: float
     _source: Any
     _ends: Array
+    _deriving: Deriving | None = None
 
     @classmethod
     def from_replicates(
@@ -96,6 +98,7 @@ class BootstrapResult(Result):
         source: Any = None,
         why_not_traced: str | None = None,
         undefined: str = "the statistic is undefined or infinite",
+        deriving: Deriving | None = None,
     ) -> "BootstrapResult":
         """Summarise replicates, which lie along the last axis with NaN for those that failed.
 
@@ -109,6 +112,7 @@ class BootstrapResult(Result):
         null : the value that `test` takes by default.
         source : what a later call needs to continue this result.
         undefined : words the warning about failures.
+        deriving : what `derive` needs for BCa and the correction.
         """
         distribution = BootstrapDistribution.of(estimate, replicates, refinements)
         error = distribution.deviation
@@ -135,6 +139,7 @@ class BootstrapResult(Result):
             _null=null,
             _source=source,
             _ends=found.ends,
+            _deriving=deriving,
         )
 
     @classmethod
@@ -158,6 +163,7 @@ class BootstrapResult(Result):
             _components=components,
             _source=Apart.of([part for _, part in parts]),
             _ends=ends.reshape(2, -1).T,
+            _deriving=None,
         )
 
     # Each answer is labelled when it is asked for, so nothing done to it can change the result.
@@ -271,6 +277,40 @@ class BootstrapResult(Result):
             sides,
             self.label,
             self._labels,
+        )
+
+    def derive(self, function: Callable[[Any], Any]) -> "BootstrapResult":
+        """The bootstrap of a function of these quantities, from the same resamples.
+
+        ``function`` gets values in the form of ``estimate``. It returns a number, an array, or a
+        dict or Series of numbers.
+
+        Examples
+        --------
+        >>> import numpy as np, quincunx as qx
+        >>> means = qx.bootstrap(np.array([[2, 1], [4, 3], [3, 1], [7, 3]] * 3), "mean", rng=1)
+        >>> print(means.derive(lambda v: v[0] / v[1]).estimate)
+        2.0
+        """
+        source = self._distribution
+        deriving = self._deriving or ByWorstPart(source)
+        derivation = deriving.derivation(function, source.estimate, self._names)
+        refinements = within_range(deriving.refinements_of(derivation), derivation, source)
+        return self.from_replicates(
+            derivation.estimate,
+            derivation.on(source.replicates),
+            label=derivation.label,
+            refinements=refinements,
+            runner=Runner(),
+            method=self.method if self.method in refinements.methods else None,
+            confidence_level=self.confidence_level,
+            alternative=self.alternative,
+            names=derivation.names,
+            n_omitted=self.n_omitted,
+            description=self.description,
+            understated=not np.array_equal(self._error, source.deviation, equal_nan=True),
+            scheme=self.scheme,
+            undefined="the function is undefined or infinite",
         )
 
     def _as_nulls(self, null: Any) -> Array:
