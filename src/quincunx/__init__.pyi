@@ -28,6 +28,7 @@ from .distributions import ZeroInflatedNegativeBinomial as ZeroInflatedNegativeB
 from .distributions import ZeroInflatedPoisson as ZeroInflatedPoisson
 from .errors import DegenerateDataWarning as DegenerateDataWarning
 from .errors import FitError as FitError
+from .errors import OverdispersionWarning as OverdispersionWarning
 from .errors import QuincunxWarning as QuincunxWarning
 from .fitting.comparison import LikelihoodRatioResult as LikelihoodRatioResult
 from .fitting.comparison import compare as compare

@@ -27,6 +27,10 @@ class DegenerateDataWarning(QuincunxWarning, RuntimeWarning):
     """The data are constant, or the statistic is undefined on some resamples."""
 
 
+class OverdispersionWarning(QuincunxWarning):
+    """Counts vary far more than their Poisson or binomial model allows."""
+
+
 @functools.cache
 def _both(ours: type, theirs: type) -> type:
     def reduce(warning: Warning) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """What a fit holds: its estimates, their covariance, and how they print."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.fitting.checking.dispersion import dispersion, overdispersion
 from quincunx.fitting.criteria import criterion_value
 from quincunx.fitting.derived.geometry import Geometry, normal_quantile
 from quincunx.fitting.maxima.tops import Peak
@@ -84,6 +86,10 @@ class Estimates(Result):
     @property
     def bic(self) -> float:
         return criterion_value("bic", self.loglik, self.n_parameters, self.n)
+
+    @property
+    def dispersion(self) -> float:
+        return dispersion(self._setup, self._peaks[0].point)
 
     @cached_property
     def _root(self) -> Array:
@@ -227,6 +233,8 @@ class Estimates(Result):
             lines.append(
                 f"  other optima: {len(rivals)}, the best {self.loglik - rivals[0].value:.3g} lower"
             )
+        if excess := overdispersion(setup, self._peaks[0]):
+            lines += textwrap.wrap(excess, 90, initial_indent="  ", subsequent_indent="    ")
         if not self.traced and self.method == "likelihood":
             lines.append(f"  by finite differences: {self.why_not_traced}")
         return "\n".join(lines + [f"  rows omitted: {self.n_omitted:,}"] * (self.n_omitted > 0))

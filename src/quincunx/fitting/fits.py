@@ -9,21 +9,21 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.groups import Labels
 from quincunx.data.numbers import finite_floats
-from quincunx.data.options import as_choice, as_count, as_level
+from quincunx.data.options import Alternative, as_choice, as_count, as_level
 from quincunx.errors import FitError
 from quincunx.fitting.checking.cautions import warn_of
 from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.estimates import Estimates
 from quincunx.fitting.maxima.search import find_maxima, other_cause
 from quincunx.fitting.maxima.tops import Peak
-from quincunx.fitting.pictures import plot_fit
 from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.fitting.setup import Setup
 from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
 from quincunx.results.base import Interval
 from quincunx.results.plots.canvas import Axes
-from quincunx.runner import Runner
+from quincunx.results.plots.models import normal_quantiles
+from quincunx.runner import Runner, require_memory
 from quincunx.seeds import Seed, key_from
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
     from quincunx.fitting.derived.result import DerivedResult
     from quincunx.resampling.bootstrap.result import BootstrapResult
+    from quincunx.resampling.null_result import NullTestResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +43,7 @@ class Fit(Estimates):
     params, standard_error, covariance : of every parameter, from the observed information. A fixed
         parameter's error is 0. It is NaN on a bound, at a kink, and for the method of moments.
     loglik, aic, aicc, bic : with all constants; the last two are NaN if ``n`` is not known.
+    dispersion : Pearson's chi-square over its degrees of freedom; about 1 if the variance is right.
     n_parameters, n, n_omitted : the numbers of free parameters, rows used and rows missing.
     at_bound : the names of the estimates that lie on a bound, at the edge of what is possible, or
         at infinity.
@@ -53,7 +55,8 @@ class Fit(Estimates):
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, setup: Setup, method: str) -> "Fit":
+    def of(cls, setup: Setup, method: str, *, in_group: bool = False) -> "Fit":
+        """Groups are checked for overdispersion together, so one ``in_group`` is not."""
         method = as_choice(method, "method", ("likelihood", "moments"))
         require_estimable(setup.model, setup.free, method)
         setup = setup.traced()
@@ -62,7 +65,7 @@ class Fit(Estimates):
                 setup, peaks, higher = find_maxima(setup)
             except FitError as error:
                 raise (other_cause(setup) or error) from None
-            warn_of(setup, peaks[0], higher)
+            warn_of(setup, peaks[0], higher, in_group)
             return cls(method, setup, peaks)
         model = setup.model
         point = model.moments(setup.start, setup.free)
@@ -72,15 +75,33 @@ class Fit(Estimates):
             raise FitError(f"the moments of these data give no estimate: {error}") from None
         for i in np.flatnonzero((point < setup.low) | (point > setup.high)).tolist():
             raise FitError(f"the moments put {model.names[i]} at {point[i]:g}, outside its bounds")
-        return cls(method, setup, (Peak(point, float(setup.solver.values(point)[0]), None),))
+        peak = Peak(point, float(setup.solver.values(point)[0]), None)
+        warn_of(setup, peak, None, in_group)
+        return cls(method, setup, (peak,))
 
-    def predict(self, data: Any = None, **given: Any) -> Array:
+    @np.errstate(all="ignore")
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        interval: Literal["confidence", "prediction"] | None = None,
+        confidence_level: float = 0.95,
+        **given: Any,
+    ) -> Any:
         """The mean response at the rows of ``data``, or at those that were fitted.
 
-        ``given`` supplies a family's parameter for the new rows, such as ``n=1`` for a binomial.
+        The answer is an array; with an ``interval``, a DataFrame of ``mean``, ``low`` and ``high``.
+        "confidence" bounds the mean, and "prediction" one new response. ``given`` supplies a
+        family's parameter for the new rows, such as ``n=20`` for a binomial, or their ``offset``.
         """
-        with np.errstate(all="ignore"):
+        level = as_level(confidence_level)
+        if interval is None:
             return self._setup.model.predict(self._peaks[0].point, data, given)
+        from quincunx.fitting.derived.bands import band_table
+
+        kind = as_choice(interval, "interval", ("confidence", "prediction"))
+        self._require_maximum("intervals")
+        return band_table(self, data, given, level, kind == "prediction")
 
     def interval(
         self,
@@ -134,11 +155,21 @@ class Fit(Estimates):
         >>> import quincunx as qx
         >>> fit = qx.fit(qx.Gamma, [1, 2, 3, 5, 9])
         >>> fit.derive(lambda p: p["shape"] * p["scale"]).interval()
-        Interval(low=2.00437, high=9.74593)
+        Interval(low=2.08706, high=9.17304)
         """
         from quincunx.fitting.derived.result import DerivedResult
 
         return DerivedResult.of(self, function)
+
+    def anova(self) -> "pd.DataFrame":
+        """A likelihood-ratio test of each term of the formulas: ``statistic``, ``df``, ``pvalue``.
+
+        The tests are of type II: both models lack the interactions that contain the term.
+        """
+        from quincunx.fitting.anova import anova
+
+        self._require_maximum("tests")
+        return anova(self._setup, self._peaks[0])
 
     def bootstrap(
         self,
@@ -201,7 +232,82 @@ class Fit(Estimates):
         table["at_bound"] = table.index.isin(self.at_bound)
         return table
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """The fitted density, or the mean curve of one covariate, over the data; else residuals."""
-        with np.errstate(all="ignore"):
-            return plot_fit(ax, self._setup.model, self._peaks[0].point)
+    def simulate(self, size: int | None = None, *, rng: Seed = None) -> Array:
+        """New responses for the fitted rows, or ``size`` sets of them, one to a row of the answer.
+
+        They are drawn at the estimates, as those of the parametric bootstrap are.
+        """
+        count, rows = 1 if size is None else as_count(size, "size"), self.n or 1
+        require_memory(16 * count * rows, f"{count * rows:,} responses", "ask for fewer")
+        drawn = self.simulate_responses(key_from(rng), 0, count)
+        if self.discrete and np.abs(drawn).max() < 2.0**63:
+            drawn = drawn.astype(np.int64)
+        return drawn[0] if size is None else drawn
+
+    def goodness_of_fit(
+        self,
+        n_resamples: int = 9999,
+        *,
+        statistic: Literal["anderson-darling", "pearson"] | None = None,
+        alternative: Alternative | None = None,
+        rng: Seed = None,
+        executor: Any = None,
+        progress: bool | None = None,
+    ) -> "NullTestResult":
+        """Test whether the data could have come from this model.
+
+        Responses are simulated from the fit and each set is fitted afresh, so the p-value allows
+        for the parameters' being estimated.
+
+        Parameters
+        ----------
+        statistic : by default Anderson and Darling's for continuous responses, and Pearson's
+            chi-square for counts. Outcomes of 0 or 1 are first added up in groups. Pearson's looks
+            only at the variance; Anderson and Darling's, of `quantile_residuals`, at the shape too.
+        alternative : by default "greater". For Pearson's in a family that fits its own variance, as
+            the negative binomial does, it is "two-sided".
+
+        Examples
+        --------
+        >>> import quincunx as qx
+        >>> waits = qx.Exponential(1).rvs(60, rng=1)
+        >>> print(qx.fit(qx.Normal, waits).goodness_of_fit(rng=1).pvalue)
+        0.0001
+        """
+        from quincunx.fitting.checking.goodness import goodness_of_fit
+
+        count, runner = as_count(n_resamples, "n_resamples"), Runner(executor, progress)
+        return goodness_of_fit(self, count, statistic, alternative, key_from(rng), runner)
+
+    def quantile_residuals(self, *, rng: Seed = None) -> Array:
+        """Each response's place in its fitted distribution, as a normal quantile.
+
+        They are standard normal if the model is right. A count or a censored value stands for a
+        range of places, and one of those is picked at random.
+        """
+        from quincunx.fitting.checking.residuals import quantile_residuals
+
+        return quantile_residuals(self._setup.model, self._peaks[0].point, key_from(rng))
+
+    @np.errstate(all="ignore")
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        kind: Literal["fit", "residuals", "qq"] = "fit",
+        rng: Seed = None,
+    ) -> Axes:
+        """The model over its data, or its residuals.
+
+        ``"fit"`` draws the density if the rows are alike. If the mean depends on one number and a
+        few factors, it draws that with a 95% band, in a colour for each level. Otherwise it draws
+        ``"residuals"``, against the fitted means. ``"qq"`` draws the `quantile_residuals`, which
+        take ``rng``, against a normal's.
+        """
+        from quincunx.fitting import pictures
+
+        chosen = as_choice(kind, "kind", ("fit", "residuals", "qq"))
+        if chosen == "qq":
+            name = getattr(self._setup.model, "label", "the responses")
+            return normal_quantiles(ax, self.quantile_residuals(rng=rng), name)
+        return (pictures.plot_fit if chosen == "fit" else pictures.plot_residuals)(ax, self)

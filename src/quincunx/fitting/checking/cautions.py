@@ -2,12 +2,13 @@
 
 from quincunx.arrays import Array
 from quincunx.data.options import listed
-from quincunx.errors import warn
+from quincunx.errors import OverdispersionWarning, warn
+from quincunx.fitting.checking.dispersion import overdispersion
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
 
 
-def warn_of(setup: Setup, peak: Peak, higher: Array | None) -> None:
+def warn_of(setup: Setup, peak: Peak, higher: Array | None, in_group: bool) -> None:
     if higher is not None:
         warn(
             f"this is a maximum, but the function is higher at {setup.shown(higher)} and has no "
@@ -21,3 +22,5 @@ def warn_of(setup: Setup, peak: Peak, higher: Array | None) -> None:
             "predictions are those of that limit; for what the data do say of an infinite "
             "estimate, use .interval()"
         )
+    if not in_group and (excess := overdispersion(setup, peak)):
+        warn(excess, OverdispersionWarning)

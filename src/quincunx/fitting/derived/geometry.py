@@ -1,18 +1,17 @@
 """The likelihood around a fit's peak, as the functions of its parameters need it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from quincunx.arrays import Array, indices
+from quincunx.fitting.derived.scales import Scaled
 from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
 
-_STEP = 1e-4  # in standard errors: a central difference then errs by about its square
-_LEAST_CHANGE = 1e-8  # of a parameter's size, so that half its digits are left to a difference
 _SLIGHT_FALL = 0.02  # of the log-likelihood, from a limit at infinity to where a climb sets out
 _FOLLOWS = 0.3  # in standard errors: more than so slight a fall can move what is finite
 _SHARES_OF_THE_WAY = np.append(0, np.geomspace(1e-8, 1, 54))[:, None]
@@ -24,18 +23,6 @@ def normal_quantile(level: float) -> float:
     from scipy.special import ndtri
 
     return float(-ndtri((1 - level) / 2))
-
-
-def slopes_along(root: Array, point: Array, values_at: Callable[[Array], Array]) -> Array:
-    """The change in some values for one step along each row of a root: (rows, values).
-
-    ``values_at`` gives a row for each point. A column's length is the delta method's error.
-    """
-    errors = np.hypot.reduce(root, axis=0)
-    sizes = np.abs(point[errors > 0]) / errors[errors > 0]
-    step = min(max(_STEP, _LEAST_CHANGE * sizes.max(initial=0)), 0.1)
-    values = values_at(point + step * np.concatenate([root, -root]))
-    return (values[: len(root)] - values[len(root) :]) / (2 * step)
 
 
 @dataclass(frozen=True)
@@ -101,13 +88,13 @@ class Geometry:
         leeway[-1] = _FOLLOWS * (peak.limit is not None)
         return solver.clip(table), leeway
 
-    def slopes(self, values_at: Callable[[Array], Array]) -> Array:
-        """`slopes_along` the root; NaN for a value that rests on a parameter with no error."""
+    def slopes(self, values: Scaled) -> Array:
+        """The slopes along the root; NaN for a value that rests on a parameter with no error."""
         point = self.peaks[0].point
-        slopes = slopes_along(self.root, point, values_at) if len(self.root) else np.zeros((1, 1))
+        slopes = values.slopes(self.root, point) if len(self.root) else np.zeros((1, 1))
         if len(self.root) and len(self.root) == len(self.axes):
             return slopes
         points, leeway = self._off_the_peak
-        values = values_at(np.vstack([point, points]))
-        stays = np.abs(values[1:] - values[0]) <= leeway * np.hypot.reduce(slopes, axis=0)
+        found = values.at(np.vstack([point, points]))
+        stays = np.abs(found[1:] - found[0]) <= leeway * np.hypot.reduce(slopes, axis=0)
         return np.where(stays.all(axis=0), slopes, np.nan)

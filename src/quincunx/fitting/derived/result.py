@@ -13,6 +13,7 @@ from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.derived.penalty import Quantity
 from quincunx.fitting.derived.ranges import Range
+from quincunx.fitting.derived.scales import InRange
 from quincunx.fitting.estimates import Estimates
 from quincunx.models.summands import Operand
 from quincunx.resampling.derivation import Derivation
@@ -178,7 +179,7 @@ class DerivedResult(Result):
 def _slopes(fit: Estimates, derivation: Derivation) -> Array:
     if fit.method == "moments":
         return np.full((1, derivation.estimate.size), np.nan)
-    return fit._geometry.slopes(lambda points: derivation.at(points).T)
+    return fit._geometry.slopes(InRange(lambda points: derivation.at(points).T))
 
 
 def _lengths(slopes: Array) -> Array:

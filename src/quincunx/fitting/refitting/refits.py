@@ -63,6 +63,15 @@ class Refitter:
             heights[sets] = tops.values
         return np.where(np.isfinite(heights), heights, np.nan)
 
+    @np.errstate(all="ignore")
+    def highest(self, resamples: Resamples) -> Array:
+        """Each data set's highest point, even if far out on a ridge; NaN if there is no limit."""
+        points = self._closed_forms(resamples)
+        if (sets := np.flatnonzero(np.isnan(points).any(axis=1))).size:
+            tops = self._climbed(self.setup.solver_on(resamples), sets, [])
+            points[sets] = np.where(np.isfinite(tops.values)[:, None], tops.points, np.nan)
+        return points
+
     def _closed_forms(self, resamples: Resamples) -> Array:
         """The maxima that a formula gives; NaN for the others."""
         setup, model = self.setup, self.setup.model

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.fitting.derived.geometry import slopes_along
+from quincunx.fitting.derived.scales import slopes_along
 from quincunx.fitting.refitting.draws import RowDraws
 from quincunx.fitting.refitting.refits import Refitter
 from quincunx.resampling.bootstrap.correction import Correction

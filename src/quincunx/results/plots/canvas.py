@@ -10,6 +10,7 @@ Axes: TypeAlias = Any
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers and in grey.
 MAIN, ACCENT, MUTED, INK = "#0072B2", "#D55E00", "#B8C4CE", "#222222"
+PALETTE = (MAIN, ACCENT, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, "#999999")
 _LEGEND_CHARACTERS = 42
 
 

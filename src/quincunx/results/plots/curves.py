@@ -12,6 +12,7 @@ LEVELS = (0.5, 0.95, 0.99)
 _VISIBLE = 12.0  # the fall in log-likelihood below which a curve or surface is cropped
 _MOST_STEMS = 80
 _MOST_VECTOR_POINTS = 5000
+_LARGEST_DOT = 9  # times the usual area
 
 
 def law(ax: Axes | None, x: Array, heights: Array, labels: Sequence[str], discrete: bool) -> Axes:
@@ -87,10 +88,15 @@ def contours(
     return finish(ax, *names)
 
 
-def _scatter(ax: Axes, x: Array, y: Array) -> None:
+def scatter(
+    ax: Axes, x: Array, y: Array, colour: str = INK, sizes: Array | None = None, faint: bool = False
+) -> None:
+    """Rows as dots, whose areas may be ``sizes`` as shares of the largest."""
     many = x.size > _MOST_VECTOR_POINTS
-    options = {"color": INK, "linewidths": 0, "alpha": 0.1 if many else 0.45, "rasterized": many}
-    ax.scatter(x, y, 5 if many else 14, **options)
+    area = 5 if many else 14
+    areas = area if sizes is None else np.maximum(_LARGEST_DOT * sizes, 0.3) * area
+    alpha = 0.1 if many else 0.3 if faint else 0.45
+    ax.scatter(x, y, areas, color=colour, linewidths=0, alpha=alpha, rasterized=many)
 
 
 def over_data(
@@ -101,7 +107,7 @@ def over_data(
     names: Sequence[Any],
 ) -> Axes:
     ax = axes(ax)
-    _scatter(ax, *data)
+    scatter(ax, *data)
     ax.plot(*curve, color=ACCENT, label="fitted mean")
     if band is not None:
         ax.fill_between(
@@ -112,6 +118,6 @@ def over_data(
 
 def residuals(ax: Axes | None, fitted: Array, left: Array, name: Any) -> Axes:
     ax = axes(ax)
-    _scatter(ax, fitted, left)
+    scatter(ax, fitted, left)
     ax.axhline(0, color=ACCENT)
     return finish(ax, f"fitted {name}", "residual")

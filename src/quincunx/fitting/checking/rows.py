@@ -1,0 +1,75 @@
+"""A fit's responses beside the distributions that it gives them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.distributions import Binomial, Poisson
+from quincunx.distributions.base import masked
+from quincunx.distributions.family import family_of
+from quincunx.models.censoring import limits_of
+from quincunx.models.family import FamilyModel
+from quincunx.models.model import Model
+from quincunx.models.parts import parts_of
+
+_TINY = 1e-300
+_ROUNDS = 1e-8  # one less a probability keeps only half its digits below this
+_AT_AN_END = 1e-9  # of the support's width
+
+
+def families_of(model: Model, what: str) -> list[tuple[FamilyModel, Array]]:
+    """Each data set's model and the positions of its parameters, if all have a family."""
+    parts: Any = parts_of(model)
+    if not all(isinstance(part, FamilyModel) for part, _ in parts):
+        raise ValueError(
+            f"{model.title} has no {what}, since a log-likelihood of your own does not say how the "
+            "responses are distributed; state the model with a family, or compare it with others "
+            "by qx.compare"
+        )
+    return list(parts)
+
+
+class FittedRows(NamedTuple):
+    """A family's parameters at some points, with a row for each point and a column for each row."""
+
+    model: FamilyModel
+    values: dict[str, Any]
+
+    @classmethod
+    def at(cls, model: FamilyModel, points: Array) -> "FittedRows":
+        return cls(model, {**model.known, **model.values(points)})
+
+    def moments(self) -> tuple[Array, Array]:
+        """The means and the variances."""
+        family, values = self.model.family, self.values
+        if family is Poisson:
+            return values["rate"], values["rate"]
+        if family is Binomial:
+            return (mean := values["n"] * values["p"]), mean * (1 - values["p"])
+        return family_of(family).mean_of(**values), family(**values).var()
+
+    def tails(self, x: Array, uniforms: Any = None) -> tuple[Array, Array]:
+        """The chances of a response below and above each of these.
+
+        A count or a censored value stands for a range of chances, and ``uniforms`` pick from it.
+        """
+        law, limits = self.model.family(**self.values), limits_of(self.model)
+        if limits is None and not law.discrete:
+            below, above = self._both(law, x)
+            low, high = law._range(law.params)
+            if np.ndim(low) or np.ndim(high):  # an end that was fitted lies on a row
+                near = _AT_AN_END * np.nan_to_num(high - low, posinf=0)
+                below = np.where(x <= low + near, 0.5 / x.shape[-1], below)
+                above = np.where(x >= high - near, 0.5 / x.shape[-1], above)
+        else:
+            ends = np.array([self._both(law, end) for end in limits or (x - 1, x)])
+            below, above = ends[0] + uniforms * (ends[1] - ends[0])
+        return np.maximum(below, _TINY), np.maximum(above, _TINY)
+
+    def _both(self, law: Any, x: Array) -> tuple[Array, Array]:
+        below = law.cdf(x)
+        above = 1 - below
+        if (is_far := above < _ROUNDS).any():
+            above[is_far] = type(law)(**law._values_at(is_far)).sf(masked(x, is_far))
+        return below, above

@@ -1,0 +1,157 @@
+"""Confidence bands for the mean response, and prediction intervals for a new one."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.frames import index_of
+from quincunx.fitting.derived.geometry import Geometry
+from quincunx.fitting.derived.ranges import Piece, Range
+from quincunx.fitting.derived.rows import NewRows
+from quincunx.fitting.derived.spread import allowance
+from quincunx.fitting.estimates import Estimates
+from quincunx.models.family import FamilyModel
+from quincunx.runner import require_memory
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SIDES = np.array([[-1.0], [1.0]])
+_ANGLES = np.array([0, 0.3, 0.6, 0.9, 1.2, np.pi / 2])
+_PROBES = np.array([-2, -0.3, 0.3, 2])  # in standard errors: rows that agree there are alike
+_BYTES = 64  # for each row and parameter
+_LEAST_TAIL = 1e-300
+
+
+class Band:
+    """Intervals at one level for the rows of some data.
+
+    A row's mean is taken to be normal on its scale. Where it has no standard error, as for a group
+    with no events or a parameter on its bound, its profile interval is used.
+    """
+
+    def __init__(
+        self, fit: Estimates, data: Any, given: Mapping[str, Any], level: float, whole: bool = False
+    ) -> None:
+        model, self.point = fit._setup.model, fit._peaks[0].point
+        self.mean = model.predict(self.point, data, given)  # it words the refusals
+        assert isinstance(model, FamilyModel)
+        what = f"a band for {self.mean.size:,} rows"
+        require_memory(_BYTES * self.mean.size * (8 + self.point.size), what, "predict in parts")
+        self.geometry: Geometry = fit._geometry
+        self.rows = rows = NewRows(model, self.point, data, given, whole)
+        self.level, self.least_drop = level, fit._drops(level).max(initial=0)
+        self.allowance = allowance(
+            self.geometry,
+            rows.mean,
+            rows.size,
+            lambda: NewRows(model, self.point, None, {}, False).mean,
+        )
+        self.reach = self.allowance.reach(level)
+        self.slopes = self.geometry.slopes(rows.mean) + np.zeros(rows.size)
+        self.errors = np.sqrt(np.einsum("ji,ji->i", self.slopes, self.slopes))
+        self.profiled = np.flatnonzero(~np.isfinite(self.errors) & np.isfinite(self.mean))
+
+    @cached_property
+    def _by_errors(self) -> Array:
+        """The means that lie so many standard errors down their scale, and up it."""
+        scaled = self.rows.mean
+        return scaled.back(scaled.at(self.point[None]) + _SIDES * self.reach * self.errors)
+
+    def confidence(self) -> Array:
+        """The low and the high end for each row's mean."""
+        ends = np.where(self.errors == 0, self.mean, np.sort(self._by_errors, axis=0))
+        for rows, found in self._profiles:
+            ends[:, rows] = [[end.value] for end in found]
+        ends = np.clip(ends, self.rows.low, self.rows.high)
+        return np.where(np.isfinite(self.mean), ends, np.nan)
+
+    @cached_property
+    def _profiles(self) -> list[tuple[Array, Piece]]:
+        """Each set of like rows that must be profiled, with the ends of its interval."""
+        geometry, found = self.geometry, []
+        if not self.profiled.size:
+            return []
+        steps = np.multiply.outer(_PROBES, geometry.axes).reshape(-1, self.point.size)
+        around = geometry.setup.solver.clip(np.vstack([self.point, geometry.start + steps]))
+        means = self.rows.mean_at(around)[:, self.profiled]
+        kinds = np.unique(means, axis=1, return_inverse=True)[1].ravel()
+        drops = np.maximum(self.allowance.drop(self.level), self.least_drop)
+        for kind in range(kinds.max() + 1):
+            rows = self.profiled[kinds == kind]
+            quantity = self.rows.quantity(rows[0], geometry.setup.free)
+            pieces = Range(geometry, quantity, drops[rows[0]]).pieces(self.mean.item(rows[0]))
+            found.append((rows, (pieces[0][0], pieces[-1][1])))
+        return found
+
+    def prediction(self) -> Array:
+        """The low and the high end for a new response at each row.
+
+        A response is far out if its mean is, if its own error is, or partly by each. Each end is
+        the farthest quantile on the circle of such shares, which for normal errors is the familiar
+        root of the sum of squares. It stays among the possible values, and counts stay whole.
+        """
+        ends, is_whole = np.full((2, self.mean.size), np.nan), np.isfinite(self.mean)
+        for value in self.rows.values.values():
+            is_whole &= ~np.isnan(np.ravel(value))
+        if (rows := np.flatnonzero(is_whole)).size:
+            for side in 0, 1:
+                ends[side, rows] = self._farthest(side, rows)
+        return ends
+
+    def _farthest(self, side: int, rows: Array) -> Array:
+        from scipy.special import ndtr
+
+        paths = {n: self._path(n, side) for n in self.rows.values if n not in self.rows.known}
+
+        def quantiles(angles: Array, reach: Any) -> Array:
+            values = self.rows.known | {n: path(np.sin(angles)) for n, path in paths.items()}
+            zeros = np.zeros(angles.shape)
+            law = self.rows.model.family(**{n: (v + zeros)[:, rows] for n, v in values.items()})
+            tails = np.maximum(ndtr(-np.cos(angles) * reach)[:, rows], _LEAST_TAIL)
+            return np.asarray(law.isf(tails) if side else law.ppf(tails))
+
+        # The last is the median, which gives the angle that is farthest if quantiles move in lines.
+        angles = np.append(_ANGLES, 0)[:, None] + np.zeros(self.mean.size)
+        *ends, middle = quantiles(angles, np.append(np.ones(_ANGLES.size), 0)[:, None] * self.reach)
+        angles[0, rows] = np.arctan2(np.abs(ends[-1] - middle), np.abs(ends[0] - middle))
+        ends += list(quantiles(np.nan_to_num(angles[:1]), self.reach))
+        return np.asarray(np.max(ends, axis=0) if side else np.min(ends, axis=0))
+
+    def _path(self, name: str, side: int) -> Callable[[Array], Array]:
+        """One of the family's parameters, as each row's mean goes a share of the way to its end."""
+        scaled, root = self.rows.parameter(name), self.geometry.root
+        own, centre = self.rows.value_of(name, self.point[None]), scaled.at(self.point[None])
+        move = np.full(self.mean.size, np.nan)
+        if len(root):
+            move = np.einsum("ji,ji->i", scaled.slopes(root, self.point), self.slopes) / self.errors
+            is_up = (self._by_errors[1] >= self._by_errors[0]) == bool(side)
+            move *= np.where(is_up, self.reach, -self.reach)
+        far = own.copy()
+        for rows, ends in self._profiles:
+            far[0, rows] = self.rows.value_of(name, ends[side].point[None])[0, rows]
+        is_smooth, limits = np.isfinite(centre + move), self.rows.model.family._domains[name][:2]
+
+        def path(shares: Array) -> Array:
+            straight = np.where(np.isfinite(far - own), own + shares * (far - own), far)
+            return np.clip(
+                np.where(is_smooth, scaled.back(centre + shares * move), straight), *limits
+            )
+
+        return path
+
+
+def band_table(
+    fit: Estimates, data: Any, given: Mapping[str, Any], level: float, is_prediction: bool
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    band, origin = Band(fit, data, given, level, is_prediction), fit._setup.model.origin
+    low, high = band.prediction() if is_prediction else band.confidence()
+    index = index_of(data)
+    if data is None and origin is not None and origin.index is not None:
+        index = origin.index if origin.positions is None else origin.index[origin.positions]
+    return pd.DataFrame({"mean": band.mean, "low": low, "high": high}, index)

@@ -1,0 +1,75 @@
+"""A fitted family on some rows: its mean and its parameters, as functions of the estimates."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.distributions.family import family_of
+from quincunx.fitting.derived.penalty import Quantity
+from quincunx.fitting.derived.scales import InRange, OnLink, Scaled
+from quincunx.models.family import FamilyModel
+from quincunx.models.regression.links import models_the_mean
+
+
+class NewRows:
+    """A fitted family on the rows of some data, or on its own."""
+
+    def __init__(
+        self, model: FamilyModel, point: Array, data: Any, given: Mapping[str, Any], whole: bool
+    ) -> None:
+        self.model, self.point, self.data, self.given = model, point, data, given
+        self.values_at, self.size = model.values_on(point, data, given, whole=whole)
+        self.values = self.values_at(point[None])
+        self.known = {n: v for n, v in self.values.items() if n in model.known or n in given}
+        self.low, self.high = model.family._range(self.known)
+
+    def value_of(self, name: str, points: Array) -> Array:
+        return self.values_at(points)[name] + np.zeros((len(points), self.size))
+
+    def mean_at(self, points: Array) -> Array:
+        mean = family_of(self.model.family).mean_of(**self.values_at(points))
+        return mean + np.zeros((len(points), self.size))
+
+    def _on_link(self, name: str, back: Any) -> OnLink:
+        offset = self.given.get("offset") if name == self.model.quantity else None
+        design, offsets = self.model.predictors[name].design_on(self.data, offset)
+        return OnLink(design, offsets, self.model.uses[name], back)
+
+    @cached_property
+    def mean(self) -> Scaled:
+        """On the link's scale if the formula alone decides it, and otherwise on its range's."""
+        model, name = self.model, self.model.quantity
+        if name is not None and name not in self.given:
+            inverse = model.predictors[name].link.inverse
+
+            def back(eta: Array) -> Array:
+                if models_the_mean(model.family):
+                    return np.maximum(inverse(eta), 0)
+                value = np.clip(inverse(eta), *model.family._domains[name][:2])
+                return np.asarray(family_of(model.family).mean_of(**self.known, **{name: value}))
+
+            with suppress(KeyError):  # the mean needs another parameter too
+                back(np.zeros(1))
+                return self._on_link(name, back)
+        return InRange(self.mean_at, self.low, self.high)
+
+    def parameter(self, name: str) -> Scaled:
+        model = self.model
+        if name in model.predictors and not (
+            name == model.quantity and models_the_mean(model.family)
+        ):
+            return self._on_link(name, model.predictors[name].link.inverse)
+        domain = next(p for p in model.family.parameters if p.name == name)
+        return InRange(partial(self.value_of, name), domain.low, domain.high)
+
+    def quantity(self, row: int, free: Array) -> Quantity:
+        """One row's mean."""
+        if isinstance(mean := self.mean, OnLink):
+            free = free & np.isin(np.arange(free.size), mean.uses[mean.design[:, row] != 0])
+        return Quantity.as_written(
+            lambda points: self.mean_at(points)[:, row], np.flatnonzero(free), self.point
+        )
