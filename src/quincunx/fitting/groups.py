@@ -18,6 +18,7 @@ from quincunx.data.groups import Groups
 from quincunx.data.origin import occurrences
 from quincunx.distributions.family import family_of
 from quincunx.errors import FitError, gathered_warnings
+from quincunx.fitting.checking.groups import check_batch, check_fits
 from quincunx.fitting.fits import Fit
 from quincunx.fitting.maxima.diagnosis import is_exact_fit
 from quincunx.fitting.maxima.labelling import unlikeness
@@ -50,7 +51,12 @@ def fit_groups(
 ) -> GroupedResults[Fit]:
     batch = _Batch.of(statement, groups, options) if method == "likelihood" else None
     if batch is None:
-        return analyse_by(groups, lambda g: Fit.of(_stated(statement, groups, options, g), method))
+
+        def fit_of(group: int) -> Fit:
+            return Fit.of(_stated(statement, groups, options, group), method, in_group=True)
+
+        check_fits(results := analyse_by(groups, fit_of))
+        return results
     count, size = len(groups.labels), batch.setup.free.size
     points, values, roots = np.empty((count, size)), np.empty(count), np.empty((count, size, size))
     task = Task(batch.compute, 30 * batch.solver.objective.cost, 8 * (_PILOTS + size) * 4 * size)
@@ -69,7 +75,9 @@ def fit_groups(
     made = {g: found for g, (found, _) in alone.items() if isinstance(found, Fit)}
     fits = _Fits(replace(batch, pilots={}, restate=None), numbers, points, values, roots, made)
     are_alike = all(map(batch.is_like, made.values()))
-    return GroupedResults.of(groups, fits, errors, notes, fits.table if are_alike else None)
+    results = GroupedResults.of(groups, fits, errors, notes, fits.table if are_alike else None)
+    check_batch(batch.model, batch.spans, points, made, fits, list(numbers.values()))
+    return results
 
 
 def _stated(statement: Statement, groups: Groups, options: tuple[Any, ...], group: int) -> Setup:
@@ -154,7 +162,7 @@ class _Batch:
     def _alone(self, group: int) -> Outcome:
         with gathered_warnings() as caught:
             try:
-                fit = Fit.of((self.restate or self.setup_of)(group), "likelihood")
+                fit = Fit.of((self.restate or self.setup_of)(group), "likelihood", in_group=True)
             except (ValueError, FitError) as error:
                 return error, None
         return fit, caught[0][0] if caught else None

@@ -80,16 +80,19 @@ class GroupedResults(Result, Mapping[Any, R]):
     def __repr__(self) -> str:
         return str(self.summary().to_string(max_rows=12))
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self, **options: Any) -> "pd.DataFrame":
         """Every group's summary in one table; a failed group has a row of NaN and a reason.
 
         For tests, ``adjusted_pvalue`` is Holm's adjustment over every row of the table.
+        ``options`` go to each group's own summary, as a fit's ``confidence_level`` does.
         """
         import pandas as pd
 
         failed = [g for g, label in enumerate(self.labels) if label in self.failures]
-        if self._tabulate is None:
-            tables = {g: self[k].summary() for g, k in enumerate(self.labels) if k in self._results}
+        if self._tabulate is None or options:
+            results: Mapping[Any, Any] = self._results
+            kept = {g: results[label] for g, label in enumerate(self.labels) if label in results}
+            tables = {g: result.summary(**options) for g, result in kept.items()}
             table = pd.concat(tables)
         else:
             table = self._tabulate()
