@@ -7,6 +7,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.columns import Column, read_labels
 from quincunx.distributions import BetaBinomial, Binomial
+from quincunx.fitting.checking.survival import plot_survival
 from quincunx.fitting.derived.bands import Band
 from quincunx.fitting.estimates import Estimates
 from quincunx.models.censoring import limits_of
@@ -38,6 +39,8 @@ def plot_residuals(ax: Axes | None, fit: Estimates) -> Axes:
 
 def plot_fit(ax: Axes | None, fit: Estimates) -> Axes:
     model, point = family_to_draw(fit), fit._peaks[0].point
+    if limits_of(model) is not None:
+        return plot_survival(ax, model.repeated(), point)
     if (law := model.distribution(point)).batch_shape == ():
         labels, values = ("data", f"fitted {type(law).__name__}"), model.response
         values = values if model.counts is None else values.repeat(model.counts.astype(np.int64))

@@ -288,7 +288,7 @@ class BootstrapResult(Result):
         Examples
         --------
         >>> import numpy as np, quincunx as qx
-        >>> means = qx.bootstrap(np.array([[2, 1], [4, 3], [3, 1], [7, 3]] * 3), "mean", rng=1)
+        >>> means = qx.bootstrap((np.array([[2, 1], [4, 3], [3, 1], [7, 3]] * 3),), "mean", rng=1)
         >>> print(means.derive(lambda v: v[0] / v[1]).estimate)
         2.0
         """
