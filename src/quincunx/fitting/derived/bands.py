@@ -105,10 +105,10 @@ class Band:
     def _farthest(self, side: int, rows: Array) -> Array:
         from scipy.special import ndtr
 
-        paths = {n: self._path(n, side) for n in self.rows.values if n not in self.rows.known}
+        paths = {name: self._path(name, side) for name in self.rows.move_the_mean()}
 
         def quantiles(angles: Array, reach: Any) -> Array:
-            values = self.rows.known | {n: path(np.sin(angles)) for n, path in paths.items()}
+            values = self.rows.values | {n: path(np.sin(angles)) for n, path in paths.items()}
             zeros = np.zeros(angles.shape)
             law = self.rows.model.family(**{n: (v + zeros)[:, rows] for n, v in values.items()})
             tails = np.maximum(ndtr(-np.cos(angles) * reach)[:, rows], _LEAST_TAIL)

@@ -34,6 +34,16 @@ class NewRows:
         mean = family_of(self.model.family).mean_of(**self.values_at(points))
         return mean + np.zeros((len(points), self.size))
 
+    def move_the_mean(self) -> list[str]:
+        """The family's estimated parameters that the mean depends on."""
+        needed, mean_of = [], family_of(self.model.family).mean_of
+        for name in self.values.keys() - self.known.keys():
+            try:
+                mean_of(**{other: v for other, v in self.values.items() if other != name})
+            except KeyError:
+                needed.append(name)
+        return needed
+
     def _on_link(self, name: str, back: Any) -> OnLink:
         offset = self.given.get("offset") if name == self.model.quantity else None
         design, offsets = self.model.predictors[name].design_on(self.data, offset)
