@@ -76,7 +76,7 @@ def fit_groups(
     fits = _Fits(replace(batch, pilots={}, restate=None), numbers, points, values, roots, made)
     are_alike = all(map(batch.is_like, made.values()))
     results = GroupedResults.of(groups, fits, errors, notes, fits.table if are_alike else None)
-    check_batch(batch.model, batch.spans, points, made, fits, list(numbers.values()))
+    check_batch(batch.setup, batch.spans, points, made, numbers)
     return results
 
 

@@ -11,42 +11,65 @@ from quincunx.errors import OverdispersionWarning, warn
 from quincunx.fitting.checking.dispersion import Excess, advice, can_be_overdispersed, times
 from quincunx.fitting.checking.rows import FittedRows
 from quincunx.fitting.estimates import Estimates
+from quincunx.fitting.setup import Setup
+from quincunx.models.curve import Curve
 from quincunx.models.family import FamilyModel
+from quincunx.models.regression.predictor import Predictor
+
+
+def _excess_of(fit: Estimates) -> Excess:
+    model = fit._setup.model
+    assert isinstance(model, FamilyModel)
+    return Excess.of(FittedRows.at(model, fit._peaks[0].point[None]), [0], fit.n_parameters)
 
 
 @np.errstate(all="ignore")
 def check_fits(fits: Mapping[Any, Estimates]) -> None:
-    labels, sums, model = [], [], None
-    for label, fit in fits.items():
-        if can_be_overdispersed(fit._setup.model) and fit.n_parameters:
-            model = fit._setup.model
-            assert isinstance(model, FamilyModel)
-            rows = FittedRows.at(model, fit._peaks[0].point[None])
-            labels.append(label)
-            sums.append(Excess.of(rows, [0], fit.n_parameters))
-    if isinstance(model, FamilyModel):
-        _warn(model, labels, Excess(*np.hstack(sums)))
+    fits = {
+        label: fit
+        for label, fit in fits.items()
+        if can_be_overdispersed(fit._setup.model) and fit.n_parameters
+    }
+    if fits:
+        model = next(iter(fits.values()))._setup.model
+        assert isinstance(model, FamilyModel)
+        _warn(model, list(fits), Excess(*np.hstack([*map(_excess_of, fits.values())])))
 
 
 @np.errstate(all="ignore")
 def check_batch(
-    model: FamilyModel, spans: Array, points: Array, fits: Mapping[Any, Estimates], kept: list[int]
+    setup: Setup,
+    spans: Array,
+    points: Array,
+    made: Mapping[int, Estimates],
+    numbers: Mapping[Any, int],
 ) -> None:
     """`check_fits` from a point for each span of one model's rows, so that no fit is built.
 
-    ``kept`` has the numbers of the groups that are in ``fits``.
+    The groups in ``made`` were fitted alone. ``numbers`` has those of all that have a fit.
     """
-    if not can_be_overdispersed(model):
+    if not can_be_overdispersed(model := setup.model) or not numbers:
         return
-    traces: dict[str, Any] = {name: curve.trace for name, curve in model.curves.items()}
-    if None in traces.values():
-        return check_fits(fits)
-    by_row = points.T.repeat(spans[:, 1], axis=1)
-    values = {name: by_row[index] for name, index in model.slots.items()}
-    values |= {name: trace(by_row[model.uses[name]]) for name, trace in traces.items()}
-    parameters = next(iter(fits.values())).n_parameters
-    excess = Excess.of(FittedRows(model, {**model.known, **values}), spans[:, 0], parameters)
-    _warn(model, list(fits), Excess(*(sums[kept] for sums in excess)))
+    assert isinstance(model, FamilyModel)
+    values = {name: points[:, i].repeat(spans[:, 1]) for name, i in model.slots.items()}
+    for name, curve in model.curves.items():
+        values[name] = _by_span(curve, points[:, model.uses[name]], spans)
+    rows = FittedRows(model, {**model.known, **values})
+    sums = np.array(Excess.of(rows, spans[:, 0], int(setup.free.sum())))
+    for group, fit in made.items():
+        sums[:, group] = np.ravel(_excess_of(fit))
+    _warn(model, list(numbers), Excess(*sums[:, list(numbers.values())]))
+
+
+def _by_span(curve: Curve, points: Array, spans: Array) -> Array:
+    """A traced curve or a formula, with each span of its rows at a point of its own."""
+    columns = (column.repeat(spans[:, 1]) for column in points.T)
+    if not isinstance(curve, Predictor):
+        assert curve.trace is not None
+        return curve.trace(np.array([*columns]))
+    design, offsets = curve.design_on(None)
+    linear = sum(row * column for row, column in zip(design, columns))
+    return np.asarray(curve.link.inverse(linear + (0 if offsets is None else offsets)))
 
 
 def _warn(model: FamilyModel, labels: Sequence[Any], excess: Excess) -> None:
