@@ -166,6 +166,7 @@ def test_the_boundary_test_holds_its_level():
     assert (pvalues[samples.var(axis=1) <= samples.mean(axis=1)] == 1).all()
 
 
+@pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
 def test_a_bound_among_several_added_parameters():
     x = np.linspace(0, 1, 80)
     y = qx.NegativeBinomial(mu=np.exp(1.5 + 0.3 * x), size=15).rvs(rng=1)

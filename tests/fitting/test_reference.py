@@ -41,6 +41,7 @@ CASES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
 @pytest.mark.parametrize("guided", [True, False], ids=["start and bounds", "ones"])
 @pytest.mark.parametrize("name", CASES)
 def test_cases_computed_in_r(name, guided):
@@ -90,7 +91,8 @@ def test_boar_grid():
     assert grid.best == {"p": pytest.approx(0.234)}
     assert_allclose(grid.loglik.max(), -1476.786, atol=5e-4)
     assert grid.support.max() == 1
-    assert_allclose(boars.fit().params["p"], 1767 / 7560, 1e-15)
+    with pytest.warns(qx.OverdispersionWarning, match="251 times.*qx.BetaBinomial"):
+        assert_allclose(boars.fit().params["p"], 1767 / 7560, 1e-15)
 
 
 def test_heights_and_growth_from_a_hopeless_start():

@@ -63,7 +63,7 @@ PICTURES = {
     "chain": (lambda: qx.Likelihood(qx.Normal, X).sample_posterior(rng=1), "mu", "sigma"),
     "profile": (lambda: qx.fit(qx.Normal, X).profile("sigma"), "sigma", "log-likelihood"),
     "fitted density": (lambda: qx.fit(qx.Normal, X), ODD, "density"),
-    "fitted counts": (lambda: qx.fit(qx.Poisson, TABLE.deaths), "deaths", "share"),
+    "fitted counts": (lambda: qx.fit(qx.NegativeBinomial, TABLE.deaths), "deaths", "share"),
     "fitted curve": (lambda: curve(qx.Normal, ODD, mu=lambda dose, a: a * dose), "dose", ODD),
     "fitted shares": (
         lambda: curve(qx.Binomial, "deaths", n="trials", p=lambda dose, a: a * dose),
