@@ -52,12 +52,17 @@ CONTAINERS = {
 }
 
 
+def below_the_greatest(x):
+    return (x - x.max()).mean()
+
+
+FUNCTIONS = below_the_greatest, as_written(below_the_greatest)
+
+
 def answers(data):
     return (
         qx.bootstrap(data, "std", n_resamples=99, rng=1).confidence_interval,
-        qx.bootstrap(
-            data, as_written(lambda x: (x - x.max()).mean()), n_resamples=99, rng=1
-        ).confidence_interval,
+        *(qx.bootstrap(data, f, n_resamples=99, rng=1).confidence_interval for f in FUNCTIONS),
         qx.permutation_test(data, "t", paired=True, n_resamples=99, rng=1).pvalue,
     )
 

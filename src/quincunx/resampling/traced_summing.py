@@ -69,17 +69,17 @@ class TracedSummands:
             found.extend(means.reshape(len(windows.inputs), self.outcomes, -1))
         return found
 
-    def by_numpy(self, varying: Mapping[Known, Any], count: int) -> tuple[Array, Array | None]:
+    def values(self, varying: Mapping[Known, Any], count: int) -> tuple[Array, Array | None]:
         """(outputs, outcomes, replicates) values, and where their sums have cancelled, if any."""
         known = [
             varying[name] if name in varying else self.fixed[name] for name in self.lowered.known
         ]
-        return self.lowered.by_numpy(known, (self.outcomes, count))
+        return self.lowered.values(known, self.outcomes, count)
 
     def of_tiles(self, table: Array, rows: Mapping[Known, int]) -> tuple[Array, Array | None]:
-        """`by_numpy` for whole tiles, where what varies is in these rows of a table."""
+        """`values` for whole tiles, where what varies is in these rows of a table."""
         if not self.lowered.is_interpreted:
-            return self.by_numpy({name: table[row] for name, row in rows.items()}, table.shape[-1])
+            return self.values({name: table[row] for name, row in rows.items()}, table.shape[-1])
         if self._program is None:
             known = self.lowered.known
             program = self.lowered.program(tuple(name in rows for name in known))

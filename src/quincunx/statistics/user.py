@@ -87,7 +87,6 @@ class Function(Statistic):
     replicate_axis : where a vectorized function puts the replicates in its value.
     cost : nanoseconds for one replicate.
     refusal : why it could not be traced.
-    formulas : what tracing has found during this call, which ``by`` groups share.
     """
 
     kernel: ClassVar[Kernel] = "gather"
@@ -101,7 +100,6 @@ class Function(Statistic):
     replicate_axis: int = -1
     cost: float = 1e4
     refusal: str | None = None
-    formulas: dict[Any, Any] = field(default_factory=dict, compare=False)
 
     @property
     def why_not_traced(self) -> str | None:

@@ -3,35 +3,26 @@
 import decimal
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.resampling.permutation.decimals import as_decimals
+from quincunx.resampling.permutation.design import Design
 from quincunx.results.tails import Tails
 
 Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a replicate and an outcome
 
-PRECISION = decimal.Context(prec=120, traps=[])
+_PRECISION = decimal.Context(prec=120, traps=[])
 _TIE = decimal.Decimal("1e-90")
 
 
-class _Data(Protocol):
-    def samples(self, *, outcome: int) -> list[Array]: ...
-
-
 class ExactSums(NamedTuple):
-    """Sums that are exact, and equal only in resamples whose scores are equal.
-
-    Outcome numbers wrap round, since several values of a statistic share one outcome's sums.
-    """
+    """Sums that are exact, and equal only in resamples whose scores are equal."""
 
     null: Array  # (features, outcomes, replicates)
     observed: Array  # (features, outcomes)
-
-    def at(self, outcomes: Any, replicates: Any) -> Array:
-        return self.null[:, outcomes % self.null.shape[1], replicates]
 
 
 class TieResolver:
@@ -52,7 +43,7 @@ class TieResolver:
         band: Array,
         rounding_error: Array,
         is_decimal: Array,
-        design: _Data,
+        design: Design,
         score: Callable[[Sequence[Array], int], Any],
         centre: Callable[[int], Any] | None,
     ) -> None:
@@ -86,7 +77,7 @@ class TieResolver:
         return _TIE * decimal.Decimal(self.band[outcome])
 
     def _exact(self, samples: Sequence[Array], outcome: int) -> Any:
-        with decimal.localcontext(PRECISION):
+        with decimal.localcontext(_PRECISION):
             value = self.score(as_decimals(samples), outcome)
             return value - self.centre(outcome) if self.folded else value
 
@@ -113,22 +104,15 @@ class TieResolver:
             return
         sums = exact_sums() if exact_sums else None
         tied = self._snap_plain_ties(scores, outcomes, replicates, sums)
-        outcomes, replicates = outcomes[~tied], replicates[~tied]
-        # Resamples with the same exact sums, or else the same values, are judged once.
-        first = like = np.arange(outcomes.size)
-        if sums is not None and outcomes.size > 1:
-            keys = np.column_stack([outcomes, sums.at(outcomes, replicates).T]).copy("C")
-            rows = keys.view((np.void, keys[0].nbytes)).ravel()
-            _, first, like = np.unique(rows, return_index=True, return_inverse=True)
         # In order of replicate, since masks are drawn a tile at a time.
-        for replicate, outcome in sorted(zip(replicates[first].tolist(), outcomes[first].tolist())):
-            parts = [sums.at(outcome, replicate)] if sums else resample(replicate, outcome)
+        for replicate, outcome in sorted(zip(replicates[~tied].tolist(), outcomes[~tied].tolist())):
+            # Resamples with the same exact sums, or else the same values, are judged once.
+            parts = [sums.null[:, outcome, replicate]] if sums else resample(replicate, outcome)
             key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
             if key not in self._decided:
                 samples = resample(replicate, outcome) if sums else parts
                 self._decided[key] = self._decide(samples, outcome)
             scores[outcome, replicate] = self._decided[key]
-        scores[outcomes, replicates] = scores[outcomes[first], replicates[first]][like]
 
     def _snap_plain_ties(
         self, scores: Array, outcomes: Array, replicates: Array, sums: ExactSums | None
@@ -139,8 +123,7 @@ class TieResolver:
         targets = np.where(abs(found - mirror) < abs(found - observed), mirror, observed)
         tied = ~self.is_decimal[outcomes] & (abs(found - targets) <= self.rounding_error[outcomes])
         if sums is not None:
-            own = sums.observed[:, outcomes % sums.observed.shape[1]]
-            same = (sums.at(outcomes, replicates) == own).all(axis=0)
+            same = (sums.null[:, outcomes, replicates] == sums.observed[:, outcomes]).all(axis=0)
             tied, targets = tied | same, np.where(same, observed, targets)
         scores[outcomes[tied], replicates[tied]] = targets[tied]
         return tied
@@ -152,7 +135,7 @@ class TieResolver:
         target, side, gap = tails.observed[outcome], again - tails.centre[outcome], 0
         if self.is_decimal[outcome]:
             side, observed = self._exact(samples, outcome), self._exact_lead(outcome)
-            with decimal.localcontext(PRECISION):
+            with decimal.localcontext(_PRECISION):
                 gap = abs(side) - abs(observed) if self.folded else side - observed
                 gap = (gap > self._least_gap(outcome)) - (gap < -self._least_gap(outcome))
                 side = float(side)

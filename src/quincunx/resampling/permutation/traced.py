@@ -25,14 +25,15 @@ def traced_scorer(
     statistic: Traced, samples: Samples, kind: str, tail: str
 ) -> tuple[Scorer, Array]:
     """The scorer, and the statistic computed straight from the data."""
-    observed = statistic(samples.arrays)
+    if not statistic.is_fitted_to(samples.arrays):
+        statistic = statistic.tried_on(samples.arrays, statistic.dtypes)
     if kind == "pairings":
-        scorer = _of_pairings(statistic, samples.panels[0], tail, observed)
+        scorer = _of_pairings(statistic, samples.panels[0], tail)
     else:
-        scorer = _of_pool(statistic, samples, kind, tail, observed)
+        scorer = _of_pool(statistic, samples, kind, tail)
     scorer = scorer or Scorer(statistic, _of_samples(samples, kind), tail)
     scorer.keeps_null = True
-    return scorer, observed
+    return scorer, statistic.on_data
 
 
 def _of_samples(samples: Samples, kind: str) -> Design:
@@ -46,9 +47,7 @@ def _of_samples(samples: Samples, kind: str) -> Design:
     return exchanges([(form,) for form in forms], panel, used=len(panel.samples))
 
 
-def _of_pool(
-    statistic: Traced, samples: Samples, kind: str, tail: str, observed: Array
-) -> Scorer | None:
+def _of_pool(statistic: Traced, samples: Samples, kind: str, tail: str) -> Scorer | None:
     """Each group takes some of a pool of rows, or each row takes one of its two forms.
 
     So the work on rows is done once, on the pool. None if that is not so, or gives NaN.
@@ -74,13 +73,13 @@ def _of_pool(
         slope, scores = linear
         if kind == "samples":
             signed = differences(*scores)
-            return _FlipScorer(design_of([(signed,), (-signed,)]), tail, observed, slope / 2)
+            return _FlipScorer(
+                design_of([(signed,), (-signed,)]), tail, statistic.on_data, slope / 2
+            )
         if (design := design_of([(score,) for score in scores])).group_rows is not None:
-            return _SumScorer(design, tail, observed, slope)
+            return _SumScorer(design, tail, statistic.on_data, slope)
     steps = formula.steps_taken
-    return PoolScorer(
-        statistic, design_of([[own[i] for i in steps] for own in columns]), tail, observed
-    )
+    return PoolScorer(statistic, design_of([[own[i] for i in steps] for own in columns]), tail)
 
 
 def _one_sum(
@@ -123,7 +122,7 @@ class _FlipScorer(_SumScorer, FlipScorer):
     pass
 
 
-def _of_pairings(statistic: Traced, panel: Panel, tail: str, observed: Array) -> Scorer | None:
+def _of_pairings(statistic: Traced, panel: Panel, tail: str) -> Scorer | None:
     """None unless each variable comes from one of two sides, so that sums are dot products."""
     formula = statistic.formula
     side = [step.uses for step in formula.steps]
@@ -139,4 +138,4 @@ def _of_pairings(statistic: Traced, panel: Panel, tail: str, observed: Array) ->
     variable = statistic.variables_of(by_outcome(panel.samples))
     if not all(np.isfinite(variable(Variable(0, step))).all() for step in formula.steps_taken):
         return None
-    return DotScorer(statistic, panel, variable, tail, observed)
+    return DotScorer(statistic, panel, variable, tail)

@@ -31,6 +31,7 @@ _RULED = {
 }
 _LOGICAL = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "invert": "logical_not"}
 _LOGICAL |= {"bitwise_xor": "not_equal", "multiply": "logical_and"}
+_KINKED = {"absolute", "fabs", "minimum", "maximum", "fmin", "fmax"}
 _SMOOTH = {
     *("sqrt", "reciprocal", "cbrt", "power", "float_power", "hypot", "logaddexp"),
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "deg2rad", "rad2deg", "degrees"),
@@ -91,7 +92,9 @@ def on_numbers(
         )
     ):
         recorder.refuse(f"it uses {name} on {dtype} results")
-    recorder.stepped |= name not in _SMOOTH and not all(is_size)
+    if name not in _SMOOTH and not all(is_size):
+        recorder.kinks |= name in _KINKED
+        recorder.jumps |= name not in _KINKED
     if function is np.power and last == (op.NUMBER, 0.5):
         return recorder.apply(op.SQRT, nodes[0])
     if name in _RULED or function is np.where:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.statistics.smooth import origin_if_far, typical_row
 from quincunx.statistics.sums import MOST_POWERS, sums_of_powers
 from quincunx.statistics.tracing.formula import Formula, Variable
 from quincunx.statistics.tracing.lowering import Known, Lowered, Origin, Total, Window
@@ -25,26 +24,21 @@ class Features:
         pooled: bool = False,
     ) -> None:
         self.formula, self.variable = formula, variable
-        self.sources = dict(formula.variables)
-        self.sources |= {i: found.variable for found in formula.windows for i in found.inputs}
+        self.sources = formula.sources
         if pooled:
             self.sources = {i: source._replace(group=0) for i, source in self.sources.items()}
-        # Where a last digit may matter, a mean of whole numbers must be their plain sum over n.
-        multiplied = () if formula.stepped else {self.sources[i] for i in lowered.multiplied}
+        multiplied = {self.sources[index] for index in lowered.multiplied}
         self.origins: dict[int, Array] = {}
         found: dict[Any, Array] = {}
         for index, source in self.sources.items():
             key = source, index in formula.variables and source in multiplied
             if key not in found:
-                origin = (
-                    typical_row(variable(source))[0] if key[1] else origin_if_far(variable(source))
-                )
-                found[key] = np.where(np.isfinite(origin), origin, 0.0)
+                found[key] = formula.origin_for(variable(source), is_multiplied=key[1])
             self.origins[index] = found[key]
 
     def deviation(self, index: int) -> Array:
         values, origin = self.variable(self.sources[index]), self.origins[index]
-        return values - origin if np.count_nonzero(origin) else values
+        return self.formula.subtract(values, origin) if np.count_nonzero(origin) else values
 
     def mask(self, subset: int) -> Array | None:
         group, step = self.formula.subsets[subset]
@@ -74,12 +68,12 @@ def known_of_samples(
 ) -> list[Any]:
     """What `lowered` is computed from, for samples that have been built. Each has its origins."""
     known: dict[Known, Any] = {}
-    for index, (origin, rest) in formula.windows_of(variable).items():
-        known[Origin(index)], known[Window(index)] = 0.0 if origin is None else origin, rest
+    for index, (_, value) in formula.windows_of(variable, centred=False).items():
+        known[Origin(index)], known[Window(index)] = 0.0, value
     deviations = {}
     for index, source in formula.variables.items():
         values, own = variable(source), [t for t in lowered.totals if index in t.product]
-        is_centred = index in lowered.multiplied and not formula.stepped
+        is_centred = index in lowered.multiplied and not formula.jumps
         if is_centred and all(_is_power(formula, total) for total in own):
             origin, *sums = sums_of_powers(values, max(len(t.product) for t in own))[..., None]
             known |= {total: sums[len(total.product) - 1] for total in own}

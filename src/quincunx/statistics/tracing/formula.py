@@ -12,7 +12,7 @@ from quincunx.expressions import operations as op
 from quincunx.expressions.graph import SHARED, Node
 from quincunx.expressions.operations import Operation
 from quincunx.statistics.order import Windowed
-from quincunx.statistics.smooth import origin_if_far
+from quincunx.statistics.smooth import origin_if_far, typical_row
 
 _ROUNDED_MEAN = 16 * EPSILON  # how far adding up equal values can leave their mean from them
 
@@ -141,7 +141,9 @@ class Formula:
     nodes, outputs : a graph, and the nodes that were returned. Its inputs are `variables` or
         `windows`, and its parts are `subsets`.
     whole : the nodes that NumPy would hold as whole numbers.
-    stepped : what it does with its sums has a kink or a jump, where a last digit may matter.
+    kinks, jumps : whether what it does with its sums has any. At a jump a last digit may matter,
+        so a mean of whole numbers must then be their plain sum over their number.
+    subtract : what takes an origin from a variable.
     """
 
     groups: tuple[tuple[int, ...], ...]
@@ -152,18 +154,36 @@ class Formula:
     nodes: tuple[Node, ...]
     outputs: tuple[int, ...]
     whole: tuple[int, ...]
-    stepped: bool
+    kinks: bool
+    jumps: bool
+    subtract: Callable[[Array, Array], Array] = np.subtract
 
     @property
     def smooth(self) -> bool:
-        return not (self.stepped or self.windows)
+        return not (self.kinks or self.jumps or self.windows)
+
+    @functools.cached_property
+    def sources(self) -> dict[int, Variable]:
+        """The variable behind each input of the graph."""
+        return self.variables | {i: found.variable for found in self.windows for i in found.inputs}
 
     @functools.cached_property
     def steps_taken(self) -> list[int]:
         """The steps that reductions take, as variables or as masks."""
-        sources = [*self.variables.values(), *(found.variable for found in self.windows)]
         masks = [subset.mask for subset in self.subsets.values() if subset.mask is not None]
-        return sorted({*(source.step for source in sources), *masks})
+        return sorted({*(source.step for source in self.sources.values()), *masks})
+
+    def origin_for(self, values: Array, *, is_multiplied: bool = False) -> Array:
+        """A finite value to take sums about, with a last axis of length 1."""
+        if self.jumps:
+            return np.zeros((*values.shape[:-1], 1))
+        origin = typical_row(values)[0] if is_multiplied else origin_if_far(values)
+        return np.where(np.isfinite(origin), origin, 0.0)
+
+    def _about_origin(self, values: Array) -> Split:
+        if np.count_nonzero(origin := self.origin_for(values)):
+            return Split(origin, self.subtract(values, origin))
+        return Split(None, values)
 
     def columns(self, samples: Sequence[Array]) -> list["Columns"]:
         return [Columns(self.steps, [samples[i] for i in group]) for group in self.groups]
@@ -199,7 +219,7 @@ class Formula:
                 return Split(float(rows), None)
             if node[2] == SHARED:
                 return windows[node[1]]
-            return _about_origin(variable(self.variables[node[1]]))
+            return self._about_origin(variable(self.variables[node[1]]))
 
         def reduce(operation: Operation, values: Array, subset: int, count: Any) -> Array:
             first, own = values[..., :1], counts[subset]
@@ -216,11 +236,14 @@ class Formula:
         with np.errstate(all="ignore"):
             return Values(self.nodes, leaf, reduce, by_numpy)
 
-    def windows_of(self, variable: Callable[[Variable], Array]) -> dict[int, Split]:
+    def windows_of(
+        self, variable: Callable[[Variable], Array], *, centred: bool = True
+    ) -> dict[int, Split]:
         """Each window's value, by sorting."""
         found: dict[int, Split] = {}
         for source, subset, statistic, inputs in self.windows:
-            origin, values = _about_origin(variable(source))
+            values = variable(source)
+            origin, values = self._about_origin(values) if centred else (None, values)
             if subset.mask is None:
                 means = _of_all(statistic, values)
             else:
@@ -246,11 +269,6 @@ class Formula:
                 return False
         masks = (Variable(*w.subset) for w in self.windows if w.subset.mask is not None)  # type: ignore[arg-type]
         return all(variable(mask).any() for mask in masks)
-
-
-def _about_origin(values: Array) -> Split:
-    origin = origin_if_far(values)
-    return Split(origin, values - origin) if np.count_nonzero(origin) else Split(None, values)
 
 
 def _of_all(statistic: Windowed, values: Array) -> Array:

@@ -44,7 +44,7 @@ def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
         return a.like(a.parts, a.dtype_, a.weighted) if copy and isinstance(a, Rows) else a
     dtype = np.dtype(dtype)
     if isinstance(a, Rows):
-        return elementwise(_cast, a, dtype.str)
+        return 1.0 * a if (a.dtype_, dtype) == (WHOLE, FLOAT) else elementwise(_cast, a, dtype.str)
     if dtype not in (FLOAT, WHOLE, TRUTH):
         a.recorder.refuse(f"it computes with {dtype}")
     if dtype == TRUTH:

@@ -6,6 +6,7 @@ that polynomial in the sums of their products.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,12 +17,14 @@ from quincunx.expressions import operations as op
 from quincunx.expressions.graph import ONE, SHARED, ZERO, Graph, Node
 from quincunx.expressions.operations import Operation
 from quincunx.expressions.symbols import UntraceableError
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.statistics.programs import Program
 from quincunx.statistics.sums import CANCELLED, Product
-from quincunx.statistics.tracing.formula import MEAN, Extra, Split, Values
+from quincunx.statistics.tracing.formula import MEAN, Extra, Split, Values, by_numpy
 
 Polynomial: TypeAlias = dict[Product, int]  # the node of each product's coefficient
 
+_QUICKER_BY_NUMPY = 32  # nodes, up to which copying the sums into tiles does not pay
 _MOST_SUMS = 64
 _TOO_MANY = f"it needs more than {_MOST_SUMS} sums"
 
@@ -69,13 +72,8 @@ class Lowered:
         if len(self.totals) > _MOST_SUMS:
             raise UntraceableError(_TOO_MANY)
         self.multiplied = {v for _, product in self.totals if len(product) > 1 for v in product}
-        self._steps = [
-            [(i, self.graph.nodes[i]) for i in self.graph.ancestors(wanted)]
-            for wanted in (self.outputs[:-1], self.outputs)
-        ]
-        used = {node[0] for _, node in self._steps[0] if not node[0].is_leaf}
-        self.operations = {operation.name for operation in used}
-        self.is_interpreted = not any(isinstance(operation, Extra) for operation in used)
+        self._nodes = [(i, self.graph.nodes[i]) for i in self.graph.ancestors(self.outputs)]
+        self.is_interpreted = not any(isinstance(node[0], Extra) for _, node in self._nodes)
         self._programs: dict[tuple[bool, ...], Program] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,41 +127,56 @@ class Lowered:
             self._cancelled = apply(op.ADD, self._cancelled, apply(op.SUBTRACT, ONE, is_sound))
         return {(): apply(op.DIVIDE, total, count[()]) if operation is MEAN else total}
 
-    def nodes_at(
-        self, known: Sequence[Any], apply: Any, number: Any, *, with_flag: bool = True
-    ) -> dict[int, Any]:
-        """The value of each node that the outputs need, in any arithmetic."""
+    def _outputs_at(self, known: Sequence[Any], apply: Any, number: Any) -> list[Any]:
+        """The outputs, in any arithmetic."""
         values: dict[int, Any] = {}
-        for index, node in self._steps[with_flag]:
-            operation = node[0]
+        for index, (operation, *operands) in self._nodes:
             if operation is op.INPUT:
-                values[index] = known[node[1]]
+                values[index] = known[operands[0]]
             elif operation is op.NUMBER:
-                values[index] = number(node[1])
+                values[index] = number(operands[0])
             else:
-                values[index] = apply(operation, *[values[i] for i in node[1:]])
-        return values
-
-    def by_numpy(self, known: Sequence[Any], shape: tuple[int, ...]) -> tuple[Array, Array | None]:
-        """The outputs along a first axis, and which have cancelled if any have."""
-        with np.errstate(all="ignore"):
-            nodes = self.nodes_at(known, lambda o, *operands: o.function(*operands), float)
-        values = np.empty((len(self.outputs) - 1, *shape))
-        for row, node in zip(range(len(values)), self.outputs):
-            values[row] = nodes[node]
-        flags = nodes[self.outputs[-1]]
-        return values, np.broadcast_to(flags > 0, shape) if np.count_nonzero(flags) else None
+                values[index] = apply(operation, *[values[i] for i in operands])
+        return [values[node] for node in self.outputs]
 
     def program(self, varies: tuple[bool, ...]) -> Program:
         """For the kernel. What ``varies`` by replicate is a column, and the rest are parameters."""
         if varies not in self._programs:
             graph, places = Graph(), [varies[:i].count(flag) for i, flag in enumerate(varies)]
-            leaves = [
-                graph.input(i, 0) if v else graph.parameter(i) for i, v in zip(places, varies)
-            ]
-            nodes = self.nodes_at(leaves, graph.apply, graph.number)
-            self._programs[varies] = Program(graph, [nodes[node] for node in self.outputs])
+            pairs = zip(places, varies)
+            leaves = [graph.input(i, 0) if flag else graph.parameter(i) for i, flag in pairs]
+            outputs = self._outputs_at(leaves, graph.apply, graph.number)
+            self._programs[varies] = Program(graph, outputs)
         return self._programs[varies]
+
+    def values(self, known: Sequence[Any], outcomes: int, count: int) -> tuple[Array, Array | None]:
+        """The outputs as (outputs, outcomes, replicates), and which have cancelled if any have.
+
+        Each of ``known`` is a number, or has a row for each outcome and 1 or ``count`` columns.
+        """
+        if self.is_interpreted and len(self._nodes) > _QUICKER_BY_NUMPY and count > 1:
+            return self._in_kernel(known, outcomes, count)
+        with np.errstate(all="ignore"):
+            *outputs, flags = self._outputs_at(known, by_numpy, float)
+        values = np.empty((len(outputs), outcomes, count))
+        for row, output in zip(values, outputs):
+            row[...] = output
+        return values, np.broadcast_to(flags > 0, row.shape) if np.count_nonzero(flags) else None
+
+    def _in_kernel(
+        self, known: Sequence[Any], outcomes: int, count: int
+    ) -> tuple[Array, Array | None]:
+        varies = tuple(isinstance(value, np.ndarray) and value.shape[-1] > 1 for value in known)
+        program, table = (
+            self.program(varies),
+            np.empty((sum(varies), outcomes, count + -count % TILE)),
+        )
+        for row, value in zip(table, itertools.compress(known, varies)):
+            row[:, :count] = value
+        table[..., count:] = table[..., :1]
+        given = [value for value, flag in zip(known, varies) if not flag]
+        values, flags = program.run(program.constants(given, outcomes), table, range(len(table)))
+        return values[..., :count], None if flags is None else flags[:, :count]
 
 
 @functools.lru_cache(maxsize=256)

@@ -22,6 +22,7 @@ class Recorder:
     """
     Attributes
     ----------
+    kinks, jumps, whole : as for `Formula`.
     refusal : why tracing ended, which stands even if the function caught the exception.
     needs_sizes : the formula holds only for the sizes of these samples and their resamples.
     """
@@ -31,7 +32,7 @@ class Recorder:
         self.width = max(map(len, setting.groups))
         self.steps = [Step(None, (), 1 << position) for position in range(self.width)]
         self.refusal: str | None = None
-        self.stepped = self.needs_sizes = False
+        self.kinks = self.jumps = self.needs_sizes = False
         self.whole: set[int] = set()
         self._step_index: dict[Any, int] = {}
         self._inputs: dict[Any, int] = {}
@@ -145,7 +146,8 @@ class Recorder:
             nodes=nodes,
             outputs=tuple(places[node] for node in outputs),
             whole=tuple(places[node] for node in self.whole if node in places),
-            stepped=self.stepped,
+            kinks=self.kinks,
+            jumps=self.jumps,
         )
 
 

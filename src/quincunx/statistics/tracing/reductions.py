@@ -41,7 +41,7 @@ def _alone(a: Number) -> Number:
     return a.recorder.refuse(ACROSS_OUTCOMES) if setting.vectorized and setting.outcomes else a
 
 
-def _total(a: Rows) -> Number:
+def _total(a: Rows, dtype: Any = None) -> Number:
     recorder = a.recorder
     if recorder.setting.weighted != a.weighted:
         recorder.refuse("it adds up rows without their weights")
@@ -52,13 +52,13 @@ def _total(a: Rows) -> Number:
         for part in a.parts
     )
     node = functools.reduce(functools.partial(recorder.apply, op.ADD), nodes)
-    return Number(recorder, node, FLOAT if a.dtype_ == FLOAT else np.ones(1, a.dtype_).sum().dtype)
+    return Number(recorder, node, np.ones(1, a.dtype_).sum(dtype=dtype).dtype)
 
 
 def _mean(a: Rows) -> Any:
     pieces = [a.like([part], a.dtype_, a.weighted) for part in a.parts]
     if len(pieces) == 1 or any(part.subset.mask is not None for part in a.parts):
-        return _total(a) / a.length
+        return _total(a, FLOAT) / a.length
     first, *others = map(_mean, pieces)  # about the first, so that a common offset cancels
     leads = (piece.length * (mean - first) for piece, mean in zip(pieces[1:], others))
     return first + functools.reduce(operator.add, leads) / a.length

@@ -1,7 +1,7 @@
 """What a trace must hold for: the samples' types, which go together, and how their sizes vary."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -23,7 +23,6 @@ class Setting:
     outcomes : the shape of each sample without its rows.
     vectorized, weighted : as for `Function`.
     has_nan : the data have NaN, which the function skips, or will be drawn and may have.
-    samples : the data, which equal settings need not share.
     """
 
     resampling: Resampling
@@ -33,7 +32,7 @@ class Setting:
     vectorized: bool
     weighted: bool
     has_nan: bool
-    samples: Samples = field(compare=False)
+    samples: Samples
 
     @classmethod
     def of(
@@ -54,6 +53,12 @@ class Setting:
         has_nan = resampling == "simulation" or any(np.isnan(a).any() for a in samples.arrays)
         ways = samples.shape, vectorized, weighted, has_nan
         return cls(resampling, tuple(groups), tuple(dtypes[: len(keys)]), *ways, samples)
+
+    @property
+    def kind(self) -> Hashable:
+        """What is equal for settings in which a function has one formula, its sizes apart."""
+        ways = self.vectorized, self.weighted, self.has_nan, self.samples.clustered
+        return self.resampling, self.groups, self.dtypes, self.outcomes, *ways
 
     @property
     def sizes(self) -> list[int]:

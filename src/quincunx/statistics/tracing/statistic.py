@@ -1,6 +1,8 @@
 """The user's function, once it is known as a formula."""
 
 import functools
+import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -24,12 +26,19 @@ _SPANS = (shape.ANY, shape.POSITIVE, shape.SHARE)
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Traced(Function):
-    """It is not called again. ``own_shape`` is that of its value on one outcome."""
+    """The function itself is not called again.
+
+    Attributes
+    ----------
+    own_shape : that of its value on one outcome.
+    data : the samples on which it is ``on_data``.
+    """
 
     kernel = "traced"
     of_scores: ClassVar[Statistic] = moments.SUM  # what it rises with, if it is linear
     formula: Formula = field(compare=False)
     own_shape: tuple[int, ...]
+    data: Sequence[Array] = field(compare=False)
 
     @functools.cached_property
     def lowered(self) -> Lowered:
@@ -47,9 +56,12 @@ class Traced(Function):
         value_of = self.formula.directly(self.variables_of(samples))
         return self.shaped(self.formula.stacked(value_of, samples[0].shape[:-1]))
 
+    def is_fitted_to(self, samples: Sequence[Array]) -> bool:
+        return all(map(operator.is_, samples, self.data))
+
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Traced":
         ready = replace(self, dtypes=tuple(dtypes))
-        return replace(ready, on_data=ready(samples))
+        return replace(ready, on_data=ready(samples), data=samples)
 
     def can_weigh(self, samples: Samples) -> bool:
         columns = [Columns(self.formula.steps, self.typed(p.samples)) for p in samples.panels]
@@ -73,10 +85,12 @@ class Traced(Function):
     def _by_sums(self, blocks: Sequence[Array]) -> Array:
         with np.errstate(all="ignore"):
             known = known_of_samples(self.formula, self.lowered, self.variables_of(blocks))
-        values, cancelled = self.lowered.by_numpy(known, (*blocks[0].shape[:-1], 1))
-        values = self.shaped(values[..., 0])
-        if cancelled is not None:
-            values[..., cancelled[..., 0]] = self([block[cancelled[..., 0]] for block in blocks])
+        shape = blocks[0].shape[:-1]
+        known = [np.reshape(value, (1, -1)) if np.ndim(value) else value for value in known]
+        values, cancelled = self.lowered.values(known, 1, math.prod(shape))
+        values = values.reshape(*self.own_shape, *shape)
+        if cancelled is not None and (spoilt := cancelled.reshape(shape)).any():
+            values[..., spoilt] = self([block[spoilt] for block in blocks])
         return values
 
     def terms_of(self, samples: Sequence[Array]) -> Sequence[Array]:
@@ -92,7 +106,7 @@ class Traced(Function):
         self, samples: Sequence[Array], sizes: Sequence[int] | None = None
     ) -> tuple[Any, Any]:
         formula, variable = self.formula, self.variables_of(samples)
-        sources = formula.variables | {i: w.variable for w in formula.windows for i in w.inputs}
+        sources = formula.sources
         codes = np.zeros((*samples[0].shape[:-1], len(sources)), int)  # positions in `_SPANS`
         for column, values in enumerate(map(variable, sources.values())):
             codes[..., column] = 1 * (values.min(axis=-1) >= 0) + are_binary([values])

@@ -345,10 +345,8 @@ def _on_rows(function: Any, first: Rows, given: Sequence[Any]) -> Rows:
         is_mixed = step is not None and recorder.steps[step].uses.bit_count() > 1
         if step is None or (is_mixed and recorder.setting.resampling == "pairings"):
             node = _polynomial(function, operands, index, dtype)
-        if step is None and (node is None or dtype != FLOAT):
-            recorder.refuse(
-                _FED_BACK if node is None else "it feeds a whole number back to the rows"
-            )
+        if step is None and (node is None or dtype not in (FLOAT, WHOLE)):
+            recorder.refuse(_FED_BACK if node is None else f"it computes with {dtype}")
         parts.append(Part(subset, step, node))
     return first.like(parts, dtype, any(weighted))
 

@@ -99,7 +99,7 @@ class TracedPlan(SumPlan):
             key = derive_key(self.key, f"sample {windows.subset.group}")
             found.extend(by_order_statistics(windows.statistic, sample.values[0], key, start, stop))
         varying: dict[Known, Any] = dict(zip(self.summands.windows, found))
-        return self._shaped(self.summands.by_numpy(varying, stop - start)[0])
+        return self._shaped(self.summands.values(varying, stop - start)[0])
 
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         table, summands, windows = self._as_table(sums), self.summands, []
@@ -120,7 +120,7 @@ class TracedPlan(SumPlan):
     def _combined(self, sums: Array) -> Array:
         table = self._as_table(sums)
         varying = {name: table[row] for name, row in self.rows.items()}
-        return self.summands.by_numpy(varying, sums.shape[-1])[0]
+        return self.summands.values(varying, sums.shape[-1])[0]
 
     def _row_weights(self, unit_weights: Array) -> list[Array]:
         return [unit_weights[:, placement.unit_of_rows()] for placement in self.placements]
@@ -161,7 +161,7 @@ class TracedPlan(SumPlan):
             units, size = slice(low, low + step), min(step, count - low)
             varying = same | {total: same[total] - own[:, units] for total, own in moved.items()}
             varying |= zip(summands.windows, (values[:, units] for values in windows))
-            values, cancelled = summands.by_numpy(varying, size)
+            values, cancelled = summands.values(varying, size)
             flags = [abs(moved[total][:, units]) > limit for total, limit in limits.items()]
             if flags and np.count_nonzero(
                 spoilt := np.any(flags, axis=0) | (cancelled is not None and cancelled)
