@@ -1,6 +1,6 @@
 """The picture of a fit: which one suits the model."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def plot_residuals(ax: Axes | None, fit: Estimates) -> Axes:
 def plot_fit(ax: Axes | None, fit: Estimates) -> Axes:
     model, point = family_to_draw(fit), fit._peaks[0].point
     if limits_of(model) is not None:
-        return plot_survival(ax, cast(FamilyModel, model.repeated()), point)
+        return plot_survival(ax, model, point)
     if (law := model.distribution(point)).batch_shape == ():
         labels, values = ("data", f"fitted {type(law).__name__}"), model.response
         values = values if model.counts is None else values.repeat(model.counts.astype(np.int64))

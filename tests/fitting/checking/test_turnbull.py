@@ -11,7 +11,9 @@ INF = np.inf
 
 
 def heights(lower, upper, x):
-    return np.interp(x, *survival_curve(np.array(lower, float), np.array(upper, float)))
+    return np.interp(
+        x, *survival_curve(np.array(lower, float), np.array(upper, float), np.ones(len(lower)))
+    )
 
 
 def test_right_censoring_gives_the_product_limit():

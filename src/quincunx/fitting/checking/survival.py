@@ -37,15 +37,17 @@ def _groups(model: FamilyModel) -> dict[str, Array]:
     return {label[2:]: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
 
 
-def _mean_survival(law: Any, rows: Array, x: Array) -> Array:
+def _mean_survival(law: Any, rows: Array, counts: Array, x: Array) -> Array:
     """What the model expects of a curve that ignores the differences between these rows."""
     if not law.batch_shape:
         return law.sf(x)
     table = np.array([np.broadcast_to(v, law.batch_shape)[rows] for v in law.params.values()])
     if rows.size > _MOST_LAWS:
-        ranks = (np.arange(_MOST_LAWS) + 0.5) * rows.size / _MOST_LAWS
-        table = table[:, np.lexsort(table)[ranks.astype(np.intp)]]
-    table, counts = np.unique(table, axis=1, return_counts=True)
+        order, ranks = np.lexsort(table), (np.arange(_MOST_LAWS) + 0.5) * counts.sum() / _MOST_LAWS
+        table = table[:, order[counts[order].cumsum().searchsorted(ranks)]]
+        counts = np.ones(_MOST_LAWS)
+    table, at = np.unique(table, axis=1, return_inverse=True)
+    counts = np.bincount(at.ravel(), counts)
     return type(law)(**dict(zip(law.params, table))).sf(x[:, None]) @ counts / counts.sum()
 
 
@@ -59,20 +61,21 @@ def plot_survival(ax: Axes | None, model: FamilyModel, point: Array) -> Axes:
     least, margin = law.support.low, (last - first) / 20
     first = least if first - least < last - first else max(first - margin, least)
     x = np.linspace(first, min(last + margin, law.support.high), _POINTS)
-    x = np.union1d(x, np.quantile(model.response, np.linspace(0, 1, _POINTS // 4)))
+    x = np.union1d(x, np.quantile(np.unique(model.response), np.linspace(0, 1, _POINTS // 4)))
 
-    groups = _groups(model)
+    groups, counts = _groups(model), np.ones(lower.size) if model.counts is None else model.counts
     for (label, rows), colour in zip(groups.items(), _COLOURS):
-        corners, heights = survival_curve(lower[rows], upper[rows])
+        corners, heights = survival_curve(lower[rows], upper[rows], counts[rows])
         if heights.size and heights[0] == 1:
             corners, heights = np.append(first, corners), np.append(1, heights)
         seen = INK if len(groups) == 1 else colour
         ax.plot(corners, heights, color=seen, linewidth=1)
-        marks = lower[rows][(upper[rows] == np.inf) & (lower[rows] > -np.inf)]
+        marks = np.unique(lower[rows][(upper[rows] == np.inf) & (lower[rows] > -np.inf)])
         if 0 < marks.size <= _MOST_MARKS:
             ax.plot(marks, np.interp(marks, corners, heights), "|", color=seen, markersize=5)
         label = label or f"fitted {type(law).__name__}"
-        ax.plot(x, _mean_survival(law, rows, x), color=colour, linewidth=2, alpha=0.8, label=label)
+        fitted = _mean_survival(law, rows, counts[rows], x)
+        ax.plot(x, fitted, color=colour, linewidth=2, alpha=0.8, label=label)
     is_right = ((lower == upper) | (upper == np.inf)).all()
     ax.plot([], [], color=INK, linewidth=1, label="Kaplan-Meier" if is_right else "Turnbull")
     ax.set_ylim(0, 1.03)

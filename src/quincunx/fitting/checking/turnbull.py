@@ -8,20 +8,21 @@ _CONVERGED = 1e-5  # the log-likelihood's steepest slope, per row; far finer tha
 _MOST_STEPS = 500
 
 
-def survival_curve(lower: Array, upper: Array) -> tuple[Array, Array]:
+def survival_curve(lower: Array, upper: Array, counts: Array) -> tuple[Array, Array]:
     """The corners of the maximum-likelihood curve, for values above ``lower`` and up to ``upper``.
 
     Under right censoring it is Kaplan and Meier's. In general it is Turnbull's (1976), which says
     how far the curve falls across some intervals but not where; it is then drawn straight.
     """
     if ((lower == upper) | (upper == np.inf)).all() and (lower > -np.inf).all():
-        from scipy.stats import CensoredData, ecdf
-
-        curve = ecdf(CensoredData.right_censored(lower, lower < upper)).sf
-        return curve.quantiles.repeat(2), np.append(1, curve.probabilities.repeat(2)[:-1])
+        times, at = np.unique(lower, return_inverse=True)
+        at_risk = np.cumsum(np.bincount(at, counts)[::-1])[::-1]
+        survival = np.cumprod(1 - np.bincount(at, counts * (lower == upper)) / at_risk)
+        return times.repeat(2), np.append(1, survival.repeat(2)[:-1])
     left, right, first, last = _innermost_intervals(lower, upper)
-    rows, counts = np.unique(first * (left.size + 1) + last, return_counts=True)
-    survival = 1 - _maximise(*np.divmod(rows, left.size + 1), counts / lower.size, left.size)
+    runs, at = np.unique(first * (left.size + 1) + last, return_inverse=True)
+    shares = np.bincount(at, counts) / counts.sum()
+    survival = 1 - _maximise(*np.divmod(runs, left.size + 1), shares, left.size)
     x, y = np.column_stack([left, right]).ravel(), survival.repeat(2)[1:-1]
     return x[np.isfinite(x)], y[np.isfinite(x)]
 
