@@ -400,5 +400,5 @@ def test_whatever_needs_new_responses_says_why_there_are_none():
         large.simulate,
         large.goodness_of_fit,
     ):
-        with pytest.raises(ValueError, match=r'cannot be simulated.*scheme="rows"'):
+        with pytest.raises(ValueError, match="censored responses cannot be simulated"):
             call()
