@@ -3,10 +3,21 @@
 import math
 
 from quincunx.arrays import Pointer
-from quincunx.jit.pointers import keep_small, pointer_routine
+from quincunx.jit import simd
+from quincunx.jit.pointers import keep_small, pointer, pointer_routine
+from quincunx.kernels.buffers import WIDTH
 
 # A pivot below this share of its diagonal entry is rounding error, and the matrix is singular.
 _SINGULAR = 2e-15
+
+
+@pointer_routine
+def dot(first: Pointer, second: Pointer, rows: int) -> float:
+    """Of whole vectors."""
+    sums = simd.splat(0.0, WIDTH)
+    for i in range(0, rows, WIDTH):
+        sums = simd.multiply_add(simd.load(first, i, WIDTH), simd.load(second, i, WIDTH), sums)
+    return simd.total(sums)
 
 
 @pointer_routine
@@ -16,7 +27,9 @@ def factor(k: int, matrix: Pointer, shift: float, diagonal: Pointer, root: Point
     for i in range(k):
         for j in range(i + 1):
             entry = rest = matrix[i * k + j]
-            for m in range(j):
+            if j >= WIDTH:
+                rest -= dot(pointer(root, i * k), pointer(root, j * k), j & -WIDTH)
+            for m in range(j & -WIDTH, j):
                 rest -= root[i * k + m] * root[j * k + m]
             if j < i:
                 root[i * k + j] = rest / root[j * k + j]
@@ -48,6 +61,7 @@ def solve_upper(k: int, root: Pointer, vector: Pointer) -> None:
     keep_small()
     for back in range(k):
         i = k - 1 - back
-        vector[i] = value = vector[i] / root[i * k + i]
-        for m in range(i):
-            vector[m] -= root[i * k + m] * value
+        if vector[i]:  # a row of an inverse ends in zeros
+            vector[i] = value = vector[i] / root[i * k + i]
+            for m in range(i):
+                vector[m] -= root[i * k + m] * value
