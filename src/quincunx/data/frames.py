@@ -33,7 +33,8 @@ def column_names(table: Any) -> list[Any]:
         raise TypeError(
             f"data is a {type(table).__name__} but must be a data frame for columns to be named"
         )
-    return list(table.columns)
+    names = table.columns  # to iterate over a pandas index of text is slow
+    return list(names if isinstance(names, list) else names.tolist())
 
 
 def column(table: Any, label: Hashable, argument: str) -> Any:

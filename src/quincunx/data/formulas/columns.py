@@ -29,7 +29,10 @@ def is_categorical(values: Any) -> bool:
 def _read_column(values: Any, name: str, own_type: bool) -> Column:
     if is_categorical(values):
         return read_labels(values, name)
-    found = read_variable(values, name)
+    is_text = isinstance(getattr(values, "dtype", None), pd.StringDtype) or is_instance(
+        getattr(values, "dtype", None), "polars", "String"
+    )
+    found = (read_labels if is_text else read_variable)(values, name)
     if found.levels is None:
         # Floats would merge long identifiers.
         is_long = own_type and (abs(found.values) >= 2**53).any()

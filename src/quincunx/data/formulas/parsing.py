@@ -72,6 +72,11 @@ def _side(terms: tuple[Any, ...], available: list[Any], caller: Mapping[str, Any
                 continue
             elif name in caller and not hasattr(caller[name], "columns"):
                 borrowed[name] = caller[name]
+            elif is_called and name == "offset":
+                raise ValueError(
+                    f"{factor.expr} is no term; qx.fit takes it as "
+                    f"offset={factor.expr.removeprefix('offset(').removesuffix(')')!r}"
+                )
             elif not (is_called or hasattr(builtins, name)):
                 columns[name] = False  # reported as a misspelt column
     return Side(terms, columns, borrowed)
@@ -89,6 +94,7 @@ def _terms(text: str, others: tuple[str, ...]) -> tuple[tuple[Any, ...], tuple[A
         formula = Formula(text, _context={"__formulaic_variables_available__": list(others)})
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).splitlines()[0]
+        reason += " There are no random effects; see cluster=." * ("Operator `|`" in reason)
         raise ValueError(f"the formula {text!r} cannot be read: {reason}") from None
     if not hasattr(formula, "lhs") or isinstance(formula.rhs, tuple) or len(formula.lhs) != 1:
         raise ValueError(f"the formula {text!r} must have the form 'response ~ terms'")

@@ -1,17 +1,39 @@
-"""Refusing a design matrix whose columns a likelihood cannot tell apart."""
+"""A design matrix's X'X, and refusing one whose columns a likelihood cannot tell apart."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack
 
 from quincunx.arrays import Array
 from quincunx.data.frames import shown
+from quincunx.kernels.regression import products as kernels
+from quincunx.runner import spread
 
 # The share of a column's length that the others must leave unexplained. The information holds its
 # square, so here a standard error still has three digits.
 _LEAST_SHARE = 5e-7
 _ROUNDING = 1e-11  # a share this small is exact collinearity
+_MOST_SHARES, _SHARES_BYTES = 64, 2**23
+
+
+def products_of(columns: Array) -> Array:
+    """X'X. The shares of the rows depend on its shape alone, so threads change no digit."""
+    size, rows = columns.shape
+    side = size + -size % 3
+    shares = max(
+        1, min(_MOST_SHARES, rows // (4 * kernels.BLOCK), 2 + _SHARES_BYTES // side**2 // 8)
+    )
+    table, cost = np.zeros((shares, side, side)), kernels.PRODUCT_COST * side * (side + 20) / 2
+    spread(kernels.add_products, shares, columns, table, cost=cost * rows / shares)
+    total = np.add.reduce(table)[:size, :size]
+    return np.where(np.tri(size, dtype=bool), total, total.T)
+
+
+def inverse_root(products: Array) -> Array:
+    """The inverse of the lower Cholesky factor, with rows of zeros from where there is none."""
+    root, inverse = np.zeros((2, *products.shape))
+    kernels.invert_root(products, root, inverse)
+    return np.asarray(inverse)
 
 
 def require_independent(columns: Array, names: Sequence[str], products: Array) -> None:
@@ -33,10 +55,8 @@ def require_independent(columns: Array, names: Sequence[str], products: Array) -
             f"the column {names[j]!r} is all zero, so it has no coefficient; drop it, or if it is "
             "a combination of levels that never occurs, simplify the term"
         )
-    root, failed = lapack.dpotrf(products / lengths / lengths[:, None], lower=True)
-    done = failed - 1 if failed else size
-    growth = np.linalg.norm(lapack.dtrtri(root[:done, :done], lower=True)[0], axis=1)
-    last = int(np.argmin(np.append(growth < 1 / _LEAST_SHARE, False)))
+    growth = np.linalg.norm(inverse_root(products / lengths / lengths[:, None]), axis=1)
+    last = int(np.argmin(np.append((growth > 0) & (growth < 1 / _LEAST_SHARE), False)))
     if last == size:
         return
     *earlier, own = columns[: last + 1] / lengths[: last + 1, None]

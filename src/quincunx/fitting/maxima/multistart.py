@@ -47,11 +47,14 @@ class Multistart:
 
     def tops(self) -> Tops:
         """Best first, and each once."""
-        tops = self._from_a_sample() or self.explore(1)
+        tops = self.first_round()
         if not (tops.first_converged and self.solver.objective.is_smooth):
             tops = self._after_trouble(tops)
         has_labels = count(self.guessed) and not self.model.has_one_peak
         return self._like_the_start(tops) if has_labels and len(tops) else tops
+
+    def first_round(self) -> Tops:
+        return self._from_a_sample() or self.explore(1)
 
     def _after_trouble(self, tops: Tops) -> Tops:
         """Search further, on account of noise, of kinks, or of a climb that did not converge."""

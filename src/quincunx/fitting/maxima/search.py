@@ -45,7 +45,7 @@ def find_maxima(setup: Setup, starts: Array | None = None) -> Maxima:
     search = Multistart(setup)
     tops = None if starts is None else search.join(None, starts)
     if setup.model.predictors and not setup.model.functions():  # separation is seen at once
-        tops = tops or search.explore(1)
+        tops = tops or search.first_round()
         if len(tops) and not tops.first_converged and (limit := peak_at_infinity(setup, tops)):
             return Maxima(setup, (limit,))
     if tops is None or not tops.first_converged:

@@ -3,7 +3,8 @@
 A row's log density depends on the coefficients only through a few *predictors*, each a linear
 combination of columns. An ordinary parameter counts as one whose only column is ones. A program of
 the interpreter gives the row's derivatives in the predictors, u and W, and the chain rule gives
-the rest. So the program is the same for any number of coefficients.
+the rest. So the program is the same for any number of coefficients. The commonest models have a
+loop of `quincunx.kernels.regression.canonical` in its place.
 
 ``layout`` starts with the fields named in the first list below, and then has the place of each
 *part*: a table of rows, whose own fields are in the second list. After these come three numbers
@@ -13,14 +14,13 @@ stride between columns, their number, the place of its offsets, and where in ``l
 positions of its coefficients are). Columns are read in whole vectors, and are finite that far.
 """
 
-import numpy as np
-
 from quincunx.arrays import Array, Pointer
 from quincunx.jit import simd
 from quincunx.jit.pointers import (
     ALIGNMENT,
     aligned,
     as_array,
+    empty,
     keep_small,
     pointer,
     pointer_kernel,
@@ -29,44 +29,15 @@ from quincunx.jit.pointers import (
 from quincunx.jit.tuples import read
 from quincunx.jit.user_curves import call_handle, call_python
 from quincunx.kernels.buffers import WIDTH
+from quincunx.kernels.regression.products import nine_dots
+from quincunx.kernels.solver.algebra import dot
 
 # OTHERS is the place of the layout for the summands with no predictors, or 0 if there are none.
 SIZE, INTERPRET, OTHERS, CALLBACK, SHARES, N_PARTS, PARTS = range(7)
 # The program's inputs are copied to ``work[STAGE:]``, a block each, and then the predictors.
 CODE, LAYOUT, SPAN, SPAN_STRIDE, CONSTANT, CONSTANT_STRIDE, STAGE, BLOCK = range(8)
-N_INPUTS, N_PREDICTORS, PART_FIELDS = range(8, 11)
+N_INPUTS, N_PREDICTORS, LOOP, PART_FIELDS = range(8, 12)  # LOOP is a handle, or 0 for the program
 NO_OFFSETS, ORDINARY = -1, -2  # in place of the offsets
-_LANES = 4  # nine sums and their six operands then fit in sixteen registers
-
-
-@pointer_routine
-def _dot(first: Pointer, second: Pointer, rows: int) -> float:
-    sums = simd.splat(0.0, WIDTH)
-    for i in range(0, rows, WIDTH):
-        sums = simd.multiply_add(simd.load(first, i, WIDTH), simd.load(second, i, WIDTH), sums)
-    return simd.total(sums)
-
-
-@pointer_routine
-def _nine_dots(
-    left: Pointer, block: int, right: Pointer, second: int, third: int, rows: int, out: Pointer
-) -> None:
-    """The products of three columns that lie a block apart with three others."""
-    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = simd.splat(0.0, _LANES)
-    for i in range(0, rows, _LANES):
-        a0, a1 = simd.load(left, i, _LANES), simd.load(left, block + i, _LANES)
-        a2, b = simd.load(left, 2 * block + i, _LANES), simd.load(right, i, _LANES)
-        s00, s10 = simd.multiply_add(a0, b, s00), simd.multiply_add(a1, b, s10)
-        s20 = simd.multiply_add(a2, b, s20)
-        b = simd.load(right, second + i, _LANES)
-        s01, s11 = simd.multiply_add(a0, b, s01), simd.multiply_add(a1, b, s11)
-        s21 = simd.multiply_add(a2, b, s21)
-        b = simd.load(right, third + i, _LANES)
-        s02, s12 = simd.multiply_add(a0, b, s02), simd.multiply_add(a1, b, s12)
-        s22 = simd.multiply_add(a2, b, s22)
-    out[0], out[1], out[2] = simd.total(s00), simd.total(s01), simd.total(s02)
-    out[3], out[4], out[5] = simd.total(s10), simd.total(s11), simd.total(s12)
-    out[6], out[7], out[8] = simd.total(s20), simd.total(s21), simd.total(s22)
 
 
 @pointer_routine
@@ -95,7 +66,7 @@ def _add_information(
         end = i + height if one == other else other_width
         for j in range(0, end, 3):
             columns, left = pointer(data, other_place + j * step), end - j
-            _nine_dots(work, block, columns, step * (left > 1), 2 * step * (left > 2), rows, sums)
+            nine_dots(work, block, columns, step * (left > 1), 2 * step * (left > 2), rows, sums)
             for a in range(height):
                 last = a + 1 if one == other and i == j else 3 if left > 3 else left
                 for b in range(last):
@@ -112,11 +83,15 @@ def _set_predictor(
     for i in range(0, rows, WIDTH):
         start = simd.splat(0.0, WIDTH) if offsets < 0 else simd.load(data, offsets + i, WIDTH)
         simd.store(out, i, start)
-    for j in range(width):
-        column, coefficient = pointer(data, place + j * stride), point[layout[slots + j]]
+    for j in range(0, width, 3):  # spare columns repeat the first, with a coefficient of zero
+        columns, left, own = pointer(data, place + j * stride), width - j, slots + j
+        second, b = (stride, point[layout[own + 1]]) if left > 1 else (0, 0.0)
+        third, c = (2 * stride, point[layout[own + 2]]) if left > 2 else (0, 0.0)
+        a = point[layout[own]]
         for i in range(0, rows, WIDTH):
-            old = simd.load(out, i, WIDTH)
-            simd.store(out, i, simd.multiply_add(simd.load(column, i, WIDTH), coefficient, old))
+            total = simd.multiply_add(simd.load(columns, i, WIDTH), a, simd.load(out, i, WIDTH))
+            total = simd.multiply_add(simd.load(columns, second + i, WIDTH), b, total)
+            simd.store(out, i, simd.multiply_add(simd.load(columns, third + i, WIDTH), c, total))
 
 
 @pointer_routine
@@ -152,11 +127,12 @@ def _add_block(
                 layout, own, at, point, rows, pointer(work, stage + (n_inputs + a) * block)
             )
 
-    # The program's data set number v is the first v vectors of its inputs.
-    program = pointer(code, layout[part + CODE]), pointer(layout, layout[part + LAYOUT]), work
-    call_handle(
-        layout[INTERPRET], program + (rows // WIDTH, order, scratch, scratch, results, work)
-    )
+    if layout[part + LOOP]:
+        call_handle(layout[part + LOOP], (pointer(work, stage), block, n_inputs, rows, results))
+    else:  # the program's data set number v is the first v vectors of its inputs
+        program = pointer(code, layout[part + CODE]), pointer(layout, layout[part + LAYOUT]), work
+        arguments = rows // WIDTH, order, scratch, scratch, results, work
+        call_handle(layout[INTERPRET], program + arguments)
     for j in range(n_outputs):
         for i in range(count, rows):
             results[j * rows + i] = 0.0
@@ -170,7 +146,7 @@ def _add_block(
         at = predictors + 5 * a
         place, stride, width, _, slots = read(layout, at, 1, 5, 1)
         for j in range(width):
-            slope = _dot(pointer(results, (1 + a) * rows), pointer(own, place + j * stride), rows)
+            slope = dot(pointer(results, (1 + a) * rows), pointer(own, place + j * stride), rows)
             out[1 + layout[slots + j]] += slope
         for b in range(a + 1):
             other = predictors + 5 * b
@@ -250,7 +226,7 @@ def shares(
     out: Array,
 ) -> None:
     """Write the outputs of `cross_products` for item ``first + i`` to ``out[i]``."""
-    memory = np.empty(ALIGNMENT + work_size)
+    memory = empty(ALIGNMENT + work_size)
     for i in range(start, stop):
         model, at = (pointer(code, 0), pointer(layout, 0), pointer(data, 0)), pointer(point, 0)
         row = pointer(out, i * out.shape[1])

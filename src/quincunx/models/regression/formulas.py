@@ -74,7 +74,7 @@ class Formulas:
         sides: dict[str, Side] = {}
         self.response, used = None, set(reserved)
         if isinstance(self.offset, str):
-            text = f"`{self.offset}`" if self.offset in available else f"I({self.offset})"
+            text = f"`{self.offset}`" if self.offset in available else f"{{{self.offset}}}"
             sides[OFFSET] = parse(f"_ ~ 0 + {text}", available, names)[1]
             used |= sides[OFFSET].wanted.keys()
         if self.quantity:

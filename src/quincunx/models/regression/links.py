@@ -53,7 +53,7 @@ def _cloglog_inverse(eta: Any) -> Any:
 _LINKS = (
     Link("identity", lambda value: value, lambda eta: eta),
     Link("log", np.log, op.EXP, 0),
-    _symmetric("logit", op.RULES["logit"], op.EXPIT),
+    _symmetric("logit", lambda p: np.log(p / (1 - p)), op.EXPIT),
     _symmetric("probit", _probit, op.RULES["ndtr"]),
     Link(
         "cloglog",

@@ -8,18 +8,15 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.formulas.matrices import Encoder
-from quincunx.distributions import BetaBinomial, Binomial
+from quincunx.distributions import BetaBinomial, Binomial, Poisson
 from quincunx.distributions.base import Distribution
 from quincunx.distributions.family import family_of
 from quincunx.distributions.summed import SummedDensity
-from quincunx.distributions.terms import Term
-from quincunx.distributions.traced import term_operation
 from quincunx.expressions import operations as op
 from quincunx.expressions.symbols import Symbol
-from quincunx.jit.simd import absolute, select
-from quincunx.jit.vector_math import exp, log1p
-from quincunx.jit.vector_type import Vector
+from quincunx.jit.compile import Compiled
 from quincunx.kernels.expressions.interpreter import VALUE, tabulate
+from quincunx.kernels.regression.canonical import logistic_rows, poisson_rows
 from quincunx.models.concavity import has_one_peak
 from quincunx.models.curve import Curve
 from quincunx.models.densities import density_summand, row_constants
@@ -27,29 +24,13 @@ from quincunx.models.family import FamilyModel
 from quincunx.models.model import Resamples, Squares
 from quincunx.models.regression import starts
 from quincunx.models.regression.links import LINKS, Link, from_mean, models_the_mean, quantity_of
-from quincunx.models.regression.objective import objective_of
+from quincunx.models.regression.objective import Canonical, objective_of
 from quincunx.models.regression.predictor import Predictor
 from quincunx.models.summands import Operand, Summand, Symbols, Total
 from quincunx.runner import spread
 
-
-@Term
-def _one_trial(x: Vector, eta: Vector) -> Vector:
-    """The log of the chance of an outcome 0 or 1, from the log odds."""
-    towards = select(x > 0.0, eta, -eta)
-    return select(towards < 0.0, towards, 0.0) - log1p(exp(-absolute(eta)))
-
-
-@_one_trial.derivatives("eta")
-def _one_trial_derivatives(x: Vector, eta: Vector) -> tuple[Vector, Vector]:
-    odds = exp(-absolute(eta))
-    likelier = 1.0 / (1.0 + odds)
-    missed = select(select(x > 0.0, eta, -eta) < 0.0, likelier, odds * likelier)
-    return select(x > 0.0, missed, -missed), -odds * likelier * likelier
-
-
-def _logistic(operands: Symbols, total: Total) -> Symbol:
-    return total(term_operation(_one_trial)(operands["x"], operands["p"])) + operands["_constant"]
+_ROWS_FOR_A_COLUMN = 20
+_MOST_EVENTS = 1e6  # the length of a vector of counts up to which `poisson_rows` rounds by 1e-9
 
 
 def _through_links(
@@ -118,7 +99,8 @@ class RegressionModel(FamilyModel):
     ) -> None:
         super()._set_rows(response, known, curves, counts)
         self.predictors = {name: c for name, c in curves.items() if isinstance(c, Predictor)}
-        vars(self).pop("_row_constants", None)
+        for name in "_loop", "_row_constants":
+            vars(self).pop(name, None)
 
     def _values(
         self, points: Array, curves: Mapping[str, Any], known: Mapping[str, Any]
@@ -186,16 +168,26 @@ class RegressionModel(FamilyModel):
     def traced(self, point: Array) -> Self:
         return super().traced(point) if self.functions() else self
 
-    def thinned(self, point: Array) -> None:
-        return None  # a sample would lack the rarer levels
+    def thinned(self, point: Array) -> Self | None:
+        """Only where a search is needed, and the sample has enough rows of every level."""
+        small = None if self.has_one_peak else super().thinned(point)
+        for predictor in () if small is None else small.predictors.values():
+            design = predictor.design
+            unusual = np.count_nonzero(design != np.median(design, axis=1)[:, None], axis=1)
+            is_rare = (unusual < _ROWS_FOR_A_COLUMN) & (design != 1).any(axis=1)
+            if is_rare.any() or len(design) * _ROWS_FOR_A_COLUMN > design.shape[1]:
+                return None
+        return small
 
     @cached_property
-    def _is_logistic(self) -> bool:
-        return (
-            self.family is Binomial
-            and self.predictors["p"].link is LINKS["logit"]
-            and bool(np.all(self.known.get("n", 0) == 1))
-        )
+    def _loop(self) -> Compiled | None:
+        """The kernel for its rows, if it is a logistic or a Poisson regression."""
+        links = [predictor.link for predictor in self.predictors.values()]
+        if self.family is Poisson and links == [LINKS["log"]]:
+            totals = self.response if self.counts is None else self.response * self.counts
+            return poisson_rows if np.einsum("i,i->", totals, totals) < _MOST_EVENTS**2 else None
+        is_binary = self.family is Binomial and np.all(self.known.get("n", 0) == 1)
+        return logistic_rows if is_binary and links == [LINKS["logit"]] else None
 
     @cached_property
     def _row_constants(self) -> Array:
@@ -208,7 +200,7 @@ class RegressionModel(FamilyModel):
             if (
                 resamples.responses is None
                 and resamples.counts is not None
-                and not self._is_logistic
+                and self._loop is not logistic_rows
             ):
                 constant = np.einsum("bi,i->b", resamples.counts, self._row_constants)[:, None]
         return [self._density(summed, self.unknowns(slots), False, barrier, constant)]
@@ -221,15 +213,15 @@ class RegressionModel(FamilyModel):
         barrier: float = 0.0,
         constant: Any = None,
     ) -> Summand:
-        plain = density_summand(
-            summed, unknowns, False, barrier, 0.0 if self._is_logistic else constant
-        )
-        if self._is_logistic:
-            operands = {name: o for name, o in plain.operands.items() if name != "n"}
-            return Summand(_logistic, (), operands, plain.rows)
+        constant = 0.0 if self._loop is logistic_rows else constant
+        plain = density_summand(summed, unknowns, False, barrier, constant)
         links = tuple((name, predictor.link) for name, predictor in self.predictors.items())
+        if self._loop is poisson_rows:
+            logs = Operand.data(np.log(np.maximum(summed.sample.x, 1)))
+            plain = plain._replace(operands={**plain.operands, "_logs": logs})
         return plain._replace(
-            rule=_linked, options=(links, self.quantity, plain.rule, *plain.options)
+            rule=_linked if barrier or self._loop is None else Canonical(_linked, self._loop),
+            options=(links, self.quantity, plain.rule, *plain.options),
         )
 
     def squares_on(self, spans: Array | None) -> Squares | None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,14 @@ from quincunx.expressions.derivatives import Derivatives
 from quincunx.expressions.graph import ONE, SHARED, ZERO, Formula, Graph
 from quincunx.expressions.programs import assemble, join
 from quincunx.expressions.symbols import Symbol, Tracer
+from quincunx.jit.compile import Compiled
 from quincunx.jit.pointers import ALIGNMENT
 from quincunx.kernels.buffers import WIDTH
 from quincunx.kernels.expressions import interpreter
 from quincunx.kernels.expressions.interpreter import evaluator, interpret
 from quincunx.kernels.regression import cross_products as kernel
+from quincunx.kernels.regression.canonical import handle_of_rows
+from quincunx.kernels.regression.products import PRODUCT_COST
 from quincunx.models.objective import Objective
 from quincunx.models.regression.predictor import Predictor
 from quincunx.models.summands import Operand, Summand
@@ -28,7 +32,18 @@ _BLOCK, _WIDE_BLOCK, _WIDE = 512, 256, 100
 # sets can use the threads itself, and gives them up only so that it can be interrupted.
 _WORTH_SHARING, _WORTH_SHARING_IN_A_BATCH = 1e6, 2e7
 _MOST_SHARES, _SHARES_BYTES = 64, 2**25
-_PRODUCT_COST = 0.07  # nanoseconds
+_LOOP_COST = 3.0  # nanoseconds for a row of a canonical loop
+
+
+@dataclass(frozen=True)
+class Canonical:
+    """A summand's rule, with a loop of `quincunx.kernels.regression.canonical` that equals it."""
+
+    rule: Callable[..., Symbol]
+    loop: Compiled
+
+    def __call__(self, *arguments: Any) -> Symbol:
+        return self.rule(*arguments)
 
 
 def _predictor_in(operand: Operand) -> Predictor | None:
@@ -83,37 +98,32 @@ def _written_out(summand: Summand) -> Summand:
 
 
 @functools.lru_cache(maxsize=128)
-class _RowPrograms:
-    """The programs for each row's log density, and for its derivatives in ``size`` predictors.
+def _row_programs(
+    rule: Callable[..., Symbol], options: Any, operands: Any, n_inputs: int, size: int
+) -> tuple[Array, int, float]:
+    """The code for each row's log density and its derivatives, with its memory and a row's cost.
 
-    ``operands`` has each one's name, its formula (None for a linear predictor), the predictors
-    that this takes, and its number of inputs.
+    ``operands`` has each one's name, its formula (None for a linear predictor), which of the
+    ``size`` predictors that takes, and its number of inputs.
     """
-
-    def __init__(
-        self, rule: Callable[..., Symbol], options: Any, operands: Any, n_inputs: int, size: int
-    ) -> None:
-        tracer, first = Tracer(), 0
-        graph, symbols = tracer.graph, {"_constant": Symbol(tracer, ZERO)}
-        for name, formula, own, count in operands:
-            if formula is None:
-                node = graph.apply(op.ADD, graph.input(n_inputs + own[0], 0), graph.parameter(*own))
-            else:
-                node = graph.include(formula, own, first, 0)
-            symbols[name], first = Symbol(tracer, node), first + count
-        value = rule(symbols, lambda term: Symbol(tracer, tracer.node(term)), *options).node
-        derivative = Derivatives(graph)
-        score = [derivative(value, a) for a in range(size)]
-        information = [
-            graph.apply(op.NEGATIVE, derivative(score[a], b))
-            for a in range(size)
-            for b in range(a + 1)
-        ]
-        weights = symbols["_weights"].node if "_weights" in symbols else ONE
-        columns = [graph.apply(op.CHAIN, weights, node) for node in (value, *score, *information)]
-        programs = [assemble(graph, {}, columns=some) for some in (columns[:1], columns)]
-        self.code, self.work_size = join(*programs), max(p.work_size for p in programs)
-        self.n_outputs, self.row_cost = len(columns), programs[1].row_cost
+    tracer, first = Tracer(), 0
+    graph, symbols = tracer.graph, {"_constant": Symbol(tracer, ZERO)}
+    for name, formula, own, count in operands:
+        if formula is None:
+            node = graph.apply(op.ADD, graph.input(n_inputs + own[0], 0), graph.parameter(*own))
+        else:
+            node = graph.include(formula, own, first, 0)
+        symbols[name], first = Symbol(tracer, node), first + count
+    value = rule(symbols, lambda term: Symbol(tracer, tracer.node(term)), *options).node
+    derivative = Derivatives(graph)
+    score = [derivative(value, a) for a in range(size)]
+    information = [
+        graph.apply(op.NEGATIVE, derivative(score[a], b)) for a in range(size) for b in range(a + 1)
+    ]
+    weights = symbols["_weights"].node if "_weights" in symbols else ONE
+    columns = [graph.apply(op.CHAIN, weights, node) for node in (value, *score, *information)]
+    programs = [assemble(graph, {}, columns=some) for some in (columns[:1], columns)]
+    return join(*programs), max(p.work_size for p in programs), programs[1].row_cost
 
 
 class _Store:
@@ -188,6 +198,11 @@ class CrossProducts(Objective):
         store, inputs, fields, shapes = self._store, list[int](), list[int](), list[Any]()
         operands = {name: o for name, o in part.operands.items() if name != "_constant"}
         linear = {name: found for name, o in operands.items() if (found := _predictor_in(o))}
+        loop = handle_of_rows(part.rule.loop) if isinstance(part.rule, Canonical) else 0
+        if loop:
+            operands = {
+                n: operands[n] for n in ("_weights", "x", "_logs", *linear) if n in operands
+            }
         for name, found in linear.items():
             offsets = kernel.NO_OFFSETS if found.offsets is None else store.add(found.offsets)[0]
             slots = self._append(operands[name].slots)
@@ -207,23 +222,28 @@ class CrossProducts(Objective):
                 inputs += *store.add(value), value.ndim > 0 and value.shape[-1] > 1
                 self._is_batch |= value.ndim == 2
         n_inputs, size = len(inputs) // 3, len(linear) + len(ordinary)
-        programs = _RowPrograms(part.rule, part.options, tuple(shapes), n_inputs, size)
+        code, stage, row_cost = (
+            (np.zeros(0, np.int64), ALIGNMENT, _LOOP_COST)
+            if loop
+            else _row_programs(part.rule, part.options, tuple(shapes), n_inputs, size)
+        )
 
-        width, stage = sum(fields[2::5]), programs.work_size
+        width = sum(fields[2::5])
         block = _BLOCK if width < _WIDE else _WIDE_BLOCK
         places = [n for j in range(n_inputs + size) for n in (stage + j * block, 0)]
         vectors = [n for count in range(0, block + 1, WIDTH) for n in (0, count)]
         inner = self._append([interpreter.INPUTS + len(places), 2, 0, *places, *vectors])
         span = self._append([0, part.rows] if spans is None else spans.ravel().tolist())
         head = [sum(map(len, self._codes)), inner, span, 0 if spans is None else 2]
-        head += *store.add(part.operands["_constant"].inputs[0]), stage, block, n_inputs, size
-        self._codes.append(programs.code)
+        head += *store.add(part.operands["_constant"].inputs[0]), stage, block, n_inputs, size, loop
+        self._codes.append(code)
 
-        blocks = n_inputs + size + programs.n_outputs + 4  # the last are for weighted columns
+        # The inputs, the predictors, the outputs, and then room for weighted columns.
+        blocks = n_inputs + size + (size + 1) * (size + 2) // 2 + 4
         self.work_size = max(self.work_size, stage + blocks * block)
         rows = part.rows if spans is None else spans[:, 1].mean()
         self.rows += rows
-        self.cost += rows * (programs.row_cost + _PRODUCT_COST * (width + 8) * (width + 2) / 2)
+        self.cost += rows * (row_cost + PRODUCT_COST * (width + 8) * (width + 2) / 2)
         self.cost += 200 + self.size**3 / 3  # the solver's own work
         return self._append(head + inputs + fields)
 

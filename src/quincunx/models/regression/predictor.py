@@ -9,6 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.formulas.matrices import Encoder, Matrix
+from quincunx.data.formulas.rank import products_of
 from quincunx.data.numbers import to_floats
 from quincunx.expressions.graph import ZERO, Graph
 from quincunx.models.curve import Curve
@@ -50,7 +51,7 @@ class Predictor(Curve):
     @np.errstate(over="ignore", invalid="ignore")
     def products(self) -> Array:
         """X'X."""
-        return np.asarray(self.design @ self.design.T)
+        return products_of(self.design)
 
     def traced(self, point: Array) -> "Predictor":
         return self

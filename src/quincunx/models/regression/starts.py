@@ -6,11 +6,13 @@ import numpy as np
 
 from quincunx import distributions as families
 from quincunx.arrays import Array
+from quincunx.data.formulas.rank import inverse_root
 from quincunx.distributions.family import family_of
 from quincunx.models.curve import OUT_OF_DOMAIN
 from quincunx.models.regression.links import models_the_mean
 from quincunx.models.regression.predictor import Predictor
 
+_RIDGE = 1e-13
 _INSIDE = 0.01  # how far a rough estimate is kept from the end of a link's range
 _FINITE = 30.0  # a rough estimate of a parameter that may be infinite, as a t's df may
 
@@ -18,49 +20,55 @@ _FINITE = 30.0  # a rough estimate of a parameter that may be infinite, as a t's
 def _least_squares(predictor: Predictor, target: Any, given: Array) -> Array:
     """The coefficients that come nearest to values of the linear predictor. Some may be given."""
     design, unknown = predictor.design, np.isnan(given)
-    point, target = np.where(unknown, 0.0, given), target + np.zeros(design.shape[1])
+    point, target = np.where(unknown, 0.0, given), np.broadcast_to(target, design.shape[1])
     if predictor.offsets is not None or point.any():
         target = target - predictor.linear(point[None])[0]
     if unknown.any():
         products = predictor.products[np.ix_(unknown, unknown)]
         sizes = np.sqrt(products.diagonal())
+        sizes[sizes == 0] = 1.0
         # The ridge is for columns that are nearly collinear, or that are zero in a group's rows.
-        scaled = np.nan_to_num(products / sizes / sizes[:, None]) + 1e-13 * np.eye(sizes.size)
-        slopes = np.nan_to_num(np.einsum("ji,i->j", design, target)[unknown] / sizes)
-        point[unknown] = np.nan_to_num(np.linalg.solve(scaled, slopes) / sizes)
+        inverse = inverse_root(products / sizes / sizes[:, None] + _RIDGE * np.eye(sizes.size))
+        slopes = np.einsum("ji,i->j", design, target)[unknown] / sizes
+        found = np.einsum("ij,i->j", inverse, np.einsum("ij,j->i", inverse, slopes)) / sizes
+        point[unknown] = np.where(np.isfinite(found), found, 0.0)
     return point
+
+
+def _mean(values: Any, counts: Array | None) -> Any:
+    return np.average(values, weights=counts) if np.ndim(values) else values
 
 
 def _row_estimates(model: Any, predictor: Predictor) -> tuple[Array, Array]:
     """The link of each row's own estimate of the quantity, and that of one estimate for all."""
     x, link, family = model.response, predictor.link, model.family
     offsets = 0.0 if predictor.offsets is None else predictor.offsets
-    weights = np.ones(x.size) if model.counts is None else model.counts
+    counts = model.counts
     if issubclass(family, families.Binomial | families.BetaBinomial | families.Geometric):
         is_waiting = issubclass(family, families.Geometric)
         hits, trials = (1.0, x) if is_waiting else (x, model.known.get("n", x.max() + 1))
-        pooled = (np.sum(weights * hits) + 0.5) / (np.sum(weights * trials) + 1)
+        pooled = (_mean(hits, counts) + 0.5 / model.n) / (_mean(trials, counts) + 1 / model.n)
         return link((hits + pooled) / (trials + 1)), link(pooled) + offsets - np.mean(offsets)
     own = np.log(x) if issubclass(family, families.LogNormal) else x
     if link.name == "log":  # a row's share of the total goes with its exposure
         exposures = np.exp(offsets - np.max(offsets))
-        pooled = np.sum(weights * own) / np.sum(weights * exposures)
+        pooled = _mean(own, counts) / _mean(exposures, counts)
         expected = (pooled if pooled > 0 else np.abs(own).max() or _INSIDE) * exposures
         least = np.minimum(expected, 1 if model.discrete else np.inf) / 2
         return np.log(np.where(own > 0, own, least)), np.log(expected)
     own = own if link.name == "identity" else own.clip(_INSIDE, 1 - _INSIDE)
-    return link(own), link(np.average(own, weights=weights)) + offsets - np.mean(offsets)
+    return link(own), link(_mean(own, counts)) + offsets - np.mean(offsets)
 
 
 def _others(model: Any, point: Array, unknown: Array) -> list[dict[str, Any]]:
     """The family's estimates of the parameters that the point does not set yet."""
+    if not unknown.any():
+        return [{}]
     held = {name: point[index] for name, index in model.slots.items() if not unknown[index]}
     for name, curve in model.curves.items():
         if not unknown[model.uses[name]].any():
             held[name] = np.squeeze(curve(point[None, model.uses[name]]))[()]
     held, x = {**model.known, **held}, model.response
-    if len(held) == len(model.family.parameters):
-        return [{}]
     if model.quantity and models_the_mean(model.family):
         x = x / held.pop(model.quantity)  # a gamma of the same shape
     return family_of(model.family).starting_values(x, model.counts, **held)
