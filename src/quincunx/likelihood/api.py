@@ -46,7 +46,8 @@ class Likelihood:
         default the log for what is positive, and the logit for a probability.
     offset : added to a formula's linear predictor: an expression such as ``"np.log(area)"``, a
         column name, or numbers.
-    counts : a column name or a number for each row: how many times the row occurs.
+    counts : a column name or a number for each row: how many times the row occurs. Every answer
+        is that of the repeated rows.
     right_censored, left_censored : a column name or a flag for each row, true where the value is
         only a lower limit, or only an upper one.
     upper : a column name or a number for each row; the value lies between ``x`` and this. Either
@@ -106,8 +107,8 @@ class Likelihood:
         """Your own log-likelihood, which returns a term for each row or their total.
 
         Its arguments are columns of ``data`` where the names match, and parameters otherwise. If
-        ``data`` is a bare array, it is the first argument.
-        ``counts`` says how often each row occurs.
+        ``data`` is a bare array, it is the first argument. ``counts`` is a column name or a number
+        for each row: how many times the row occurs.
 
         >>> import numpy as np, quincunx as qx
         >>> waits = qx.Likelihood.from_function(lambda t, rate: np.log(rate) - rate * t, [1, 3, 8])
@@ -264,9 +265,13 @@ def fit(
 ) -> Fit | GroupedResults[Fit]:
     """State a model and fit it: ``Likelihood(family, x, data, **given).fit(...)``.
 
+    `Likelihood` describes formulas, ``link``, ``offset``, ``counts``, censoring and ``given``, and
+    `Likelihood.fit` describes ``start``, ``bounds``, ``fixed`` and ``method``.
+
     With ``by`` (a column of ``data``, a list of them, or a label for each row), each group is
     fitted apart, and the result maps each label to its fit. The groups go to the solver as one
-    batch, which takes ``executor`` and ``progress``.
+    batch, which takes ``executor`` and ``progress``. Together they can be compared with a pooled
+    fit, by `compare` or `likelihood_ratio_test`.
 
     Examples
     --------
@@ -276,6 +281,9 @@ def fit(
       shape  2.02626       standard error 1.191
       scale  1.97409       standard error 1.316
       log-likelihood -11.332805, AIC 26.665609
+    >>> trials = {"dose": [1, 2, 4, 8], "dead": [1, 4, 6, 9]}
+    >>> qx.fit(qx.Binomial, "dead ~ np.log2(dose)", trials, n=10).params.round(3).to_dict()
+    {'Intercept': -1.992, 'np.log2(dose)': 1.328}
     """
     keywords = counts, (right_censored, left_censored, upper), (link, offset), sys._getframe(1), by
     statement = Statement(family, x, data, nan_policy, given, *keywords)

@@ -84,6 +84,7 @@ def test_missing_rows_are_omitted_from_every_formula():
     assert_allclose(fit.params, qx.fit(qx.Normal, FORMULA, frame.drop([3, 5, 7]), **options).params)
 
 
+@pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
 def test_a_dot_leaves_out_the_columns_that_keywords_name():
     frame = COUNTS[["y", "x", "z"]].assign(times=2)
     fit = qx.fit(qx.Poisson, "y ~ .", frame, offset="np.log(z)", counts="times")

@@ -18,6 +18,7 @@ from quincunx.jit.compile import Compiled
 from quincunx.kernels.expressions.interpreter import VALUE, tabulate
 from quincunx.kernels.regression.canonical import logistic_rows, poisson_rows
 from quincunx.models.concavity import has_one_peak
+from quincunx.models.counted import repeated_curve
 from quincunx.models.curve import Curve
 from quincunx.models.densities import density_summand, row_constants
 from quincunx.models.family import FamilyModel
@@ -156,6 +157,13 @@ class RegressionModel(FamilyModel):
         )
         model._set_rows(self.response, self.known, curves, self.counts)
         return model
+
+    def _on_repeats(self, rows: Array) -> Self:
+        curves = {
+            name: curve.take(rows) if isinstance(curve, Predictor) else repeated_curve(curve, rows)
+            for name, curve in self.curves.items()
+        }
+        return self._on_rows(rows, curves, None)
 
     def cheap_axes(self) -> Array:
         return np.zeros(len(self.names), bool)
