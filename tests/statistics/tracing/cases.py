@@ -111,6 +111,7 @@ TWO_SAMPLES = {
     "welch": welch,
     "between": between_squares,
     "larger": lambda x, y: max(x.mean(), y.mean()) - min(x.std(), y.std()),
+    "extremes of results": lambda x, y: np.max([x.mean(), y.mean()]) - np.min([x.std(), 1], axis=0),
     "list of means": lambda x, y: np.mean([x.mean(), y.mean() ** 2]) + np.std([x.sum(), y.sum()]),
     "stacked": lambda x, y, axis: np.stack([x.mean(axis) - y.mean(axis), x.var(axis)]),
     "median and mean": lambda x, y: np.median(x) - y.mean(),

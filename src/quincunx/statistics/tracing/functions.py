@@ -228,6 +228,18 @@ def _extreme(real: Any, of_rows: Any, beats: Any) -> Callable[..., Any]:
     return with_iterators
 
 
+def _of_results(real: Any, pairwise: Any) -> Callable[..., Any]:
+    """NumPy would compare a list of results one by one, which is a branch."""
+
+    def ours(a: Any, axis: Any = None, **options: Any) -> Any:
+        if isinstance(a, Traceable):
+            return real(a, axis, **options)
+        results = _array(a)
+        return functools.reduce(pairwise, results.flat if axis is None else np.moveaxis(results, axis, 0))
+
+    return either(real, ours)
+
+
 def _isinstance(value: Any, kinds: Any) -> bool:
     return isinstance(np.empty(0) if isinstance(value, Rows) else _of_known_type(value), kinds)
 
@@ -262,6 +274,8 @@ STAND_INS: dict[int, Any] = {
         not isinstance(value, Rows) and np.isscalar(_of_known_type(value))
     ),
     id(np.iterable): lambda value: isinstance(value, Rows) or np.iterable(_of_known_type(value)),
+    id(np.min): _of_results(np.min, np.minimum),
+    id(np.max): _of_results(np.max, np.maximum),
     id(builtins.isinstance): _isinstance,
     id(builtins.len): _len,
     id(builtins.sum): _sum,

@@ -70,6 +70,9 @@ class Traced(Function):
     def with_dtypes(self, dtypes: Sequence[Any]) -> Self:
         return self if is_jitted(self.function) else super().with_dtypes(dtypes)
 
+    def copies(self) -> int:
+        return 4 + len(self.formula.steps) + len(self.lowered.totals)
+
     def cost_on(self, size: int) -> float:
         return size * (0.5 * len(self.lowered.totals) + 5 * len(self.formula.windows))
 
