@@ -4,7 +4,13 @@ Rows are visited in order, and each joins a group with probability (places left)
 which gives every subset the same chance (selection sampling; Knuth's Algorithm S). A random
 field decides this at once unless the boundary falls inside its own cell. That happens for one
 value of the field at most, and a further exact draw then settles it.
+
+Two large groups need far fewer random bits. Each row tosses a coin, which makes all subsets of one
+size equally likely. Rows drawn uniformly from the group that has too many then change sides, which
+keeps that so.
 """
+
+import math
 
 import numpy as np
 
@@ -12,7 +18,7 @@ from quincunx.arrays import Array, Key
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.vector_type import Vector
-from quincunx.kernels.random.bounded import lowest_lane, short_fields
+from quincunx.kernels.random.bounded import FIELDS, fill_below, lowest_lane, short_fields
 from quincunx.kernels.random.streams import (
     LANES,
     NARROW,
@@ -29,6 +35,9 @@ from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
 
 BLOCK = 1024
 MOST_ROWS = 2**16 - 1  # in a segment, so that its counters fit 16 bits
+_LEAST_TOSSED = 50  # the variance of the number of heads, below which moving rows costs too much
+_DRAWS = 512
+_BYTES = np.uint64(0x0101010101010101)
 
 
 @inline
@@ -81,6 +90,53 @@ def _choose_next(stream: Stream, counters: Array, chosen: Array, free: Array) ->
     save_lanes(stream, state)
 
 
+@routine
+def _toss(stream: Stream, rows: int, places: int, chosen: Array) -> None:
+    """Coins whose chance has just the binary digits to give about ``places`` heads."""
+    slack, digits = math.sqrt(places * (1 - places / rows)), 1
+    while abs(math.floor(places / rows * 2.0**digits + 0.5) * rows / 2.0**digits - places) > slack:
+        digits += 1
+    chance, state = math.floor(places / rows * 2.0**digits + 0.5), load_lanes(stream)
+    for row in range(0, rows, LANES):
+        heads = simd.splat(np.uint64(0), LANES)
+        for digit in range(digits):  # each halves the chance so far, and a one then adds a half
+            state, words = advance(state)
+            heads = heads | words if chance >> digit & 1 else heads & words
+        simd.store(chosen, row, heads)
+    save_lanes(stream, state)
+
+
+@routine
+def _count_heads(chosen: Array, heads: Array) -> None:
+    """Eight lanes are counted at a time, in the bytes of a word."""
+    for lane in range(TILE):
+        heads[lane] = 0
+    for low in range(0, chosen.size, 224):
+        some = chosen[low : low + 224]
+        for bit in range(8):
+            packed = np.uint64(0)
+            for row in range(some.size):
+                packed += some[row] >> np.uint64(bit) & _BYTES
+            for byte in range(8):
+                heads[8 * byte + bit] += np.int64(packed >> np.uint64(8 * byte) & np.uint64(255))
+
+
+@routine
+def _move_excess(stream: Stream, chosen: Array, heads: Array, places: Array, draws: Array) -> None:
+    used = _DRAWS
+    for lane in range(TILE):
+        excess, bit = heads[lane] - np.int64(places[lane]), np.uint64(1) << np.uint64(lane)
+        left, other_side = abs(excess), np.uint64(0) if excess > 0 else bit
+        while left:
+            if used == _DRAWS:
+                fill_below(stream, chosen.size, draws, _DRAWS)
+                used = 0
+            row = draws[np.uint64(used)]
+            moves = (chosen[row] ^ other_side) & bit
+            chosen[row] ^= moves
+            used, left = used + 1, left - np.int64(moves != 0)
+
+
 @kernel
 def group_sums(
     start: int,
@@ -102,6 +158,8 @@ def group_sums(
     groups = segments.shape[1] - 1
     stream, masks = np.empty(WIDE, np.uint64), np.empty((groups, BLOCK), np.uint64)
     counters = np.empty((groups, 2, TILE), np.uint16)
+    tossed = np.empty(MOST_ROWS + LANES, np.uint64)
+    heads, draws = np.empty(TILE, np.int64), np.empty(_DRAWS + FIELDS, np.uint32)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         end = np.int64(0)
@@ -115,11 +173,21 @@ def group_sums(
                 simd.store(counters, 2 * group * TILE, left)
                 simd.store(counters, (2 * group + 1) * TILE, places)
             begin, end = end, end + np.int64(simd.lane_of(left, 0))
+            size, first = end - begin, np.int64(counters[0, 1, 0])
+            is_tossed = groups == 2 and first * (size - first) > _LEAST_TOSSED * size
+            if is_tossed:
+                _toss(stream, size, first, tossed)
+                _count_heads(tossed[:size], heads)
+                _move_excess(stream, tossed[:size], heads, counters[0, 1], draws)
             for low in range(begin, end, BLOCK):
                 rows = BLOCK if low + BLOCK < end else end - low
                 for group in range(groups):
                     chosen, free = masks[group, :rows], masks[groups - 1, :rows]
-                    if group == 0:
+                    if is_tossed:
+                        flip, some = np.uint64(0) - np.uint64(group), tossed[low - begin :]
+                        for row in range(rows):
+                            chosen[row] = some[row] ^ flip
+                    elif group == 0:
                         _choose_first(stream, counters[group], chosen, free)
                     elif group < groups - 1:
                         _choose_next(stream, counters[group], chosen, free)
