@@ -14,13 +14,15 @@ from quincunx.jit.vector_type import Vector
 
 TILE = 64
 
-# As many running sums as fit in registers: for one feature, and for each of four.
+# As many running sums as fit in registers: for one feature, and for each of four
+# parts, which are of four features or of two.
 _ROOMY = has_avx512()
 _ONE = 64 if _ROOMY else 32
 PART = 32 if _ROOMY else 8
 
 # Without AVX-512's mask registers, looking up a byte's bits is quicker than spreading them out.
 _BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
+_BITS_OF_2_TO_52 = np.float64(2.0**52).view(np.uint64)
 
 
 @inline
@@ -49,18 +51,27 @@ _part_of, _add_chosen = (_mask_part, _add_by_mask) if _ROOMY else (_eight_bits, 
 
 
 @inline
+def _as_floats(weights: Vector) -> Vector:
+    """Without AVX-512, a count is quicker put in the last bits of 2**52 than converted."""
+    if _ROOMY or not isinstance(simd.lane_of(weights, 0), np.uint8):
+        return simd.convert(weights, np.float64)
+    bits = simd.convert(weights, np.uint64) | _BITS_OF_2_TO_52
+    return simd.reinterpret(bits, np.float64) - 2.0**52
+
+
+@inline
 def weights_at(weights: Array, row: int, lane: int) -> Vector:
     """`PART` lanes of a row of weights, as float64."""
     if weights.ndim == 1:
         return _part_of(weights[np.uint64(row)], lane)
-    return simd.convert(simd.load(weights, row * TILE + lane, PART), np.float64)
+    return _as_floats(simd.load(weights, row * TILE + lane, PART))
 
 
 @inline
 def _add_row(total: Vector, weights: Array, row: int, lane: int, value: float) -> Vector:
     if weights.ndim == 1:
         return _add_chosen(total, weights[np.uint64(row)], lane, value)
-    counts = simd.convert(simd.load(weights, row * TILE + lane, _ONE), np.float64)
+    counts = _as_floats(simd.load(weights, row * TILE + lane, _ONE))
     return simd.multiply_add(counts, value, total)
 
 
@@ -87,7 +98,22 @@ def accumulate(weights: Array, features: Array, first: int, sums: Array, column:
             _add_into(sums, offset + width, b)
             _add_into(sums, offset + 2 * width, c)
             _add_into(sums, offset + 3 * width, d)
-    for j in range(count - count % 4, count):
+    for j in range(count - count % 4, count - 1, 2):
+        for lane in range(0, TILE, 2 * PART):
+            a = b = c = d = simd.splat(0.0, PART)
+            for row in range(weights.shape[0]):
+                low, high = weights_at(weights, row, lane), weights_at(weights, row, lane + PART)
+                i = np.uint64(first + row)
+                a = simd.multiply_add(low, features[j, i], a)
+                b = simd.multiply_add(high, features[j, i], b)
+                c = simd.multiply_add(low, features[j + 1, i], c)
+                d = simd.multiply_add(high, features[j + 1, i], d)
+            offset = j * width + column + lane
+            _add_into(sums, offset, a)
+            _add_into(sums, offset + PART, b)
+            _add_into(sums, offset + width, c)
+            _add_into(sums, offset + width + PART, d)
+    for j in range(count - count % 2, count):
         for lane in range(0, TILE, _ONE):
             total = simd.splat(0.0, _ONE)
             for row in range(weights.shape[0]):

@@ -235,7 +235,9 @@ def _of_results(real: Any, pairwise: Any) -> Callable[..., Any]:
         if isinstance(a, Traceable):
             return real(a, axis, **options)
         results = _array(a)
-        return functools.reduce(pairwise, results.flat if axis is None else np.moveaxis(results, axis, 0))
+        return functools.reduce(
+            pairwise, results.flat if axis is None else np.moveaxis(results, axis, 0)
+        )
 
     return either(real, ours)
 
