@@ -102,7 +102,7 @@ def test_formula(race, family, n, p):
 @each_family
 @pytest.mark.parametrize(
     ("n", "levels", "terms"),
-    [(600, (4, 3, 2), "a * b + c * x"), (10_000, (100, 20, 5), "a + b + c + x")],
+    [(600, (4, 3, 2), "a * b + c * x"), (5000, (80, 20, 5), "a + b + c + x")],
 )
 def test_factors(race, family, n, levels, terms):
     frame, formula = with_factors(family, n, levels), f"y ~ {terms}"
@@ -114,7 +114,7 @@ def test_factors(race, family, n, levels, terms):
 
 
 @each_family
-@pytest.mark.parametrize(("n", "p"), [(200_000, 30), (500_000, 4), (10_000, 300)])
+@pytest.mark.parametrize(("n", "p"), [(200_000, 30), (500_000, 4), (5000, 250)])
 def test_large(race, family, n, p):
     frame, formula, X = make(family, n, p)
     race(

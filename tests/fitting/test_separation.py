@@ -1,5 +1,7 @@
 """Formulas whose likelihood is highest at infinity."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quincunx as qx
+from quincunx.models.model import Resamples
 from tests.reference import field
 from tests.regressions import FAMILIES, FORMULA, sample
 
@@ -138,3 +141,22 @@ def test_refits_of_an_empty_level_keep_the_other_estimates():
     with pytest.warns(qx.QuincunxWarning):
         replicates = fit.bootstrap(400, rng=1).bootstrap_distribution
     assert_allclose(replicates[:3].std(axis=1), fit.standard_error.iloc[:3], 5 / np.sqrt(800))
+
+
+@pytest.mark.parametrize("rare", ["a", "c"])
+def test_a_resample_that_loses_a_level_keeps_the_other_estimates(rare):
+    frame = sample(qx.Poisson, 80)
+    frame = frame.drop(frame.index[frame["g"] == rare][3:]).reset_index(drop=True)
+    frame.loc[frame["g"] == rare, "y"] = 0, 0, 1
+    fit, rng = qx.fit(qx.Poisson, FORMULA, frame), np.random.default_rng(1)
+    counts = rng.multinomial(len(frame), np.full(len(frame), 1 / len(frame)), 40)
+    found, lost = fit._refitter.estimates(Resamples(counts=1.0 * counts)), 0
+    for estimates, own in zip(found, counts):
+        with warnings.catch_warnings(action="ignore", category=qx.QuincunxWarning):
+            alone = qx.fit(qx.Poisson, FORMULA, frame, counts=own).params
+        if len(alone) < 4:  # without its baseline, only the slope means what it did
+            alone = alone[["x"]] if rare == "a" else alone
+        expected = alone.reindex(fit.params.index).replace([-np.inf, np.inf], np.nan)
+        assert_allclose(estimates, expected, atol=1e-5)
+        lost += expected.isna().any()
+    assert 5 < lost < 35

@@ -21,6 +21,7 @@ _ALL_THE_WAY = 100.0  # a change in a linear predictor that takes any row to its
 _NULL = 1e-10  # the share of a direction's squared length that lies in the pinned rows
 _NO_PART = 1e-6  # a coefficient's, or a row's, in the null space: the rest is rounding
 _NEAR, _FAR = 0.005, 1e-9  # what is left to gain, on the way out
+_NUDGE, _BACK = 0.3, 1e-4  # in standard errors
 _LADDER = 1.5 ** np.arange(24)  # distances along the way out
 _ROWS_AT_A_TIME = 200  # of the linear program, most of whose constraints are slack
 
@@ -56,6 +57,19 @@ def peak_at_infinity(setup: Setup, top: Tops) -> Peak | None:
         return None
     limit = Limit(signs, held, near, tuple(either_way))
     return Peak(peak.point, peak.value, peak.root * (signs == 0), limit)
+
+
+def determined(setup: Setup, solver: Solver, tops: Tops, sets: Array, errors: Array) -> Array:
+    """Which estimates stalled refits have all the same: those that come back after a nudge.
+
+    A level that a resample lacks, or separates, leaves only its own coefficients without one.
+    ``errors`` are the standard errors of the fit, and zero for a parameter that has none.
+    """
+    nudge = _NUDGE * errors * np.cos(np.arange(1, 1 + errors.size))
+    again = solver.maximise(solver.clip(tops.points + nudge), setup.free, sets)
+    is_back = np.isclose(again.points, tops.points, 0, _BACK * errors)
+    is_as_high = np.abs(again.values - tops.values) < SAME_HEIGHT
+    return np.asarray((is_back & is_as_high[:, None]) | ~setup.free)
 
 
 def _limits_of_rows(model: Any, point: Array) -> dict[str, tuple[Array, float]]:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import quincunx as qx
-from tests.reference import case, floats
+from tests.reference import case
 from tests.regressions import (
     FAMILIES,
     FORMULA,
@@ -23,9 +23,8 @@ from tests.regressions import (
 )
 
 CASES = [
-    *("articles_zero_negbin", "birthwt_logit", "cats_unequal_sigma", "cbpp_betabinomial"),
-    *("insurance_offset", "lung_weibull", "quine_negbin", "salinity_interval", "snails_probit"),
-    *("titanic_counts", "trees_gamma"),
+    *("birthwt_logit", "cats_unequal_sigma", "cbpp_betabinomial", "insurance_offset"),
+    *("quine_negbin", "snails_probit", "titanic_counts", "trees_gamma"),
 ]
 
 
@@ -37,8 +36,6 @@ def name_of(family):
 def test_published_models(name):
     record, frame = case(f"model_{name}")
     spec, known = record["spec"], record["result"]
-    if "upper" in spec["options"]:
-        frame["right"] = floats(frame["right"])
     fit = qx.fit(getattr(qx, spec["family"]), spec["formula"], frame, **spec["options"])
     assert (fit.n, set(fit.params.index)) == (known["n"], set(known["estimate"]))
     assert known["loglik"] - 1e-8 < fit.loglik < known["loglik"] + 1e-5

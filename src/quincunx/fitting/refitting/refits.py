@@ -12,8 +12,9 @@ from quincunx.fitting.maxima.diagnosis import is_exact_fit
 from quincunx.fitting.maxima.profile import Profile
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
+from quincunx.fitting.separation import determined
 from quincunx.fitting.setup import Setup
-from quincunx.kernels.solver.newton import UNFINISHED
+from quincunx.kernels.solver.newton import STALLED, UNFINISHED
 from quincunx.models.model import Resamples
 
 _CLOSE_RIVAL = 15.0  # a peak this far below the best can be the highest for a resample
@@ -30,13 +31,13 @@ class Refitter:
 
     @np.errstate(all="ignore")
     def estimates(self, resamples: Resamples) -> Array:
-        """A row for each data set, of NaN if its likelihood has no single maximum."""
+        """A row for each data set, with NaN for what its likelihood does not determine."""
         points, free, limit = self._closed_forms(resamples), self.setup.free, self.peaks[0].limit
         sets = np.flatnonzero(np.isnan(points).any(axis=1))
         if sets.size:
             solver = self.setup.solver_on(resamples)
             tops = self._climbed(solver, sets, [])
-            points[sets] = np.where(self._proved(solver, tops, sets)[:, None], tops.points, np.nan)
+            points[sets] = np.where(self._estimated(solver, tops, sets), tops.points, np.nan)
             if limit is not None:
                 far = solver.maximise(
                     np.tile(self.peaks[0].point, (sets.size, 1)), free & ~limit.held, sets
@@ -110,6 +111,17 @@ class Refitter:
         is_exact = is_exact_fit(tops.noises, self.setup.model.n or 1)
         tops.values[is_exact | (is_spent.any(axis=1) & ~tops.converged)] = -np.inf
         return tops
+
+    def _estimated(self, solver: Solver, tops: Tops, sets: Array) -> Array:
+        """Which parameters of each top are estimates. With formulas, only some may be."""
+        setup, root = self.setup, self.peaks[0].root
+        found = np.repeat((tops.values > -np.inf)[:, None], tops.size, axis=1)
+        rows = np.flatnonzero(found[:, 0] & (tops.statuses == STALLED))
+        if rows.size and root is not None and setup.model.predictors:
+            found[rows] = determined(setup, solver, tops[rows], sets[rows], np.hypot.reduce(root))
+        whole = np.flatnonzero(found.all(axis=1) & ~tops.converged)
+        found[whole] = self._proved(solver, tops[whole], sets[whole])[:, None]
+        return found
 
     def _proved(self, solver: Solver, tops: Tops, sets: Array) -> Array:
         """Which tops are maxima: the smooth ones, and those where no parameter moves for free."""
