@@ -193,3 +193,18 @@ def test_a_null_that_leaves_a_parameter_without_effect_is_simulated():
     test = qx.likelihood_ratio_test(null, full, rng=1)
     assert test.pvalue == qx.likelihood_ratio_test(null, full, n_resamples=999, rng=1).pvalue
     assert test.method == "parametric bootstrap, 999 resamples"
+
+
+@pytest.mark.parametrize(
+    ("family", "name"), [(qx.ZeroInflatedPoisson, "zero"), (qx.NegativeBinomial, "size")]
+)
+@pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
+def test_a_bound_of_a_parameter_that_has_a_formula(family, name):
+    rng = np.random.default_rng(3)
+    data = {"x": np.linspace(0, 1, 150), "y": rng.poisson(3, 150) * (np.arange(150) % 5 > 0)}
+    null = qx.fit(qx.Poisson, "y ~ x", data)
+    plain, same, sloped = (qx.fit(family, "y ~ x", data, **{name: f}) for f in (None, "~ 1", "~ x"))
+    expected, found = (qx.likelihood_ratio_test(null, full) for full in (plain, same))
+    assert (found.on_bound, found.pvalue) == ((name,), pytest.approx(expected.pvalue, 1e-5, 0))
+    assert "bootstrap" in qx.likelihood_ratio_test(null, sloped, rng=1).method
+    assert qx.likelihood_ratio_test(plain, sloped).method == "chi-square"

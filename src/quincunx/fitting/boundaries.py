@@ -14,6 +14,7 @@ from quincunx.models.curve import python_function
 from quincunx.models.family import FamilyModel
 from quincunx.models.model import Model
 from quincunx.models.objective import Objective
+from quincunx.models.regression.links import quantity_of
 from quincunx.models.summands import Operand, Summand, own_function
 
 _SAME_HEIGHT = 1e-5
@@ -28,7 +29,8 @@ def bounds_under_null(null: FittedModel, full: FittedModel) -> tuple[tuple[str, 
     if not isinstance(full, Fit):
         return (), True
     setup, names, is_identified = full._setup, [], True
-    model, solver = setup.model, setup.solver
+    model: Any = setup.model
+    solver = setup.solver
     for index in np.flatnonzero(setup.free).tolist():
         ends = _ends(setup, index)
         if not ends.size or _is_free_in(null, model, index):
@@ -42,6 +44,10 @@ def bounds_under_null(null: FittedModel, full: FittedModel) -> tuple[tuple[str, 
                 names.append(model.names[index])
                 is_identified &= bool(converged)
                 break
+    for name in model.predictors:
+        if _holds_at_an_end(null, model, name):  # which is at infinity on the link's scale
+            names.append(name)
+            is_identified &= int(setup.free[model.uses[name]].sum()) == 1
     # A parameter that is on its bound in the null's own fit is not one that the full model adds.
     shared = null.at_bound if isinstance(null, Fit) else ()
     return tuple(name for name in names if name not in shared), is_identified
@@ -50,6 +56,22 @@ def bounds_under_null(null: FittedModel, full: FittedModel) -> tuple[tuple[str, 
 def _ends(setup: Setup, index: int) -> Array:
     ends = np.array([setup.low[index], setup.high[index]])
     return ends[np.isfinite(ends) | setup.model.has_limit[index]]
+
+
+def _holds_at_an_end(null: FittedModel, model: Any, name: str) -> bool:
+    """Whether the null does without a parameter that has a formula, as a Poisson lacks ``zero``."""
+    domain = next(p for p in model.family.parameters if p.name == name)
+    ends = [domain.low] * domain.low_closed + [domain.high] * domain.high_closed
+    if name == quantity_of(model.family) or not ends or null.response is None:
+        return False
+    if not isinstance(null, Fit):
+        return True  # a linear model
+    setup, other = null._setup, null._setup.model
+    if not isinstance(other, FamilyModel):
+        return False
+    if name in other.slots:
+        return not setup.free[other.slots[name]] and setup.start[other.slots[name]] in ends
+    return name not in other.curves and bool(np.isin(other.known.get(name, ends), ends).all())
 
 
 def _is_free_in(null: FittedModel, model: Model, index: int) -> bool:
