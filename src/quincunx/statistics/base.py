@@ -14,7 +14,7 @@ from quincunx.data.samples import Samples
 
 PermutationType: TypeAlias = Literal["independent", "samples", "pairings"]
 Kernel: TypeAlias = Literal[
-    "sums", "windows", "ranks", "walk", "tables", "pairs", "traced", "gather"
+    "sums", "windows", "ranks", "walk", "gaps", "tables", "pairs", "traced", "gather"
 ]
 
 
@@ -52,7 +52,7 @@ class Statistic:
     ----------
     kernel : how it is computed on resamples: from sums of features, from windows of ranks, by
         reweighting rows that are sorted or tabulated once, or on the gathered rows. Of the
-        reweighted ones, "ranks", "tables" and "pairs" have shortcuts under permutations.
+        reweighted ones, all but "walk" have shortcuts under permutations.
     arity : how many consecutive samples make one group: 2 for a statistic of pairs.
     groups : the least and the most groups that it takes.
     labels : which samples of a panel, by position, hold labels of any type. Numbers reach it as

@@ -12,6 +12,7 @@ from quincunx.resampling.bootstrap.plans import reweighted
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.runner import Runner
 from quincunx.statistics.choosing import as_statistic, fitted_to
+from tests.laws import assert_same_law
 from tests.statistics.reweighted.cases import CASES, samples_of, twin
 
 RNG = np.random.default_rng(0)
@@ -129,3 +130,26 @@ def test_departures_measure_resamples_from_the_data():
         tiles = plan.resampler.tiles(0, 1)
         found = plan.prepared[0].departures(tiles, np.ones((1, plan.units.count)))
         assert_allclose(found[0], [distance(repeated(plan, w)) for w in tiles[0].T], 1e-10)
+
+
+@pytest.mark.parametrize("name", ["auc", "average_precision"])
+@pytest.mark.parametrize("most", [2, 9, 256])  # the larger counts overflow a block's 16 bits
+def test_blocks_of_untied_rows_between_ties(name, most):
+    truth = 1.0 * (RNG.random(700) < 0.4)
+    score = truth + RNG.normal(size=700)
+    score[:6] = score[6:12]
+    plan = plan_of(name, [truth, score], 2, "rows")
+    tiles = RNG.integers(most, size=(2, 700, 64), dtype=np.uint8)
+    oracle = metrics.roc_auc_score if name == "auc" else metrics.average_precision_score
+    assert_allclose(plan.on_tiles(tiles), plan.on_tiles(1.0 * tiles), 1e-13)
+    assert_allclose(plan.on_tiles(tiles)[-1], oracle(truth, score, sample_weight=tiles[1, :, -1]))
+
+
+def test_many_rows_are_sorted_with_their_pairs():
+    truth = RNG.random(9000) < 0.4
+    score = truth + RNG.normal(size=9000)
+    options = {"n_resamples": 640, "rng": 1}
+    result = qx.bootstrap((truth, score), "auc", **options)
+    unsorted = qx.bootstrap((truth, score), "auc", cluster=np.arange(9000), **options)
+    assert result.estimate == pytest.approx(metrics.roc_auc_score(truth, score))
+    assert_same_law(result.bootstrap_distribution, unsorted.bootstrap_distribution)

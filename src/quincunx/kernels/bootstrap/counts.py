@@ -12,7 +12,8 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.jit import simd
-from quincunx.jit.compile import kernel, routine
+from quincunx.jit.compile import inline, kernel, routine
+from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.bounded import FIELDS, fill_below, lowest_lane, short_fields
 from quincunx.kernels.random.streams import WIDE, Stream, load_lanes, next_unit, save_lanes, seed
 from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
@@ -22,6 +23,12 @@ LEAST_POISSON_ROWS = 56
 _MOST_DRAWS = 2 * MOST_ROWS
 _CELLS = 65536.0
 _TABLED = 7
+_SIGN = 0x8000  # fields are compared as signed numbers, which takes AVX2 one instruction
+
+
+@inline
+def _past(fields: Vector, last: int) -> Vector:
+    return simd.convert(fields > last, np.uint16)
 
 
 @routine
@@ -46,21 +53,18 @@ def _poisson_counts(
     cells, used = _CELLS * math.exp(-mean), 0.0
     for count in range(_TABLED):
         used += simd.floor(cells)
-        cuts[count] = used
+        cuts[count] = used - 1 - _SIGN
         cells *= mean / (count + 1)
     c0, c1, c2, c3, c4, c5, c6 = cuts[0], cuts[1], cuts[2], cuts[3], cuts[4], cuts[5], cuts[6]
     state, total, waiting = load_lanes(stream), simd.splat(np.uint16(0), TILE), np.uint64(0)
     for row in range(counts.shape[0]):
         state, fields = short_fields(state)
-        drawn = simd.convert(fields >= c0, np.uint16)
-        drawn = simd.select(fields >= c1, 2, drawn)
-        drawn = simd.select(fields >= c2, 3, drawn)
-        drawn = simd.select(fields >= c3, 4, drawn)
-        drawn = simd.select(fields >= c4, 5, drawn)
-        drawn = simd.select(fields >= c5, 6, drawn)
+        signed = simd.reinterpret(fields ^ _SIGN, np.int16)
+        drawn = _past(signed, c0) + _past(signed, c1) + _past(signed, c2)
+        drawn = drawn + _past(signed, c3) + _past(signed, c4) + _past(signed, c5)
         simd.store(counts, row * TILE, simd.convert(drawn, np.uint8))
         total = total + drawn
-        leftover = simd.to_bits(fields >= c6)
+        leftover = simd.to_bits(signed > c6)
         if leftover:
             pending[waiting, 0], pending[waiting, 1] = row, leftover
             waiting += np.uint64(1)
@@ -136,7 +140,7 @@ def count_sums(
     )
     draws, pending = np.empty(_MOST_DRAWS + FIELDS, np.uint32), np.empty((MOST_ROWS, 2), np.uint64)
     missing = np.empty(TILE, np.int64)
-    totals, cuts = np.empty(TILE, np.uint16), np.empty(_TABLED, np.uint16)
+    totals, cuts = np.empty(TILE, np.uint16), np.empty(_TABLED, np.int16)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
         for segment in range(segments.shape[0]):

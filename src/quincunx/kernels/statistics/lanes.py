@@ -33,7 +33,7 @@ def readers(lanes: int) -> tuple[Compiled, Compiled]:
     return inline(weights), inline(kept)
 
 
-whole_row, _ = readers(TILE)
+whole_row, sum_at = readers(TILE)
 # For kernels with a scratch array: enough lanes to hide their unpredictable branches, and few
 # enough for it to stay in cache.
 FEW = 16

@@ -12,6 +12,7 @@ from quincunx.kernels.statistics.lanes import (
     kept_at,
     part_of_row,
     put,
+    sum_at,
     whole_row,
 )
 from quincunx.kernels.statistics.walks import end_of_tie
@@ -57,23 +58,26 @@ def pooled_rank_sums(
     The arguments are laid out as in `walks`, and the squares are taken about the mean rank.
     """
     count, step = len(out) // 2, out[0].size
+    lanes = 1 if tiles.ndim == 2 else TILE
+    sums = np.empty(2 * count * lanes)  # not ``out``, in which threads share cache lines
     for item in range(start, stop):
         index, j = divmod(item, len(values))
         tile, begin, at = tiles[index], np.int64(0), j * out.shape[2] + index * TILE
         below = squares = zero = whole_row(tile, 0, 0) * 0.0
-        for row in range(2 * count):
-            put(tile, out, row * step + at, zero)
+        sums[:] = 0.0
         while begin < values.shape[1]:
             end, tied = end_of_tie(values[j], begin), zero
             for i in range(begin, end):
                 tied = tied + whole_row(tile, units[j, i], 0)
             rank = below + (tied + 1.0) * 0.5
             for i in range(begin, end):
-                weight, own = whole_row(tile, units[j, i], 0), groups[j, i] * step + at
-                add_to(tile, out, own, weight)
-                add_to(tile, out, count * step + own, weight * rank)
+                weight, own = whole_row(tile, units[j, i], 0), groups[j, i] * lanes
+                add_to(tile, sums, own, weight)
+                add_to(tile, sums, count * lanes + own, weight * rank)
             # The sum is (n³ - Σ tied³) / 12, built up from terms that cannot cancel.
             squares, below, begin = squares + below * tied * (below + tied), below + tied, end
+        for row in range(2 * count):
+            put(tile, out, row * step + at, sum_at(tile, sums, row))
         put(tile, out, 2 * count * step + at, squares * 0.25)
 
 

@@ -20,6 +20,7 @@ from quincunx.resampling.permutation.linear import (
 from quincunx.resampling.permutation.reweighted import (
     ClassScorer,
     ConcordanceScorer,
+    GapScorer,
     MaskScorer,
     SwapScorer,
     TabulatingScorer,
@@ -34,6 +35,7 @@ _SCORERS: dict[Kernel, type[Scorer]] = {
     "sums": SumScorer,
     "windows": WindowScorer,
     "walk": MaskScorer,
+    "gaps": GapScorer,
     "tables": MaskScorer,
     "pairs": MaskScorer,
 }

@@ -10,6 +10,7 @@ import numpy as np
 from quincunx.arrays import EPSILON, Array
 from quincunx.kernels.statistics.kendall import permuted_leads
 from quincunx.kernels.statistics.lanes import unpack_masks
+from quincunx.kernels.statistics.walks import permuted_gaps
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips
 from quincunx.resampling.permutation.design import Design
@@ -70,6 +71,39 @@ class MaskScorer(_CountingScorer):
         tiles[:, -1] = 1
         spread(unpack_masks, n_tiles, masks, tiles, cost=2.0 * tiles.shape[1])
         return self.statistic.under(self.prepared, tiles)
+
+
+class GapScorer(MaskScorer):
+    """Two groups of fixed sizes, whose distribution functions are read straight from the masks."""
+
+    def prepare(self) -> None:
+        design = self.design
+        self.firsts = int(design.sizes[:, 0].sum())
+        self.pairs = self.firsts * (self.rows - self.firsts)
+        self.is_direct = design.bounds is None and self.pairs < 2**31
+        if not self.is_direct:
+            super().prepare()
+            return
+        pool = in_rows(design.pool[0])
+        order = np.argsort(pool)
+        self.layout = order, np.diff(in_order(pool, order), append=np.inf) > 0
+        observed = (design.groups == 0).astype(np.uint64)[None]
+        self._observe(self._gaps(observed)[:, 0], self.rows)
+
+    def _gaps(self, masks: Array) -> Array:
+        gaps = np.empty((len(self.layout[0]), len(masks) * TILE))
+        arguments = masks, *self.layout, self.firsts, gaps
+        spread(permuted_gaps, len(masks) * len(gaps), *arguments, cost=4.0 * self.rows)
+        return gaps / self.pairs
+
+    def _masked(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
+        return self._gaps(arrangements.masks(first_tile, n_tiles)[0])
+
+    def task(self, arrangements: Arrangements) -> Task:
+        if not self.is_direct:
+            return super().task(arrangements)
+        cost, footprint = 0.06 * self.size, 0.3 * self.rows + 16 * len(self.layout[0])
+        return self._tiled(self._masked, arrangements, cost + arrangements.cost(0), footprint)
 
 
 class SwapScorer(MaskScorer):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Prepared:
     def trials(self, weights: Array) -> Array | float:
         """How many rows stand behind it: a new one moves it by 1 / trials of its range."""
         return math.inf
+
+    def disagreement(self, rival: Self, weights: Array) -> Array | float:
+        """How far apart it and a rival on the same rows may put a new row, from 0 to 1."""
+        return 1.0
 
     def departures(self, tiles: Array, weights: Array) -> Array:
         """For a distance, how far each replicate lies from the data, in the statistic's units."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from quincunx.statistics.reweighted.classes import Classes
 from quincunx.statistics.reweighted.ranking import midranks
 
 _NO_GAPS = np.empty((0, 0))
+
+
+def _ties(ordered: Array) -> Array:
+    """The runs of equal values, numbered from 0."""
+    return np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
 
 
 class TwoClasses(Prepared):
@@ -46,10 +51,21 @@ class TwoClasses(Prepared):
     def _sizes(self, weights: Array) -> Array:
         return self._walk(pair_wins, weights, 3)[1:, :, 0]
 
+    def _percentiles(self, weights: Array) -> Array:
+        result = np.empty(self.values.shape)
+        for tie, units, out in zip(map(_ties, self.values), self.units, result):
+            tied = np.bincount(tie, weights[0][units])
+            out[:] = ((tied.cumsum() - tied / 2) / tied.sum())[tie]
+        return unsorted(result, self.order)
+
+    def disagreement(self, rival: Self, weights: Array) -> Array | float:
+        """As far as they put any row so far. Scores of nested models hardly differ at all."""
+        return np.asarray(abs(self._percentiles(weights) - rival._percentiles(weights)).max(-1))
+
     def without_each(self) -> Array:
         result = np.empty(self.values.shape)
         for values, first, out in zip(self.values, self.first, result):
-            tie = np.cumsum(np.append(False, values[1:] != values[:-1]))
+            tie = _ties(values)
             firsts = np.bincount(tie, first)
             without = self._without(firsts, np.bincount(tie) - firsts)
             out[:] = np.where(first, without[0][tie], without[1][tie])
@@ -155,13 +171,11 @@ class Gaps(TwoClasses):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class OfTwoGroups(Reweighted):
-    rows: type[TwoClasses]
-    joint: bool = True
-    groups: tuple[int, float] = (2, 2)
+class KolmogorovSmirnov(Reweighted):
+    kernel = "gaps"
 
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
-        prepared: Prepared = self.rows.of_groups(samples, units)
+        prepared: Prepared = Gaps.of_groups(samples, units)
         return prepared
 
 
@@ -212,6 +226,12 @@ class OfScores(Reweighted):
         return self.rows(score, truth == self.positive, units[0])
 
 
-KS = OfTwoGroups(
-    name="ks", rows=Gaps, null_value=0, alternative="greater", range=(0, 1), distance_power=1
+KS = KolmogorovSmirnov(
+    name="ks",
+    joint=True,
+    groups=(2, 2),
+    null_value=0,
+    alternative="greater",
+    range=(0, 1),
+    distance_power=1,
 )

@@ -17,11 +17,14 @@ from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Kernel, Statistic
 
+_ROWS_IN_CACHE = 8192
+
 PLANS: dict[Kernel, type[Plan]] = {
     "sums": SmoothPlan,
     "windows": WindowPlan,
     "ranks": ReweightedPlan,
     "walk": ReweightedPlan,
+    "gaps": ReweightedPlan,
     "tables": ReweightedPlan,
     "pairs": ReweightedPlan,
     "traced": TracedPlan,
@@ -29,11 +32,22 @@ PLANS: dict[Kernel, type[Plan]] = {
 }
 
 
+def _in_walking_order(statistic: Statistic, samples: Samples) -> Samples:
+    """Sort interchangeable rows whose weights outgrow the cache, which are then read in turn."""
+    is_plain = not (samples.shape or samples.clustered or samples.stratified or samples.counted)
+    if not is_plain or statistic.same_classes or samples.panels[0].size < _ROWS_IN_CACHE:
+        return samples
+    keys = [panel.samples[statistic.arity - 1] for panel in samples.panels]
+    return samples.with_panels(p.take(np.argsort(key)) for p, key in zip(samples.panels, keys))
+
+
 def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
     statistic, samples = statistic.as_named(samples)
     plan = PLANS[statistic.kernel]
     if (plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)) and scheme == Scheme():
         samples = without_repeats(samples)
+    if plan is ReweightedPlan and scheme == Scheme():
+        samples = _in_walking_order(statistic, samples)
     if samples.counted and plan is not SmoothPlan:
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
         if plan is WindowPlan and CountedQuantilePlan.suits(statistic, samples, scheme):

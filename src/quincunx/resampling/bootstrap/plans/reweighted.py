@@ -97,17 +97,15 @@ class ReweightedPlan(TilePlan):
         """Tiles of the units' weights, as `prepared` takes them."""
         return tiles
 
+    def _by_outcome(self, values: Array | float) -> Array:
+        return np.broadcast_to(values, math.prod(self.samples.shape)).reshape(self.samples.shape)
+
     def _trials(self) -> dict[str, Any]:
         """The fields of a `Correction` that say how many rows stand behind the statistic."""
         statistic, samples, estimate = self.statistic, self.samples, self.estimate()
         if statistic.contrast == "ratio":
             return {}
-        trials = [
-            np.broadcast_to(part.trials(self._own_weights), math.prod(samples.shape)).reshape(
-                samples.shape
-            )
-            for part in self.prepared
-        ]
+        trials = [self._by_outcome(part.trials(self._own_weights)) for part in self.prepared]
         is_plain = not (
             samples.clustered or samples.stratified or isinstance(self.scheme, SeriesScheme)
         )
@@ -116,13 +114,14 @@ class ReweightedPlan(TilePlan):
         if statistic.is_proportion and is_plain and self.units.slots == 2:
             less = self.prepared[1].under(self._own_weights).reshape(samples.shape)
             return {"trials": trials[0], "less": less, "less_trials": trials[1]}
-        if len(trials) == 2 and self.units.slots == 1 and statistic.labels == (0,):
-            return {}
         least = np.minimum(trials[0], trials[-1])
         if samples.clustered:
             # At the end of the range there is no design effect to estimate, so clusters are trials.
             at_end = np.isin(estimate, statistic.range_on(len(samples.arrays)))
             least = np.where(at_end, np.minimum(least, self.units.count), least)
+        if statistic.is_comparison(len(samples.arrays)):
+            apart = self.prepared[0].disagreement(self.prepared[1], self._own_weights)
+            least = least / self._by_outcome(apart)
         return {"least_trials": least, "upward": statistic.upward if len(trials) == 1 else 1.0}
 
 
