@@ -41,7 +41,7 @@ def _average_precision(*, pos_label: Any = 1) -> Statistic:
 
 # Each takes just the keywords that it can honour.
 _METRICS: dict[str, Any] = {
-    "roc_auc_score": lambda: AUC,
+    "roc_auc_score": lambda: replace(AUC, pos_label=max),  # whatever the order of categories
     "average_precision_score": _average_precision,
     "accuracy_score": lambda: confusion.ACCURACY,
     "precision_score": functools.partial(_rate, confusion.PRECISION),

@@ -32,7 +32,11 @@ class Classes:
         return cls(tuple(int(v) if v.is_integer() else v for v in values), values)
 
     def positive(self, name: str, wanted: Any = None) -> tuple[str, float]:
-        """The positive class, by default the last: a name that tells which, and its value."""
+        """The positive class, by default the last: a name that tells which, and its value.
+
+        ``wanted`` is a label, or a function that picks one of them.
+        """
+        wanted = wanted(self.labels) if callable(wanted) else wanted
         if wanted is not None and wanted not in self.labels:
             raise ValueError(
                 f"{name} takes pos_label={wanted!r} for the positive class, but the classes are "
