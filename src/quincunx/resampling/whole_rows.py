@@ -105,6 +105,10 @@ class OnClusters(OnRows):
         ]
 
 
+def labels_copies_apart(statistic: Statistic) -> bool:
+    return isinstance(statistic, Function) and isinstance(statistic.function, OnClusters)
+
+
 def has_sources(statistic: Statistic, samples: Samples) -> bool:
     return isinstance(statistic, Function) and any((*samples.sources, *samples.levels))
 

@@ -74,6 +74,8 @@ class Statistic:
     rises_with : the sums that it rises with. It must then declare its ``dimension`` too.
     paired_form : what it means for paired samples, where that differs.
     signed_form : the statistic of the differences that stands for it under changes of sign.
+    between_classes : for (truth, score), the same statistic of the positives' and the negatives'
+        scores, as two groups.
     contrast : how its values on two groups are set against each other.
     takes_weights : sampling weights have a meaning, since it is a function of weighted totals.
     names : those that the user's function gave its values.
@@ -105,6 +107,7 @@ class Statistic:
     rises_with: Sum = Sum.NONE
     paired_form: "Statistic | None" = field(default=None, compare=False)
     signed_form: "Statistic | None" = field(default=None, compare=False)
+    between_classes: "Statistic | None" = None
     contrast: str = "difference"
     takes_weights: bool = False
     names: tuple[Any, ...] | None = None

@@ -114,7 +114,7 @@ def pair_wins(
         row, tried = values[j], 0
         while begin < row.size:
             if tiles.ndim == 3:
-                end = _end_of_block(tile, row, begin) if begin >= tried else begin
+                end = _end_of_block(tile, row, begin) if begin >= tried else int(begin)
                 tried, own, is_first = max(tried, end), units[j, begin:end], first[j, begin:end]
                 if end > begin and _block_wins(tile, own, is_first, sums):
                     added = sum_at(tile, sums, 1)

@@ -32,8 +32,8 @@ from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.repeats import fitted_with_counts, repeated
 from quincunx.resampling.whole_rows import (
-    OnClusters,
     has_sources,
+    labels_copies_apart,
     reading_for,
     refuse_undefined,
     with_sources,
@@ -247,7 +247,7 @@ class _Bootstrap:
         names, components = quantity_names(statistic, samples, estimate.shape), statistic.components
         if self.positional and names is not None and statistic.names is None:
             names, components = None, names
-        apart = isinstance(getattr(statistic, "function", None), OnClusters)
+        apart = labels_copies_apart(statistic)
         notes = ["each copy of a cluster that is drawn has a label of its own"] * apart
         return BootstrapResult.from_replicates(
             estimate,

@@ -97,8 +97,6 @@ class Reweighted(Statistic):
         only add to it; 0 if it is nothing of the kind.
     is_proportion : it is the share of successes among its `Prepared.trials`.
     upward : how many times as far a new row can raise it as lower it, relative to the room left.
-    between_classes : for (truth, score), the same statistic of the positives' and the negatives'
-        scores, as two groups.
     """
 
     kernel: ClassVar[Kernel] = "walk"
@@ -108,7 +106,6 @@ class Reweighted(Statistic):
     distance_power: int = 0
     is_proportion: bool = False
     upward: float = 1.0
-    between_classes: Statistic | None = None
 
     @property
     def is_contrast(self) -> bool:

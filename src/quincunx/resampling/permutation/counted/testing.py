@@ -24,7 +24,6 @@ from quincunx.resampling.permutation.standardising import standardise_by_law
 from quincunx.resampling.repeats import is_small, repeated
 from quincunx.resampling.whole_rows import offset_of
 from quincunx.statistics.base import Statistic, Sum
-from quincunx.statistics.reweighted.base import Reweighted
 
 _HARMLESS_OFFSET = 1e4  # the usual tolerance for ties allows for data this many spreads from zero
 _MOST_EXCHANGED = 4  # samples, whose orders are each a cell
@@ -115,7 +114,7 @@ def _table_scorer(
         else:
             cells = classes
         is_linear = Sum.PRODUCTS in statistic.ranked_once(samples.arrays, "pairings")[0].rises_with
-        if isinstance(statistic, Reweighted) and statistic.between_classes:  # a rank sum
+        if statistic.between_classes:  # a rank sum
             is_linear = not isinstance(cells, Clustered) or cells.keeps_sizes
     else:
         sums = statistic.ranked_once(samples.arrays, "independent")[0].rises_with
