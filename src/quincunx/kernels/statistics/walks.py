@@ -111,11 +111,11 @@ def pair_wins(
         index, j = divmod(item, len(values))
         tile, begin = tiles[index], np.int64(0)
         wins = firsts = below = zero = whole_row(tile, 0, 0) * 0.0
-        row, tried = values[j], 0
+        row = values[j]
         while begin < row.size:
             if tiles.ndim == 3:
-                end = _end_of_block(tile, row, begin) if begin >= tried else int(begin)
-                tried, own, is_first = max(tried, end), units[j, begin:end], first[j, begin:end]
+                end = _end_of_block(tile, row, begin)
+                own, is_first = units[j, begin:end], first[j, begin:end]
                 if end > begin and _block_wins(tile, own, is_first, sums):
                     added = sum_at(tile, sums, 1)
                     wins = wins + sum_at(tile, sums, 0) + added * below
