@@ -103,11 +103,11 @@ def race_minuit(race, likelihood, start, costs, floor):
         return np.array(search.values) + np.transpose(errors)
 
     def agree(ours, theirs):
-        width = np.asarray(ours.high - ours.low)
-        assert_allclose(np.array(ours) / width, theirs / width, atol=0.01)
+        width = ours[1] - ours[0]
+        assert_allclose(ours / width, theirs / width, atol=0.01)
 
     rivals = {name: functools.partial(minuit, cost) for name, cost in costs.items()}
-    race(lambda: likelihood().fit(start).interval(), rivals, agree=agree, floor=floor)
+    race(lambda: np.array(likelihood().fit(start).interval()), rivals, agree=agree, floor=floor)
 
 
 @pytest.mark.parametrize("n", [331, 100_000])

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,20 +17,13 @@ from quincunx.fitting.profiles import edges_beside
 from quincunx.fitting.refitting.refits import Refitter
 from quincunx.fitting.setup import Setup
 from quincunx.models.model import Resamples
-from quincunx.results.base import Result, labelled, read_only
+from quincunx.results.base import Result, labelled, names_index, read_only
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 _WORTH_PRINTING = 10.0  # a rival this far below lies outside every interval that anyone asks for
-
-
-@lru_cache(maxsize=64)
-def _index_of(names: tuple[str, ...]) -> "pd.Index":
-    import pandas as pd
-
-    return pd.Index(names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +35,7 @@ class Estimates(Result):
     _peaks: tuple[Peak, ...]
 
     def _series(self, values: Array) -> "pd.Series":
-        return labelled(values, _index_of(self._setup.model.names))
+        return labelled(values, names_index(self._setup.model.names))
 
     @property
     def params(self) -> "pd.Series":
@@ -124,7 +117,7 @@ class Estimates(Result):
         """How far each parameter's profile falls to the ends of its interval."""
         drops = np.array([normal_quantile(level) ** 2 / 2] * self._setup.free.size)
         # The deviance of the end of a support, such as a uniform's, has 2 degrees of freedom.
-        for index, beyond in self._beyond_edges.items():
+        for index, beyond in self._beyond_edges.items() if self._peaks[0].root is None else ():
             with np.errstate(all="ignore"):
                 if self._setup.model.stopped_by_a_row(self._peaks[0].point, beyond, index):
                     drops[index] = -np.log1p(-level)
@@ -149,13 +142,8 @@ class Estimates(Result):
         return [labelled(np.append(peak.estimate, peak.value), names) for peak in self._peaks[1:]]
 
     @cached_property
-    @np.errstate(all="ignore")
     def _distinct_peaks(self) -> list[Peak]:
         return self._setup.distinct(self._peaks)
-
-    @cached_property
-    def _geometry(self) -> Geometry:
-        return Geometry(self._setup, self._distinct_peaks)
 
     @property
     def distribution(self) -> Any:

@@ -21,6 +21,7 @@ from quincunx.fitting.setup import Setup
 from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
 from quincunx.results.base import Interval
+from quincunx.results.named_interval import NamedInterval
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.plots.models import normal_quantiles
 from quincunx.runner import Runner, require_memory
@@ -132,8 +133,10 @@ class Fit(Estimates):
         return [index_of(self._setup.model.names, name, "parameters") for name in chosen]
 
     def _interval_of(self, ends: Array, wanted: list[int] | None) -> Interval:
-        pair = map(self._series, ends)
-        return Interval(*(pair if wanted is None else (end.iloc[wanted] for end in pair)))
+        names = self._setup.model.names
+        if wanted is not None:
+            ends, names = ends[:, wanted], tuple(names[index] for index in wanted)
+        return NamedInterval.of(ends, names)
 
     def profile(self, name: str, values: Any = None) -> ProfileCurve:
         """One parameter's profile log-likelihood, by default over three standard errors a side."""

@@ -104,12 +104,13 @@ class Setup:
         """The peaks, less those that are an earlier one relabelled, as by a change of sign."""
         if len(peaks) == 1:
             return list(peaks)
-        terms = [self.model.terms(peak.point) for peak in peaks]
-        return [
-            peak
-            for i, peak in enumerate(peaks)
-            if not any(np.allclose(terms[i], earlier, 1e-6, 1e-3) for earlier in terms[:i])
-        ]
+        with np.errstate(all="ignore"):
+            terms = [self.model.terms(peak.point) for peak in peaks]
+            return [
+                peak
+                for i, peak in enumerate(peaks)
+                if not any(np.allclose(terms[i], earlier, 1e-6, 1e-3) for earlier in terms[:i])
+            ]
 
     def shown(self, point: Array) -> str:
         """A point as the user would write it for ``start``."""

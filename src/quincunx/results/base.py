@@ -1,5 +1,6 @@
 """What every result shares: intervals, tables, pickling and plots."""
 
+import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
@@ -82,6 +83,14 @@ def labelled(values: Any, names: Any = None) -> Any:
     from quincunx.results.series import series
 
     return series(read_only(values.copy()), names, type(names) is OrPositions)
+
+
+@functools.lru_cache(maxsize=64)
+def names_index(names: tuple[Any, ...]) -> "pd.Index":
+    """For `labelled`, where the same names come again and again."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "pd.Index":
