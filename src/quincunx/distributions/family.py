@@ -17,7 +17,7 @@ from quincunx.jit.compile import Compiled
 
 def _sample(x: Any, counts: Any) -> Sample:
     counts = None if counts is None else np.asarray(counts, np.float64)
-    return Sample(np.atleast_1d(np.asarray(x, np.float64)), counts)
+    return Sample(np.array(x, np.float64, copy=None, ndmin=1), counts)
 
 
 class Family:
@@ -63,13 +63,13 @@ class Family:
         with np.errstate(all="ignore"):
             return self.distribution._mean(as_arrays(values))
 
+    @np.errstate(all="ignore")
     def row_estimates(self, x: Array, **others: Any) -> Estimates:
         """For each parameter that can set the mean, a rough value from each row on its own.
 
         ``others`` holds the given parameters, and rough values of the rest if there are any.
         """
-        with np.errstate(all="ignore"):
-            return self.distribution._row_estimates(x, others)
+        return self.distribution._row_estimates(x, others)
 
     def moment_estimates(self, x: Any, counts: Any = None, **known: Any) -> Estimates:
         """The other parameters by the method of moments, with ddof 1.

@@ -11,7 +11,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.fitting.checking.dispersion import dispersion, overdispersion
 from quincunx.fitting.criteria import criterion_value
-from quincunx.fitting.derived.geometry import Geometry, normal_quantile
+from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import edges_beside
 from quincunx.fitting.refitting.refits import Refitter

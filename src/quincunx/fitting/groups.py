@@ -206,7 +206,7 @@ class _Batch:
         squares, setup = self.model.squares_on(self.spans), self.setup
         if squares is None or not (setup.free & squares.uses).any():
             return None
-        kinds = LINEAR * squares.objective.linear.astype(np.int64)
+        kinds = squares.objective.linear
         return Solver(squares.objective, setup.low, setup.high, kinds), setup.free & squares.uses
 
     def _climbed(self, sets: Array, *, without_own: bool = False) -> tuple[Tops, Array]:

@@ -94,7 +94,7 @@ class FamilyModel(Model):
 
     def _is_narrow(self) -> bool:
         """Whether every curve is known to give one value for all the rows."""
-        return all(curve.width == 1 for curve in self.curves.values())
+        return {curve.width for curve in self.curves.values()} <= {1}
 
     def loglik(self, points: Array) -> Array:
         narrow = self._is_narrow()

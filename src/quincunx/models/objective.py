@@ -134,14 +134,14 @@ class Objective:
                         functions.append((value, slots, len(places)))
                         value = _PADDING if value.columns is None else value.columns
                     places += length, value.shape[1] if value.ndim == 2 else 0
-                    arrays.append(value)
+                    arrays.append(value if value.ndim == 1 else value.ravel())
                     length += value.size
             shapes.append((rule, options, tuple(shape)))
             own_spans += 0, rows
         self._programs = found = _programs_for(tuple(shapes), size, has_derivatives)
         self.kinked, self.periodic, self.linear = found.kinked, found.periodic, found.linear
         self.size, self.has_derivatives, self.work_size = size, has_derivatives, found.work_size
-        self.data = np.concatenate([*arrays, _PADDING], None, dtype=np.float64)
+        self.data = np.concatenate([*arrays, _PADDING])
         self.rows = sum(own_spans) if spans is None else spans[:, 1].mean()
         self.cost = found.costs[0] + found.costs[1] * self.rows / len(summands)
         self.is_exact = has_derivatives and not functions

@@ -14,7 +14,6 @@ from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import MOST_PEAKS, SAME_HEIGHT, Tops
 from quincunx.fitting.setup import Setup
 from quincunx.kernels.solver.newton import POINT
-from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.joint import JointModel
 
 _ON_TROUBLE = 4  # times the usual number of starts
@@ -105,7 +104,7 @@ class Multistart:
             if tops.first_converged or not count(untried):
                 return tops
         if (squares := self._least_squares) is not None:
-            untried = untried & ~squares[1]
+            untried = untried > squares[1]
             tops, distance = self._from_least_squares(*squares, effort, count(untried) > 0)
             if distance < SAME_HILL:
                 return tops
@@ -167,7 +166,7 @@ class Multistart:
             linear = starts.linear_parameters(
                 squares.curve, probes[starts.best_few(heights.tolist(), 4)], free, low, high
             )
-        return Solver(squares.objective, low, high, LINEAR * linear), free
+        return Solver(squares.objective, low, high, linear), free
 
     def _from_least_squares(
         self, squares: Solver, curved: Array, effort: int, has_more: bool
@@ -243,7 +242,7 @@ class Multistart:
 
     def _like_the_start(self, tops: Tops) -> Tops:
         """The tops, led by the labelling of the first that is most like the start."""
-        top, start, objective = tops.points[0], self.plain_start, self.solver.objective
+        top, start, objective = tops.point(0), self.plain_start, self.solver.objective
         solver, free = (self._sample or self)._least_squares or (self.solver, self.guessed)
         point = relabelled(solver, top, start, free & self.guessed)
         periodic = objective.periodic if objective.is_exact else self.guessed

@@ -31,6 +31,7 @@ class Solver:
     """
     Attributes
     ----------
+    kinds : how each parameter moves. For a sum of squares, the mask of those that are linear.
     with_barrier : for a weight, gives the objective with a barrier at the edges that are known.
     model : whose log-likelihood the objective is, if it is one.
     """
@@ -68,10 +69,9 @@ class Solver:
         roots: bool = False,
     ) -> Tops:
         """Climb from each point, on its data set. ``free`` is one mask, or one for each."""
-        options = steps, tolerance, precise, roots
-        tops = self._climb(points, free, sets, *options)
+        tops = self._climb(points, free, sets, steps, tolerance, precise, roots)
         for index in self._limited if steps else ():
-            self._try_limit(tops, index, free, sets, options)
+            self._try_limit(tops, index, free, sets, (steps, tolerance, precise, roots))
         return tops
 
     def _try_limit(self, tops: Tops, index: int, free: Array, sets: Array, options: Any) -> None:
@@ -172,7 +172,7 @@ class Solver:
         """
         assert peak.root is not None
         objective, size = self.objective, peak.point.size
-        ends = np.array((peak.point, peak.point))
+        ends = np.empty((2, size)) if wanted is None else np.array((peak.point, peak.point))
         held = np.arange(size) if wanted is None else np.array(wanted, np.int64)
         model = *objective.arguments(False), self._limits, objective.noise
         top = peak.point, peak.value, peak.root

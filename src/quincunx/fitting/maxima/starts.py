@@ -11,8 +11,7 @@ import numpy as np
 from quincunx.arrays import EPSILON, Array, count, indices
 from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Tops
-from quincunx.kernels.solver.newton import UNFINISHED
-from quincunx.kernels.solver.steps import LINEAR
+from quincunx.kernels.solver.newton import POINT, UNFINISHED
 from quincunx.models.curve import OUT_OF_DOMAIN
 from quincunx.models.objective import Objective
 
@@ -145,7 +144,7 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
 
     Only the parameters in which the curve is not linear need be guessed; the rest are solved for.
     """
-    linear = free & (solver.kinds == LINEAR)
+    linear = free & solver.kinds
     bent = free ^ linear
     size = count(bent)
     if not size or (size > MOST_GUESSED and effort == 1):
@@ -158,7 +157,7 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
     screened = solver.climb(drawn, linear, steps=0)
     heights = screened.values.tolist()
     chosen = best_few(heights, effort * 2 * size + is_wavy, _hills(heights) if size == 1 else None)
-    points = screened.points.take([0, *chosen], axis=0)
+    points = screened.table.take([0, *chosen], 0)[:, POINT:]
     points[0] = start
     tops = _followed(solver, points, free)
     # A top that few climbs reach is one of many. Moving one parameter at a time finds better ones.
