@@ -11,7 +11,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.fitting.checking.dispersion import dispersion, overdispersion
 from quincunx.fitting.criteria import criterion_value
-from quincunx.fitting.derived.geometry import normal_quantile
+from quincunx.fitting.derived.geometry import Geometry, normal_quantile
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import edges_beside
 from quincunx.fitting.refitting.refits import Refitter
@@ -144,6 +144,10 @@ class Estimates(Result):
     @cached_property
     def _distinct_peaks(self) -> list[Peak]:
         return self._setup.distinct(self._peaks)
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        return Geometry(self._setup, self._distinct_peaks)
 
     @property
     def distribution(self) -> Any:

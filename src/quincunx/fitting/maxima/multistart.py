@@ -121,7 +121,7 @@ class Multistart:
         if size > 2 and effort == 1 and len(tops) > 1:  # of several peaks, some may be unseen
             return self.ranked(tops + self.explore(_ON_TROUBLE))
         has_spreads = count(self.own) > 1 and not isinstance(model, JointModel) and len(tops)
-        if has_spreads and count(spreads := self.own & (solver.low > -np.inf)) > 1:
+        if has_spreads and count(spreads := self.own & (model.low >= 0)) > 1:
             centre = self._completed(tops.points[0])[0]
             tops = self.join(tops, starts.other_spreads(solver, centre, spreads))
         if size > 1 and len(tops) == 1 and tops.first_converged:
