@@ -489,3 +489,26 @@ def test_an_own_likelihood_takes_intervals_open_at_either_end():
     low, high = np.array([[-np.inf, 0, 1, 1, 2, 4], [0, 1, 2, 3, 4, np.inf]])
     fit = from_function(between, {"low": low, "high": high}).fit({"mu": 0, "sigma": 1})
     assert_allclose(fit.params, simplex(lambda p: -between(low, high, *p).sum(), [2, 2]).x, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_empty_levels_of_which_one_is_the_baseline(seed):
+    rng = np.random.default_rng(seed)
+    level, x = np.repeat(np.arange(4), 12), rng.normal(size=48)
+    y = rng.poisson(np.array([0, 0, 3, 5])[level] * np.exp(0.4 * x))
+    data = {"y": y, "x": x} | {name: 1.0 * (level == k) for k, name in enumerate("uvw", 1)}
+
+    def rate(x, u, v, w, a, b, c, d, slope):
+        return np.exp(a + b * u + c * v + d * w + slope * x)
+
+    start = dict.fromkeys(["a", "b", "c", "d", "slope"], 0)
+    with pytest.warns(UserWarning, match="highest in the limit"):
+        fit = qx.fit(qx.Poisson, "y", data, rate=rate, start=start)
+    rest = qx.fit(qx.Poisson, "y ~ w + x", {name: v[level > 1] for name, v in data.items()})
+    assert fit.at_bound == ("a", "b", "c", "d")
+    assert fit.loglik == pytest.approx(rest.loglik, abs=1e-6)
+    assert fit.params["slope"] == pytest.approx(rest.params["x"], abs=1e-5)
+    np.testing.assert_allclose(fit.predict(), np.append(np.zeros(24), rest.predict()), atol=1e-4)
+    low, high = fit.interval()
+    assert (low["b"], high["b"]) == (-np.inf, np.inf)
+    assert high["slope"] == pytest.approx(rest.interval().high["x"], abs=1e-4)

@@ -109,7 +109,7 @@ def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "p
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -13,7 +13,7 @@ from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.information import falls, with_information
 from quincunx.fitting.maxima.profile import Profile
-from quincunx.fitting.maxima.solver import Solver
+from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
 from quincunx.kernels.solver.differences import wanted_bend
 from quincunx.kernels.solver.newton import NOISE
@@ -82,7 +82,11 @@ def examine(solver: Solver, model: Model, top: Tops, free: Array) -> Peak:
         if flat and not escapes and escaped.keys() <= set(flat):  # only rounding ended their way
             flat, escapes = [i for i in flat if i not in escaped], escaped
         if (flat or escapes) and (turn or not is_rising):
-            limit = None if flat else _at_infinity(solver, model, free, peak, profiles, escapes)
+            ways = {i: way for i in flat if escapes and (way := _way_out(profiles[i], slack))}
+            limit = None
+            if len(ways) == len(flat):
+                either = tuple(i for i in flat if reaches[i] == (-np.inf, np.inf))
+                limit = _at_infinity(solver, model, free, peak, profiles, escapes | ways, either)
             if limit is None:
                 raise _level_error(model.names, flat, escapes)
             return limit
@@ -114,6 +118,17 @@ def _classified(
     return (wide if len(wide) > 1 and not (flat or escapes) else flat), escapes
 
 
+def _way_out(profile: Profile, slack: float) -> float:
+    """The infinity to which a level parameter can go alone, if there is just one; or else 0.
+
+    So can the contrast of two levels that are both empty. On a ridge none can go alone.
+    """
+    peak, held = profile.peak, [point[profile.index] for point, _ in profile.visits]
+    ends = replaced(peak.point, profile.index, np.array([min(held), max(held)]))
+    down, up = profile.solver.values(ends) > peak.value - _LEVEL_WITHIN - slack
+    return 0.0 if down == up else np.inf if up else -np.inf
+
+
 def _at_infinity(
     solver: Solver,
     model: Model,
@@ -121,6 +136,7 @@ def _at_infinity(
     peak: Peak,
     profiles: Mapping[int, Profile],
     escapes: Mapping[int, float],
+    either_way: tuple[int, ...],
 ) -> Peak | None:
     """The fit in which these parameters are infinite, if the others have a maximum in that limit.
 
@@ -151,7 +167,7 @@ def _at_infinity(
     if is_separated or not (goes_alone or makes_certain):
         return None
     root = found_peak.root * (signs == 0)
-    return Peak(found_peak.point, found_peak.value, root, Limit(signs, held, way[0][0]))
+    return Peak(found_peak.point, found_peak.value, root, Limit(signs, held, way[0][0], either_way))
 
 
 def _level_error(names: Sequence[str], level: list[int], escapes: Mapping[int, float]) -> FitError:
