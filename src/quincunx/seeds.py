@@ -1,11 +1,13 @@
 """From the user's ``rng`` to the 128-bit key that fixes every draw."""
 
+import functools
 import hashlib
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
 
-from quincunx.arrays import Key
+from quincunx.arrays import Array, Key
 
 Seed: TypeAlias = (
     "int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None"
@@ -36,7 +38,13 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
     return rng.generate_state(2, np.uint64)
 
 
+def derive_keys(key: Key, labels: Iterable[str]) -> Array:
+    """Independent keys for parts of a job, one to a row."""
+    hashed = functools.partial(hashlib.blake2b, digest_size=16, key=key.tobytes())
+    digests = map(hashlib.blake2b.digest, map(hashed, map(str.encode, labels)))
+    return np.frombuffer(bytearray().join(digests), np.uint64).reshape(-1, 2)
+
+
 def derive_key(key: Key, label: int | str) -> Key:
     """An independent key for one part of a job."""
-    digest = hashlib.blake2b(str(label).encode(), digest_size=16, key=key.tobytes()).digest()
-    return np.frombuffer(digest, np.uint64).copy()
+    return derive_keys(key, [str(label)]).ravel()

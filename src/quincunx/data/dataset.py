@@ -91,7 +91,7 @@ class Dataset:
         return replace(Groups.of(self.by, labels), n_omitted=unlabelled)
 
     def take(self, picks: Sequence[Array]) -> "Dataset":
-        """The rows of one of `groups`."""
+        """Some rows of each panel, and of the unassigned."""
         parts, split = tuple(map(Rows.take, self.panels + self.unassigned, picks)), len(self.panels)
         return Dataset(parts[:split], self.about, self.least, (), parts[split:])
 
@@ -146,19 +146,23 @@ class Dataset:
             return 0
         return sum(stood_for(rows, ~rows.is_complete) for rows in self.panels + self.unassigned)
 
+    def panel_of(self, rows: Rows) -> Panel:
+        """That of some complete rows."""
+        counts = rows["counts"].astype(np.int64) if "counts" in rows.columns else None
+        samples = tuple(rows[index] for index in range(self.width))
+        labels = rows.get("strata"), rows.get("cluster")
+        return Panel(samples, *labels, counts, rows.get("weights"), rows.get("shuffle"))
+
     def samples(self) -> Samples:
         """The complete rows."""
         panels = []
         for rows in map(Rows.complete, self.panels):
-            counts = rows["counts"].astype(np.int64) if "counts" in rows.columns else None
-            if (rows.size if counts is None else counts.sum()) < self.least or rows[0].size == 0:
+            panels.append(panel := self.panel_of(rows))
+            if panel.total < self.least or rows[0].size == 0:
                 held = "is empty" if rows[0].size == 0 else f"has {rows.size} value"
                 after = " once missing values are left out" * bool(rows.n_omitted)
                 raise ValueError(
                     f"{rows.columns[0].name} {held}{after}; it needs at least {self.least}"
                 )
-            samples = tuple(rows[index] for index in range(self.width))
-            labels = rows.get("strata"), rows.get("cluster")
-            panels.append(Panel(samples, *labels, counts, rows.get("weights"), rows.get("shuffle")))
-            panels[-1].require_nested()
+            panel.require_nested()
         return replace(self.about, panels=tuple(panels), n_omitted=self.n_omitted)

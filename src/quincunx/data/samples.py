@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets
 from quincunx.data.records import Records
 
 
@@ -14,7 +15,8 @@ class Panel:
     """Samples whose rows go together, with rows along the last axis, and the rows' labels.
 
     ``counts`` says how many times each row occurs, and ``weights`` are sampling weights.
-    ``shuffled`` has codes for the values of the columns that a test shuffles.
+    ``shuffled`` has codes for the values of the columns that a test shuffles. In a batch,
+    ``offsets`` part the rows into data sets.
     """
 
     samples: tuple[Array, ...]
@@ -23,10 +25,16 @@ class Panel:
     counts: Array | None = None
     weights: Array | None = None
     shuffled: Array | None = None
+    offsets: Offsets | None = None
 
     @property
     def size(self) -> int:
         return int(self.samples[0].shape[-1])
+
+    @property
+    def sets(self) -> Offsets:
+        """The offsets, with a lone data set as a batch of one."""
+        return self.offsets or Offsets.of_one(self.samples[0].shape[-1])
 
     @property
     def occurrences(self) -> Array:
@@ -38,12 +46,12 @@ class Panel:
         """The rows that it stands for."""
         return self.size if self.counts is None else int(self.counts.sum())
 
-    def take(self, rows: Array) -> "Panel":
+    def take(self, rows: Array, offsets: Offsets | None = None) -> "Panel":
         beside = self.strata, self.cluster, self.counts, self.weights, self.shuffled
-        return Panel(
-            tuple(np.take(sample, rows, axis=-1) for sample in self.samples),
-            *(None if values is None else values[rows] for values in beside),
-        )
+        taken: list[Any] = [None if values is None else values[rows] for values in beside]
+        taken.append(offsets)
+        samples = tuple(np.take(sample, rows, axis=-1) for sample in self.samples)
+        return Panel(samples, *taken)
 
     def require_nested(self) -> None:
         if self.strata is None or self.cluster is None:
@@ -105,6 +113,12 @@ class Samples:
         return self.panels[0].samples[0].shape[:-1]
 
     @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The last axis that answers have in a batch, for its data sets; () for a lone one."""
+        offsets = self.panels[0].offsets
+        return () if offsets is None else (offsets.count,)
+
+    @property
     def paired(self) -> bool:
         return len(self.panels[0].samples) > 1
 
@@ -135,6 +149,18 @@ class Samples:
 
     def with_panels(self, panels: Any) -> "Samples":
         return replace(self, panels=tuple(panels))
+
+    def take(self, sets: Array) -> "Samples":
+        """Some data sets of a batch, in rising order."""
+        if len(sets) == self.panels[0].sets.count:
+            return self
+        return self.with_panels(panel.take(*panel.sets.take(sets)) for panel in self.panels)
+
+    def alone(self, number: int) -> "Samples":
+        """One data set of a batch."""
+        return self.with_panels(
+            panel.take(np.arange(*panel.sets.edges[number : number + 2])) for panel in self.panels
+        )
 
     def outcome(self, index: tuple[int, ...]) -> "Samples":
         return self.with_panels(

@@ -339,5 +339,5 @@ class _Fits(Mapping[Any, Fit]):
             points[group], errors[group], at_bound[group] = fit._columns()
         kept = np.fromiter(self.numbers.values(), np.int64)
         columns = {"estimate": points, "standard_error": errors, "at_bound": at_bound}
-        index = pd.MultiIndex.from_product([kept, setup.model.names])
+        index = pd.MultiIndex.from_product([kept, setup.model.names], names=[None, "parameter"])
         return pd.DataFrame({name: table[kept].ravel() for name, table in columns.items()}, index)

@@ -26,6 +26,7 @@ from quincunx.resampling.calling import DataOptions, analyse
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.outcomes import Outcomes
+from quincunx.runner import Runner
 from quincunx.statistics.sums import sums_of_powers
 
 if TYPE_CHECKING:
@@ -186,11 +187,18 @@ def t_test(
     )
     if y is not None and is_table(x) and not is_table(y):
         raise TypeError("with a data frame, name the data with columns= and group=, without y")
-    return analyse(x if y is None else (x, y), request, np.zeros(2, np.uint64), test)
+    return analyse(x if y is None else (x, y), request, np.zeros(2, np.uint64), test, Runner())
 
 
 def _test(
-    samples: Samples, key: Key, *, pooled: bool, paired: bool, popmean: float, alternative: str
+    samples: Samples,
+    key: Key,
+    runner: Runner,
+    *,
+    pooled: bool,
+    paired: bool,
+    popmean: float,
+    alternative: str,
 ) -> TTestResult:
     from scipy.special import stdtr
 

@@ -8,10 +8,12 @@ from quincunx.data.dataset import Request
 from quincunx.data.groups import Labels
 from quincunx.data.options import Alternative, NanPolicy
 from quincunx.data.samples import Samples
+from quincunx.resampling.batches import Analysis, Batched, analyse_groups
 from quincunx.resampling.missing import on_observed_rows, read_for
 from quincunx.results.base import Result
-from quincunx.results.grouped import GroupedResults, analyse_by
-from quincunx.seeds import Seed, derive_key
+from quincunx.results.grouped import GroupedResults
+from quincunx.runner import Runner
+from quincunx.seeds import Seed
 from quincunx.statistics.base import Statistic
 
 R = TypeVar("R", bound=Result)
@@ -41,18 +43,13 @@ def analyse(
     data: Any,
     request: Request,
     key: Key,
-    run: Callable[[Samples, Key], R],
+    run: Analysis[R],
+    runner: Runner,
     statistic: Statistic | None = None,
+    together: Callable[[Samples], Batched[R] | None] | None = None,
 ) -> R | GroupedResults[R]:
+    """``run`` analyses one data set. For ``together``, see `analyse_groups`."""
     dataset = read_for(statistic, data, request)
     if request.by is None:
-        return on_observed_rows(dataset, statistic, lambda samples: run(samples, key))
-    groups = dataset.groups()
-
-    def run_group(group: int) -> R:
-        # A group's key comes from its label, so its answer does not depend on the other groups.
-        own_key = derive_key(key, repr(groups.labels[group]))
-        own = dataset.take(groups.rows(group))
-        return on_observed_rows(own, statistic, lambda samples: run(samples, own_key))
-
-    return analyse_by(groups, run_group)
+        return on_observed_rows(dataset, statistic, lambda samples: run(samples, key, runner))
+    return analyse_groups(dataset, key, run, statistic, runner, together)

@@ -1,8 +1,9 @@
 """``by``: the same analysis for each group of a data frame."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from quincunx.data.frames import shown
 from quincunx.data.groups import Groups
 from quincunx.errors import FitError, gathered_warnings, is_from_users_code, warn
 from quincunx.results.base import Result
-from quincunx.results.plots.canvas import Axes
+from quincunx.results.plots.canvas import Axes, position_of
 from quincunx.results.plots.forest import forest
 from quincunx.results.pvalues import holm
 
@@ -80,6 +81,19 @@ class GroupedResults(Result, Mapping[Any, R]):
     def __repr__(self) -> str:
         return str(self.summary().to_string(max_rows=12))
 
+    def __contains__(self, label: object) -> bool:
+        return label in self._results
+
+    def _table_by_number(self, **options: Any) -> "pd.DataFrame":
+        """The summaries of the groups that were analysed, under their numbers."""
+        import pandas as pd
+
+        if self._tabulate is not None and not options:
+            return self._tabulate()
+        results: Mapping[Any, Any] = self._results
+        pairs = enumerate(self.labels)
+        return pd.concat({g: results[at].summary(**options) for g, at in pairs if at in results})
+
     def summary(self, **options: Any) -> "pd.DataFrame":
         """Every group's summary in one table; a failed group has a row of NaN and a reason.
 
@@ -88,56 +102,46 @@ class GroupedResults(Result, Mapping[Any, R]):
         """
         import pandas as pd
 
-        failed = [g for g, label in enumerate(self.labels) if label in self.failures]
-        if self._tabulate is None or options:
-            results: Mapping[Any, Any] = self._results
-            kept = {g: results[label] for g, label in enumerate(self.labels) if label in results}
-            tables = {g: result.summary(**options) for g, result in kept.items()}
-            table = pd.concat(tables)
-        else:
-            table = self._tabulate()
-        inner = next(iter(self.values())).summary().index
-        if failed:
-            blank = pd.concat({g: pd.DataFrame(index=[None]) for g in failed})
+        table = self._table_by_number(**options)
+        inner = table.index.names[1]
+        has_inner = inner is not None or len(table) > len(self)
+        if self.failures:
+            reasons = np.array([*map(self.failures.get, self.labels, itertools.repeat(""))], object)
+            failed = np.flatnonzero([*map(self.failures.__contains__, self.labels)])
+            blank = pd.DataFrame(index=pd.MultiIndex.from_product([failed, [None]]))
             table = pd.concat([table, blank])
-            table = table.iloc[np.argsort(table.index.get_level_values(0), kind="stable")]
-        group = table.index.get_level_values(0)
-        labels = [label if len(self.by) > 1 else (label,) for label in self.labels]
+        if not (group := table.index.get_level_values(0)).is_monotonic_increasing:
+            table = table.iloc[np.argsort(group, kind="stable")]
+            group = table.index.get_level_values(0)
         levels = [
             pd.Index(values, name=name, tupleize_cols=False)[group]
-            for name, values in zip(self.by, zip(*labels))
+            for name, values in zip(self.by, zip(*self.labels) if self.by[1:] else [self.labels])
         ]
-        if len(inner) > 1 or inner.name is not None:
-            levels.append(table.index.get_level_values(1).rename(inner.name))
+        if has_inner:
+            levels.append(table.index.get_level_values(1).rename(inner))
         if "pvalue" in table:
             place = list(table).index("pvalue") + 1
             table = table.drop(columns="adjusted_pvalue", errors="ignore")
             table.insert(place, "adjusted_pvalue", holm(table["pvalue"].to_numpy(np.float64)))
         if self.failures:
-            table["reason"] = [self.failures.get(self.labels[g], "") for g in group]
+            table["reason"] = reasons[group].tolist()
         table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
         return table
 
     def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
         """A forest plot: each group's estimate and interval, or its statistic and p-value.
 
-        Where each group has several quantities, ``quantity`` picks one.
+        Where groups have several quantities or parameters, ``quantity`` picks one, by its label in
+        the summary or by number. A group that lacks it has an empty row.
         """
-        import pandas as pd
-
-        first = next(iter(self.values()))
-        row, name = first._quantity(quantity, getattr(first, "label", ""))
-        found: list[Any] = [
-            self[g].summary().iloc[row] if g in self._results else {} for g in self.labels
-        ]
-        table = pd.DataFrame(map(dict, found))
-        ends: Any = None
-        if "low" in table:
-            ends = table.low, table.high
-        elif "estimate" in table:  # fits work out their intervals only when asked
-            fits: Mapping[Any, Any] = self
-            pairs = [fits[g].interval() if g in self._results else None for g in self.labels]
-            ends = tuple([p[side].iloc[row] if p else np.nan for p in pairs] for side in (0, 1))
+        table = self._table_by_number()
+        if "estimate" in table and "low" not in table:  # fits give their intervals only when asked
+            table = self._table_by_number(confidence_level=0.95)
+        codes, quantities = table.index.get_level_values(1).factorize()
+        row, label = position_of(quantity, quantities), getattr(self[next(iter(self))], "label", "")
+        name = label if list(quantities) == [label] else f"{label}: {quantities[row]}".lstrip(": ")
+        table = table[codes == row].droplevel(1).reindex(range(len(self.labels)))
+        ends = (table.low, table.high) if "low" in table else None
         centres = table.estimate if "estimate" in table else table.statistic
         pvalues = table.get("pvalue", [None] * len(table))
         notes = [
@@ -147,22 +151,52 @@ class GroupedResults(Result, Mapping[Any, R]):
         return forest(ax, self.labels, centres, ends, (name, ", ".join(map(str, self.by))), notes)
 
 
-def analyse_by(groups: Groups, analyse: Callable[[int], R]) -> GroupedResults[R]:
-    """Call ``analyse`` with each group's number, and warn once for them all.
+@dataclass
+class Findings(Generic[R]):
+    """Under each group's number: its result or its error, and its first warning."""
 
-    Callers check their options and columns first, so that only a group's own data can fail here.
-    """
-    results, errors, notes = {}, {}, {}
-    with gathered_warnings() as caught:
-        for group, label in enumerate(groups.labels):
-            before = len(caught)
+    results: dict[int, R] = field(default_factory=dict)
+    errors: dict[int, Exception] = field(default_factory=dict)
+    notes: dict[int, str] = field(default_factory=dict)
+
+    def add(self, number: int, label: Any, analyse: Callable[[int], R]) -> None:
+        """Callers check their options and columns first, so only the group's data can fail here."""
+        with gathered_warnings() as caught:
             try:
-                results[label] = analyse(group)
+                self.results[number] = analyse(number)
             except (ValueError, FitError) as error:
                 if is_from_users_code(error):
                     error.add_note(f"This was in the group {label!r}.")
                     raise
-                errors[label] = error
-            if len(caught) > before:
-                notes[label] = caught[before][0]
-    return GroupedResults.of(groups, results, errors, notes)
+                self.errors[number] = error.with_traceback(None)  # whose frames hold its data
+        if caught:
+            self.notes[number] = caught[0][0]
+
+    def update(self, other: Self) -> None:
+        self.results |= other.results
+        self.errors |= other.errors
+        self.notes |= other.notes
+
+    def gathered(
+        self,
+        groups: Groups,
+        results: Mapping[Any, R] | None = None,
+        tabulate: "Callable[[], pd.DataFrame] | None" = None,
+    ) -> GroupedResults[R]:
+        """`GroupedResults.of` these, or of other ``results`` that stand for their own."""
+
+        def by_label(found: dict[int, Any]) -> dict[Any, Any]:
+            return {groups.labels[number]: found[number] for number in sorted(found)}
+
+        results = by_label(self.results) if results is None else results
+        return GroupedResults.of(
+            groups, results, by_label(self.errors), by_label(self.notes), tabulate
+        )
+
+
+def analyse_by(groups: Groups, analyse: Callable[[int], R]) -> GroupedResults[R]:
+    """Call ``analyse`` with each group's number, and warn once for them all."""
+    found = Findings[R]()
+    for number, label in enumerate(groups.labels):
+        found.add(number, label, analyse)
+    return found.gathered(groups)

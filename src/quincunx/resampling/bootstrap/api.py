@@ -182,8 +182,8 @@ def bootstrap(
         earlier=bootstrap_result,
         paired=paired,
         positional=chosen.opaque and columns is None and "whole_rows" not in reading,
-        runner=Runner(executor, progress),
     )
+    runner = Runner(executor, progress)
     before = getattr(bootstrap_result, "_source", None)
     key = before.key if before is not None and rng is random_state is None else None
     request = Request(
@@ -202,9 +202,8 @@ def bootstrap(
         weights=weights,
         **reading,
     )
-    return analyse(
-        data, request, key_from(rng, random_state) if key is None else key, job.run, job.statistic
-    )
+    key = key_from(rng, random_state) if key is None else key
+    return analyse(data, request, key, job.run, runner, job.statistic)
 
 
 def _draws(samples: Samples) -> float:
@@ -227,9 +226,8 @@ class _Bootstrap:
     earlier: Any
     paired: bool | None
     positional: bool
-    runner: Runner
 
-    def run(self, samples: Samples, key: Key) -> BootstrapResult:
+    def run(self, samples: Samples, key: Key, runner: Runner) -> BootstrapResult:
         statistic, plan = self._plan(samples, key)
         scheme = plan.scheme
         sampling = Sampling(samples, scheme, key, self.positional)
@@ -240,7 +238,7 @@ class _Bootstrap:
         if self.method == "studentized":
             plan.require_room_to_studentize()
         estimate = plan.estimate()
-        replicates = self._replicates(plan, estimate, earlier)
+        replicates = self._replicates(plan, estimate, earlier, runner)
         if samples.stratified:
             plan.strata.warn_if_alone()
         pivots = functools.partial(plan.pivots, replicates.shape[-1])
@@ -258,7 +256,7 @@ class _Bootstrap:
                 pivots if "studentized" in scheme.methods else None,
                 plan.correction,
             ),
-            runner=self.runner,
+            runner=runner,
             method=self.method,
             confidence_level=self.level,
             alternative=self.alternative,
@@ -313,7 +311,7 @@ class _Bootstrap:
             raise ValueError(message) from error
         warn(message)
 
-    def _replicates(self, plan: Plan, estimate: Array, result: Any) -> Array:
+    def _replicates(self, plan: Plan, estimate: Array, result: Any, runner: Runner) -> Array:
         earlier = getattr(result, "bootstrap_distribution", np.empty((*estimate.shape, 0)))
         before = getattr(result, "estimate", estimate)  # SciPy's results have none
         fits = earlier.shape[:-1] == estimate.shape and earlier.shape[-1] + self.count > 0
@@ -333,5 +331,5 @@ class _Bootstrap:
         if self.count == 0:
             return np.array(earlier, np.float64)
         task = replace(plan.task(), batch=plan.batch)
-        new = self.runner.collect(task, self.count, first=earlier.shape[-1])
+        new = runner.collect(task, self.count, first=earlier.shape[-1])
         return np.concatenate([earlier, new], axis=-1) if earlier.size else new

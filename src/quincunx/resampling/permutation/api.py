@@ -177,7 +177,7 @@ def permutation_test(
         regroups=True,
         **reading,
     )
-    return analyse(data, request, key_from(rng, random_state), job.test, chosen)
+    return analyse(data, request, key_from(rng, random_state), job.test, run.runner, chosen)
 
 
 @dataclass(frozen=True)
@@ -202,14 +202,19 @@ class _PermutationTest:
         """An exact test lists tables where it can, since they are fewer than arrangements."""
         return 0 if self.run.n_resamples == math.inf else draws_for(self.kind, samples)
 
-    def test(self, samples: Samples, key: Key) -> NullTestResult:
+    def test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
         statistic, count, kind = self.statistic, len(samples.arrays), self.kind
         is_one_sample_t = count == 1 and statistic.pivotal and Sum.SIGNED in statistic.rises_with
         if self.is_default and not samples.one_table:
             kind = "samples" if is_one_sample_t or statistic.is_comparison(count) else kind
         if statistic.compares:
             require_movable(statistic, kind, samples.one_table, count)
-        return (self if kind == self.kind else replace(self, kind=kind))._test(samples, key)
+        job = (
+            self
+            if runner is self.run.runner
+            else replace(self, run=replace(self.run, runner=runner))
+        )
+        return (job if kind == self.kind else replace(job, kind=kind))._test(samples, key)
 
     def _test(self, samples: Samples, key: Key) -> NullTestResult:
         if self.kind == "independent" and len(samples.panels) < 2:

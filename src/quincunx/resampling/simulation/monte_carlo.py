@@ -116,8 +116,8 @@ def monte_carlo_test(
         as_tail(alternative, "doubled", chosen.alternative),
         as_count(n_resamples, "n_resamples"),
         None if batch is None else as_count(batch, "batch"),
-        Runner(executor, progress),
     )
+    runner = Runner(executor, progress)
     # For SciPy, a lone rvs makes all of data one sample, even if it is a tuple of arrays.
     is_tuple = isinstance(data, tuple) and not chosen.opaque
     if not (isinstance(rvs, Sequence) or columns is not None or isinstance(data, dict) or is_tuple):
@@ -134,7 +134,7 @@ def monte_carlo_test(
         by=by,
         nan_policy=nan_policy,
     )
-    return analyse(data, request, key_from(rng), job.test, chosen)
+    return analyse(data, request, key_from(rng), job.test, runner, chosen)
 
 
 def _broadcast_as_in_scipy(data: Any) -> Any:
@@ -157,9 +157,8 @@ class _MonteCarloTest:
     tail: str
     count: int
     batch: int | None
-    runner: Runner
 
-    def test(self, samples: Samples, key: Key) -> NullTestResult:
+    def test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
         arrays = samples.arrays
         if len(arrays) != len(self.sources):
             raise ValueError(
@@ -174,7 +173,7 @@ class _MonteCarloTest:
             )
         populations = Populations(self.sources, [array.shape[-1] for array in arrays], key)
         task = populations.task(statistic, self.count, self.batch, samples.dtypes)
-        null = self.runner.collect(task, self.count)
+        null = runner.collect(task, self.count)
         shaped = null.reshape(*null.shape[:-1], *[1] * len(samples.shape), -1)
         return NullTestResult.from_tally(
             observed,

@@ -1,0 +1,68 @@
+"""The rows of many ``by`` groups, sorted by group."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.dataset import Dataset
+from quincunx.data.groups import Groups
+from quincunx.data.labels import cross
+from quincunx.data.offsets import Offsets
+from quincunx.data.samples import Samples
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A copy of the data, missing values and all, with the groups' offsets in each of its tables.
+
+    Those are its panels, and then any rows that have no label of ``group``.
+    """
+
+    dataset: Dataset
+    offsets: tuple[Offsets, ...]
+
+    @classmethod
+    def of(cls, dataset: Dataset, groups: Groups) -> "Batch":
+        orders, edges = zip(*groups.layouts)
+        return cls(dataset.take(orders), tuple(map(Offsets, edges)))
+
+    def group(self, number: int) -> Dataset:
+        return self.dataset.take([np.arange(*s.edges[number : number + 2]) for s in self.offsets])
+
+    def take(self, numbers: Array) -> "Batch":
+        rows, offsets = zip(*(sets.take(numbers) for sets in self.offsets))
+        return Batch(self.dataset.take(rows), offsets)
+
+    def of_outcomes(self, positions: Array) -> "Batch":
+        return replace(self, dataset=self.dataset.of_outcomes(positions))
+
+    def _complete(self) -> list[Offsets]:
+        pairs = zip(self.offsets, self.dataset.panels)
+        return [sets.of_chosen(rows.is_complete) for sets, rows in pairs]
+
+    def shortfalls(self) -> Array:
+        """0 for a group with enough complete rows; equal for those that lack them in one way."""
+        codes, least = np.zeros(self.offsets[0].count, np.int64), self.dataset.least
+        for panel, (sets, complete) in reversed([*enumerate(zip(self.offsets, self._complete()))]):
+            own = 1 + 2 * (panel * least + complete.sizes) + (complete.sizes < sets.sizes)
+            codes = np.where(complete.sizes < least, own, codes)
+        return codes
+
+    def usable(self) -> Array:
+        """The groups that have enough complete rows, and no cluster in two strata of a panel."""
+        usable = self.shortfalls() == 0
+        for rows, sets in zip(self.dataset.panels, self._complete()):
+            if "strata" in rows.columns and "cluster" in rows.columns and sets.edges[-1]:
+                rows, owners = rows.complete(), sets.owners()
+                clusters = cross(owners, rows["cluster"])
+                stratum_of = np.empty(clusters.max() + 1, np.int64)
+                stratum_of[clusters] = rows["strata"]
+                usable[owners[stratum_of[clusters] != rows["strata"]]] = False
+        return usable
+
+    def samples(self) -> Samples:
+        """The complete rows, as a batch of data sets. Every group must be `usable`."""
+        pairs = zip(self.dataset.panels, self._complete())
+        panels = [replace(self.dataset.panel_of(rows.complete()), offsets=at) for rows, at in pairs]
+        return self.dataset.about.with_panels(panels)

@@ -1,0 +1,266 @@
+"""``by``: an analysis of every group, a chunk of groups at a time."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from quincunx.arrays import Array, Key
+from quincunx.data.batch import Batch
+from quincunx.data.dataset import Dataset
+from quincunx.data.samples import Samples
+from quincunx.errors import gathered_warnings
+from quincunx.resampling.missing import on_observed_rows
+from quincunx.results.base import Result
+from quincunx.results.grouped import Findings, GroupedResults
+from quincunx.results.outcomes import Outcomes
+from quincunx.runner import Runner, Task
+from quincunx.seeds import derive_keys
+from quincunx.statistics.base import Statistic
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+R = TypeVar("R", bound=Result)
+R_co = TypeVar("R_co", bound=Result, covariant=True)
+Columns: TypeAlias = dict[str, Array]  # of the summary, each shaped (data sets, *quantities)
+Analysis: TypeAlias = Callable[[Samples, Key, Runner], R]
+
+ALONE = -1  # the kind of a data set that cannot share a batch
+_FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
+_ROWS_TO_KEEP = 10_000  # a larger group's result takes no more room than its rows
+_COST_ALONE = 1e7
+_MOST_REMEMBERED = 32
+_QUIET = Runner(progress=False)
+
+
+class Batched(Protocol[R_co]):
+    """An analysis that takes many data sets at once, and gives each the bits that it has alone."""
+
+    @property
+    def cost(self) -> float:
+        """Nanoseconds for a typical data set."""
+
+    @property
+    def footprint(self) -> float:
+        """Bytes for a typical data set."""
+
+    def kinds(self, samples: Samples) -> Array:
+        """A whole number for each data set: those of one kind go together, unless it is `ALONE`."""
+
+    def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
+        """The columns that vary among data sets of one kind, and which of them would warn."""
+
+    def columns_of(self, result: Any) -> Columns | None:
+        """The same for one result, or None if it must be kept because `run` may not repeat it."""
+
+    def run(self, samples: Samples, key: Key, runner: Runner) -> R_co:
+        """One data set's result, made again."""
+
+
+@dataclass
+class _Found(Findings[R]):
+    """``parts`` are the columns of some groups, beside their numbers."""
+
+    parts: list[tuple[Array, Columns]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Groups(Generic[R]):
+    """All that is needed to analyse any of the groups. That numbered ``first`` is run alone."""
+
+    batch: Batch
+    labels: tuple[Any, ...]
+    key: Key
+    run: Analysis[R]
+    statistic: Statistic | None
+    runner: Runner
+    batched: Batched[R] | None = None
+    first: int = 0
+
+    def keys(self, numbers: list[int]) -> Array:
+        """A group's key comes from its label, so its answer does not depend on the other groups."""
+        return derive_keys(self.key, map(repr, map(self.labels.__getitem__, numbers)))
+
+    def alone(self, number: int, run: Analysis[R] | None = None) -> R:
+        (key,), analyse = self.keys([number]), run or self.run
+        own = self.batch.group(number)
+        return on_observed_rows(own, self.statistic, lambda s: analyse(s, key, self.runner))
+
+    def compute(self, start: int, stop: int) -> _Found[R]:
+        found, numbers = _Found[R](), np.arange(start, stop)
+        if self.batched is not None:
+            numbers = self._together(self.batched, numbers, found)
+        for number in numbers.tolist():
+            found.add(number, self.labels[number], self.alone)
+            if self.batched is None or (result := found.results.get(number)) is None:
+                continue
+            if (columns := self.batched.columns_of(result)) is not None:
+                found.parts.append((np.array([number]), columns))
+                rows = sum(sets.sizes[number] for sets in self.batch.offsets)
+                if number != self.first and rows < _ROWS_TO_KEEP:
+                    del found.results[number]
+        return found
+
+    def _together(self, batched: Batched[R], numbers: Array, found: _Found[R]) -> Array:
+        """Analyse the groups that can share a batch, and give the numbers of the others."""
+        batch = self.batch.take(numbers)
+        parts = _by_pattern(batch)
+        is_left = np.ones(numbers.size, bool)
+        if len(parts) == 1 and "counts" not in batch.dataset.panels[0].columns:
+            shortfalls = batch.shortfalls()
+            is_left = shortfalls == 0
+            for shortfall in np.unique(shortfalls[~is_left]):
+                first, *others = numbers[shortfalls == shortfall].tolist()
+                found.add(first, self.labels[first], self.alone)
+                found.errors.update(dict.fromkeys(others, found.errors[first]))
+        usable = np.all([part.usable() for _, part in parts], axis=0) & (numbers != self.first)
+        chosen, kinds = np.flatnonzero(usable), []
+        if chosen.size:
+            parts = [(at, part.take(chosen).samples()) for at, part in parts]
+            kinds = [batched.kinds(samples) for _, samples in parts]
+            if (kept := np.flatnonzero(np.min(kinds, axis=0) != ALONE)).size:
+                keys = self.keys(numbers[chosen[kept]].tolist())
+                answers = [
+                    (at, self._by_kind(batched, samples, kept, own[kept], keys))
+                    for (at, samples), own in zip(parts, kinds)
+                ]
+                self._record(numbers[chosen[kept]], answers, found)
+                is_left[chosen[kept]] = False
+        return numbers[is_left]
+
+    def _by_kind(
+        self, batched: Batched[R], samples: Samples, sets: Array, kinds: Array, keys: Array
+    ) -> tuple[Columns, Array]:
+        parts, warns = [], np.empty(sets.size, bool)
+        for kind in np.unique(kinds):
+            own = np.flatnonzero(kinds == kind)
+            columns, warns[own] = batched.columns(samples.take(sets[own]), keys[own], self.runner)
+            parts.append((own, columns))
+        return _joined(parts, sets.size), warns
+
+    def _record(
+        self, numbers: Array, answers: list[tuple[Array, tuple[Columns, Array]]], found: _Found[R]
+    ) -> None:
+        columns = answers[0][1][0]
+        if len(answers) > 1:
+            join = Outcomes(self.batch.dataset.shape, None, 0).join
+            columns = {name: join((at, own[name]) for at, (own, _) in answers) for name in columns}
+        found.parts.append((numbers, columns))
+        warns = np.any([own for _, (_, own) in answers], axis=0)
+        found.notes.update(dict.fromkeys(numbers[warns].tolist(), ""))
+
+    def again(self, number: int) -> tuple[R, str]:
+        """A result that was not kept, and its first warning."""
+        assert self.batched is not None
+        with gathered_warnings() as caught:
+            result = self.alone(number, self.batched.run)
+        return result, caught[0][0] if caught else ""
+
+
+def _by_pattern(batch: Batch) -> list[tuple[Array, Any]]:
+    """The outcomes that miss the same rows, by flat position, and their batch."""
+    dataset = batch.dataset
+    if not dataset.shape or dataset.is_complete or len(patterns := dataset.patterns()) < 2:
+        return [(np.empty(0), batch)]
+    return [(positions, batch.of_outcomes(positions)) for positions in patterns]
+
+
+def _joined(parts: list[tuple[Array, Columns]], count: int) -> Columns:
+    whole = {name: np.zeros((count, *v.shape[1:]), v.dtype) for name, v in parts[0][1].items()}
+    for numbers, columns in parts:
+        for name, values in columns.items():
+            whole[name][numbers] = values
+    return whole
+
+
+@dataclass(frozen=True, eq=False)
+class _OnDemand(Mapping[Any, R]):
+    """The groups' results. Those that were not ``kept`` are made again from their keys."""
+
+    groups: _Groups[R]
+    analysed: Array
+    kept: dict[int, R]
+    parts: list[tuple[Array, Columns]]
+    recent: dict[int, R] = field(default_factory=dict)
+
+    @functools.cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return dict(zip(self, self.analysed.tolist()))
+
+    def __getitem__(self, label: Any) -> R:
+        number = self._numbers[label]
+        if (result := self.kept.get(number, self.recent.get(number))) is None:
+            if len(self.recent) >= _MOST_REMEMBERED:
+                self.recent.clear()
+            result = self.recent[number] = self.groups.again(number)[0]
+        return result
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._numbers
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.groups.labels.__getitem__, self.analysed.tolist())
+
+    def __len__(self) -> int:
+        return self.analysed.size
+
+    def table(self) -> "pd.DataFrame":
+        """Every group's summary, under its number. One result gives what is the same in all."""
+        import pandas as pd
+
+        tabulated = np.sort(np.concatenate([numbers for numbers, _ in self.parts]))
+        example = int(tabulated[0])
+        own = (self.kept.get(example) or self.groups.again(example)[0]).summary()
+        rows = np.tile(np.arange(len(own)), tabulated.size)
+        columns = _joined(self.parts, len(self.groups.labels))
+        index = pd.MultiIndex.from_arrays([np.repeat(tabulated, len(own)), own.index[rows]])
+        table = pd.DataFrame(
+            {
+                name: columns[name][tabulated].ravel() if name in columns else own[name].array[rows]
+                for name in own
+            },
+            index,
+        )
+        if (others := np.setdiff1d(self.analysed, tabulated, assume_unique=True)).size:
+            tables = {number: self.kept[number].summary() for number in others.tolist()}
+            table = pd.concat([table, pd.concat(tables)])
+        return table
+
+
+def analyse_groups(
+    dataset: Dataset,
+    key: Key,
+    run: Analysis[R],
+    statistic: Statistic | None,
+    runner: Runner,
+    together: Callable[[Samples], Batched[R] | None] | None,
+) -> GroupedResults[R]:
+    """``together`` is given the groups that can be analysed, and may offer to take them at once."""
+    labelled = dataset.groups()
+    labels, batch, inner = labelled.labels, Batch.of(dataset, labelled), _QUIET
+    if len(labels) < _FEWEST_TO_DEAL_OUT:
+        inner, runner = Runner(runner.executor, False), Runner(None, runner.progress)
+    groups = _Groups(batch, labels, key, run, statistic, inner)
+    task = Task(groups.compute, _COST_ALONE)
+    if together is not None:
+        some = _by_pattern(batch)[0][1]
+        usable = np.flatnonzero(some.usable())
+        if usable.size and (batched := together(some.take(usable).samples())) is not None:
+            groups = replace(groups, batched=batched, first=int(usable[0]))
+            task = Task(groups.compute, batched.cost, batched.footprint)
+        del some
+    found = _Found[R]()
+    for _, _, chunk in runner.chunks(task, len(labels)):
+        found.update(chunk)
+        found.parts += chunk.parts
+    groups = replace(groups, runner=_QUIET)  # an executor may be closed by the time of a question
+    if found.notes and not found.notes[noted := min(found.notes)]:
+        found.notes[noted] = groups.again(noted)[1]
+    if not found.parts:
+        return found.gathered(labelled)
+    analysed = np.setdiff1d(np.arange(len(labels)), list(found.errors), assume_unique=True)
+    results = _OnDemand(groups, analysed, found.results, found.parts)
+    return found.gathered(labelled, results, results.table)
