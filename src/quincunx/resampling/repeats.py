@@ -20,13 +20,21 @@ _FEW = 16
 _BYTES_PER_VALUE = 64  # a repeated value, with the copies that resampling it makes
 
 
+def _codes_of(values: Array) -> Array:
+    """Codes in the order of the values. Labels such as 0 and 1 are their own."""
+    found = np.unique(values)
+    if np.array_equal(found, np.arange(found.size)):
+        return values.astype(np.int64)
+    return np.searchsorted(found, values)
+
+
 def codes_of_rows(panel: Panel) -> Array:
     """Equal codes for rows with the same values, labels and weight."""
     labels = [codes for codes in (panel.strata, panel.cluster) if codes is not None]
     codes = compact(labels[-1]) if labels else np.zeros(panel.size, np.int64)
     variables = [row for sample in panel.samples for row in sample.reshape(-1, panel.size)]
     for values in variables + ([] if panel.weights is None else [panel.weights]):
-        codes = cross(codes, np.searchsorted(np.unique(values), values))
+        codes = cross(codes, _codes_of(values))
         if codes.max() + 1 == panel.size:
             break
     return codes
