@@ -67,12 +67,7 @@ def fitted_to(
 ) -> Statistic:
     """The statistic as it applies to these samples. ``ways`` are fields of `Function`."""
     arrays = samples.arrays
-    size = sum(array.size for array in arrays)
-    require_memory(
-        8 * size * statistic.copies(),
-        f"the {statistic.name} of {size:,} values",
-        "use fewer rows or columns at a time",
-    )
+    _require_room(statistic, samples)
     if isinstance(statistic, Function):
         if ways.get("weighted") and len(samples.panels) > 1:
             raise ValueError(
@@ -87,7 +82,10 @@ def fitted_to(
         dtypes = list(samples.dtypes)
         if ways.get("weighted"):
             arrays, dtypes = [*arrays, np.ones_like(arrays[0])], [*dtypes, np.float64]
-        return traced(replace(statistic, **ways).tried_on(arrays, dtypes), samples, resampling)
+        ready = traced(replace(statistic, **ways).tried_on(arrays, dtypes), samples, resampling)
+        if ready.copies() > statistic.copies():
+            _require_room(ready, samples)
+        return ready
     if samples.paired:
         statistic = statistic.paired_form or statistic
     count = _count_groups(statistic, samples)
@@ -101,6 +99,15 @@ def fitted_to(
     if isinstance(statistic, Ranked):
         statistic = replace(statistic, of_ranks=replace(statistic.of_ranks, contrast=contrast))
     return replace(statistic, contrast=contrast)
+
+
+def _require_room(statistic: Statistic, samples: Samples) -> None:
+    size = sum(array.size for array in samples.arrays)
+    require_memory(
+        8 * size * statistic.copies(),
+        f"the {statistic.name} of {size:,} values",
+        "use fewer rows or columns at a time",
+    )
 
 
 def _count_groups(statistic: Statistic, samples: Samples) -> int:

@@ -116,7 +116,7 @@ TWO_SAMPLES = {
     "stacked": lambda x, y, axis: np.stack([x.mean(axis) - y.mean(axis), x.var(axis)]),
     "median and mean": lambda x, y: np.median(x) - y.mean(),
     "scipy t": lambda x, y, axis: stats.ttest_ind(x, y, axis=axis).statistic,
-    "scipy welch": lambda x, y: stats.ttest_ind(x, y, equal_var=False)[0],
+    "scipy welch": lambda x, y, axis: stats.ttest_ind(x, y, axis=axis, equal_var=False)[0],
     "scipy f": lambda x, y, axis: stats.f_oneway(x, y, axis=axis).statistic,
 }
 PAIRS = {
@@ -146,7 +146,7 @@ QUANTILES = {
     "medians": lambda x, y, axis: np.median(x, axis=axis) - np.median(y, axis=axis),
     "quartiles": lambda x, y: np.subtract(*np.quantile(x, [0.75, 0.25])) / np.percentile(y, 80),
     "range": lambda x, y: np.ptp(x) - (max(y) - y.min()),
-    "scipy iqr": lambda x, y: stats.iqr(x) - stats.iqr(y),
+    "scipy iqr": lambda x, y, axis: stats.iqr(x, axis) - stats.iqr(y, axis),
 }
 
 

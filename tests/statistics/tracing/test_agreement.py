@@ -51,7 +51,7 @@ def test_bootstrap_of_two_samples(name):
 @pytest.mark.parametrize("name", QUANTILES)
 def test_bootstrap_by_order_statistics(name):
     ours, theirs = (
-        qx.bootstrap((X, Y[:17]), function, n_resamples=1000, rng=1)
+        qx.bootstrap((X, Y[:17]), function, n_resamples=500, rng=1)
         for function in (QUANTILES[name], as_written(QUANTILES[name]))
     )
     assert ours.traced

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import quincunx as qx
+from quincunx.runner import memory
 from tests import naive
 from tests.laws import assert_rate, assert_same_law
 from tests.naive import as_written
@@ -160,7 +161,7 @@ def test_a_difference_of_means_has_an_exact_test_of_any_size():
     assert ours.pvalue == pytest.approx(named.pvalue, 1e-12)
 
 
-@pytest.mark.parametrize("name", ["difference", "welch", "median and mean"])
+@pytest.mark.parametrize("name", ["difference", "welch", "reversed"])
 def test_the_interval_for_a_shift(name):
     x, y = np.rint(3 * X[:6]).astype(int), np.rint(3 * Y[6:11]).astype(int)
     ours, theirs = (
@@ -275,3 +276,42 @@ def test_results_survive_pickling():
     assert copy.interval(method="studentized") == result.interval(method="studentized")
     test = qx.permutation_test((X[:5], Y[:5]), welch)
     assert pickle.loads(pickle.dumps(test)).interval(0.9) == test.interval(0.9)
+
+
+def test_a_ratio_of_counts_stays_among_its_own_values():
+    truth, guess = np.arange(25) > 1, np.arange(25) % 3 > 0
+    result = qx.bootstrap((truth, guess), lambda t, p: (t & p).sum() / p.sum(), paired=True, rng=1)
+    assert result.traced
+    assert result.estimate < result.confidence_interval.high <= 1
+
+
+def test_a_formula_whose_sums_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "_room", lambda: 2.0**27)
+    with pytest.raises(ValueError, match="1,000,000 values"):
+        qx.bootstrap(np.arange(1e6), lambda x: [np.sin(k * x).var() for k in range(1, 7)])
+
+
+@pytest.mark.parametrize("offset", [10**4, 10**10])
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (welch, {}),
+        (welch, {"strata": (np.arange(6) % 2,) * 2}),
+        (TWO_SAMPLES["median and mean"], {"cluster": ([0, 0, 1, 2, 3, 3], [4, 5, 5, 6, 7, 8])}),
+        (welch, {"permutation_type": "samples"}),
+        (PAIRS["slope"], {"permutation_type": "pairings", "strata": np.arange(6) % 2}),
+    ],
+)
+def test_ties_of_decimals_far_from_zero(function, options, offset):
+    for whole in np.random.default_rng(1).integers(8, size=(4, 2, 6)):
+        near, far = (
+            qx.permutation_test(tuple(values), function, **options)
+            for values in (whole, (10 * offset + whole) / 10)
+        )
+        assert far.traced
+        assert far.pvalue == near.pvalue
+
+
+def test_equal_means_of_whole_numbers_are_equal():
+    x, y = 1000 + COUNTS[:6], 1001 + COUNTS[6:12]
+    assert_bootstrap_is_as_written((x, y), lambda x, y: x.mean() - y.mean() >= -1, count=300)

@@ -10,6 +10,7 @@ from scipy import stats
 
 import quincunx as qx
 from tests.naive import as_written
+from tests.statistics.tracing.cases import assert_exact_test_is_as_written
 
 X = np.random.default_rng(0).gamma(2, size=15).round(1)
 GENERATOR = np.random.default_rng(1)
@@ -141,6 +142,17 @@ def test_a_changed_closure_is_traced_afresh():
         result = qx.bootstrap(X, lambda x: (x**power).mean(), n_resamples=40)  # noqa: B023
         assert result.traced
         assert result.estimate == pytest.approx(np.mean(X**power))
+
+
+def test_a_changed_global_or_container_is_traced_afresh(monkeypatch):
+    cuts, array = {"low": 0}, np.zeros(1)
+    functions = lambda x: (x > CALLS).mean(), lambda x: (x > cuts["low"] + array[0]).mean()
+    for function in functions:
+        for cut in (-1.0, -2.0, 2.0):
+            monkeypatch.setitem(globals(), "CALLS", cut)
+            cuts["low"] = array[0] = cut / 2
+            # On the data the first two cuts agree, so only resamples could show a stale formula.
+            assert_exact_test_is_as_written((X[:6],), function, permutation_type="samples")
 
 
 def test_trials_are_not_degenerate_where_the_data_are():

@@ -116,9 +116,9 @@ def bootstrap(
     ----------
     data : one sample, a sequence of samples, or a data frame.
     statistic : a name such as "mean", "median" or "pearson"; `quantile`, `trimmed_mean` or
-        `from_means`; `from_rows`; an ``@njit`` function of the samples; or any other callable. Of a
-        data frame with no ``columns``, a callable gets the whole frame. It may return a dict, a
-        Series or a named tuple.
+        `from_means`; `from_rows`; or any function of the samples. One of plain NumPy is traced, and
+        runs as a name does. Of a data frame with no ``columns``, a function gets the whole frame.
+        It may return a dict, a Series or a named tuple.
     method : "corrected", the default, is BCa (or for block and Bayesian schemes the percentile
         interval) widened to hold its level with few rows or clusters. "BCa", "percentile", "basic",
         "normal" and "studentized" are the textbook's.

@@ -28,6 +28,21 @@ def _less_in_decimals(values: Array, origin: Array) -> Array:
     return differences(values, np.broadcast_to(origin, values.shape))
 
 
+class _Unmoved(Arrangements):
+    """The data's own arrangement, in every replicate."""
+
+    def orders(self, start: int, stop: int) -> Array:
+        return np.tile(np.arange(self.design.count, dtype=np.uint32), (stop - start, 1))
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        is_in = self.design.groups == np.arange(self.design.sizes.shape[1])[:, None, None]
+        return np.repeat(is_in * ~np.uint64(0), n_tiles, axis=1)
+
+    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
+        sums = [features[:, units].sum(axis=1, keepdims=True) for units in self.design.places]
+        return np.repeat(sums, n_tiles * TILE, axis=2)
+
+
 class _SumsScorer(Scorer):
     """Scores a table of what varies with the arrangement: (rows, outcomes, replicates).
 
@@ -48,10 +63,10 @@ class _SumsScorer(Scorer):
     ) -> None:
         """The variables of ``pool`` are the formula's `steps_taken`."""
         formula, self.offset = statistic.formula, pool.offset()
-        if self.offset > _FAR and all(Decimals(values).is_whole.all() for values in pool.pool):
+        self.in_decimals = self.offset > _FAR and all(Decimals(v).is_whole.all() for v in pool.pool)
+        if self.in_decimals:
             formula = replace(formula, subtract=_less_in_decimals)
             statistic = replace(statistic, formula=formula)
-            statistic = statistic.tried_on(statistic.data, statistic.dtypes)
             deviations = [values - formula.origin_for(values) for values in pool.pool]
             self.offset = pool.with_variables(deviations).offset()
         self.statistic, self.design, self.tail, self.units = statistic, design, tail, 1.0
@@ -63,8 +78,12 @@ class _SumsScorer(Scorer):
     def _variable(self, variable: Variable) -> Array:
         return self.variables[variable.step]
 
-    def _set_tolerance(self, pilot: Array) -> None:
-        observed = self.statistic.on_data.ravel()
+    def _set_tolerance(self, score: Callable[[Arrangements], Array]) -> None:
+        """``score`` gives the scores of the first few arrangements."""
+        shuffles = self.shuffles(PILOT_KEY)
+        observed, pilot = self.statistic.on_data.ravel(), score(shuffles)
+        if self.in_decimals:
+            observed = score(_Unmoved(shuffles.design))[:, 0].copy()
         tolerance = tolerance_for_function(observed, pilot[:, :PILOT], self.rows, self.offset)
         self._set_tails(observed, np.zeros(observed.size), tolerance)
 
@@ -87,7 +106,7 @@ class PoolScorer(_SumsScorer):
         }
         units = design.per_row(np.arange(design.count))
         self.sorted = [summands.sorted(windows, units) for windows in statistic.formula.windows]
-        self._set_tolerance(self._summed(self.shuffles(PILOT_KEY), 0, 1))
+        self._set_tolerance(lambda arrangements: self._summed(arrangements, 0, 1))
 
     def task(self, arrangements: Arrangements) -> Task:
         count = self.groups * len(self.features) * self.summands.outcomes
@@ -155,7 +174,7 @@ class DotScorer(_SumsScorer):
         self.moved, self.fixed = (sides[:, side].reshape(-1, panel.size).copy() for side in (0, 1))
         if len(self.moved) > 1 and (self.moved == self.moved[0]).all():
             self.moved = self.moved[:1]  # one variable against many is shuffled once
-        self._set_tolerance(self._dotted(self.shuffles(PILOT_KEY), 0, PILOT))
+        self._set_tolerance(lambda arrangements: self._dotted(arrangements, 0, PILOT))
 
     def _side_of(self, total: Total, side: int) -> Array | None:
         formula, features = self.statistic.formula, self.summands.features

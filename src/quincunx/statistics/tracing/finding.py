@@ -14,10 +14,10 @@ from quincunx.statistics.naming import in_order
 from quincunx.statistics.tracing.fingerprints import fingerprint
 from quincunx.statistics.tracing.formula import Formula, Subset
 from quincunx.statistics.tracing.isolation import STATEFUL, Isolation
-from quincunx.statistics.tracing.recording import Recorder
+from quincunx.statistics.tracing.recording import Part, Recorder, unit_weights
 from quincunx.statistics.tracing.setting import Resampling, Setting
 from quincunx.statistics.tracing.statistic import Traced
-from quincunx.statistics.tracing.symbols import FLOAT, PLAIN, Number, Part, Rows, unit_weights
+from quincunx.statistics.tracing.symbols import FLOAT, PLAIN, Number, Rows
 from quincunx.statistics.tracing.trials import AGREEMENT, require_agreement
 from quincunx.statistics.user import Function
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -16,6 +16,19 @@ from quincunx.statistics.tracing.setting import Setting
 _MOST_STEPS = 300  # a longer formula is a loop, and is quicker as written
 _MOST_NODES = 4000
 _MOST_SIZES = 2**20  # combinations of sizes on which a branch is tried
+
+
+def unit_weights(values: Any) -> Any:
+    """The step for weights. Sums are taken under them, so that each is 1 here."""
+    return np.ones(np.shape(values))
+
+
+class Part(NamedTuple):
+    """Some rows of one group, as a step if only rows went into them, or as a node, or as both."""
+
+    subset: Subset
+    step: int | None
+    node: int | None = None
 
 
 class Recorder:

@@ -71,7 +71,7 @@ class Traced(Function):
         return self if is_jitted(self.function) else super().with_dtypes(dtypes)
 
     def copies(self) -> int:
-        return 4 + len(self.formula.steps) + len(self.lowered.totals)
+        return 4 + len(self.formula.steps) + len(self.lowered.totals) // len(self.formula.groups)
 
     def cost_on(self, size: int) -> float:
         return size * (0.5 * len(self.lowered.totals) + 5 * len(self.formula.windows))

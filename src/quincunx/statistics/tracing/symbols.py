@@ -7,14 +7,14 @@ involved, work becomes nodes of a graph, in floats.
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from quincunx.expressions.symbols import UntraceableError
 from quincunx.statistics.tracing import arithmetic
 from quincunx.statistics.tracing.formula import Subset
-from quincunx.statistics.tracing.recording import Recorder
+from quincunx.statistics.tracing.recording import Part, Recorder, unit_weights
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # what NumPy's functions do with symbols
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -137,19 +137,6 @@ class Number(Traceable):
 
 def _takes_all(key: Any) -> bool:
     return key is None or key is Ellipsis or (isinstance(key, slice) and key == slice(None))
-
-
-def unit_weights(values: Any) -> Any:
-    """The step for weights. Sums are taken under them, so that each is 1 here."""
-    return np.ones(np.shape(values))
-
-
-class Part(NamedTuple):
-    """Some rows of one group, as a step if only rows went into them, or as a node, or as both."""
-
-    subset: Subset
-    step: int | None
-    node: int | None = None
 
 
 class Rows(Traceable):

@@ -14,12 +14,13 @@ from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.plans.base import by_replicate
 from quincunx.resampling.bootstrap.plans.sums import JACKKNIFE_BLOCK, SumPlan
 from quincunx.resampling.bootstrap.plans.windows import by_order_statistics, without_each
-from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.ordering import SortedSample
 from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.runner import Runner, Task
 from quincunx.seeds import derive_key
+from quincunx.statistics.base import are_binary
 from quincunx.statistics.sums import CANCELLED
 from quincunx.statistics.tracing.lowering import Known, Total
 from quincunx.statistics.tracing.statistic import Traced
@@ -126,12 +127,19 @@ class TracedPlan(SumPlan):
         return [unit_weights[:, placement.unit_of_rows()] for placement in self.placements]
 
     def correction(self, runner: Runner) -> Correction:
+        """A ratio may have bounds that its formula does not show, and stretching could pass them.
+
+        One of counts often lies at its bound, as a precision does, so it is widened as if opaque.
+        """
         known = super().correction(runner)
-        return (
-            replace(known, by_quantiles=True)
-            if self.statistic.may_have_bounds(known.low, known.high)
-            else known
-        )
+        if not self.statistic.may_have_bounds(known.low, known.high):
+            return known
+        variables = map(self.summands.variable, self.formula.sources.values())
+        if not isinstance(self.scheme, SeriesScheme) and all(
+            are_binary([v]).all() for v in variables
+        ):
+            return replace(self.strata.by_counts(), low=known.low, high=known.high)
+        return replace(known, by_quantiles=True)
 
     def jackknife(self, runner: Runner) -> Array:
         parts: list[Array] = []
