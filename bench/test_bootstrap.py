@@ -12,6 +12,7 @@ from scipy import stats
 import quincunx as qx
 from bench.agreement import same_law
 from bench.timing import best_time, shortened
+from tests.naive import as_written
 
 RNG = np.random.default_rng(0)
 B = 9999
@@ -89,10 +90,10 @@ def vectorised_deviation(x, axis):
     ("ours", "theirs", "floor"),
     [
         pytest.param(mean_absolute_deviation, vectorised_deviation, 4, id="njit"),
-        pytest.param(*[lambda x, axis: x.mean(axis)] * 2, 2, id="cheap with axis"),
-        pytest.param(*[lambda x: x.mean()] * 2, 2, id="cheap"),
+        pytest.param(*[as_written(lambda x, axis: x.mean(axis))] * 2, 2, id="cheap with axis"),
+        pytest.param(*[as_written(lambda x: x.mean())] * 2, 2, id="cheap"),
         pytest.param(*[vectorised_deviation] * 2, 1, id="with temporaries"),
-        pytest.param(*[stats.iqr] * 2, 1, id="costly"),
+        pytest.param(*[as_written(stats.iqr)] * 2, 1, id="costly"),
     ],
 )
 def test_bootstrap_function(race, ours, theirs, floor):
