@@ -25,7 +25,7 @@ class Sample:
         return self.counts.sum(axis=-1, keepdims=True)
 
     def average(self, values: Any) -> Array:
-        values = np.asarray(values) if np.ndim(values) else np.array([values])
+        values = np.array(values, copy=None, ndmin=1)
         if self.counts is None or values.shape[-1] == 1:
             return np.add.reduce(values, -1, np.float64, keepdims=True) / values.shape[-1]
         return (values * self.counts).sum(axis=-1, keepdims=True) / self.size

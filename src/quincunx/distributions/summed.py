@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.terms import Term, Values
 from quincunx.kernels.buffers import WIDTH
+
+_ONCE = np.ones(1)
 
 _WORTH_MERGING = 0.9  # the share of rows that are distinct
 
@@ -56,7 +58,7 @@ class SummedDensity:
         """``base`` plus the sum of a term over the rows."""
         counts = self.sample.size
         if any(by_row(values[name]) for name in term.names):
-            counts = np.ones(1) if self.sample.counts is None else self.sample.counts
+            counts = _ONCE if self.sample.counts is None else self.sample.counts
         return term.total(values, self.family._domains, counts, base)
 
     def suits_products(self, *scales: Array) -> bool:
@@ -67,7 +69,7 @@ class SummedDensity:
     def recompute_overflowed(self, total: Array, values: Values, base: Array) -> Array:
         """A sum by products, with the points where one left the range of floats done row by row."""
         finite = np.isfinite(total)
-        if finite.all():
+        if count(finite) == finite.size:
             return total
         lost = ~finite & (base > -np.inf) & np.isfinite(values["mu"]).all(-1, keepdims=True)
         slowly = self.add(self.family._terms[-1], values, base) if lost.any() else -np.inf
@@ -76,7 +78,7 @@ class SummedDensity:
     @functools.cached_property
     def statistics(self) -> Values | None:
         """The family's sufficient statistics, unless the data are impossible anyway."""
-        if self.family._outside_support(self.sample.x, self.known).any():
+        if count(self.family._outside_support(self.sample.x, self.known)):
             return None
         with np.errstate(all="ignore"):
             return self.family._statistics(self.sample, self.known)

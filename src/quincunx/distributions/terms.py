@@ -32,6 +32,16 @@ def _flatten(array: Array, points: tuple[int, ...]) -> tuple[Array, int, int]:
     return flat if flat.flags.writeable else flat.copy(), rows * by_point, int(rows > 1)
 
 
+@functools.lru_cache(maxsize=256)
+def _strides(by_point: tuple[int, ...], by_row: tuple[int, ...]) -> Array:
+    return np.column_stack([by_point, by_row])
+
+
+@functools.lru_cache(maxsize=256)
+def _limits(*domains: tuple[float, float, bool] | None) -> Array:
+    return np.array([domain or _ANY_NUMBER for domain in domains], np.float64)
+
+
 class Layout:
     """Arrays that broadcast to (points..., rows), as the grid kernels take them."""
 
@@ -42,11 +52,11 @@ class Layout:
 
     def run(self, worker: Compiled, *first: Any, cost: float, items: int | None = None) -> Array:
         """Each point's sum. ``cost`` is for one row at one point; an item is by default a block."""
-        flats, *strides = zip(*self.operands)
+        flats, by_point, by_row = zip(*self.operands)
         blocks = -(-self.rows // grid.BLOCK)
         out = np.empty(self.size * blocks)
         items = items or out.size
-        arguments = (*first, flats, np.array(strides).T.copy(), self.rows, out)
+        arguments = (*first, flats, _strides(by_point, by_row), self.rows, out)
         spread(worker, items, *arguments, cost=cost * self.size * self.rows / items)
         if blocks > 1:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -117,12 +127,11 @@ class Term:
 
         All are float64 arrays that broadcast. A value outside its domain gives minus infinity.
         """
-        arrays = [*(values[name] for name in self.names), counts, base]
-        layout = Layout(arrays)
+        layout = Layout([*map(values.__getitem__, self.names), counts, base])
         if layout.size * layout.rows == 0:
             return base + np.zeros((*layout.points, 1))
         layout.operands[-2:-2] = [(_ZERO, 0, 0)] * (SLOTS - len(self.names))
-        limits = np.array([domains.get(name, _ANY_NUMBER) for name in self.names], np.float64)
+        limits = _limits(*map(domains.get, self.names))
         items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else None
         loop = self.value_loop, self._grid_places
         return layout.run(grid.sum_formula, *loop, limits, cost=WIDTH / self._lanes, items=items)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.numbers import first_position, to_floats
 from quincunx.models.model import Model
 from quincunx.models.parameters import by_parameter, require_values
@@ -28,10 +28,11 @@ def _read_values(model: Model, values: Mapping[str, Any], argument: str) -> dict
     for index, value in by_parameter(model, values, argument).items():
         name = model.names[index]
         arrays[index] = to_floats(value, name)
-        if (missing := np.isnan(arrays[index])).any():
+        if count(missing := np.isnan(arrays[index])):
             raise ValueError(f"{name} is missing (NaN) at {first_position(missing)}; give a number")
-    absent = np.array([index not in arrays for index in range(len(model.names))], bool)
-    require_values(model, absent, f"{argument} needs each as a keyword")
+    if len(arrays) < len(model.names):
+        absent = np.array([index not in arrays for index in range(len(model.names))])
+        require_values(model, absent, f"{argument} needs each as a keyword")
     return arrays
 
 
@@ -49,15 +50,15 @@ def evaluate_points(model: Model, values: Mapping[str, Any]) -> Any:
         raise ValueError(
             f"the shapes do not broadcast ({shapes}); for all combinations use .grid"
         ) from None
-    count = math.prod(shape)
-    require_memory(8 * count * (1 + len(arrays)), f"{count:,} points", "ask for fewer")
+    size = math.prod(shape)
+    require_memory(8 * size * (1 + len(arrays)), f"{size:,} points", "ask for fewer")
     points = np.empty((len(arrays), *shape))
     for index, array in arrays.items():
         points[index] = array
-    table = points.reshape(len(arrays), count).T
-    model = _traced(model, table[count // 2]) if count >= _WORTH_TRACING else model
+    table = points.reshape(len(arrays), size).T
+    model = _traced(model, table[size // 2]) if size >= _WORTH_TRACING else model
     compute = partial(_at_points, model, table)
-    logliks = compute(0, count) if count < 2 else Runner().collect(Task(compute, model.cost), count)
+    logliks = compute(0, size) if size < 2 else Runner().collect(Task(compute, model.cost), size)
     return logliks.reshape(shape)[()]
 
 
@@ -120,9 +121,9 @@ def evaluate_grid(
         )
     # A function is evaluated once for all the values of the parameters that it does not take.
     inner: dict[int, Array] = {}
-    depth = 1
+    depth, is_cheap = 1, model.cheap_axes()
     for index, axis in axes.items():
-        if model.cheap_axes()[index] and (not inner or depth * axis.size <= _MOST_INNER_CELLS):
+        if is_cheap[index] and (not inner or depth * axis.size <= _MOST_INNER_CELLS):
             inner[index], depth = axis, depth * axis.size
     if len(inner) == len(axes) and depth > _MOST_INNER_CELLS:
         inner, depth = {}, 1
