@@ -31,14 +31,21 @@ from quincunx.models.summands import Operand, Summand, Symbols, Total
 from quincunx.runner import spread
 
 _ROWS_FOR_A_COLUMN = 20
+# The log of a size or a df that gives the limit's density. Far beyond it derivatives overflow.
+_AT_INFINITY = 70.0
 _MOST_EVENTS = 1e6  # the length of a vector of counts up to which `poisson_rows` rounds by 1e-9
 
 
 def _through_links(
-    values: Mapping[str, Any], family: type, links: Mapping[str, Link], quantity: str | None
+    values: Mapping[str, Any], family: Any, links: Mapping[str, Link], quantity: str | None
 ) -> dict[str, Any]:
     """A density's arguments, from the same with linear predictors in place of parameters."""
-    linked = {**values, **{name: link.inverse(values[name]) for name, link in links.items()}}
+    linked, domains = dict(values), {p.name: p for p in family.parameters}
+    for name, link in links.items():
+        eta = values[name]
+        if domains[name].high == np.inf and domains[name].high_closed and link is LINKS["log"]:
+            eta = op.WHERE(op.BELOW(_AT_INFINITY, eta), _AT_INFINITY, eta)
+        linked[name] = link.inverse(eta)
     if quantity and models_the_mean(family):
         linked[quantity] = from_mean(family, linked[quantity], linked)
     elif quantity and family in (Binomial, BetaBinomial) and (rarer := links[quantity].rarer):
