@@ -39,6 +39,10 @@ def column_names(table: Any) -> list[Any]:
 
 def column(table: Any, label: Hashable, argument: str) -> Any:
     """The column that ``argument`` names, as the table holds it."""
+    if type(label) is str and is_instance(table, "pandas", "DataFrame"):  # quick, however wide
+        values = table.get(label)
+        if values is not None and values.ndim == 1:
+            return values
     names = column_names(table)
     found = names.count(label)
     if found > 1:

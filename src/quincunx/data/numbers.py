@@ -44,7 +44,8 @@ def _unwrap(values: Any, name: str) -> Array:
     if is_instance(values, "pandas", "Series", "Index", "DataFrame"):
         dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
         if all(dtype.kind in "biuf" for dtype in dtypes):
-            return np.asarray(values.astype(np.float64))
+            is_plain = values.ndim == 1 and isinstance(values.dtype, np.dtype)  # so no NA
+            return np.asarray(values.to_numpy() if is_plain else values.astype(np.float64))
     if is_frame(values):
         return np.column_stack([to_floats(values[c], f"column {c!r}") for c in values.columns])
     if isinstance(values, Mapping | set | frozenset):
