@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 import quincunx as qx
 
@@ -75,10 +75,3 @@ def fitted(kind):
 
 def repeated(data=TABLE):
     return data.loc[data.index.repeat(data["copies"])].reset_index(drop=True)
-
-
-def assert_rate(hits, rate, slack=0.0):
-    """That so many hits are likely at a rate within ``slack`` of this. It errs once in 1,000."""
-    low = stats.binom.ppf(0.0005, len(hits), max(rate - slack, 0))
-    high = stats.binom.isf(0.0005, len(hits), min(rate + slack, 1))
-    assert low <= np.sum(hits) <= high, np.mean(hits)

@@ -1,5 +1,6 @@
 """The picture of a fit: which one suits the model."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from quincunx.fitting.derived.bands import Band
 from quincunx.fitting.estimates import Estimates
 from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
+from quincunx.models.regression.predictor import Predictor
 from quincunx.results.base import brief
 from quincunx.results.plots import curves, histograms
 from quincunx.results.plots.canvas import PALETTE, Axes
@@ -53,6 +55,26 @@ def _has_trials(model: FamilyModel) -> bool:
     return issubclass(model.family, Binomial | BetaBinomial) and "n" in model.known
 
 
+def _exposures(model: FamilyModel) -> Array | None:
+    """What the response is in proportion to, if an offset on a log link gives that."""
+    predictor = model.predictors.get(model.quantity or "")
+    if predictor is None or predictor.offsets is None or predictor.link.name != "log":
+        return None
+    return np.exp(predictor.offsets) if np.ptp(predictor.offsets) else None
+
+
+def _variables(model: FamilyModel) -> Mapping[str, Array]:
+    """The columns that the mean depends on, once it is divided by any exposures."""
+    if _exposures(model) is None:
+        return model.arguments
+    used = {
+        name
+        for curve in model.curves.values()
+        for name in (curve.encoder.side.wanted if isinstance(curve, Predictor) else curve.columns)
+    }
+    return {name: values for name, values in model.arguments.items() if name in used}
+
+
 def _factor(model: FamilyModel, name: str) -> Column:
     """A variable's codes, with its levels in the model's order."""
     found = read_labels(model.arguments[name], name)
@@ -83,9 +105,10 @@ class _Layout(NamedTuple):
         given -= {p for p in given if model.sources.get(p) in model.arguments}
         if given - ({"n"} if _has_trials(model) else set()):
             return None
-        if any(predictor.offsets_of is None for predictor in model.predictors.values()):
+        offsets_are_lost = any(one.offsets_of is None for one in model.predictors.values())
+        if offsets_are_lost and _exposures(model) is None:
             return None
-        variables = model.arguments
+        variables = _variables(model)
         numbers = [n for n, v in variables.items() if v.dtype.kind == "f" and n not in model.levels]
         if len(numbers) > 1:  # beside another number, one of two values is a dummy
             numbers = [n for n in numbers if np.unique(variables[n]).size > 2]
@@ -107,12 +130,17 @@ class _Layout(NamedTuple):
 
 
 class _Means:
-    """The fitted means over the rows. Successes are drawn as shares, sized by their trials."""
+    """The fitted means over the rows. Successes are drawn as shares, sized by their trials.
+
+    Likewise a response with exposures is drawn as a rate.
+    """
 
     def __init__(self, fit: Estimates, model: FamilyModel, layout: _Layout) -> None:
         self.fit, self.model, self.layout = fit, model, layout
         self.given = {"n": 1} if _has_trials(model) else {}
         self.trials = model.known["n"] + np.zeros(layout.x.size) if self.given else None
+        if (exposures := _exposures(model)) is not None:
+            self.given, self.trials = {"offset": 0}, exposures
         self.is_log = layout.levels is None and _is_geometric(layout.x)
 
     def draw(self, ax: Axes | None) -> Axes:
@@ -122,7 +150,9 @@ class _Means:
         series = [
             one._replace(sizes=one.sizes / sizes.max() if np.ptp(sizes) else None) for one in series
         ]
-        if self.trials is not None and self.trials.max() > 1:
+        if "offset" in self.given:
+            name += " / exp(offset)"
+        elif self.trials is not None and self.trials.max() > 1:
             trials = model.known["n"]
             name += f" / {model.sources.get('n', 'n') if np.ndim(trials) else brief(trials)}"
         if layout.levels is None:
@@ -137,7 +167,7 @@ class _Means:
         y, sizes = y / self.trials[rows], sizes * self.trials[rows]
         x, y, sizes = (values[sizes > 0] for values in (x, y, sizes))
         places, which = np.unique(x, return_inverse=True)
-        if self.trials.max() > 1 or 3 * places.size > sizes.sum():
+        if (self.trials != 1).any() or 3 * places.size > sizes.sum():
             return x, y, sizes
         totals = np.bincount(which, sizes)  # single trials at few places are pooled
         return places, np.bincount(which, sizes * y) / totals, totals

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import quincunx as qx
-from tests.fitting.models import KINDS, TABLE, assert_rate, fitted, repeated
+from tests.fitting.models import KINDS, TABLE, fitted, repeated
+from tests.laws import assert_rate
 from tests.reference import case
 
 pytestmark = pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
@@ -55,8 +56,8 @@ def test_the_level_holds_in_small_uneven_designs(name):
     for _ in range(200):
         fit = qx.fit(type(law), "y ~ x", {"x": x, "y": law.rvs(rng=rng)}, **given)
         pvalues.append(fit.goodness_of_fit(39, rng=rng).pvalue)
-    assert_rate(np.array(pvalues) <= 0.1, 0.1)
-    assert_rate(np.array(pvalues) <= 0.5, 0.5)
+    assert_rate(np.sum(np.array(pvalues) <= 0.1), 200, 0.1)
+    assert_rate(np.sum(np.array(pvalues) <= 0.5), 200, 0.5)
 
 
 def test_wrong_models_are_rejected():

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import quincunx as qx
-from tests.fitting.models import TABLE, assert_rate, fitted, repeated
+from tests.fitting.models import TABLE, fitted, repeated
+from tests.laws import assert_rate
 from tests.reference import case
 
 NEW = pd.DataFrame({"x": [0.1, 2, 9], "group": list("cab"), "exposure": [1, 5, 2.0]}, list("pqr"))
@@ -116,5 +117,5 @@ def test_coverage_at_the_far_end_of_twelve_uneven_rows(name):
         means.append(low < truth.mean() < high)
         _, low, high = fit.predict(new, interval="prediction").to_numpy()[0]
         shares.append(truth.cdf(high) - truth.cdf(low - truth.discrete))
-    assert_rate(means, 0.8)
+    assert_rate(sum(means), len(means), 0.8)
     assert abs(np.mean(shares) - 0.95) < 3.3 * stats.sem(shares) + 0.01

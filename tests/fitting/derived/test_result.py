@@ -1,6 +1,7 @@
 """Derived quantities. The oracle of a profile is the model with the quantity as a parameter."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import quincunx as qx
-from tests.fitting.models import KINDS, TABLE, assert_rate, fitted
+from tests.fitting.models import KINDS, TABLE, fitted
+from tests.laws import assert_rate
 from tests.reference import case
 
 CUT = stats.chi2.ppf(0.95, 1)
@@ -80,15 +82,15 @@ def test_a_falling_function_of_one_parameter_turns_its_interval_round(kind):
     assert_allclose(derived.standard_error, derived.estimate * fit.standard_error.iloc[1], 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
 @pytest.mark.parametrize("name", ["snails_probit", "birthwt_logit", "titanic_counts"])
 def test_profiles_computed_in_r(name):
     record, data = case(f"model_{name}")
     spec, expected = record["spec"], record["result"]
-    with np.testing.suppress_warnings() as ignored:
-        ignored.filter(qx.OverdispersionWarning)
-        fit = qx.fit(qx.Binomial, spec["formula"], data, **spec["options"])
+    fit = qx.fit(qx.Binomial, spec["formula"], data, **spec["options"])
     doubled = fit.derive(lambda p: 2 * p)
-    assert_allclose(doubled.interval(), 2 * np.array(fit.interval()), 1e-6, 1e-8)
+    for profile, ends in zip(expected["profile"], np.transpose(doubled.interval())):
+        assert_allclose(ends / 2, profile["ci"], 1e-4, 1e-6)
     assert_allclose(doubled.standard_error, 2 * np.array(list(expected["se"].values())), 1e-4)
 
 
@@ -103,9 +105,12 @@ def test_a_ratio_has_fiellers_interval_or_its_two_pieces():
     for top, bottom in (5, 3), (-1, 2.1), (0.5, -40):
         ratio, roots = ratio_of(top, bottom)
         assert_allclose(ratio.interval(), roots, 1e-5)
-    ratio, roots = ratio_of(6, 1)
-    with pytest.warns(UserWarning, match=f"-inf to {roots[0]:.3f}.*, {roots[1]:.3f}.* to inf"):
-        assert tuple(ratio.interval()) == (-np.inf, np.inf)
+    for top, bottom in (6, 1), (3, -0.2), (-20, 1.9), (2.5, 0.5):
+        ratio, roots = ratio_of(top, bottom)
+        with pytest.warns(UserWarning, match="separate pieces") as caught:
+            assert tuple(ratio.interval()) == (-np.inf, np.inf)
+        gap = re.search(r"-inf to (\S+), (\S+) to inf", str(caught[0].message)).groups()
+        assert_allclose(np.array(gap, float), roots, 1e-4)
     assert tuple(ratio_of(1, 1)[0].interval()) == (-np.inf, np.inf)
 
 
@@ -196,13 +201,12 @@ def test_only_some_parameters_and_a_summary_with_intervals():
     assert_allclose(groups.summary(confidence_level=0.9)["low"][2:4], groups["b"].interval(0.9).low)
 
 
+@pytest.mark.filterwarnings("ignore:the likely values lie in separate pieces")
 def test_the_profile_of_an_ld90_covers_in_a_small_unbalanced_assay():
     rng, hits = np.random.default_rng(1), []
     x, n = np.arange(5.0), np.array([20, 12, 8, 5, 4])
     for dead in rng.binomial(n, special.expit(x - 2), (200, 5)):
         fit = qx.fit(qx.Binomial, "dead ~ x", {"dead": dead, "x": x}, n=n)
-        with np.testing.suppress_warnings() as ignored:
-            ignored.filter(message=".*separate pieces")
-            ends = fit.derive(lambda p: (np.log(9) - p["Intercept"]) / p["x"]).interval()
+        ends = fit.derive(lambda p: (np.log(9) - p["Intercept"]) / p["x"]).interval()
         hits.append(2 + np.log(9) in ends)
-    assert_rate(hits, 0.95)
+    assert_rate(sum(hits), len(hits), 0.95)

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import quincunx as qx
-from tests.fitting.models import KINDS, TABLE, assert_rate, fitted, repeated
+from tests.fitting.models import KINDS, TABLE, fitted, repeated
+from tests.laws import assert_rate
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:an end of the interval"),
@@ -29,7 +30,7 @@ def test_each_replicate_is_a_fit_to_whole_clusters(kind):
     replicates = KINDS[kind](data).bootstrap(299, cluster="third", rng=1).bootstrap_distribution
     misses = np.abs(np.asarray(replicates).T[:, None] - np.array(fits)).max(axis=2)
     assert misses.min(axis=1).max() < 1e-4
-    assert_rate(misses.argmin(axis=1) == 4, 6 / 27)
+    assert_rate(np.sum(misses.argmin(axis=1) == 4), 299, 6 / 27)
 
 
 def test_strata_keep_their_sizes():
@@ -80,8 +81,8 @@ def test_six_unequal_clusters_cover():
         slopes.append(low["x"] < 0.6 < high["x"])
         chance = refits.derive(lambda p: special.expit(p["Intercept"] + p["x"]))
         ratios.append(special.expit(0.9) in chance.confidence_interval)
-    assert_rate(slopes, 0.95, 0.01)
-    assert_rate(ratios, 0.95, 0.01)
+    assert_rate(sum(slopes), len(slopes), 0.95, 0.01)
+    assert_rate(sum(ratios), len(ratios), 0.95, 0.01)
 
 
 def test_a_term_that_rests_on_one_cluster_has_no_interval():

@@ -32,7 +32,7 @@ def test_a_ratio_of_means_is_that_statistic(design, is_traced):
 
 
 def test_names_go_in_and_come_out():
-    means = qx.bootstrap(pd.DataFrame(ROWS, columns=["a", "b"]), "mean", columns=["a", "b"], rng=1)
+    means = qx.bootstrap((pd.DataFrame(ROWS, columns=["a", "b"]),), "mean", rng=1)
     derived = means.derive(lambda v: {"sum": v["a"] + v["b"], "a": v["a"]})
     assert list(derived.estimate.index) == ["sum", "a"]
     assert_allclose(derived.standard_error["a"], means.standard_error["a"])
@@ -42,8 +42,8 @@ def test_names_go_in_and_come_out():
 
 
 def test_a_share_stays_between_0_and_1():
-    means = qx.bootstrap((ROWS[:4] ** 4,), "mean", rng=1)
-    low, high = means.derive(lambda v: v[0] / (v[0] + v[1])).interval(0.95)
+    means = qx.bootstrap(ROWS[:4, 0], "mean", rng=1)
+    low, high = means.derive(lambda mean: 1 / (1 + np.exp(-mean))).confidence_interval
     assert 0 < low < high < 1
 
 

@@ -21,7 +21,7 @@ from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
 
 _STIFFNESS = 100.0  # the penalty's curvature over the profile's; much more, and climbs crawl
-_MOST_STEPS, _MOST_HALVINGS, _MOST_WALKS = 300, 100, 8
+_MOST_STEPS, _MOST_HALVINGS, _MOST_WALKS, _MOST_LEAPS = 300, 100, 8, 3
 _GROWTH = 8.0  # of the distance gone, in one step
 # In standard errors. From the first, Newton's last step leaves about its square.
 _NEAR_THE_CUT, _ON_THE_CUT = 1e-4, 1e-6
@@ -151,7 +151,7 @@ class Range:
         """Outwards, to the cut, to the quantity's own limit, or into values that are known."""
         if not origin.rate or not math.isfinite(origin.value):
             return origin
-        inside, size, still = origin, max(abs(origin.value), origin.rate), 0
+        inside, size, still, leaps = origin, max(abs(origin.value), origin.rate), 0, 0
         ahead = min(
             (v for v in known if side * (v - origin.value) > 0),
             key=lambda v: side * v,
@@ -165,6 +165,9 @@ class Range:
             step = min((self.goal - inside.depth) * inside.rate, longest)
             unit = min(inside.rate, max(gone, step) / self.goal, room / self.goal)
             new = self._step(inside, inside.value + side * step, side * unit)
+            if leaps < _MOST_LEAPS and self._passes_a_pole(inside, new):
+                inside, leaps = inside._replace(rate=unit / _GROWTH), leaps + 1
+                continue
             if new.is_on_cut:
                 return new
             if new.depth > self.goal:
@@ -182,6 +185,11 @@ class Range:
                 return new._replace(value=0.0)
             inside, still = new, 0
         return inside._replace(value=0.0) if abs(inside.value) < _SAME_VALUE * size else inside
+
+    def _passes_a_pole(self, start: Station, end: Station) -> bool:
+        """Whether a climb reached its value the other way round, over values that were not tried."""
+        midway = self.quantity.at((start.point + end.point)[None] / 2).item()
+        return abs(2 * midway - start.value - end.value) > 1.1 * abs(end.value - start.value) > 0
 
     def _between(self, inside: Station, outside: Station, side: int) -> Station:
         """Newton's method, kept between a place above the cut and one below it."""

@@ -68,11 +68,11 @@ class ByWorstPart(Deriving):
     def refinements_of(self, derivation: Derivation) -> Refinements:
         source = self.distribution
 
-        @np.errstate(all="ignore")
         def correction(runner: Runner) -> Correction:
             known = source.refinements.get("correction", runner)
-            ratios = known.error_given(source.deviation) / source.deviation
-            ratios = np.where(source.deviation == 0, 1.0, ratios).ravel()
+            varies = source.deviation != 0
+            ratios = known.error_given(source.deviation) / np.where(varies, source.deviation, 1.0)
+            ratios = np.where(varies, ratios, 1.0).ravel()
             df = np.broadcast_to(known.df, source.estimate.shape).ravel()
             uses = derivation.uses(derivation.centre[None])
             shape = derivation.estimate.shape
@@ -90,10 +90,10 @@ def within_range(
 ) -> Refinements:
     """The same, for a function that is found by trial never to be negative, or above 1."""
 
-    @np.errstate(all="ignore")
     def correction(runner: Runner) -> Correction:
         own, centre = source.refinements.get("correction", runner), source.estimate[..., None]
-        tried = centre + _TRIED_STRETCH * (source.replicates[..., :_TRIED_REPLICATES] - centre)
+        with np.errstate(all="ignore"):  # as a decorator it would stop this closure from pickling
+            tried = centre + _TRIED_STRETCH * (source.replicates[..., :_TRIED_REPLICATES] - centre)
         low, high = (np.asarray(end)[..., None] for end in (own.low, own.high))
         values = derivation.on(np.clip(tried, low, high))
         is_positive = ~(values < 0).any(axis=-1) & (derivation.estimate > 0)
