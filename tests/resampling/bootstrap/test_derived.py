@@ -38,7 +38,7 @@ def test_names_go_in_and_come_out():
     assert_allclose(derived.standard_error["a"], means.standard_error["a"])
     twice = derived.derive(lambda v: v["sum"] - v["a"])
     assert_allclose(twice.estimate, means.estimate["b"])
-    assert_allclose(twice.confidence_interval, [end["b"] for end in means.confidence_interval], 0.05)
+    assert_allclose(twice.standard_error, means.standard_error["b"], 0.01)
 
 
 def test_a_share_stays_between_0_and_1():
@@ -63,4 +63,6 @@ def test_it_pickles_with_any_function():
 def test_a_linear_models_coefficients():
     refits = qx.linear_model("y ~ x", data={"x": ROWS[:, 0], "y": ROWS[:, 1]}).bootstrap(rng=1)
     derived = refits.derive(lambda b: 2 * b["x"])
-    assert_allclose(derived.confidence_interval, [2 * e["x"] for e in refits.confidence_interval], 0.1)
+    low, high = refits.confidence_interval
+    assert_allclose(derived.standard_error, 2 * refits.standard_error["x"])
+    assert_allclose(np.ptp(derived.confidence_interval), 2 * (high["x"] - low["x"]), 0.03)

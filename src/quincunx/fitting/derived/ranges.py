@@ -32,6 +32,7 @@ _MOST_STILL = 5  # steps that do not move the quantity, though each pulls far ha
 # Shares of the way to where the cut should be.
 _PROBED = np.outer([1, -1], [1.5, 0.98, 0.7, 0.35]).reshape(-1, 1, 1)
 _PAST_A_POLE = 10.0 ** np.arange(0, -6, -0.5)[:, None]  # shares of the way gone
+_ONE_SIDED = 0.9  # midway, a quantity has gone less than a twentieth of the way, or nearly all of it
 _VALUE = operator.attrgetter("value")
 
 
@@ -187,9 +188,9 @@ class Range:
         return inside._replace(value=0.0) if abs(inside.value) < _SAME_VALUE * size else inside
 
     def _passes_a_pole(self, start: Station, end: Station) -> bool:
-        """Whether a climb reached its value the other way round, over values that were not tried."""
+        """Whether a climb may have reached its value by way of infinity, or of 0 / 0."""
         midway = self.quantity.at((start.point + end.point)[None] / 2).item()
-        return abs(2 * midway - start.value - end.value) > 1.1 * abs(end.value - start.value) > 0
+        return abs(2 * midway - start.value - end.value) > _ONE_SIDED * abs(end.value - start.value) > 0
 
     def _between(self, inside: Station, outside: Station, side: int) -> Station:
         """Newton's method, kept between a place above the cut and one below it."""
