@@ -98,6 +98,15 @@ def test_counts_are_repeated_rows():
     assert_allclose([ours.statistic, ours.pvalue], [theirs.statistic, theirs.pvalue], 1e-6)
 
 
+@pytest.mark.parametrize("kind", ["family", "binomial"])
+def test_threads_change_no_replicate(kind):
+    many, few = (
+        fitted(kind).goodness_of_fit(count, statistic="anderson-darling", rng=1).null_distribution
+        for count in (2999, 500)
+    )
+    assert_array_equal(many[:500], few)
+
+
 def test_moments_are_refitted_by_moments():
     fit = qx.fit(qx.Gamma, TABLE.time, method="moments")
     again = qx.fit(qx.Gamma, fit.simulate(rng=1), method="moments").goodness_of_fit(1)

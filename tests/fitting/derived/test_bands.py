@@ -74,6 +74,17 @@ def test_a_group_with_no_events_gets_its_profile_interval():
     assert_allclose(band.iloc[3], 10 / 3 * np.exp(np.array([0, -1.959964, 1.959964]) / 10**0.5), 1e-5)
 
 
+def test_profiled_rows_keep_their_own_trials_and_offsets():
+    data = {"y": [0, 0, 2, 5], "group": list("aabb"), "n": [4, 16, 9, 9]}
+    with pytest.warns(UserWarning, match="limit"):
+        binomial = qx.fit(qx.Binomial, "y ~ group", data, n="n")
+    with pytest.warns(UserWarning, match="limit"):
+        poisson = qx.fit(qx.Poisson, "y ~ group", data, offset="np.log(n)")
+    rate = stats.chi2.ppf(0.95, 1) / 40
+    for fit, most in (binomial, -np.expm1(-rate)), (poisson, rate):
+        assert_allclose(fit.predict(interval="confidence").high[:2], [4 * most, 16 * most], 1e-5)
+
+
 def test_a_missing_row_is_missing_and_omitted_rows_keep_their_labels():
     fit = fitted("formula")
     for interval in "confidence", "prediction":

@@ -104,7 +104,7 @@ def test_a_ratio_has_fiellers_interval_or_its_two_pieces():
     for top, bottom in (5, 3), (-1, 2.1), (0.5, -40):
         ratio, roots = ratio_of(top, bottom)
         assert_allclose(ratio.interval(), roots, 1e-5)
-    for top, bottom in (6, 1), (3, -0.2), (-20, 1.9), (2.5, 0.5):
+    for top, bottom in (6, 1), (3, -0.2), (-20, 1.9), (2.5, 0.5), (-3.12, 0.124):
         ratio, roots = ratio_of(top, bottom)
         with pytest.warns(UserWarning, match="separate pieces") as caught:
             assert tuple(ratio.interval()) == (-np.inf, np.inf)

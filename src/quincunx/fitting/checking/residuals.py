@@ -23,7 +23,7 @@ def tails_of(model: Model, points: Array, responses: Array, key: Key, first: int
             uniforms = draw_samples(Uniform(0, 1), own, first, first + len(x), x.shape[1])
         found.append(FittedRows.at(part, points[:, slots]).tails(x, uniforms))
         start += part.response.size
-    return np.concatenate(found, axis=-1)
+    return np.concatenate(found, axis=-1) if len(found) > 1 else found[0]
 
 
 @np.errstate(all="ignore")

@@ -1,5 +1,6 @@
 """A fit's responses beside the distributions that it gives them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
 from quincunx.models.model import Model
 from quincunx.models.parts import parts_of
+from quincunx.runner.threads import thread_count
 
+_WORTH_A_THREAD = 20_000  # responses, which take a millisecond or more
 _TINY = 1e-300
 _ROUNDS = 1e-8  # one less a probability keeps only half its digits below this
 _AT_AN_END = 1e-9  # of the support's width
@@ -49,11 +52,25 @@ class FittedRows(NamedTuple):
             return (mean := values["n"] * values["p"]), mean * (1 - values["p"])
         return family_of(family).mean_of(**values), family(**values).var()
 
-    def tails(self, x: Array, uniforms: Any = None) -> tuple[Array, Array]:
+    def tails(self, x: Array, uniforms: Array | None = None) -> Array:
         """The chances of a response below and above each of these.
 
         A count or a censored value stands for a range of chances, and ``uniforms`` pick from it.
         """
+        threads = min(thread_count(), len(x), x.size // _WORTH_A_THREAD)
+        if threads < 2:
+            return self._tails(x, uniforms)
+
+        def share(points: Array) -> Array:
+            values = {name: v[points] if np.ndim(v) == 2 else v for name, v in self.values.items()}
+            own = None if uniforms is None else uniforms[points]
+            return FittedRows(self.model, values)._tails(x[points], own)
+
+        with ThreadPoolExecutor(threads) as pool:  # SciPy's functions release the GIL
+            return np.hstack(list(pool.map(share, np.array_split(np.arange(len(x)), threads))))
+
+    @np.errstate(all="ignore")
+    def _tails(self, x: Array, uniforms: Any) -> Array:
         law, limits = self.model.family(**self.values), limits_of(self.model)
         if limits is None and not law.discrete:
             below, above = self._both(law, x)
@@ -65,7 +82,7 @@ class FittedRows(NamedTuple):
         else:
             ends = np.array([self._both(law, end) for end in limits or (x - 1, x)])
             below, above = ends[0] + uniforms * (ends[1] - ends[0])
-        return np.maximum(below, _TINY), np.maximum(above, _TINY)
+        return np.maximum([below, above], _TINY)
 
     def _both(self, law: Any, x: Array) -> tuple[Array, Array]:
         below = law.cdf(x)

@@ -32,7 +32,7 @@ _MOST_STILL = 5  # steps that do not move the quantity, though each pulls far ha
 # Shares of the way to where the cut should be.
 _PROBED = np.outer([1, -1], [1.5, 0.98, 0.7, 0.35]).reshape(-1, 1, 1)
 _PAST_A_POLE = 10.0 ** np.arange(0, -6, -0.5)[:, None]  # shares of the way gone
-_ONE_SIDED = 0.9  # midway, a quantity has gone less than a twentieth of the way, or nearly all of it
+_ONE_SIDED = 0.99  # midway, a quantity has gone next to none of the way, or next to all of it
 _VALUE = operator.attrgetter("value")
 
 
@@ -184,7 +184,7 @@ class Range:
                 return new._replace(value=side * math.inf)
             if side * new.value <= 0 and abs(new.value) < min(size / limit, abs(inside.value) / 2):
                 return new._replace(value=0.0)
-            inside, still = new, 0
+            inside, still, leaps = new, 0, 0
         return inside._replace(value=0.0) if abs(inside.value) < _SAME_VALUE * size else inside
 
     def _passes_a_pole(self, start: Station, end: Station) -> bool:

@@ -49,22 +49,22 @@ class NewRows:
         design, offsets = self.model.predictors[name].design_on(self.data, offset)
         return OnLink(design, offsets, self.model.uses[name], back)
 
+    def _mean_from(self, known: Mapping[str, Any], linear: Array) -> Array:
+        """The mean at some values of the formula's linear predictor."""
+        family, name = self.model.family, str(self.model.quantity)
+        value = self.model.predictors[name].link.inverse(linear)
+        if models_the_mean(family):
+            return np.maximum(value, 0)
+        value = np.clip(value, *family._domains[name][:2])
+        return np.asarray(family_of(family).mean_of(**known, **{name: value}))
+
     @cached_property
     def mean(self) -> Scaled:
         """On the link's scale if the formula alone decides it, and otherwise on its range's."""
-        model, name = self.model, self.model.quantity
-        if name is not None and name not in self.given:
-            inverse = model.predictors[name].link.inverse
-
-            def back(eta: Array) -> Array:
-                if models_the_mean(model.family):
-                    return np.maximum(inverse(eta), 0)
-                value = np.clip(inverse(eta), *model.family._domains[name][:2])
-                return np.asarray(family_of(model.family).mean_of(**self.known, **{name: value}))
-
+        if (name := self.model.quantity) is not None and name not in self.given:
             with suppress(KeyError):  # the mean needs another parameter too
-                back(np.zeros(1))
-                return self._on_link(name, back)
+                self._mean_from(self.known, np.zeros(1))
+                return self._on_link(name, partial(self._mean_from, self.known))
         return InRange(self.mean_at, self.low, self.high)
 
     def parameter(self, name: str) -> Scaled:
@@ -77,9 +77,16 @@ class NewRows:
         return InRange(partial(self.value_of, name), domain.low, domain.high)
 
     def quantity(self, row: int, free: Array) -> Quantity:
-        """One row's mean."""
-        if isinstance(mean := self.mean, OnLink):
-            free = free & np.isin(np.arange(free.size), mean.uses[mean.design[:, row] != 0])
+        """One row's mean. A formula gives it without the other rows."""
+        if not isinstance(mean := self.mean, OnLink):
+            slots = np.flatnonzero(free)
+            return Quantity.as_written(lambda at: self.mean_at(at)[:, row], slots, self.point)
+        known = {name: v[row] if np.size(v) > 1 else v for name, v in self.known.items()}
+        weights = np.zeros(free.size)
+        weights[mean.uses] = mean.design[:, row]
+        used, offset = np.flatnonzero(weights), np.broadcast_to(mean.offsets, self.size)[row]
         return Quantity.as_written(
-            lambda points: self.mean_at(points)[:, row], np.flatnonzero(free), self.point
+            lambda points: self._mean_from(known, points[:, used] @ weights[used] + offset),
+            used[free[used]],
+            self.point,
         )
