@@ -47,7 +47,9 @@ def test_it_is_that_of_statsmodels():
 
 def test_other_kinds_of_model():
     assert_allclose(fitted("curve").dispersion, 60 / 57)
-    assert_allclose(fitted("counts").dispersion, qx.fit(qx.Gamma, "time ~ x", repeated()).dispersion)
+    assert_allclose(
+        fitted("counts").dispersion, qx.fit(qx.Gamma, "time ~ x", repeated()).dispersion
+    )
     assert_allclose(fitted("joint").dispersion, (60 + 58 * fitted("family").dispersion) / 116)
     assert np.isnan(qx.fit(qx.Poisson, [3]).dispersion)
     for kind, message in ("own", "with a family"), ("censored", "no Pearson residuals"):

@@ -55,7 +55,9 @@ def test_normal_errors_give_the_bands_of_least_squares(as_curve):
 def test_a_small_group_with_its_own_sigma_gets_its_own_t():
     data = {"y": TABLE.y[:44], "group": ["a"] * 4 + ["b"] * 40}
     band = qx.fit(qx.Normal, "y ~ group", data, sigma="~ group").predict(interval="confidence")
-    assert_allclose(band[ENDS].iloc[0], stats.ttest_1samp(TABLE.y[:4], 0).confidence_interval(), 5e-3)
+    assert_allclose(
+        band[ENDS].iloc[0], stats.ttest_1samp(TABLE.y[:4], 0).confidence_interval(), 5e-3
+    )
 
 
 @pytest.mark.parametrize("interval", ["confidence", "prediction"])
@@ -71,7 +73,9 @@ def test_a_group_with_no_events_gets_its_profile_interval():
     with pytest.warns(UserWarning, match="limit"):
         band = qx.fit(qx.Poisson, "y ~ group", data).predict(interval="confidence")
     assert_allclose(band.iloc[0], [0, 0, stats.chi2.ppf(0.95, 1) / 6], 1e-5, 1e-9)
-    assert_allclose(band.iloc[3], 10 / 3 * np.exp(np.array([0, -1.959964, 1.959964]) / 10**0.5), 1e-5)
+    assert_allclose(
+        band.iloc[3], 10 / 3 * np.exp(np.array([0, -1.959964, 1.959964]) / 10**0.5), 1e-5
+    )
 
 
 def test_profiled_rows_keep_their_own_trials_and_offsets():

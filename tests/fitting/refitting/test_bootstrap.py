@@ -108,10 +108,14 @@ def test_labels_follow_omitted_rows_and_groups():
 def test_a_linear_function_of_refits_moves_their_interval(design):
     refits = fitted("formula").bootstrap(999, rng=1, **design)
     derived = refits.derive(lambda p: 3 - 2 * p["x"])
-    assert_allclose(derived.bootstrap_distribution, 3 - 2 * np.array(refits.bootstrap_distribution)[1])
+    assert_allclose(
+        derived.bootstrap_distribution, 3 - 2 * np.array(refits.bootstrap_distribution)[1]
+    )
     for method in "corrected", "BCa", "percentile":
         low, high = refits.interval(method=method)
-        assert_allclose(derived.interval(method=method), [3 - 2 * high["x"], 3 - 2 * low["x"]], 1e-3)
+        assert_allclose(
+            derived.interval(method=method), [3 - 2 * high["x"], 3 - 2 * low["x"]], 1e-3
+        )
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,11 @@ class Range:
     def _passes_a_pole(self, start: Station, end: Station) -> bool:
         """Whether a climb may have reached its value by way of infinity, or of 0 / 0."""
         midway = self.quantity.at((start.point + end.point)[None] / 2).item()
-        return abs(2 * midway - start.value - end.value) > _ONE_SIDED * abs(end.value - start.value) > 0
+        return (
+            abs(2 * midway - start.value - end.value)
+            > _ONE_SIDED * abs(end.value - start.value)
+            > 0
+        )
 
     def _between(self, inside: Station, outside: Station, side: int) -> Station:
         """Newton's method, kept between a place above the cut and one below it."""
