@@ -17,6 +17,7 @@ from quincunx.linear.algebra import combine
 from quincunx.linear.estimates import Estimates, covariance_of
 from quincunx.linear.inference import FTestResult, t_quantile, tested_directions
 from quincunx.results.base import brief
+from quincunx.results.discoveries import Discoveries
 from quincunx.results.plots import curves
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.tails import TwoSided
@@ -35,7 +36,7 @@ _ANY_WEIGHTS = "  weighted; these standard errors hold for precisions and for su
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Estimates):
+class LinearModel(Estimates, Discoveries):
     """A least-squares fit, its classical or robust inference, and its resampling answers.
 
     Attributes
@@ -230,6 +231,7 @@ class LinearModel(Estimates):
         alternative: Alternative | None = None,
         two_sided: TwoSided = "doubled",
         stop_at: float | None = None,
+        stop_after: int | None = None,
         keep: bool | None = None,
         rng: Seed = None,
         executor: Any = None,
@@ -248,8 +250,8 @@ class LinearModel(Estimates):
         cluster : likewise; by default the model's own, and False for none. The statistic then has
             CR2 errors. A term that is constant within clusters has its values shuffled among them.
             For any other, each cluster's residuals get a random sign.
-        n_resamples, alternative, two_sided, stop_at, keep, rng, executor, progress : as in
-            `permutation_test`.
+        n_resamples, alternative, two_sided, stop_at, stop_after, keep, rng, executor, progress :
+            as in `permutation_test`.
 
         References
         ----------
@@ -259,7 +261,7 @@ class LinearModel(Estimates):
         from quincunx.linear.permutation.api import permute_model
         from quincunx.resampling.permutation.running import Run
 
-        run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress))
+        run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after)
         return permute_model(
             self._design,
             self._fit,

@@ -24,6 +24,7 @@ from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.inference import t_quantile
 from quincunx.resampling.calling import DataOptions, analyse
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index
+from quincunx.results.discoveries import Discoveries
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.outcomes import Outcomes
 from quincunx.runner import Runner
@@ -36,7 +37,7 @@ _NUMBERS = ("estimate", "standard_error", "statistic", "df", "pvalue")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TTestResult(Result):
+class TTestResult(Result, Discoveries):
     """A t test, with the estimate and interval that go with it.
 
     Attributes
@@ -83,7 +84,8 @@ class TTestResult(Result):
         """A row for each outcome: the estimate, the test and the 95% interval."""
         import pandas as pd
 
-        numbers = {name: getattr(self, name) for name in _NUMBERS} | self.interval()._asdict()
+        numbers = {name: getattr(self, name) for name in _NUMBERS}
+        numbers |= self._qvalue_column() | self.interval()._asdict()
         index = quantity_index(self.label, np.shape(self.estimate), self._names)
         table = pd.DataFrame({name: np.ravel(values) for name, values in numbers.items()}, index)
         return table.assign(alternative=self.alternative)

@@ -10,8 +10,9 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.options import as_level
-from quincunx.errors import DegenerateDataWarning, warn
+from quincunx.errors import DegenerateDataWarning, gathered_warnings, warn
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
+from quincunx.results.discoveries import Discoveries, warn_of_floor
 from quincunx.results.outcomes import Outcomes
 from quincunx.results.plots import histograms
 from quincunx.results.plots.canvas import Axes
@@ -22,7 +23,6 @@ from quincunx.results.tails import UNDEFINED
 if TYPE_CHECKING:
     import pandas as pd
 
-_ENOUGH_TO_SEE_MOVEMENT = 20
 _RULES = {
     "doubled": "two-sided: twice the smaller tail",
     "absolute": "two-sided: by distance from the null's centre",
@@ -35,7 +35,7 @@ def spelled_out(count: int) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NullTestResult(Result):
+class NullTestResult(Result, Discoveries):
     """A statistic, its null distribution and its p-value.
 
     Attributes
@@ -44,8 +44,9 @@ class NullTestResult(Result):
     null_distribution : the replicates along the first axis; None if they were not kept.
     exact : every arrangement was counted, so the p-value has no Monte Carlo error.
     n_resamples : the replicates run, or the number of arrangements if exact. Where ``counts``
-        makes that longer than 4,000 digits, it is the number of tables that they give.
-    stopped_early : ``stop_at`` ended the run.
+        makes that longer than 4,000 digits, it is the number of tables that they give. Under
+        ``stop_after``, outcomes that are not all exact have one each.
+    stopped_early : ``stop_at`` ended the run, or ``stop_after`` that of an outcome.
     n_omitted : rows left out by ``nan_policy="omit"``.
     label : what was tested, and for two groups which was taken from which.
     design : how the null distribution was made.
@@ -55,7 +56,7 @@ class NullTestResult(Result):
     statistic: Any
     pvalue: Any
     exact: bool
-    n_resamples: int
+    n_resamples: Any
     stopped_early: bool
     n_omitted: int
     label: str
@@ -67,7 +68,7 @@ class NullTestResult(Result):
     _names: Any
     _components: Any
     _invert: Callable[[float], Array] | None
-    _law: tuple[Array, Array] | None
+    _law: Callable[[int], tuple[Array, Array]] | None
 
     @classmethod
     def from_tally(
@@ -85,20 +86,23 @@ class NullTestResult(Result):
         names: Any = None,
         components: Any = None,
         invert: Callable[[float], Array] | None = None,
-        law: tuple[Array, Array] | None = None,
+        law: Callable[[int], tuple[Array, Array]] | None = None,
         why_not_traced: str | None = None,
     ) -> "NullTestResult":
         """``null()`` gives the replicates, along the last axis; ``invert(level)``, a shift's ends.
 
-        ``law`` holds the null's values and probabilities, where those were computed instead.
+        ``law(row)`` gives a null's values and probabilities, where those were computed instead.
         """
-        shape = statistic.shape
+        shape, count = statistic.shape, n_resamples
+        if tally.stop_after is not None:
+            each = np.where(tally.exact, count or 0, tally.total).astype(np.int64)
+            count = labelled(each.reshape(shape), names) if shape else int(each[0])
         result = cls(
             statistic=labelled(statistic, names),
             pvalue=labelled(tally.pvalue.reshape(shape), names),
             _null=null,
-            exact=tally.exact,
-            n_resamples=int(tally.total) if n_resamples is None else n_resamples,
+            exact=tally.exact is True or bool(np.all(tally.exact)),
+            n_resamples=int(tally.total) if count is None else count,
             stopped_early=stopped_early,
             n_omitted=n_omitted,
             label=label,
@@ -124,12 +128,17 @@ class NullTestResult(Result):
         tally = Tally.joined([(at, part._tally) for at, part in parts], about)
         names = about.names_for(statistic.shape)
         is_kept = all(part._null is not None for part in results)
+        if tally.stop_after is None:
+            count = max(part.n_resamples for part in results)
+        else:
+            each = ((at, np.broadcast_to(p.n_resamples, np.shape(p.statistic))) for at, p in parts)
+            count = labelled(about.join(each, 0), names)
         return replace(
             first,
             statistic=labelled(statistic, names),
             pvalue=labelled(tally.pvalue.reshape(statistic.shape), names),
             exact=all(part.exact for part in results),
-            n_resamples=max(part.n_resamples for part in results),
+            n_resamples=count,
             stopped_early=any(part.stopped_early for part in results),
             n_omitted=about.n_omitted,
             design=f"{first.design}; each outcome has its own observed rows",
@@ -142,6 +151,10 @@ class NullTestResult(Result):
 
     def _shaped(self, values: Array) -> Any:
         return labelled(values.reshape(np.shape(self.statistic)), self._names)
+
+    @property
+    def _most_resamples(self) -> int:
+        return int(np.max(self.n_resamples) if np.ndim(self.n_resamples) else self.n_resamples)
 
     @functools.cached_property
     def null_distribution(self) -> Array | None:
@@ -172,10 +185,21 @@ class NullTestResult(Result):
         """
         return self._shaped(self._tally.adjusted_pvalue)
 
+    @property
+    def qvalue(self) -> Any:
+        """Benjamini and Hochberg's adjustment, which holds the false discovery rate.
+
+        It warns if too few resamples are what stops a discovery.
+        """
+        qvalues, tally = super().qvalue, self._tally
+        warn_of_floor(tally.pvalue, np.ravel(qvalues), tally.at_floor, tally.adjusted_pvalue)
+        return qvalues
+
     @functools.cached_property
     def pvalue_interval(self) -> Interval:
         """95% limits for the p-value that endless resampling would give."""
-        return Interval(*map(self._shaped, self._tally.interval(self.stopped_early)))
+        is_settled = self.stopped_early and self._tally.stop_after is None
+        return Interval(*map(self._shaped, self._tally.interval(is_settled)))
 
     def interval(self, confidence_level: float = 0.95) -> Interval:
         """The shifts of the first sample from the second that this test would not reject."""
@@ -200,10 +224,10 @@ class NullTestResult(Result):
             )
         elif worst := tally.counts[:, UNDEFINED].max():
             message = (
-                f"is undefined on {worst:,} of {self.n_resamples:,} resamples (see n_undefined); "
-                "the p-value is a share of the others"
+                f"is undefined on {int(worst):,} of {self._most_resamples:,} resamples (see "
+                "n_undefined); the p-value is a share of the others"
             )
-        elif tally.unmoved.any() and (self.exact or self.n_resamples >= _ENOUGH_TO_SEE_MOVEMENT):
+        elif tally.unmoved.any():
             message = (
                 f"is the same on every resample{where(tally.unmoved)}, so the test can detect "
                 "nothing: the data are constant, or this design cannot move the statistic"
@@ -219,9 +243,12 @@ class NullTestResult(Result):
         numbers = {"statistic": self.statistic, "pvalue": self.pvalue}
         if np.size(self.statistic) > 1:
             numbers["adjusted_pvalue"] = self.adjusted_pvalue
+        numbers |= self._qvalue_column()
         numbers |= dict(zip(("pvalue_low", "pvalue_high"), self.pvalue_interval))
         columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
-        columns |= {"alternative": self.alternative, "exact": self.exact}
+        if self._tally.stop_after is not None:
+            columns["n_resamples"] = np.ravel(self.n_resamples)
+        columns |= {"alternative": self.alternative, "exact": self._tally.exact}
         labels = self._components if self._names is None else self._names
         return pd.DataFrame(
             columns, index=quantity_index(self.label, np.shape(self.statistic), labels)
@@ -233,33 +260,38 @@ class NullTestResult(Result):
         Of many outcomes it shows ``quantity``, or else the one with the smallest p-value.
         """
         pvalues = np.ravel(self.pvalue)
-        if quantity is None:
-            quantity = self.summary().index[np.argmin(np.nan_to_num(pvalues, nan=2))]
-        row, name = self._quantity(quantity, self.label)
-        if self.null_distribution is not None:
-            null = np.broadcast_to(
-                self.null_distribution, (self.n_resamples, *np.shape(self.statistic))
-            )
-            histogram = Histogram.of(null.reshape(self.n_resamples, -1)[:, row])
+        with gathered_warnings():  # of q-values, which the picture does not show
+            if quantity is None:
+                quantity = self.summary().index[np.argmin(np.nan_to_num(pvalues, nan=2))]
+            row, name = self._quantity(quantity, self.label)
+        if (null := self.null_distribution) is not None:
+            null = np.broadcast_to(null, (len(null), *np.shape(self.statistic)))
+            histogram = Histogram.of(null.reshape(len(null), pvalues.size)[:, row])
         elif self._law is not None:
-            histogram = Histogram.of(*self._law)
+            histogram = Histogram.of(*self._law(row))
         else:
             raise ValueError("the null distribution was not kept; run the test with keep=True")
         observed, tails = np.ravel(self.statistic)[row], self._tally.tail_shares(row)
         return histograms.null(ax, histogram, observed, tails, pvalues[row], name)
 
     def __repr__(self) -> str:
-        count, tail = spelled_out(self.n_resamples), self._tally.tails.tail
+        count, tail = spelled_out(self._most_resamples), self._tally.tails.tail
+        count = "up to " * bool(np.ndim(self.n_resamples)) + count
         how = f"exact, {count} arrangements" if self.exact else f"{count} resamples"
+        if self.stopped_early:
+            after = self._tally.stop_after
+            how += ", stopped early" if after is None else f", stopping at {after:,} extreme ones"
         lines = [
-            f"{self._title} of the {self.label} ({how}{', stopped early' * self.stopped_early})",
+            f"{self._title} of the {self.label} ({how})",
             *[f"  {self.design}"] * bool(self.design),
         ]
         rule = _RULES.get(tail, tail)
         if np.size(self.statistic) > 1:
             method = "Holm's method" if self._tally.tails.scale is None else "max-T"
             lines += [f"  p-values ({rule}), adjusted by {method}"]
-            lines += self._table("statistic", "pvalue", "adjusted_pvalue")
+            with gathered_warnings() as notes:
+                lines += self._table("statistic", "pvalue", "adjusted_pvalue", "qvalue")
+            lines += [f"  {note}" for note, _ in notes]
         else:
             lines += [f"  statistic {brief(self.statistic)}"]
             lines += [f"  p-value {brief(self.pvalue)} ({rule})"]
@@ -270,7 +302,7 @@ class NullTestResult(Result):
 
 def _joined_null(parts: Sequence[tuple[Array, Any]], about: Outcomes) -> Array:
     """An outcome with fewer replicates than the others ends in NaN."""
-    count = max(part.n_resamples for _, part in parts)
+    count = max(len(part.null_distribution) for _, part in parts)
 
     def padded(null: Array) -> Array:
         return np.concatenate([null, np.full((count - len(null), *null.shape[1:]), np.nan)])

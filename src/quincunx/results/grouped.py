@@ -1,5 +1,6 @@
 """``by``: the same analysis for each group of a data frame."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from quincunx.data.frames import shown
 from quincunx.data.groups import Groups
 from quincunx.errors import FitError, gathered_warnings, is_from_users_code, warn
 from quincunx.results.base import Result
+from quincunx.results.discoveries import Discoveries, benjamini_hochberg, warn_of_floor
 from quincunx.results.plots.canvas import Axes, position_of
 from quincunx.results.plots.forest import forest
 from quincunx.results.pvalues import holm
@@ -88,16 +90,19 @@ class GroupedResults(Result, Mapping[Any, R]):
         """The summaries of the groups that were analysed, under their numbers."""
         import pandas as pd
 
-        if self._tabulate is not None and not options:
-            return self._tabulate()
         results: Mapping[Any, Any] = self._results
-        pairs = enumerate(self.labels)
-        return pd.concat({g: results[at].summary(**options) for g, at in pairs if at in results})
+        # A group's own q-values may warn, but those over all the groups replace them.
+        is_test = isinstance(results[next(iter(self))], Discoveries)
+        with gathered_warnings() if is_test else contextlib.nullcontext():
+            if self._tabulate is not None and not options:
+                return self._tabulate()
+            pairs = ((g, at) for g, at in enumerate(self.labels) if at in results)
+            return pd.concat({g: results[at].summary(**options) for g, at in pairs})
 
     def summary(self, **options: Any) -> "pd.DataFrame":
         """Every group's summary in one table; a failed group has a row of NaN and a reason.
 
-        For tests, ``adjusted_pvalue`` is Holm's adjustment over every row of the table.
+        For tests, ``adjusted_pvalue`` (Holm's) and ``qvalue`` are over every row of the table.
         ``options`` go to each group's own summary, as a fit's ``confidence_level`` does.
         """
         import pandas as pd
@@ -120,13 +125,19 @@ class GroupedResults(Result, Mapping[Any, R]):
         if has_inner:
             levels.append(table.index.get_level_values(1).rename(inner))
         if "pvalue" in table:
-            place = list(table).index("pvalue") + 1
-            table = table.drop(columns="adjusted_pvalue", errors="ignore")
-            table.insert(place, "adjusted_pvalue", holm(table["pvalue"].to_numpy(np.float64)))
+            table = _adjusted_over_rows(table)
         if self.failures:
             table["reason"] = reasons[group].tolist()
         table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
         return table
+
+    @property
+    def qvalue(self) -> "pd.Series[float]":
+        """For tests, the Benjamini-Hochberg adjustment over all groups, as in `summary`."""
+        table = self.summary()
+        if "qvalue" not in table:
+            raise AttributeError("these results have no p-values, and so no qvalue")
+        return table["qvalue"]
 
     def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
         """A forest plot: each group's estimate and interval, or its statistic and p-value.
@@ -149,6 +160,16 @@ class GroupedResults(Result, Mapping[Any, R]):
             for label, p in zip(self.labels, pvalues)
         ]
         return forest(ax, self.labels, centres, ends, (name, ", ".join(map(str, self.by))), notes)
+
+
+def _adjusted_over_rows(table: "pd.DataFrame") -> "pd.DataFrame":
+    place, pvalues = list(table).index("pvalue") + 1, table["pvalue"].to_numpy(np.float64)
+    table = table.drop(columns=["adjusted_pvalue", "qvalue"], errors="ignore")
+    table.insert(place, "adjusted_pvalue", holm(pvalues))
+    table.insert(place + 1, "qvalue", qvalues := benjamini_hochberg(pvalues))
+    if "pvalue_low" in table:  # which is 0 if no resample was as extreme as the data
+        warn_of_floor(pvalues, qvalues, table["pvalue_low"].to_numpy(np.float64) == 0)
+    return table
 
 
 @dataclass

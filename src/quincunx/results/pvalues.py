@@ -9,9 +9,10 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.results.outcomes import Outcomes
-from quincunx.results.tails import FAMILY, GREATER, LESS, OUTSIDE, UNDEFINED, Tails
+from quincunx.results.tails import DECIDING, FAMILY, GREATER, LESS, UNDEFINED, Tails
 
 _WRONG_SIDE = 1e-6  # the chance that stopping early lands on the other side than an endless run
+_ENOUGH_TO_SEE_MOVEMENT = 20
 
 
 def holm(pvalues: Array) -> Array:
@@ -26,13 +27,15 @@ def holm(pvalues: Array) -> Array:
 class Tally:
     """``counts`` out of ``total`` replicates, which are all the arrangements if ``exact``.
 
-    Those two have a value for each outcome if the outcomes were tested apart.
+    Those two have a value for each outcome if the outcomes were tested apart, or if each was to
+    stop at ``stop_after`` extreme replicates.
     """
 
     tails: Tails
     counts: Array
     total: Any
     exact: Any
+    stop_after: int | None = None
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Array, "Tally"]], about: Outcomes) -> "Tally":
@@ -44,7 +47,9 @@ class Tally:
         tails = Tails(parts[0][1].tails.tail, observed, centre, np.zeros(centre.size), None)
         tables = ((at, t.counts.T.reshape(FAMILY + 1, -1, at.size)) for at, t in parts)
         counts = about.join(tables, 0.0).reshape(FAMILY + 1, -1).T
-        return cls(tails, counts, join(lambda t: t.total, 1.0), join(lambda t: t.exact, False))
+        total, exact = join(lambda t: t.total, 1.0), join(lambda t: t.exact, False)
+        stop_after = max(t.stop_after or 0 for _, t in parts) or None  # exact parts have none
+        return cls(tails, counts, total, exact, stop_after)
 
     @property
     def _sides(self) -> int:
@@ -58,16 +63,27 @@ class Tally:
     def _extreme(self) -> Array:
         if self.tails.tail == "doubled":
             return np.minimum(self.counts[:, LESS], self.counts[:, GREATER])
-        return self.counts[
-            :, {"less": LESS, "greater": GREATER, "absolute": OUTSIDE}[self.tails.tail]
-        ]
+        return self.counts[:, DECIDING[self.tails.tail][0]]
+
+    @property
+    def stopped(self) -> Any:
+        """The outcomes whose last replicate brought them to ``stop_after`` extreme ones."""
+        if self.stop_after is None:
+            return False
+        return (self._extreme >= self.stop_after) & np.logical_not(self.exact)
+
+    @property
+    def at_floor(self) -> Array:
+        """The outcomes whose p-value is the least that their number of replicates can give."""
+        return (self._extreme == 0) & np.logical_not(self.exact) & ~np.isnan(self.tails.observed)
 
     def _finish(self, share: Array) -> Array:
         return np.where(np.isnan(self.tails.observed), np.nan, np.minimum(self._sides * share, 1.0))
 
     @property
     def pvalue(self) -> Array:
-        extra = np.logical_not(self.exact)  # the data are one more draw from the null
+        # The data are one more draw from the null. Besag and Clifford's h / L allows for that.
+        extra = np.logical_not(self.exact | self.stopped)
         with np.errstate(invalid="ignore"):
             return self._finish((self._extreme + extra) / (self._defined + extra))
 
@@ -88,8 +104,9 @@ class Tally:
 
     @property
     def unmoved(self) -> Array:
-        """The outcomes on which every replicate tied with the data."""
-        return np.minimum(self.counts[:, LESS], self.counts[:, GREATER]) >= self._defined
+        """The outcomes on which every replicate tied with the data, unless they had only a few."""
+        tied = np.minimum(self.counts[:, LESS], self.counts[:, GREATER]) >= self._defined
+        return tied & (self.exact | (self.total >= _ENOUGH_TO_SEE_MOVEMENT))
 
     def tail_shares(self, outcome: int) -> tuple[float, float]:
         """The shares of one outcome's null, at its low and its high end, that were counted."""
@@ -103,7 +120,8 @@ class Tally:
     def interval(self, sequential: bool) -> tuple[Array, Array]:
         """95% Clopper-Pearson limits for the endless run's p-value.
 
-        After sequential stopping they are widened to hold Robbins's confidence sequence.
+        Where ``stop_at`` ended the run (``sequential``), they are widened to hold Robbins's
+        confidence sequence. Where ``stop_after`` did, they are the negative binomial's.
         """
         from scipy.special import betaincinv
 
@@ -112,7 +130,8 @@ class Tally:
         tail = 0.05 / (self.total + 1) if sequential else 0.025
         hits, misses = self._extreme, self._defined - self._extreme
         low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0)
-        high = np.where(misses > 0, 1 - betaincinv(np.maximum(misses, 1), hits + 1, tail), 1.0)
+        free = hits - self.stopped  # a last hit that stopped the run was bound to be one
+        high = np.where(misses > 0, 1 - betaincinv(np.maximum(misses, 1), free + 1, tail), 1.0)
         low, high = (np.where(self.exact, self.pvalue, self._finish(end)) for end in (low, high))
         return low, high
 

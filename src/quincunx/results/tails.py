@@ -8,6 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice
+from quincunx.kernels.permutation.stopping import WORD, mark_tails
 from quincunx.kernels.permutation.tallies import count_step_down, count_tails
 from quincunx.runner import spread
 from quincunx.runner.threads import thread_count
@@ -16,6 +17,8 @@ TwoSided: TypeAlias = Literal["doubled", "absolute"]
 
 LESS, GREATER, OUTSIDE, UNDEFINED, FAMILY = range(5)  # the columns of a table of counts
 _PIECE = 2**14
+# The p-value comes from the least of these counts.
+DECIDING = {"less": [LESS], "greater": [GREATER], "absolute": [OUTSIDE], "doubled": [LESS, GREATER]}
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,25 @@ class Tails:
             counts[:, FAMILY] = parts.sum(axis=0)
         return counts
 
+    def marks(self, scores: Array) -> Array:
+        """Which replicates `count` would count: the bits of (outcomes, words, columns)."""
+        scores = np.require(scores, np.float64, ["C", "W"])
+        marks = np.empty((len(scores), -(-scores.shape[1] // WORD), FAMILY), np.uint64)
+        spread(mark_tails, marks.size // FAMILY, scores, self.cuts, marks, cost=0.3 * WORD)
+        return marks
+
+    def counts_to_stop(self, stop_after: int) -> Array:
+        """The least counts with which a sequential test stops."""
+        needed = np.zeros(UNDEFINED, np.int64)
+        needed[DECIDING[self.tail]] = stop_after
+        return needed
+
+    def of_rows(self, rows: Array) -> "Tails":
+        """Those of some outcomes, each on its own."""
+        arrays = np.broadcast_arrays(self.observed, self.centre, self.tolerance)
+        observed, centre, tolerance = (array[rows] for array in arrays)
+        return Tails(self.tail, observed, centre, tolerance, None)
+
     def weigh(self, scores: Array, probabilities: Array) -> Array:
         """The table, out of a total of 1, for (outcomes, values) scores of known probability."""
         counts = np.zeros((len(scores), FAMILY + 1))
@@ -87,7 +109,7 @@ class Tails:
             # A tail holds the observed arrangement, even if its chance is too small for a float.
             tails = [max(probabilities[event].sum(), 5e-324) for event in events]
             row[:UNDEFINED] = np.divide(tails, probabilities[~np.isnan(values)].sum() or np.nan)
-        if len(scores) > 1:
+        if len(scores) > 1 and self.scale is not None:
             (order, rules), strongest = self._step_down, -np.inf
             for outcome, (centre, above, below, needed) in zip(order, rules[order]):
                 distance = scores[outcome] - centre

@@ -60,6 +60,16 @@ class _Pacer:
     def learn(self, count: int, seconds: float) -> None:
         self.size = max(self.least, count * min(8.0, self.seconds / max(seconds, 1e-9)))
 
+    def following(
+        self, answers: Generator[tuple[int, int, Any, float]]
+    ) -> Generator[tuple[int, int, Any]]:
+        try:
+            for start, stop, answer, seconds in answers:
+                self.learn(stop - start, seconds)
+                yield start, stop, answer
+        finally:
+            answers.close()
+
     def ranges(self, start: int, stops: Sequence[int]) -> Iterator[tuple[int, int]]:
         for stop in stops:
             while start < stop:
@@ -108,10 +118,15 @@ class Runner:
             answers = _run_locally(task.compute, ranges)
         else:
             answers = run_remotely(self.executor, task.compute, ranges)
+        return self.shown(pacer.following(answers), count, first)
+
+    def shown(
+        self, chunks: Generator[tuple[int, int, Any]], count: int, first: int = 0
+    ) -> Generator[tuple[int, int, Any]]:
+        """The same chunks, under one bar. They may come from several tasks in turn."""
         bar, began = None, time.perf_counter()
-        with contextlib.closing(answers), contextlib.ExitStack() as stack:
-            for start, stop, answer, seconds in answers:
-                pacer.learn(stop - start, seconds)
+        with contextlib.closing(chunks), contextlib.ExitStack() as stack:
+            for start, stop, answer in chunks:
                 if bar is not None:
                     bar.update(stop - start)
                 elif self._wants_bar(time.perf_counter() - began, stop < first + count):

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.results.base import Result, brief, quantity_index, tabulated
+from quincunx.results.discoveries import Discoveries
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BootstrapTestResult(Result):
+class BootstrapTestResult(Result, Discoveries):
     """The test of a value, by the intervals that leave it out.
 
     Attributes
@@ -35,6 +36,7 @@ class BootstrapTestResult(Result):
         import pandas as pd
 
         numbers = {"estimate": self.estimate, "null": self.null, "pvalue": self.pvalue}
+        numbers |= self._qvalue_column()
         columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
         columns |= {"alternative": self.alternative, "method": self.method}
         index = quantity_index(self.label, np.shape(self.estimate), self._labels)

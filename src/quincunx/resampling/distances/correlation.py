@@ -122,6 +122,7 @@ def mantel(
     two_sided: TwoSided = "doubled",
     n_resamples: float = 9999,
     stop_at: float | None = None,
+    stop_after: int | None = None,
     keep: bool | None = None,
     rng: Seed = None,
     executor: Any = None,
@@ -140,8 +141,8 @@ def mantel(
     strata : a label for each unit, in the order of ``a``, or a Series to look up by the matrices'
         labels. Units are shuffled only within a stratum.
     alternative : by default "greater": units that are near in one matrix are near in the other.
-    two_sided, n_resamples, stop_at, keep, rng, executor, progress : as in `permutation_test`. If
-        there are no more orders than ``n_resamples``, all are counted.
+    two_sided, n_resamples, stop_at, stop_after, keep, rng, executor, progress : as in
+        `permutation_test`. If there are no more orders than ``n_resamples``, all are counted.
 
     References
     ----------
@@ -159,7 +160,7 @@ def mantel(
     """
     name = as_choice(statistic, "statistic", ("pearson", "spearman"))
     tail, key = as_tail(alternative, two_sided, "greater"), key_from(rng)
-    run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress))
+    run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after)
     first, second = read_distances(a, "a"), read_distances(b, "b")
     positions = _in_order_of(first, second)
     (blocks,) = (second if first.labels is None else first).codes(strata=strata)

@@ -123,6 +123,7 @@ def permanova(
     strata: Any = None,
     n_resamples: float = 9999,
     stop_at: float | None = None,
+    stop_after: int | None = None,
     keep: bool | None = None,
     rng: Seed = None,
     executor: Any = None,
@@ -140,8 +141,8 @@ def permanova(
         frame, or a scikit-bio ``DistanceMatrix``.
     groups : the label of each unit. A Series or dict is looked up by the matrix's own labels.
     strata : likewise. Labels are shuffled only within a stratum.
-    n_resamples, stop_at, keep, rng, executor, progress : as in `permutation_test`. If there are no
-        more arrangements than ``n_resamples``, all are counted.
+    n_resamples, stop_at, stop_after, keep, rng, executor, progress : as in `permutation_test`. If
+        there are no more arrangements than ``n_resamples``, all are counted.
 
     Returns
     -------
@@ -162,7 +163,7 @@ def permanova(
     0.81 0.1 True
     """
     run, key = (
-        Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress)),
+        Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after),
         key_from(rng),
     )
     read = read_distances(distances, "distances")

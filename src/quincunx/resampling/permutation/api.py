@@ -54,6 +54,7 @@ class _PermutationOptions(RunOptions, total=False):
     shuffle: Any
     counts: Labels | None
     stop_at: float | None
+    stop_after: int | None
     keep: bool | None
     paired: bool | None
     random_state: Seed
@@ -80,6 +81,7 @@ def permutation_test(
     shuffle: Any = None,
     counts: Labels | None = None,
     stop_at: float | None = None,
+    stop_after: int | None = None,
     keep: bool | None = None,
     paired: bool | None = None,
     columns: Any = None,
@@ -118,6 +120,8 @@ def permutation_test(
     counts : how many times each row occurs, given as ``strata`` is. The answer is that of the
         repeated rows.
     stop_at : a significance level; the run ends once it is settled which side the p-value is on.
+    stop_after : each outcome stops at this many extreme arrangements, such as 50, so that a large
+        ``n_resamples`` is spent only on small p-values. ``adjusted_pvalue`` is then Holm's.
     keep : whether to keep the null distribution. By default it is kept, unless the statistic is
         named and there would be over 33 million values.
     columns, group, order, by, nan_policy, axis, vectorized, batch, rng, executor, progress :
@@ -130,6 +134,7 @@ def permutation_test(
     References
     ----------
     Phipson and Smyth (2010), Permutation p-values should never be zero, SAGMB 9, article 39.
+    Besag and Clifford (1991), Sequential Monte Carlo p-values, Biometrika 78, 301-304.
 
     Examples
     --------
@@ -142,7 +147,7 @@ def permutation_test(
       p-value 0.0555556 (two-sided: twice the smaller tail)
     """
     chosen = as_statistic(statistic, vectorized)
-    run = Run.checked(n_resamples, keep, stop_at, batch, Runner(executor, progress))
+    run = Run.checked(n_resamples, keep, stop_at, batch, Runner(executor, progress), stop_after)
     reading = reading_for(chosen, data, columns)
     whole_rows = "whole_rows" in reading
     moved: list[Any] = []
@@ -239,7 +244,7 @@ class _PermutationTest:
             is_vast = rows.counted and not is_small(rows)
             if outcome.stopped_early or count > ALWAYS_ENUMERATED or outcome.law is not None:
                 count = min(self.run.n_resamples, _INVERTED_AT_RANDOM)
-            if outcome.tally.exact and statistic.kernel == "ranks" and not is_vast:
+            if np.all(outcome.tally.exact) and statistic.kernel == "ranks" and not is_vast:
                 count = math.inf  # shifted ranks are still ranks
             again = Run(count, False, None, self.run.batch, Runner(progress=False))
             invert = Inversion(statistic, rows, self.kind, self.tail, again, key)

@@ -12,42 +12,42 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.options import as_count, as_flag, as_level
 from quincunx.resampling.null_result import NullTestResult
-from quincunx.resampling.permutation.arrangements import Enumeration
-from quincunx.resampling.permutation.convolution import Convolution
-from quincunx.resampling.permutation.linear import LinearScorer, PairingScorer
+from quincunx.resampling.permutation.arrangements import Arrangements, Enumeration
+from quincunx.resampling.permutation.convolution import Convolutions
+from quincunx.resampling.permutation.narrowing import Narrower, Narrowing
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.standardising import standardise
+from quincunx.resampling.sequential import MOST_KEPT, Scoring, SequentialTest, checkpoints
 from quincunx.results.pvalues import Tally
 from quincunx.results.tails import Tails
 from quincunx.runner import Runner, Task, require_memory
 
-_MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
 ALWAYS_ENUMERATED = 2**20
 _LONGEST_EXACT = 3600e9  # nanoseconds on one thread
+_WORTH_MAX_T = 30e9  # likewise, of an enumeration that convolution could replace
 _COUNTABLE = 2**46
 _VISIBLE = 1e-5  # less likely values of an exact law are not kept for its picture
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """``n_resamples`` is the most that any outcome had. ``law(row)`` is an exact null's picture."""
+
     observed: Array
     tally: Tally
     null: Callable[[], Array] | None
     n_resamples: int
     stopped_early: bool = False
-    law: tuple[Array, Array] | None = None
+    law: Callable[[int], tuple[Array, Array]] | None = None
 
     @classmethod
     def of_law(
         cls, scorer: Scorer, observed: Array, scores: Array, chances: Array, count: int
     ) -> "Outcome":
         """An exact test, from (outcomes, values) scores and the chance of each value."""
-        tally, law = Tally(scorer.tails, scorer.tails.weigh(scores, chances), 1.0, True), None
-        if len(scores) == 1:
-            visible = (chances > _VISIBLE * chances.max()) & np.isfinite(scores[0])
-            values, which = np.unique(scorer.values(scores[:, visible])[0], return_inverse=True)
-            law = values, np.bincount(which, chances[visible])
-        return cls(observed, tally, None, count, law=law)
+        tally = Tally(scorer.tails, scorer.tails.weigh(scores, chances), 1.0, True)
+        laws = [_visible(values, chances) for values in scorer.values(scores)]
+        return cls(observed, tally, None, count, law=laws.__getitem__)
 
     def result(self, **description: Any) -> NullTestResult:
         return NullTestResult.from_tally(
@@ -70,11 +70,23 @@ class Run:
     stop_at: float | None
     batch: int | None
     runner: Runner
+    stop_after: int | None = None
 
     @classmethod
     def checked(
-        cls, n_resamples: Any, keep: Any, stop_at: Any, batch: Any, runner: Runner
+        cls,
+        n_resamples: Any,
+        keep: Any,
+        stop_at: Any,
+        batch: Any,
+        runner: Runner,
+        stop_after: Any = None,
     ) -> "Run":
+        if stop_at is not None and stop_after is not None:
+            raise ValueError(
+                "stop_at and stop_after are two rules for stopping, so give only one: stop_at to "
+                "learn which side of a level a p-value is on, or stop_after to estimate small ones"
+            )
         is_endless = isinstance(n_resamples, float | np.floating) and n_resamples == math.inf
         return cls(
             n_resamples=math.inf if is_endless else as_count(n_resamples, "n_resamples"),
@@ -82,61 +94,129 @@ class Run:
             stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
             batch=None if batch is None else as_count(batch, "batch"),
             runner=runner,
+            stop_after=None if stop_after is None else as_count(stop_after, "stop_after"),
         )
 
-    def of(self, scorer: Scorer, observed: Array, key: Key) -> Outcome:
+    def choose_adjustment(self, scorer: Scorer) -> None:
+        """Outcomes that may stop apart have no joint law, so they need no common scale."""
+        if self.stop_after is not None:
+            scorer.tails = replace(scorer.tails, scale=None)
+
+    def of(
+        self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
+    ) -> Outcome:
         design = scorer.design
-        log_count = design.log_arrangements()
         count: float = math.inf
-        if log_count < math.log(_COUNTABLE):
+        if design.log_arrangements() < math.log(_COUNTABLE):
             count = math.prod(design.arrangements_by_stratum())
         if count > self.n_resamples:
-            return self.at_random(scorer, observed, key)
+            return self.at_random(scorer, observed, key, narrowing)
+        self.choose_adjustment(scorer)
+        is_long = count > ALWAYS_ENUMERATED and self.n_resamples < math.inf
+        if self.stop_after is not None and is_long and not self.keep:
+            return self._screened(scorer, observed, key, narrowing, int(count))
+        return self._exactly(scorer, observed, key, count)
 
-        task = scorer.task(Enumeration(design)) if count < math.inf else None
+    def at_random(
+        self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
+    ) -> Outcome:
+        count = int(self.n_resamples)
+        self.choose_adjustment(scorer)
+        keep = self._keeps(scorer, count, stops_apart=self.stop_after is not None)
+        standardise(scorer, count, False, key, self.runner, self._batch(scorer))
+        if self.stop_after is not None:
+            narrower = Narrower(scorer, narrowing, key)
+            return self._in_sequence(scorer, observed, key, narrower, count, keep)
+        task = self._task(scorer, scorer.shuffles(key))
+        return self._visit(scorer, observed, task, count, keep, exact=False)
+
+    def _exactly(self, scorer: Scorer, observed: Array, key: Key, count: float) -> Outcome:
+        design = scorer.design
+        task = self._task(scorer, Enumeration(design)) if count < math.inf else None
         cost = math.inf if task is None else task.cost * count
-        convolution = _convolution(scorer) if count > ALWAYS_ENUMERATED and not self.keep else None
-        if convolution is not None and convolution.cost < min(cost, _LONGEST_EXACT):
-            way_out = "round the data to fewer decimals, or use a finite n_resamples"
-            require_memory(convolution.n_bytes, "this exact test", way_out)
-            sums, chances = convolution.law()
+        # Only an enumeration has the joint law of the outcomes.
+        is_joint = observed.size > 1 and scorer.tails.scale is not None and cost < _WORTH_MAX_T
+        may_convolve = count > ALWAYS_ENUMERATED and not self.keep and not is_joint
+        laws = Convolutions.of(scorer, min(cost, _LONGEST_EXACT)) if may_convolve else None
+        if laws is not None:
+            tally = Tally(replace(scorer.tails, scale=None), laws.weigh(self.runner), 1.0, True)
             count = math.prod(design.arrangements_by_stratum())
-            return Outcome.of_law(scorer, observed, sums[None], chances, count)
+            return Outcome(observed, tally, None, count, law=lambda row: _visible(*laws.law(row)))
         if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
-            power, digits = divmod(log_count / math.log(10), 1)
+            power, digits = divmod(design.log_arrangements() / math.log(10), 1)
             size = f"{count:,}" if task else f"{10**digits:.2f}e+{power:.0f}"
             raise ValueError(
                 f"an exact test has {size} arrangements, which would take hours or more; use a "
                 "finite n_resamples, such as 10**6, whose p-value is just as valid"
             )
+        keep = self._keeps(scorer, int(count), stops_apart=False)
         standardise(scorer, int(count), True, key, self.runner, self._batch(scorer))
-        return self._visit(scorer, observed, task, int(count), exact=True)
+        return self._visit(scorer, observed, task, int(count), keep, exact=True)
 
-    def at_random(self, scorer: Scorer, observed: Array, key: Key) -> Outcome:
-        count = int(self.n_resamples)
-        standardise(scorer, count, False, key, self.runner, self._batch(scorer))
-        return self._visit(scorer, observed, scorer.task(scorer.shuffles(key)), count, exact=False)
+    def _screened(
+        self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None, count: int
+    ) -> Outcome:
+        """Exact p-values for just the outcomes that ``count`` random arrangements do not stop.
+
+        Below h / count only those can be rejected, by an exact test. Above it, whatever is rejected
+        is rejected by the sequential test too. So every level is kept.
+        """
+        standardise(scorer, count, True, key, self.runner, self._batch(scorer))
+        narrower = Narrower(scorer, narrowing, key)
+        outcome = self._in_sequence(scorer, observed, key, narrower, count, keep=False)
+        tally = outcome.tally
+        exact = ~tally.stopped & ~np.isnan(tally.tails.observed)
+        if not exact.any():
+            return outcome
+        rows, part = narrower(np.flatnonzero(exact)) or (np.arange(exact.size), scorer)
+        found = replace(self, keep=False)._exactly(part, part.tails.observed, key, count).tally
+        counts = tally.counts.astype(np.float64)
+        counts[exact] = found.counts[exact[rows]]
+        total = np.where(exact, found.total, tally.total)
+        return replace(outcome, tally=replace(tally, counts=counts, total=total, exact=exact))
 
     def _batch(self, scorer: Scorer) -> int | None:
         return self.batch if scorer.is_opaque else None
 
-    def _visit(
-        self, scorer: Scorer, observed: Array, task: Task, count: int, exact: bool
-    ) -> Outcome:
-        is_function, keep = scorer.is_opaque, self.keep
+    def _task(self, scorer: Scorer, arrangements: Arrangements) -> Task:
+        task, batch = scorer.task(arrangements), self._batch(scorer)
+        return task if batch is None else replace(task, batch=batch)
+
+    def _keeps(self, scorer: Scorer, count: int, stops_apart: bool) -> bool:
+        is_function, keep, size = scorer.is_opaque, self.keep, scorer.tails.observed.size
         if keep is None:
-            keep = is_function or scorer.keeps_null or count * observed.size <= _MOST_KEPT
+            is_expected = (is_function or scorer.keeps_null) and not stops_apart  # as in SciPy
+            keep = is_expected or count * size <= MOST_KEPT
         if keep:
-            what = f"keeping {count:,} resamples of {observed.size:,} value(s)"
             require_memory(
-                (8 if is_function else 16) * count * observed.size,
-                what,
+                (8 if is_function else 16) * count * size,
+                f"keeping {count:,} resamples of {size:,} value(s)",
                 "pass keep=False to hold only counts",
             )
+        return keep
+
+    def _in_sequence(
+        self, scorer: Scorer, observed: Array, key: Key, narrower: Narrower, count: int, keep: bool
+    ) -> Outcome:
+        def scoring_of(wanted: Array) -> Scoring | None:
+            if (found := narrower(wanted)) is None:
+                return None
+            rows, part = found
+            return Scoring(rows, part.tails, self._task(part, part.shuffles(key)))
+
+        assert self.stop_after is not None
+        task = self._task(scorer, scorer.shuffles(key))
+        test = SequentialTest(scorer.tails, task, scoring_of, self.stop_after, keep)
+        tally, scores = test.run(count, self.runner)
+        null = None if scores is None else lambda: scorer.null_values(scores(), observed)
+        return Outcome(observed, tally, null, int(tally.total.max()), bool(tally.stopped.any()))
+
+    def _visit(
+        self, scorer: Scorer, observed: Array, task: Task, count: int, keep: bool, exact: bool
+    ) -> Outcome:
         scores = np.empty((observed.size, count if keep else 0))
-        compute = functools.partial(_count, scorer.tails, task.compute, keep)
-        task = replace(task, compute=compute, batch=self._batch(scorer))
-        looks = [] if exact or self.stop_at is None else _checkpoints(count)
+        task = replace(task, compute=functools.partial(_count, scorer.tails, task.compute, keep))
+        looks = [] if exact or self.stop_at is None else checkpoints(count)
         counts = np.zeros((observed.size, 5), np.int64)
         with contextlib.closing(self.runner.chunks(task, count, checkpoints=looks)) as chunks:
             for start, stop, (part, kept) in chunks:
@@ -151,25 +231,11 @@ class Run:
         return Outcome(observed, tally, null, stop, stopped_early=stop < count)
 
 
-def _convolution(scorer: Scorer) -> Convolution | None:
-    """The exact law of the score, if that is a sum of whole numbers of one outcome."""
-    if not isinstance(scorer, LinearScorer) or isinstance(scorer, PairingScorer):
-        return None
-    if len(scorer.features) > 1 or not scorer.is_whole[0] or np.isnan(scorer.tails.observed[0]):
-        return None
-    return (
-        Convolution(scorer.features[0], scorer.design)
-        if abs(scorer.features).sum() < 2**52
-        else None
-    )
-
-
-def _checkpoints(count: int) -> list[int]:
-    looks, tiles = [], 1
-    while 64 * tiles < count:
-        looks.append(64 * tiles)
-        tiles += -(-tiles // 2)
-    return looks
+def _visible(values: Array, chances: Array) -> tuple[Array, Array]:
+    """The distinct values of an exact law that a picture can show, and their chances."""
+    visible = (chances > _VISIBLE * chances.max()) & ~np.isnan(values)
+    distinct, which = np.unique(values[visible], return_inverse=True)
+    return distinct, np.bincount(which, chances[visible])
 
 
 def _count(

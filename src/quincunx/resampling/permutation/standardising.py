@@ -81,13 +81,14 @@ def standardise_by_law(scorer: Scorer, scores: Array, chances: Array) -> None:
 
 def _measure(scorer: Scorer, moments: Callable[[], _Moments]) -> None:
     tails, is_absolute = scorer.tails, scorer.tails.tail == "absolute"
-    if scorer.knows_its_null or not (is_absolute or tails.observed.size > 1):
+    is_joint = tails.observed.size > 1 and tails.scale is not None
+    if scorer.knows_its_null or not (is_absolute or is_joint):
         return
     statistic, design = scorer.statistic, scorer.design
     is_symmetric = design.is_balanced and (statistic.odd or statistic.is_contrast)
     is_declared = statistic.null_on(scorer.n_samples) is not None
     has_centre = is_declared and (is_symmetric or not design.is_stratified)
-    has_scale = tails.observed.size == 1 or (statistic.pivotal and not design.is_stratified)
+    has_scale = not is_joint or (statistic.pivotal and not design.is_stratified)
     if has_centre and has_scale:
         return
     mean, spread, error = moments()
@@ -103,3 +104,5 @@ def _measure(scorer: Scorer, moments: Callable[[], _Moments]) -> None:
         mean += np.clip(np.nan_to_num(tails.observed - mean), -slack, slack)
         centre = np.where(abs(mean - centre) <= allowed + slack, centre, mean)
     scorer.measure_from(centre, 1 / np.maximum(spread, _ABOVE_ROUNDING * scorer.rounding + 1e-100))
+    if tails.scale is None:
+        scorer.tails = replace(scorer.tails, scale=None)

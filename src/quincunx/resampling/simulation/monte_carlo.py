@@ -1,7 +1,8 @@
 """``qx.monte_carlo_test``."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -16,12 +17,13 @@ from quincunx.distributions.base import Distribution
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.replicates import finite_moments
+from quincunx.resampling.sequential import MOST_KEPT, Scoring, SequentialTest
 from quincunx.resampling.simulation.sampling import Populations
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.pvalues import Tally
 from quincunx.results.tails import Tails, as_tail
-from quincunx.runner import Runner, require_memory
+from quincunx.runner import Runner, Task, require_memory
 from quincunx.seeds import Seed, key_from
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
@@ -37,13 +39,17 @@ from quincunx.statistics.choosing import (
 _COUNTED_AT_ONCE = 2**20
 
 
+class _Options(RunOptions, total=False):
+    stop_after: int | None
+
+
 @overload
 def monte_carlo_test(
-    data: Any, rvs: Any, statistic: StatisticLike, *, by: None = None, **options: Unpack[RunOptions]
+    data: Any, rvs: Any, statistic: StatisticLike, *, by: None = None, **options: Unpack[_Options]
 ) -> NullTestResult: ...
 @overload
 def monte_carlo_test(
-    data: Any, rvs: Any, statistic: StatisticLike, *, by: Labels, **options: Unpack[RunOptions]
+    data: Any, rvs: Any, statistic: StatisticLike, *, by: Labels, **options: Unpack[_Options]
 ) -> GroupedResults[NullTestResult]: ...
 def monte_carlo_test(
     data: Any = None,
@@ -53,6 +59,7 @@ def monte_carlo_test(
     sample: Any = None,
     n_resamples: float = 9999,
     alternative: Alternative | None = None,
+    stop_after: int | None = None,
     columns: Any = None,
     group: Labels | None = None,
     order: Iterable[Any] | None = None,
@@ -116,6 +123,7 @@ def monte_carlo_test(
         as_tail(alternative, "doubled", chosen.alternative),
         as_count(n_resamples, "n_resamples"),
         None if batch is None else as_count(batch, "batch"),
+        None if stop_after is None else as_count(stop_after, "stop_after"),
     )
     runner = Runner(executor, progress)
     # For SciPy, a lone rvs makes all of data one sample, even if it is a tuple of arrays.
@@ -157,6 +165,7 @@ class _MonteCarloTest:
     tail: str
     count: int
     batch: int | None
+    stop_after: int | None
 
     def test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
         arrays = samples.arrays
@@ -166,19 +175,26 @@ class _MonteCarloTest:
             )
         statistic = fitted_to(self.statistic, samples, "simulation")
         observed = statistic(arrays)
-        require_memory(16 * self.count, f"{self.count:,} replicates", "lower n_resamples")
+        if self.stop_after is None:
+            way_out = "lower n_resamples, or pass stop_after"
+            require_memory(16 * self.count, f"{self.count:,} replicates", way_out)
         if samples.shape:  # every outcome is compared with the same null
             statistic = fitted_to(
                 self.statistic, samples.outcome((0,) * len(samples.shape)), "simulation"
             )
         populations = Populations(self.sources, [array.shape[-1] for array in arrays], key)
         task = populations.task(statistic, self.count, self.batch, samples.dtypes)
-        null = runner.collect(task, self.count)
-        shaped = null.reshape(*null.shape[:-1], *[1] * len(samples.shape), -1)
+        if self.stop_after is None:
+            null = runner.collect(task, self.count)
+            tally = self._tally(observed.ravel(), null.reshape(-1, self.count), arrays)
+            kept: Any = null.reshape(*null.shape[:-1], *[1] * len(samples.shape), -1).view
+        else:
+            tally, kept = self._in_sequence(observed, task, arrays, self.stop_after, runner)
         return NullTestResult.from_tally(
             observed,
-            self._tally(observed.ravel(), null.reshape(-1, self.count), arrays),
-            shaped.view,
+            tally,
+            kept,
+            stopped_early=bool(np.any(tally.stopped)),
             title="Monte Carlo test",
             design="samples drawn from " + " and ".join(map(_name_of, self.sources)),
             label=describe(statistic, samples),
@@ -194,10 +210,7 @@ class _MonteCarloTest:
         def for_each_outcome(start: int, stop: int) -> Array:
             return np.repeat(null[:, start:stop], outcomes, axis=0)
 
-        present = [array[~np.isnan(array)] for array in arrays]  # a function may skip NaN
-        offset = max(abs(array).mean() / (array.std() or np.inf) for array in present)
-        rows = sum(array.shape[-1] for array in arrays)
-        tolerance = tolerance_for_function(observed, for_each_outcome(0, PILOT), rows, 1 + offset)
+        tolerance = _tolerance(observed, for_each_outcome(0, PILOT), arrays)
         # The null says nothing of how separate outcomes vary together, so there is no max-T.
         centre, scale = np.zeros(observed.size), None
         if outcomes == 1 and observed.size > 1:  # with the data's own value, which is one more draw
@@ -209,3 +222,40 @@ class _MonteCarloTest:
             tails.count(for_each_outcome(low, low + step)) for low in range(0, self.count, step)
         ]
         return Tally(tails, np.sum(counts, axis=0), self.count, exact=False)
+
+    def _in_sequence(
+        self, observed: Array, task: Task, arrays: list[Array], stop_after: int, runner: Runner
+    ) -> tuple[Tally, Callable[[], Array] | None]:
+        # The pilot is the start of the run itself, since a user's rvs cannot draw it twice.
+        flat, count = observed.ravel(), min(PILOT, self.count)
+        pilot = replace(runner, progress=False).collect(task, count).reshape(-1, count)
+        outcomes = flat.size // len(pilot)
+        tolerance = _tolerance(flat, np.repeat(pilot, outcomes, axis=0), arrays)
+        tails = Tails(self.tail, flat, np.zeros(flat.size), tolerance, None)
+
+        def scoring_of(rows: Array) -> Scoring:
+            compute = functools.partial(_after_pilot, pilot, task.compute, rows // outcomes)
+            own = replace(task, compute=compute, footprint=task.footprint + 8 * rows.size)
+            return Scoring(rows, tails.of_rows(rows), own)
+
+        keep, whole = self.count * flat.size <= MOST_KEPT, scoring_of(np.arange(flat.size))
+        test = SequentialTest(tails, whole.task, scoring_of, stop_after, keep)
+        tally, null = test.run(self.count, runner)
+        return tally, None if null is None else lambda: null().reshape(*observed.shape, -1)
+
+
+def _tolerance(observed: Array, pilot: Array, arrays: list[Array]) -> Array:
+    present = [array[~np.isnan(array)] for array in arrays]  # a function may skip NaN
+    offset = max(abs(array).mean() / (array.std() or np.inf) for array in present)
+    rows = sum(array.shape[-1] for array in arrays)
+    return tolerance_for_function(observed, pilot, rows, 1 + offset)
+
+
+def _after_pilot(
+    pilot: Array, compute: Callable[[int, int], Array], rows: Array, start: int, stop: int
+) -> Array:
+    """These ``rows`` of a range of replicates, of which the pilot holds the first few."""
+    parts, first = [pilot[:, start:stop]], max(start, pilot.shape[1])
+    if stop > first:
+        parts.append(compute(first, stop).reshape(len(pilot), -1))
+    return np.hstack(parts)[rows]

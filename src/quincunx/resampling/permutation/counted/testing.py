@@ -1,5 +1,6 @@
 """One permutation test, of plain rows or of rows with counts."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from quincunx.resampling.permutation.counted.listing import Listing, TooManyTabl
 from quincunx.resampling.permutation.counted.scorers import TableScorer
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import independent
+from quincunx.resampling.permutation.narrowing import Narrowing
 from quincunx.resampling.permutation.planning import scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
 from quincunx.resampling.permutation.scorers import Scorer
@@ -49,11 +51,14 @@ def outcome_of(
 ) -> Outcome:
     if samples.counted and (scorer := _table_scorer(statistic, samples, kind, tail)):
         cells = scorer.cells
+        run.choose_adjustment(scorer)
+        of_tables = functools.partial(_table_scorer, kind=kind, tail=tail)
+        narrowing = Narrowing.of_samples(statistic, samples, of_tables)
         if isinstance(cells, Clustered):
-            return run.of(scorer, scorer.observed, key)
+            return run.of(scorer, scorer.observed, key, narrowing)
         log_count = cells.log_arrangements()
         if log_count > math.log(run.n_resamples + 0.5):
-            return run.at_random(scorer, scorer.observed, key)
+            return run.at_random(scorer, scorer.observed, key, narrowing)
         if not is_small(samples) or (log_count > math.log(ALWAYS_ENUMERATED) and not run.keep):
             convolves = scorer.knows_its_null and kind != "pairings" and is_small(samples)
             try:
@@ -66,6 +71,13 @@ def outcome_of(
                         "a finite n_resamples, such as 10**6, whose p-value is just as valid"
                     ) from None
     rows = repeated(samples, "this design has to move them one by one")
+    narrowing = Narrowing.of_samples(
+        statistic, rows, lambda own, some: _scorer(own, some, kind, tail)[0]
+    )
+    return run.of(*_scorer(statistic, rows, kind, tail), key, narrowing)
+
+
+def _scorer(statistic: Statistic, rows: Samples, kind: str, tail: str) -> tuple[Scorer, Array]:
     if kind == "shuffle":
         plain: Scorer = ShuffleScorer(statistic, rows.panels[0], tail)
         observed = statistic.estimate(rows.arrays)
@@ -74,7 +86,7 @@ def outcome_of(
     if (offset := offset_of(statistic)) > _HARMLESS_OFFSET:
         plain.design = replace(plain.design, least_offset=offset)
         plain.prepare()
-    return run.of(plain, observed, key)
+    return plain, observed
 
 
 def _exactly(scorer: TableScorer, listing: Listing) -> Outcome:

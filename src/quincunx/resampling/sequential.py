@@ -1,0 +1,109 @@
+"""``stop_after``: each outcome stops at its own h-th extreme replicate (Besag and Clifford 1991).
+
+Replicate r is the same for an outcome whichever others are scored beside it. So those that have
+stopped can be left out from time to time, and when that happens changes no answer.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.kernels.permutation.stopping import count_marks
+from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.results.pvalues import Tally
+from quincunx.results.tails import FAMILY, Tails
+from quincunx.runner import Runner, Task
+
+MOST_KEPT = 2**25  # values of a null distribution, unless the user asks for more
+# Preparing to score an outcome afresh takes about as long as this many of its replicates.
+_PREPARATION = 512
+
+
+class Scoring(NamedTuple):
+    """A task that gives (rows, replicates) scores for some ``rows`` of all, and their tails."""
+
+    rows: Array
+    tails: Tails
+    task: Task
+
+
+def checkpoints(count: int) -> list[int]:
+    """Where to look at a run of ``count`` replicates: at whole tiles, ever further apart."""
+    looks, tiles = [], 1
+    while TILE * tiles < count:
+        looks.append(TILE * tiles)
+        tiles += -(-tiles // 2)
+    return looks
+
+
+class SequentialTest:
+    """``scoring_of(rows)`` scores at least those rows, or is None if they need all the others."""
+
+    def __init__(
+        self,
+        tails: Tails,
+        task: Task,
+        scoring_of: Callable[[Array], Scoring | None],
+        stop_after: int,
+        keep: bool,
+    ) -> None:
+        size = tails.observed.size
+        self._whole, self._scoring_of = Scoring(np.arange(size), tails, task), scoring_of
+        self._stop_after, self._keep = stop_after, keep
+        self._counts = np.zeros((size, FAMILY + 1), np.int64)
+        self._totals, self._running = np.zeros(size, np.int64), ~np.isnan(tails.observed)
+        self._kept: list[tuple[Array, int, Array]] = []
+
+    def run(self, count: int, runner: Runner) -> tuple[Tally, Callable[[], Array] | None]:
+        """The tally, and if they were kept, a function that gives the scores."""
+        for _ in runner.shown(self._chunks(count, replace(runner, progress=False)), count):
+            pass
+        tails = replace(self._whole.tails, scale=None)
+        tally = Tally(tails, self._counts, self._totals, False, self._stop_after)
+        return tally, functools.partial(_padded, self._kept, self._totals) if self._keep else None
+
+    def _chunks(self, count: int, runner: Runner) -> Generator[tuple[int, int, None]]:
+        scoring, running = self._whole, self._running
+        needed = scoring.tails.counts_to_stop(min(self._stop_after, count + 1))
+        for first, end in itertools.pairwise([0, *checkpoints(count), count]):
+            left = np.count_nonzero(running)
+            if not left:
+                return
+            if (scoring.rows.size - left) * min(first, count - first) > _PREPARATION * left:
+                scoring = self._scoring_of(np.flatnonzero(running)) or scoring
+            rows, tails, task = scoring
+            task = replace(
+                task, compute=functools.partial(_marked, tails, task.compute, self._keep)
+            )
+            with contextlib.closing(runner.chunks(task, end - first, first=first)) as chunks:
+                for start, stop, (marks, scores) in chunks:
+                    if self._keep:
+                        self._kept.append((rows[running[rows]], start, scores[running[rows]]))
+                    count_marks(
+                        marks, stop - start, rows, needed, self._counts, self._totals, running
+                    )
+                    yield start, stop, None
+                    if not running[rows].any():
+                        return
+
+
+def _marked(
+    tails: Tails, score: Callable[[int, int], Array], keep: bool, start: int, stop: int
+) -> tuple[Array, Any]:
+    scores = score(start, stop)
+    return tails.marks(scores), scores if keep else None
+
+
+def _padded(pieces: list[tuple[Array, int, Array]], totals: Array) -> Array:
+    """(outcomes, replicates) scores, which are NaN after an outcome has stopped."""
+    table = np.empty((totals.size, totals.max()))
+    for rows, start, scores in pieces:
+        table[rows, start : start + scores.shape[1]] = scores[:, : table.shape[1] - start]
+    table[np.arange(table.shape[1]) >= totals[:, None]] = np.nan
+    return table
