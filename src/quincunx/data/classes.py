@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.dataset import Dataset, Request
 from quincunx.data.frames import is_frame, shown
 from quincunx.data.labels import encode, require_distinct
 from quincunx.data.numbers import reads_as_number, to_floats
+
+_MERGED = 2.0**53
 
 
 def read_samples(
@@ -28,6 +30,11 @@ def read_samples(
             if index not in labelled or (coded := _coded(values, name, request)) is None:
                 raise
             floats, found = coded
+        if request.arity and index in labelled and count(abs(floats) >= _MERGED):
+            raise ValueError(
+                f"{name} holds classes of size 2**53 or more, which floats cannot tell apart; "
+                "give every sample's classes as text, as with .astype(str)"
+            )
         arrays.append(floats)
         levels.append(found)
     if (request.same_classes or (request.arity and not paired)) and any(levels):
