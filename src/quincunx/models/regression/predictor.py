@@ -3,18 +3,20 @@
 import copy
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.formulas.matrices import Encoder, Matrix
 from quincunx.data.formulas.rank import products_of
 from quincunx.data.numbers import to_floats
 from quincunx.expressions.graph import ZERO, Graph
 from quincunx.models.curve import Curve
 from quincunx.models.regression.links import Link
 from quincunx.models.summands import Operand
+
+if TYPE_CHECKING:  # formulaic loads pandas, which a fit without a formula does not need
+    from quincunx.data.formulas.matrices import Encoder, Matrix
 
 _NO_FORMULA = Graph().formula(ZERO)
 
@@ -34,12 +36,12 @@ class Predictor(Curve):
         self,
         role: str,
         link: Link,
-        matrix: Matrix,
+        matrix: "Matrix",
         parameters: tuple[str, ...],
         columns: Mapping[str, Array],
         prefix: str = "",
         offsets: Array | None = None,
-        offsets_of: Encoder | float | None = 0.0,
+        offsets_of: "Encoder | float | None" = 0.0,
     ) -> None:
         self.role, self.link, self.parameters, self.prefix = role, link, parameters, prefix
         self.design, self.terms, self.encoder = matrix.columns, matrix.terms, matrix.encoder
@@ -90,7 +92,7 @@ class Predictor(Curve):
                     f"offset has shape {offsets.shape} but must be a number, or one for each of "
                     f"the {design.shape[1]:,} rows"
                 )
-        elif isinstance(offsets, Encoder):
+        elif callable(offsets):
             offsets = offsets(data, omit=True)[0]
         elif offsets is None and data is not None:
             raise ValueError(
