@@ -52,6 +52,7 @@ def test_other_kinds_of_model():
     )
     assert_allclose(fitted("joint").dispersion, (60 + 58 * fitted("family").dispersion) / 116)
     assert np.isnan(qx.fit(qx.Poisson, [3]).dispersion)
+    assert np.isnan(qx.fit(qx.StudentT, TABLE.y, df=2).dispersion)
     for kind, message in ("own", "with a family"), ("censored", "no Pearson residuals"):
         with pytest.raises(ValueError, match=message):
             _ = fitted(kind).dispersion

@@ -89,6 +89,16 @@ def test_profiled_rows_keep_their_own_trials_and_offsets():
         assert_allclose(fit.predict(interval="confidence").high[:2], [4 * most, 16 * most], 1e-5)
 
 
+def test_a_new_count_allows_for_the_error_of_its_mean():
+    """Given one count, another with the same mean is binomial on their total."""
+    _, low, high = qx.fit(qx.Poisson, [400]).predict(interval="prediction").to_numpy()[0]
+    new = np.arange(300, 500)
+    likely = new[np.abs(new - 400) < 1.96 * np.sqrt(new + 400)]
+    assert_allclose([low, high], likely[[0, -1]], atol=2)
+    known = qx.fit(qx.Poisson, [400], fixed={"rate": 400}).predict(interval="prediction")
+    assert_allclose(known[ENDS].iloc[0], stats.poisson.interval(0.95, 400))
+
+
 def test_a_missing_row_is_missing_and_omitted_rows_keep_their_labels():
     fit = fitted("formula")
     for interval in "confidence", "prediction":

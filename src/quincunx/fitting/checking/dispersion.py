@@ -28,9 +28,9 @@ def _squares(rows: FittedRows, x: Array) -> tuple[Array, Array]:
 
 
 def pearson_terms(rows: FittedRows, x: Array) -> Array:
-    """A row that is certain, and came out so, adds nothing."""
+    """A row that is certain, and came out so, adds nothing. One with no finite variance is NaN."""
     squares, variance = _squares(rows, x)
-    return np.where(squares > 0, squares / variance, 0.0)
+    return np.where(variance < np.inf, np.where(squares > 0, squares / variance, 0.0), np.nan)
 
 
 def _weights(model: FamilyModel) -> Array:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SIDES = np.array([[-1.0], [1.0]])
-_ANGLES = np.array([0, 0.3, 0.6, 0.9, 1.2, np.pi / 2])
+_ANGLES: list[Any] = [0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 1.2, np.pi / 2]
 _PROBES = np.array([-2, -0.3, 0.3, 2])  # in standard errors: rows that agree there are alike
 _BYTES = 64  # for each row and parameter
 _LEAST_TAIL = 1e-300
@@ -80,10 +80,12 @@ class Band:
         means = self.rows.mean_at(around)[:, self.profiled]
         kinds = np.unique(means, axis=1, return_inverse=True)[1].ravel()
         drops = np.maximum(self.allowance.drop(self.level), self.least_drop)
+        limits = np.array(np.broadcast_arrays(self.rows.low, self.rows.high, self.mean)[:2], float)
         for kind in range(kinds.max() + 1):
             rows = self.profiled[kinds == kind]
             quantity = self.rows.quantity(rows[0], geometry.setup.free)
-            pieces = Range(geometry, quantity, drops[rows[0]]).pieces(self.mean.item(rows[0]))
+            likely = Range(geometry, quantity, drops[rows[0]])
+            pieces = likely.pieces(self.mean.item(rows[0]), limits[:, rows[0]].tolist())
             found.append((rows, (pieces[0][0], pieces[-1][1])))
         return found
 
@@ -107,19 +109,29 @@ class Band:
 
         paths = {name: self._path(name, side) for name in self.rows.move_the_mean()}
 
-        def quantiles(angles: Array, reach: Any) -> Array:
-            values = self.rows.values | {n: path(np.sin(angles)) for n, path in paths.items()}
-            zeros = np.zeros(angles.shape)
-            law = self.rows.model.family(**{n: (v + zeros)[:, rows] for n, v in values.items()})
-            tails = np.maximum(ndtr(-np.cos(angles) * reach)[:, rows], _LEAST_TAIL)
-            return np.asarray(law.isf(tails) if side else law.ppf(tails))
+        def at(angle: Any, rows: Array) -> tuple[Any, Array]:
+            """The laws of these rows that far round the circle, and the tails that go with them."""
+            shares, zeros = np.sin(angle), np.zeros((1, self.mean.size))
+            values = self.rows.values | {name: path(shares) for name, path in paths.items()}
+            law = self.rows.model.family(**{n: (v + zeros)[0, rows] for n, v in values.items()})
+            return law, np.maximum(ndtr(-(np.cos(angle) * self.reach)[rows]), _LEAST_TAIL)
 
-        # The last is the median, which gives the angle that is farthest if quantiles move in lines.
-        angles = np.append(_ANGLES, 0)[:, None] + np.zeros(self.mean.size)
-        *ends, middle = quantiles(angles, np.append(np.ones(_ANGLES.size), 0)[:, None] * self.reach)
-        angles[0, rows] = np.arctan2(np.abs(ends[-1] - middle), np.abs(ends[0] - middle))
-        ends += list(quantiles(np.nan_to_num(angles[:1]), self.reach))
-        return np.asarray(np.max(ends, axis=0) if side else np.min(ends, axis=0))
+        def quantiles(law: Any, tails: Any) -> Array:
+            return np.array(law.isf(tails) if side else law.ppf(tails))
+
+        law, tails = at(0.0, rows)
+        ends, angles = quantiles(law, tails), _ANGLES
+        if not law.discrete:  # this angle is the farthest if quantiles move in straight lines
+            middle, best = law.ppf(0.5), np.zeros(self.mean.size)
+            moved = quantiles(*at(np.pi / 2, rows))
+            best[rows] = np.nan_to_num(np.arctan2(np.abs(moved - middle), np.abs(ends - middle)))
+            angles = [best, *_ANGLES[2::2]]
+        for angle in angles:  # a quantile costs many tails, so only the farther ones are found
+            law, tails = at(angle, rows)
+            is_farther = (law.sf(ends) if side else law.cdf(ends - law.discrete)) > tails
+            if is_farther.any():
+                ends[is_farther] = quantiles(*at(angle, rows[is_farther]))
+        return ends
 
     def _path(self, name: str, side: int) -> Callable[[Array], Array]:
         """One of the family's parameters, as each row's mean goes a share of the way to its end."""

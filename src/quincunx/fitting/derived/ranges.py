@@ -9,7 +9,7 @@ rewritten in terms of the quantity.
 
 import math
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ _MOST_STILL = 5  # steps that do not move the quantity, though each pulls far ha
 # Shares of the way to where the cut should be.
 _PROBED = np.outer([1, -1], [1.5, 0.98, 0.7, 0.35]).reshape(-1, 1, 1)
 _PAST_A_POLE = 10.0 ** np.arange(0, -6, -0.5)[:, None]  # shares of the way gone
+_ARRIVED = 0.95  # of a step; a quantity that runs into its own limit falls short of this
 _ONE_SIDED = 0.99  # midway, a quantity has gone next to none of the way, or next to all of it
 _VALUE = operator.attrgetter("value")
 
@@ -59,8 +60,11 @@ class Range:
         self.geometry, self.quantity, self.goal = geometry, quantity, math.sqrt(2 * drop)
         self.setup, self.top = geometry.setup, geometry.peaks[0].value
 
-    def pieces(self, estimate: float) -> list[Piece]:
-        """The runs of such values, in order. All but one lie past a pole, or about a rival peak."""
+    def pieces(self, estimate: float, limits: Any = (-math.inf, math.inf)) -> list[Piece]:
+        """The runs of such values, in order. All but one lie past a pole, or about a rival peak.
+
+        An estimate at one of the quantity's own ``limits`` is spared a slow walk towards it.
+        """
         geometry, peak = self.geometry, Station(self.geometry.peaks[0].point, estimate)
         if math.isnan(estimate) or not geometry.axes[:, self.quantity.slots].any():
             return [(peak, peak)]
@@ -70,7 +74,12 @@ class Range:
             origin = self._beyond(others, []) or origin
         for _ in range(_MOST_WALKS):
             known = [end.value for piece in pieces for end in piece]
-            low, high = (self._walk(origin, side, known) for side in (-1, 1))
+            low, high = (
+                peak._replace(value=limit)
+                if not pieces and abs(estimate - limit) < _ON_THE_CUT * origin.rate
+                else self._walk(origin, side, known)
+                for side, limit in zip((-1, 1), limits)
+            )
             for end in low, high:
                 if not end.is_on_cut:  # it may be a pole, past which a ratio comes back
                     past = end.point + _PAST_A_POLE * (end.point - origin.point)
@@ -166,7 +175,8 @@ class Range:
             step = min((self.goal - inside.depth) * inside.rate, longest)
             unit = min(inside.rate, max(gone, step) / self.goal, room / self.goal)
             new = self._step(inside, inside.value + side * step, side * unit)
-            if leaps < _MOST_LEAPS and self._passes_a_pole(inside, new):
+            has_arrived = side * (new.value - inside.value) > _ARRIVED * step
+            if has_arrived and leaps < _MOST_LEAPS and self._passes_a_pole(inside, new):
                 inside, leaps = inside._replace(rate=unit / _GROWTH), leaps + 1
                 continue
             if new.is_on_cut:
