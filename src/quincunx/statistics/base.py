@@ -23,7 +23,7 @@ class Sum(enum.Flag):
 
     NONE = 0
     FIRST = enum.auto()  # the first of two groups' values, while the groups keep their sizes
-    BALANCED_FIRST = enum.auto()  # the same, if each stratum is shared equally between them
+    BALANCED_FIRST = enum.auto()  # the same, if the two are of equal size
     UNCENTRED_FIRST = enum.auto()  # the same, even as clusters change the sizes
     CENTRED_FIRST = enum.auto()  # as sizes change, that sum less what the size leads one to expect
     SIGNED = enum.auto()  # one sample's values, under changes of sign

@@ -162,3 +162,22 @@ def test_a_table_of_groups_by_strata_that_cannot_fit_is_refused(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 2**29
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("statistic", ["t", "cohen_d"])
+@pytest.mark.parametrize("alternative", ["less", "two-sided"])
+def test_one_sum_serves_equal_groups_in_lopsided_strata(statistic, alternative):
+    values, strata = (
+        np.array([1, 2, 4, 3, 9, 3, 7, 8, 6, 8.0]),
+        np.repeat([0, 1, 0, 1], [4, 1, 1, 4]),
+    )
+    first = np.arange(10) < 5
+    data, labels = (values[first], values[~first]), (strata[first], strata[~first])
+    test = qx.permutation_test(data, statistic, strata=labels, alternative=alternative)
+    factor = 1 if statistic == "t" else np.sqrt(2 / 5)
+    null = [factor * naive.welch(values[s], values[~s]) for s in naive.relabellings(first, strata)]
+    np.testing.assert_allclose(np.sort(test.null_distribution), np.sort(null), atol=1e-12)
+    expected = naive.p_values(test.statistic, null, 0, 1e-9)
+    assert test.pvalue == pytest.approx(
+        float(expected[alternative.replace("two-sided", "doubled")])
+    )

@@ -162,7 +162,7 @@ def group_sums(
     heads, draws = np.empty(TILE, np.int64), np.empty(_DRAWS + FIELDS, np.uint32)
     for tile in range(start, stop):
         seed(stream, key, first_tile + tile)
-        end = np.int64(0)
+        low = filled = np.int64(0)
         for segment in range(segments.shape[0]):
             share, left = segments[segment, groups], simd.splat(np.uint16(0), TILE)
             for group in range(groups - 1, -1, -1):
@@ -172,30 +172,35 @@ def group_sums(
                 left = left + places
                 simd.store(counters, 2 * group * TILE, left)
                 simd.store(counters, (2 * group + 1) * TILE, places)
-            begin, end = end, end + np.int64(simd.lane_of(left, 0))
-            size, first = end - begin, np.int64(counters[0, 1, 0])
+            size, first = np.int64(simd.lane_of(left, 0)), np.int64(counters[0, 1, 0])
             is_tossed = groups == 2 and first * (size - first) > _LEAST_TOSSED * size
             if is_tossed:
                 _toss(stream, size, first, tossed)
                 _count_heads(tossed[:size], heads)
                 _move_excess(stream, tossed[:size], heads, counters[0, 1], draws)
-            for low in range(begin, end, BLOCK):
-                rows = BLOCK if low + BLOCK < end else end - low
-                for group in range(groups):
-                    chosen, free = masks[group, :rows], masks[groups - 1, :rows]
-                    if is_tossed:
-                        flip, some = np.uint64(0) - np.uint64(group), tossed[low - begin :]
-                        for row in range(rows):
-                            chosen[row] = some[row] ^ flip
-                    elif group == 0:
-                        _choose_first(stream, counters[group], chosen, free)
-                    elif group < groups - 1:
-                        _choose_next(stream, counters[group], chosen, free)
-                    if group < sums.shape[0]:
-                        accumulate(chosen, features, low, sums[group], tile * TILE)
-                    if group < kept.shape[0]:
-                        for row in range(rows):
-                            kept[group, tile, np.uint64(low + row)] = chosen[row]
+            drawn = np.int64(0)
+            while drawn < size:
+                rows = min(size - drawn, BLOCK - filled)
+                end = filled + rows
+                chosen, free = masks[0, filled:end], masks[groups - 1, filled:end]
+                if is_tossed:
+                    some = tossed[drawn:]
+                    for row in range(rows):
+                        chosen[row], free[row] = some[row], ~some[row]
+                else:
+                    _choose_first(stream, counters[0], chosen, free)
+                for group in range(1, groups - 1):
+                    _choose_next(stream, counters[group], masks[group, filled:end], free)
+                filled, drawn = end, drawn + rows
+                # Small strata share a block, so that the sums stay in registers across them.
+                if filled < BLOCK and segment < segments.shape[0] - 1:
+                    continue
+                for group in range(sums.shape[0]):
+                    accumulate(masks[group, :filled], features, low, sums[group], tile * TILE)
+                for group in range(kept.shape[0]):
+                    for row in range(filled):
+                        kept[group, tile, np.uint64(low + row)] = masks[group, row]
+                low, filled = low + filled, np.int64(0)
 
 
 @kernel

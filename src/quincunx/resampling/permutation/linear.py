@@ -132,7 +132,8 @@ class LinearScorer(Scorer):
 
     def known_values(self, observed: Array) -> list[tuple[Array, Array]]:
         # When groups lie far apart, the mirror image's t is too cancelled to compute from sums.
-        mirrored = [(self.tails.mirror, -observed)] if self.statistic.odd else []
+        is_about_zero = self.design.is_balanced or not self.design.is_stratified
+        mirrored = [(self.tails.mirror, -observed)] if self.statistic.odd and is_about_zero else []
         return [*mirrored, *super().known_values(observed)]
 
     def task(self, arrangements: Arrangements) -> Task:

@@ -124,8 +124,11 @@ def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[
             scorer = UncentredScorer
         elif Sum.CENTRED_FIRST in sums:
             scorer = ClusterRankScorer
-    elif Sum.FIRST in sums or (Sum.BALANCED_FIRST in sums and design.is_balanced):
+    elif Sum.FIRST in sums:
         scorer = LinearScorer
+    elif Sum.BALANCED_FIRST in sums and len(set(design.group_rows)) == 1:
+        # In lopsided strata the statistic's mean is not its value at the mean of the sum.
+        scorer = LinearScorer if design.is_balanced or tail != "absolute" else scorer
     return scorer(statistic, design, tail), statistic(arrays)
 
 
