@@ -42,6 +42,12 @@ def skewness(x, axis):
     return (z**3).mean(axis)
 
 
+def shifted_in_place(x):
+    view = np.asarray(x, dtype=float)
+    view -= 1
+    return x.mean()
+
+
 def guarded(x):
     if not isinstance(x, np.ndarray) or len(x) < 2:
         return np.nan
@@ -83,6 +89,7 @@ ONE_SAMPLE = {
     "spread of chosen rows": lambda x: x[x > 0.6].var(),
     "skewness": skewness,
     "in place": centred_in_place,
+    "through a view": shifted_in_place,
     "guarded": guarded,
     "partial": partial(np.var, ddof=1),
     "tuple": lambda x: (x.mean(), x.var()),
@@ -152,7 +159,7 @@ QUANTILES = {
 
 def value_of(function, samples):
     vectorized = "axis" in qx.statistics.user.parameters_of(function)
-    value = function(*samples, **{"axis": -1} if vectorized else {})
+    value = function(*map(np.copy, samples), **{"axis": -1} if vectorized else {})
     return np.array(list(value.values()) if isinstance(value, dict) else value, float)
 
 

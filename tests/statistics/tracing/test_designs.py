@@ -315,3 +315,15 @@ def test_ties_of_decimals_far_from_zero(function, options, offset):
 def test_equal_means_of_whole_numbers_are_equal():
     x, y = 1000 + COUNTS[:6], 1001 + COUNTS[6:12]
     assert_bootstrap_is_as_written((x, y), lambda x, y: x.mean() - y.mean() >= -1, count=300)
+
+
+@pytest.mark.parametrize("rows", [lambda x, y: x + 0 * y.min(), lambda x, y: np.fmax(x, y)])
+def test_a_formula_that_re_pairing_cannot_move_always_ties(rows):
+    result = qx.permutation_test(
+        (100 + 0.1 * np.array([7, 5, 8, -3]), Y[:4]),
+        lambda x, y: np.mean((rows(x, y) - x.mean()) ** 3),
+        permutation_type="pairings",
+        strata=[0, 1, 1, 0],
+    )
+    assert result.traced
+    assert result.pvalue == 1

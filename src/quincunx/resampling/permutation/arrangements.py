@@ -31,7 +31,11 @@ class Arrangements:
 
     def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
         """Sums of (features, units) for the first groups, as (groups, features, replicates)."""
-        raise NotImplementedError
+        sums = np.zeros((groups, len(features), n_tiles * TILE))
+        spans = np.array([[0, self.design.count, 0]])
+        for masks, out in zip(self.masks(first_tile, n_tiles), sums):
+            spread(tile_sums, n_tiles, masks, spans, features, out[None], cost=20.0 + features.size)
+        return sums
 
     def cost(self, n_features: int) -> float:
         """Nanoseconds for one replicate of `sums`."""
@@ -147,13 +151,6 @@ class Enumeration(Arrangements):
         spread(enumerate_masks, n_tiles, *arguments, cost=TILE * self.cost(0))
         return masks
 
-    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
-        sums = np.zeros((groups, len(features), n_tiles * TILE))
-        spans = np.array([[0, self.design.count, 0]])
-        for masks, out in zip(self.masks(first_tile, n_tiles), sums):
-            spread(tile_sums, n_tiles, masks, spans, features, out[None], cost=20.0 + features.size)
-        return sums
-
     def cost(self, n_features: int) -> float:
         # A step rewrites about as many rows as lie between two of the rarer labels.
         return 15 + self.design.count * (
@@ -166,6 +163,8 @@ class CoinFlips(Shuffles):
 
     The group's sum is that of the second units, plus the differences of the pairs whose first won.
     """
+
+    sums = Arrangements.sums  # under its own masks
 
     def _flip(self, differences: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
         sums = np.zeros((len(differences), n_tiles * TILE))

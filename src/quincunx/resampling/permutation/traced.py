@@ -12,7 +12,7 @@ from quincunx.resampling.permutation.decimals import differences
 from quincunx.resampling.permutation.design import Design, exchanges, independent, pairings
 from quincunx.resampling.permutation.linear import FlipScorer, LinearScorer
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.resampling.permutation.traced_scorers import DotScorer, PoolScorer
+from quincunx.resampling.permutation.traced_scorers import BuildingScorer, DotScorer, PoolScorer
 from quincunx.resampling.traced_summing import by_outcome
 from quincunx.statistics.tracing.formula import Columns, Variable
 from quincunx.statistics.tracing.shape import slopes_of
@@ -31,7 +31,7 @@ def traced_scorer(
         scorer = _of_pairings(statistic, samples.panels[0], tail)
     else:
         scorer = _of_pool(statistic, samples, kind, tail)
-    scorer = scorer or Scorer(statistic, _of_samples(samples, kind), tail)
+    scorer = scorer or BuildingScorer(statistic, _of_samples(samples, kind), tail)
     scorer.keeps_null = True
     return scorer, statistic.on_data
 

@@ -10,7 +10,7 @@ from quincunx.arrays import Array
 from quincunx.data.samples import Panel
 from quincunx.kernels.statistics.row_sums import permuted_dots
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.permutation.arrangements import Arrangements, Shuffles, members
+from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips, Shuffles, members
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import Design, pairings
 from quincunx.resampling.permutation.scorers import PILOT_KEY, Scorer
@@ -29,7 +29,7 @@ def _less_in_decimals(values: Array, origin: Array) -> Array:
 
 
 class _Unmoved(Arrangements):
-    """The data's own arrangement, in every replicate."""
+    """The data's own arrangement, whose score must be rounded as those of the others are."""
 
     def orders(self, start: int, stop: int) -> Array:
         return np.tile(np.arange(self.design.count, dtype=np.uint32), (stop - start, 1))
@@ -38,9 +38,12 @@ class _Unmoved(Arrangements):
         is_in = self.design.groups == np.arange(self.design.sizes.shape[1])[:, None, None]
         return np.repeat(is_in * ~np.uint64(0), n_tiles, axis=1)
 
-    def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
-        sums = [features[:, units].sum(axis=1, keepdims=True) for units in self.design.places]
-        return np.repeat(sums, n_tiles * TILE, axis=2)
+
+class BuildingScorer(Scorer):
+    """For designs in which each resample has to be built."""
+
+    def prepare(self) -> None:
+        self.tails = self._tails_by_trial(self._built(_Unmoved(self.design), 0, 1)[:, 0])
 
 
 class _SumsScorer(Scorer):
@@ -63,8 +66,7 @@ class _SumsScorer(Scorer):
     ) -> None:
         """The variables of ``pool`` are the formula's `steps_taken`."""
         formula, self.offset = statistic.formula, pool.offset()
-        self.in_decimals = self.offset > _FAR and all(Decimals(v).is_whole.all() for v in pool.pool)
-        if self.in_decimals:
+        if self.offset > _FAR and all(Decimals(values).is_whole.all() for values in pool.pool):
             formula = replace(formula, subtract=_less_in_decimals)
             statistic = replace(statistic, formula=formula)
             deviations = [values - formula.origin_for(values) for values in pool.pool]
@@ -81,9 +83,7 @@ class _SumsScorer(Scorer):
     def _set_tolerance(self, score: Callable[[Arrangements], Array]) -> None:
         """``score`` gives the scores of the first few arrangements."""
         shuffles = self.shuffles(PILOT_KEY)
-        observed, pilot = self.statistic.on_data.ravel(), score(shuffles)
-        if self.in_decimals:
-            observed = score(_Unmoved(shuffles.design))[:, 0].copy()
+        observed, pilot = score(_Unmoved(shuffles.design))[:, 0].copy(), score(shuffles)
         tolerance = tolerance_for_function(observed, pilot[:, :PILOT], self.rows, self.offset)
         self._set_tails(observed, np.zeros(observed.size), tolerance)
 
@@ -108,11 +108,19 @@ class PoolScorer(_SumsScorer):
         self.sorted = [summands.sorted(windows, units) for windows in statistic.formula.windows]
         self._set_tolerance(lambda arrangements: self._summed(arrangements, 0, 1))
 
+    @functools.cached_property
+    def _is_in_pairs(self) -> bool:
+        return self.design.sizes.shape[1] == 2 and bool((self.design.sizes == 1).all())
+
+    def shuffles(self, key: Array) -> Arrangements:
+        return CoinFlips(self.design, key) if self._is_in_pairs else super().shuffles(key)
+
     def task(self, arrangements: Arrangements) -> Task:
         count = self.groups * len(self.features) * self.summands.outcomes
         windows = len(self.summands.windows) * self.summands.outcomes
         cost = arrangements.cost(count) + 2 * count + 0.1 * self.rows * windows
-        footprint = 24 * count + 48 * windows + bool(windows) * self.groups * self.design.count / 8
+        masks = 5 if self._is_in_pairs else bool(windows) * self.groups
+        footprint = 24 * count + 48 * windows + masks * self.design.count / 8
         return self._tiled(
             self._summed, arrangements, cost, footprint + 16 * self.tails.observed.size
         )

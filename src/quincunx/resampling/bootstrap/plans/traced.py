@@ -21,6 +21,7 @@ from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.runner import Runner, Task
 from quincunx.seeds import derive_key
 from quincunx.statistics.base import are_binary
+from quincunx.statistics.order import Quantile
 from quincunx.statistics.sums import CANCELLED
 from quincunx.statistics.tracing.lowering import Known, Total
 from quincunx.statistics.tracing.statistic import Traced
@@ -59,10 +60,15 @@ class TracedPlan(SumPlan):
 
     @functools.cached_property
     def sorted(self) -> list[SortedSample]:
-        return [
-            self.summands.sorted(windows, self.placements[windows.subset.group].unit_of_rows())
-            for windows in self.formula.windows
-        ]
+        ordered = []
+        for windows in self.formula.windows:
+            units = self.placements[windows.subset.group].unit_of_rows()
+            if self._needs_only_order_statistics:  # any row may then stand for any unit
+                values = self.summands.features.deviation(windows.inputs[0])
+                ordered.append(SortedSample(np.sort(values), units[None], (1,)))
+            else:
+                ordered.append(self.summands.sorted(windows, units))
+        return ordered
 
     @property
     def has_delta_errors(self) -> bool:
@@ -74,7 +80,7 @@ class TracedPlan(SumPlan):
     def _as_table(self, sums: Array) -> Array:
         return sums.reshape(-1, self.summands.outcomes, sums.shape[-1])
 
-    @property
+    @functools.cached_property
     def _needs_only_order_statistics(self) -> bool:
         """Whether it is a formula of one variable's quantiles in each sample, drawn plainly."""
         samples, windows = self.samples, self.formula.windows
@@ -82,7 +88,7 @@ class TracedPlan(SumPlan):
             not (self.summands.summed or samples.shape or samples.stratified)
             and self.scheme == Scheme()
             and len({found.subset for found in windows}) == len(windows)
-            and all(found.statistic.components for found in windows)
+            and all(isinstance(found.statistic, Quantile) for found in windows)
         )
 
     def task(self) -> Task:
