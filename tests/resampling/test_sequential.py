@@ -208,7 +208,9 @@ def test_a_long_run_holds_only_counts():
     tracemalloc.stop()
     assert test.n_resamples == 4 * 10**7
     assert peak < 2**26
-    assert permuting((X[:, 0], Y[:, 0]), as_written)(stop_after=5, n_resamples=10**12).pvalue > 0.01
+    assert test.null_distribution is None
+    short = permuting((X[:, 0], Y[:, 0]), as_written)(stop_after=5, n_resamples=10**8)
+    assert len(short.null_distribution) == short.n_resamples < 1000
 
 
 def test_progress_and_interruption(capsys):

@@ -7,6 +7,7 @@ stopped can be left out from time to time, and when that happens changes no answ
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from quincunx.results.pvalues import Tally
 from quincunx.results.tails import FAMILY, Tails
 from quincunx.runner import Runner, Task
 
-MOST_KEPT = 2**25  # values of a null distribution, unless the user asks for more
+_MOST_KEPT = 2**22  # values of a null distribution, unless the user asks for more
 # Preparing to score an outcome afresh takes about as long as this many of its replicates.
 _PREPARATION = 512
 
@@ -43,7 +44,10 @@ def checkpoints(count: int) -> list[int]:
 
 
 class SequentialTest:
-    """``scoring_of(rows)`` scores at least those rows, or is None if they need all the others."""
+    """``scoring_of(rows)`` scores at least those rows, or is None if they need all the others.
+
+    With ``keep=None`` the scores are kept if the run turns out to be short.
+    """
 
     def __init__(
         self,
@@ -51,11 +55,12 @@ class SequentialTest:
         task: Task,
         scoring_of: Callable[[Array], Scoring | None],
         stop_after: int,
-        keep: bool,
+        keep: bool | None,
     ) -> None:
         size = tails.observed.size
         self._whole, self._scoring_of = Scoring(np.arange(size), tails, task), scoring_of
-        self._stop_after, self._keep = stop_after, keep
+        self._stop_after = stop_after
+        self._longest_kept = {True: math.inf, False: -1, None: _MOST_KEPT // size}[keep]
         self._counts = np.zeros((size, FAMILY + 1), np.int64)
         self._totals, self._running = np.zeros(size, np.int64), ~np.isnan(tails.observed)
         self._kept: list[tuple[Array, int, Array]] = []
@@ -66,7 +71,8 @@ class SequentialTest:
             pass
         tails = replace(self._whole.tails, scale=None)
         tally = Tally(tails, self._counts, self._totals, False, self._stop_after)
-        return tally, functools.partial(_padded, self._kept, self._totals) if self._keep else None
+        is_kept = self._totals.max() <= self._longest_kept
+        return tally, functools.partial(_padded, self._kept, self._totals) if is_kept else None
 
     def _chunks(self, count: int, runner: Runner) -> Generator[tuple[int, int, None]]:
         scoring, running = self._whole, self._running
@@ -77,13 +83,11 @@ class SequentialTest:
                 return
             if (scoring.rows.size - left) * min(first, count - first) > _PREPARATION * left:
                 scoring = self._scoring_of(np.flatnonzero(running)) or scoring
-            rows, tails, task = scoring
-            task = replace(
-                task, compute=functools.partial(_marked, tails, task.compute, self._keep)
-            )
+            (rows, tails, task), keep = scoring, first < self._longest_kept
+            task = replace(task, compute=functools.partial(_marked, tails, task.compute, keep))
             with contextlib.closing(runner.chunks(task, end - first, first=first)) as chunks:
                 for start, stop, (marks, scores) in chunks:
-                    if self._keep:
+                    if keep:
                         self._kept.append((rows[running[rows]], start, scores[running[rows]]))
                     count_marks(
                         marks, stop - start, rows, needed, self._counts, self._totals, running

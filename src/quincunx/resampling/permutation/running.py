@@ -17,11 +17,12 @@ from quincunx.resampling.permutation.convolution import Convolutions
 from quincunx.resampling.permutation.narrowing import Narrower, Narrowing
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.standardising import standardise
-from quincunx.resampling.sequential import MOST_KEPT, Scoring, SequentialTest, checkpoints
+from quincunx.resampling.sequential import Scoring, SequentialTest, checkpoints
 from quincunx.results.pvalues import Tally
 from quincunx.results.tails import Tails
 from quincunx.runner import Runner, Task, require_memory
 
+_MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
 ALWAYS_ENUMERATED = 2**20
 _LONGEST_EXACT = 3600e9  # nanoseconds on one thread
 _WORTH_MAX_T = 30e9  # likewise, of an enumeration that convolution could replace
@@ -122,11 +123,11 @@ class Run:
     ) -> Outcome:
         count = int(self.n_resamples)
         self.choose_adjustment(scorer)
-        keep = self._keeps(scorer, count, stops_apart=self.stop_after is not None)
+        keep = (self.stop_after is None or bool(self.keep)) and self._keeps(scorer, count)
         standardise(scorer, count, False, key, self.runner, self._batch(scorer))
         if self.stop_after is not None:
             narrower = Narrower(scorer, narrowing, key)
-            return self._in_sequence(scorer, observed, key, narrower, count, keep)
+            return self._in_sequence(scorer, observed, key, narrower, count, self.keep)
         task = self._task(scorer, scorer.shuffles(key))
         return self._visit(scorer, observed, task, count, keep, exact=False)
 
@@ -149,7 +150,7 @@ class Run:
                 f"an exact test has {size} arrangements, which would take hours or more; use a "
                 "finite n_resamples, such as 10**6, whose p-value is just as valid"
             )
-        keep = self._keeps(scorer, int(count), stops_apart=False)
+        keep = self._keeps(scorer, int(count))
         standardise(scorer, int(count), True, key, self.runner, self._batch(scorer))
         return self._visit(scorer, observed, task, int(count), keep, exact=True)
 
@@ -182,11 +183,10 @@ class Run:
         task, batch = scorer.task(arrangements), self._batch(scorer)
         return task if batch is None else replace(task, batch=batch)
 
-    def _keeps(self, scorer: Scorer, count: int, stops_apart: bool) -> bool:
+    def _keeps(self, scorer: Scorer, count: int) -> bool:
         is_function, keep, size = scorer.is_opaque, self.keep, scorer.tails.observed.size
         if keep is None:
-            is_expected = (is_function or scorer.keeps_null) and not stops_apart  # as in SciPy
-            keep = is_expected or count * size <= MOST_KEPT
+            keep = is_function or scorer.keeps_null or count * size <= _MOST_KEPT
         if keep:
             require_memory(
                 (8 if is_function else 16) * count * size,
@@ -196,7 +196,13 @@ class Run:
         return keep
 
     def _in_sequence(
-        self, scorer: Scorer, observed: Array, key: Key, narrower: Narrower, count: int, keep: bool
+        self,
+        scorer: Scorer,
+        observed: Array,
+        key: Key,
+        narrower: Narrower,
+        count: int,
+        keep: bool | None,
     ) -> Outcome:
         def scoring_of(wanted: Array) -> Scoring | None:
             if (found := narrower(wanted)) is None:

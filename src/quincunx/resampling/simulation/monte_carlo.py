@@ -17,7 +17,7 @@ from quincunx.distributions.base import Distribution
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.replicates import finite_moments
-from quincunx.resampling.sequential import MOST_KEPT, Scoring, SequentialTest
+from quincunx.resampling.sequential import Scoring, SequentialTest
 from quincunx.resampling.simulation.sampling import Populations
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.results.grouped import GroupedResults
@@ -238,8 +238,8 @@ class _MonteCarloTest:
             own = replace(task, compute=compute, footprint=task.footprint + 8 * rows.size)
             return Scoring(rows, tails.of_rows(rows), own)
 
-        keep, whole = self.count * flat.size <= MOST_KEPT, scoring_of(np.arange(flat.size))
-        test = SequentialTest(tails, whole.task, scoring_of, stop_after, keep)
+        whole = scoring_of(np.arange(flat.size))
+        test = SequentialTest(tails, whole.task, scoring_of, stop_after, keep=None)
         tally, null = test.run(self.count, runner)
         return tally, None if null is None else lambda: null().reshape(*observed.shape, -1)
 
