@@ -3,7 +3,7 @@
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit.compile import kernel
+from quincunx.jit.compile import inline, kernel
 
 
 @kernel
@@ -27,6 +27,20 @@ def count_tails(start: int, stop: int, scores: Array, cuts: Array, counts: Array
         counts[piece, j, 2], counts[piece, j, 3] = outside, undefined
 
 
+@inline
+def _stronger(score: float, rule: tuple[float, ...], strongest: float) -> float:
+    """The factor on the score's own side of the centre gives the greater product."""
+    distance = score - rule[0]
+    above, below = distance * rule[1], distance * rule[2]
+    strength = above if above > below else below
+    return strength if strength > strongest else strongest
+
+
+@inline
+def _rule(rules: Array, j: int) -> tuple[float, ...]:
+    return rules[j, 0], rules[j, 1], rules[j, 2], rules[j, 3]
+
+
 @kernel
 def count_step_down(
     start: int, stop: int, scores: Array, order: Array, rules: Array, counts: Array
@@ -34,19 +48,29 @@ def count_step_down(
     """Count the replicates whose strongest outcome so far reaches each outcome's own strength.
 
     Outcomes are visited in ``order``, weakest first. A row of ``rules`` is (centre, factor above
-    it, factor below it, strength to reach). ``counts`` is (pieces, outcomes).
+    it, factor below it, strength to reach). ``counts`` is (pieces, outcomes). Rows in that
+    order lie far apart, so four are fetched at once; the last may repeat, which changes nothing.
     """
-    pieces, n = counts.shape[0], scores.shape[1]
+    pieces, n, last = counts.shape[0], scores.shape[1], order.size - 1
     for piece in range(start, stop):
         low, high = n * piece // pieces, n * (piece + 1) // pieces
         strongest = np.full(high - low, -np.inf)
-        for j in order:
-            part, reached = scores[j, low:high], 0
-            centre, above, below, needed = rules[j, 0], rules[j, 1], rules[j, 2], rules[j, 3]
-            for r in range(part.size):
-                distance = part[r] - centre
-                strength = distance * (above if distance > 0 else below)
-                strength = strength if strength > strongest[r] else strongest[r]
-                strongest[r] = strength
-                reached += strength >= needed
-            counts[piece, j] = reached
+        for at in range(0, order.size, 4):
+            j, k = order[at], order[min(at + 1, last)]
+            m, o = order[min(at + 2, last)], order[min(at + 3, last)]
+            row_j, row_k = scores[j, low:high], scores[k, low:high]
+            row_m, row_o = scores[m, low:high], scores[o, low:high]
+            rule_j, rule_k = _rule(rules, j), _rule(rules, k)
+            rule_m, rule_o = _rule(rules, m), _rule(rules, o)
+            by_j = by_k = by_m = by_o = 0
+            for r in range(strongest.size):
+                strength = _stronger(row_j[r], rule_j, strongest[r])
+                by_j += strength >= rule_j[3]
+                strength = _stronger(row_k[r], rule_k, strength)
+                by_k += strength >= rule_k[3]
+                strength = _stronger(row_m[r], rule_m, strength)
+                by_m += strength >= rule_m[3]
+                strongest[r] = strength = _stronger(row_o[r], rule_o, strength)
+                by_o += strength >= rule_o[3]
+            counts[piece, j], counts[piece, k] = by_j, by_k
+            counts[piece, m], counts[piece, o] = by_m, by_o
