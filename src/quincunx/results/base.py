@@ -104,7 +104,7 @@ def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "p
         levels[0] = labels
     if len(shape) > 1:
         return pd.MultiIndex.from_product(levels).to_flat_index().rename(label)
-    return pd.Index(levels[0], name=label)
+    return pd.Index(levels[0], name=label, tupleize_cols=False)
 
 
 def read_only(array: Array) -> Array:
