@@ -1,5 +1,7 @@
 """Linear models beside NumPy, statsmodels and SciPy. Every time includes the fit."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,6 +140,61 @@ def test_freedman_lane(race, n, p, count):
         {"NumPy": vectorised},
         agree=agree,
         floor=floor(n, 4),
+    )
+
+
+@pytest.mark.parametrize(
+    ("responses", "n", "p", "count", "least"),
+    [
+        (5000, 60, 4, 9999, 1.5),
+        (5000, 60, 5, 9999, 1.5),
+        (50, 30, 3, 9999, None),
+        (300, 1000, 9, 999, None),
+    ],
+)
+def test_max_t(race, benchmark, responses, n, p, count, least):
+    """The floor's three covariates are counted both beside the tested column and with it."""
+    count = 999 if benchmark.disabled else count
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(n, p - 1)), rng.normal(size=(n, responses))
+    Y[:, :5] += X[:, :1] * 4 / np.sqrt(n)
+
+    def products(size):
+        """Step-down max-T on squared partial correlations, for ``size`` orders at a time."""
+        rng, centred = np.random.default_rng(1), X - X.mean(axis=0)
+        basis = np.linalg.qr(np.roll(centred, -1, axis=1))[0]
+        reduced = Y - Y.mean(axis=0) - basis[:, :-1] @ (basis[:, :-1].T @ Y)
+        reduced /= np.linalg.norm(reduced, axis=0)
+        observed = (basis[:, -1] @ reduced) ** 2
+        ranking = np.argsort(observed)
+        reduced, needed = reduced[:, ranking], observed[ranking]
+        hits, family = np.ones((2, responses))
+        memory = np.empty(((p - 1) * size, responses))
+        for done in range(0, count, size):
+            orders = rng.permuted(np.tile(np.arange(n), (min(size, count - done), 1)), axis=1)
+            moved = basis.T[:, orders].reshape(-1, n)
+            shifts = np.matmul(moved, reduced, out=memory[: len(moved)])
+            shifts = shifts.reshape(p - 1, len(orders), responses)
+            left, scores = np.einsum("jrm,jrm->rm", shifts[:-1], shifts[:-1]), shifts[-1]
+            np.divide(np.square(scores, out=scores), np.subtract(1, left, out=left), out=scores)
+            hits += (scores >= needed).sum(axis=0, dtype=np.int16)
+            # Squares are in the order of their bits, and integers accumulate much faster.
+            np.maximum.accumulate(scores.view(np.int64), axis=1, out=left.view(np.int64))
+            family += (left >= needed).sum(axis=0, dtype=np.int16)
+        family = np.maximum.accumulate(family[::-1])[::-1]
+        return np.array([hits, family])[:, np.argsort(ranking)] / (count + 1)
+
+    def agree(ours, theirs):
+        tolerance = 6 * np.sqrt(0.5 / count)
+        np.testing.assert_allclose(ours[["pvalue", "adjusted_pvalue"]].T, theirs, atol=tolerance)
+
+    sizes = [64] if benchmark.disabled else [8, 16, 32, 128] if least else [64, 512]
+    options = {"two_sided": "absolute", "n_resamples": count, "rng": 1}
+    race(
+        lambda: qx.linear_model(Y, X).permutation_test("x1", **options).summary(),
+        {f"NumPy, {size} at a time": functools.partial(products, size) for size in sizes},
+        agree=agree,
+        floor=least,
     )
 
 

@@ -43,6 +43,7 @@ from .likelihood.grid import Grid as Grid
 from .linear import linear_model as linear_model
 from .linear import t_test as t_test
 from .linear.inference import FTestResult as FTestResult
+from .linear.many import LinearModels as LinearModels
 from .linear.model import LinearModel as LinearModel
 from .linear.student import TTestResult as TTestResult
 from .resampling.bootstrap import Bayesian as Bayesian

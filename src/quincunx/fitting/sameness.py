@@ -85,13 +85,13 @@ def is_censored(fit: Any) -> bool:
 
 def require_comparable(fits: Mapping[str, Any]) -> None:
     for name, fit in fits.items():
+        if reason := getattr(fit, "not_comparable", None):
+            raise ValueError(f"{name} cannot be compared: {reason}")
         if not isinstance(fit, FittedModel):
             raise TypeError(
                 f"{name} is a {type(fit).__name__} but must be a fitted model, as from qx.fit, "
                 "Likelihood.fit or qx.linear_model"
             )
-        if reason := getattr(fit, "not_comparable", None):
-            raise ValueError(f"{name} cannot be compared: {reason}")
     for (one, first), (other, second) in itertools.combinations(fits.items(), 2):
         if difference := _differ(first, second):
             raise ValueError(

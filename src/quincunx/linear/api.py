@@ -2,25 +2,43 @@
 
 import sys
 from collections import ChainMap
-from typing import Any, Literal, get_args
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
 import numpy as np
 
 from quincunx.data.columns import Column
 from quincunx.data.counts import read_counts, read_weights
-from quincunx.data.formulas.design import DesignMatrix, from_arrays
-from quincunx.data.frames import shown, with_scalars_repeated
+from quincunx.data.formulas.design import DesignMatrix
+from quincunx.data.frames import shown
 from quincunx.data.groups import Labels, read_grouping
 from quincunx.data.labels import compact
 from quincunx.data.options import NanPolicy, as_choice, as_flag, omits_missing
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.least_squares import FITTED_EXACTLY, solve
 from quincunx.linear.model import LinearModel
+from quincunx.linear.reading import Reader, count_rows
 from quincunx.runner import require_memory
 
 Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "CR2"]
 
 
+class _Options(TypedDict, total=False):
+    data: Any
+    intercept: bool | None
+    covariance: Covariance | None
+    cluster: Labels | None
+    weights: Any
+    counts: Any
+    nan_policy: NanPolicy
+
+
+@overload
+def linear_model(
+    y: str | Sequence[float], X: Any = None, **options: Unpack[_Options]
+) -> LinearModel: ...
+@overload
+def linear_model(y: Any, X: Any = None, **options: Unpack[_Options]) -> Any: ...
 def linear_model(
     y: Any,
     X: Any = None,
@@ -32,13 +50,16 @@ def linear_model(
     weights: Any = None,
     counts: Any = None,
     nan_policy: NanPolicy = "raise",
-) -> LinearModel:
+) -> Any:
     """Fit a linear model by least squares, from a formula or from arrays.
 
     Parameters
     ----------
-    y : a formula such as ``"np.log(mass) ~ length * sex"``, or the response.
-    X : the predictors: one array, a table of shape (rows, columns), or a data frame of numbers.
+    y : a formula such as ``"np.log(mass) ~ length * sex"``, or the response. For many responses,
+        a formula such as ``"[mass, height] ~ sex"``, a table with a column for each, or their
+        names in ``data``.
+    X : the predictors: one array, a table of shape (rows, columns), a data frame of numbers, or a
+        formula of the columns of ``data`` such as ``"~ length * sex"``.
     data : the data frame, or mapping of arrays, whose columns a formula names. Text and
         categorical columns are factors.
     intercept : whether to add one to ``X``, as by default. A formula drops its own with ``- 1``.
@@ -51,11 +72,12 @@ def linear_model(
         so they need ``covariance="HC3"`` or ``cluster``.
     counts : how many times each row occurs. Every answer is that of the repeated rows.
     nan_policy : "raise", or "omit" to leave out rows where a variable is missing or a transform
-        gives no finite number.
+        gives no finite number. Each of many responses keeps all the rows that it has.
 
     Returns
     -------
-    A `LinearModel`, whose `bootstrap` and `permutation_test` give the resampling answers.
+    A `LinearModel`, whose `bootstrap` and `permutation_test` give the resampling answers; or for
+    many responses, `LinearModels`.
 
     References
     ----------
@@ -75,26 +97,30 @@ def linear_model(
     2
     """
     estimator, omit = _estimator(covariance, cluster is not None), omits_missing(nan_policy)
-    if isinstance(y, str):
-        from quincunx.data.formulas.reading import from_formula
-
-        if (X is None) == (data is None):
+    if isinstance(y, str) or (isinstance(X, str) and data is not None):
+        if isinstance(y, str) and (X is None) == (data is None):
             raise TypeError("a formula needs one table, as in linear_model('y ~ x', data=df)")
         if intercept is not None:
             raise TypeError("intercept is for arrays; a formula drops its own with '- 1'")
         caller = sys._getframe(1)
         names = ChainMap(dict(caller.f_locals), caller.f_globals)
         table = X if data is None else data
-        size = 0 if cluster is None else with_scalars_repeated(table, ())[1]
+        size = 0 if cluster is None else count_rows(table)
         beside = _beside(table, size, counts, weights, cluster)
-        design = from_formula(y, table, names, omit, beside, _named(counts, weights, cluster))
-    elif X is None or data is not None:
+        reader = Reader(omit, beside, table, names, _named(counts, weights, cluster))
+        read = reader.of_formula(y) if isinstance(y, str) else reader.beside_formula(y, X)
+    elif X is None or data is not None or isinstance(X, str):
         raise TypeError("give a formula with data, or the arrays y and X without it")
     else:
-        beside = _beside(None, 0 if cluster is None else np.size(y), counts, weights, cluster)
+        beside = _beside(None, 0 if cluster is None else count_rows(y), counts, weights, cluster)
         has_intercept = intercept is None or as_flag(intercept, "intercept")
-        design = from_arrays(y, X, has_intercept, omit, beside)
-    return _fit(design, estimator, weights if np.isscalar(weights) else None)
+        read = Reader(omit, beside).of_arrays(y, X, has_intercept)
+    weights_column = weights if np.isscalar(weights) else None
+    if isinstance(read, DesignMatrix):
+        return _fit(read, estimator, weights_column)
+    from quincunx.linear.many import LinearModels
+
+    return LinearModels(read.each(lambda design: _fit(design, estimator, weights_column)))
 
 
 def _estimator(covariance: Any, is_clustered: bool) -> str:
@@ -140,7 +166,12 @@ def _fit(design: DesignMatrix, covariance: str, weights_column: Any) -> LinearMo
         raise ValueError(f"{p} coefficient(s) need at least {p + 1} rows, but there are {n}{after}")
     if clusters is not None and not (clusters := compact(clusters)).any():
         raise ValueError("cluster has a single label, but errors by cluster need at least 2")
-    require_memory(24 * rows * p, f"fitting {rows:,} rows by {p:,} columns", "use fewer of either")
+    responses = design.response.size // rows
+    needed = 24 * rows * p + responses * (32 * rows + 24 * p * p * (covariance != "classical"))
+    what = f"fitting {rows:,} rows by {p:,} columns" + f" to {responses:,} responses" * (
+        responses > 1
+    )
+    require_memory(needed, what, "use fewer of either")
     fit = solve(design.columns, design.response, design.names, counts, weights)
     if covariance in ("HC2", "HC3") and (alone := fit.leverage > 1 - FITTED_EXACTLY).any():
         raise ValueError(
@@ -148,10 +179,12 @@ def _fit(design: DesignMatrix, covariance: str, weights_column: Any) -> LinearMo
             f"{shown(np.flatnonzero(design.kept)[alone])}, as when a level has a single row; "
             "merge or drop such rows, or use 'HC1'"
         )
-    if not fit.residuals.any():
+    if exact := np.count_nonzero(fit.residual_length == 0):
+        which = f"{exact:,} of " * (responses > 1) + design.response_name
+        whose = "its" if exact == 1 else "their"
         warn(
-            f"the model fits {design.response_name} exactly, so its standard errors are zero and "
-            "its tests mean nothing",
+            f"the model fits {which} exactly, so {whose} standard errors are zero and {whose} "
+            "tests mean nothing",
             DegenerateDataWarning,
         )
     model = LinearModel(design, fit, covariance, clusters, weights_column)

@@ -25,8 +25,8 @@ from quincunx.data.frames import shown
 from quincunx.data.labels import sort_by
 from quincunx.kernels.linear.normal_equations import cluster_products
 from quincunx.kernels.linear.satterthwaite import MOST_COUPLING, variances_and_df
-from quincunx.linear.algebra import combine, lengths, triangle_of
-from quincunx.linear.inference import Errors, wald
+from quincunx.linear.algebra import combine, divisor, in_pieces, lengths, triangle_of
+from quincunx.linear.inference import Errors, standard_errors, wald
 from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.runner import spread
@@ -46,26 +46,30 @@ class Rotated(NamedTuple):
 
     Attributes
     ----------
-    table : the columns of Q and then the residuals.
+    basis, residuals : the columns of Q, and the residuals of one response or of many.
     bounds : where each cluster's rows start.
     clusters : the number that each had before.
     """
 
-    table: Array
+    basis: Array
+    residuals: Array
     leverage: Array
     bounds: Array
     clusters: Array
 
     @classmethod
-    def of(cls, table: Array, placement: Placement) -> "Rotated":
+    def of(cls, basis: Array, residuals: Array, placement: Placement) -> "Rotated":
         assert placement.bounds is not None
-        tables, leverages = zip(*_rotated(placement.in_order(table), placement.bounds))
+        p, table = len(basis), placement.in_order(np.vstack([basis, residuals]))
+        tables, leverages = zip(*_rotated(table, p, placement.bounds))
         counts, sizes = np.transpose([values.shape for values in leverages])
+        table = np.concatenate([t.reshape(-1, len(table)).T for t in tables], axis=1)
         return cls(
-            np.concatenate([t.reshape(-1, len(table)).T for t in tables], axis=1),
+            table[:p].copy(),
+            table[p:].reshape(*residuals.shape[:-1], -1).copy(),
             np.concatenate([values.ravel() for values in leverages]),
             np.concatenate([[0], np.cumsum(np.repeat(sizes, counts))]),
-            np.argsort(np.minimum(np.diff(placement.bounds), len(table)), kind="stable"),
+            np.argsort(np.minimum(np.diff(placement.bounds), p + 1), kind="stable"),
         )
 
 
@@ -79,30 +83,30 @@ class ClusterRobust:
     ----------
     basis, residuals : with each cluster's rows rotated; the residuals have length 1.
     inflation : what CR2 multiplies each of those rows by.
+    bounds : where each cluster's rows start.
     """
 
     kind = "CR2"
 
     def __init__(self, fit: LeastSquares, clusters: Placement) -> None:
-        self._scale = fit.residual_length or 1.0  # taken out, so that variances cannot overflow
+        self._scale = divisor(fit.residual_length)  # taken out, so that variances cannot overflow
         self.count, self._copies = clusters.count, np.ones(clusters.count)
         if clusters.bounds is None:
             self.basis = fit.of_one_copy(fit.basis)
             self.residuals = fit.of_one_copy(fit.residuals / self._scale)
-            leverage, self._bounds = fit.leverage, np.arange(clusters.count + 1)
+            leverage, self.bounds = fit.leverage, np.arange(clusters.count + 1)
             if fit.counts is not None:
                 self.count, self._copies = fit.n, fit.counts.astype(np.float64)
         else:
-            table = np.concatenate([fit.basis, fit.residuals[None] / self._scale])
-            table, leverage, self._bounds, _ = Rotated.of(table, clusters)
-            self.basis, self.residuals = table[:-1].copy(), table[-1].copy()
+            rotated = Rotated.of(fit.basis, fit.residuals / self._scale, clusters)
+            self.basis, self.residuals, leverage, self.bounds, _ = rotated
         room = np.where(leverage < 1 - FITTED_EXACTLY, 1 - leverage, np.inf)
         self._leverage, self.inflation = leverage, 1 / np.sqrt(room)
         # The hat matrix is idempotent, so a row's squares off its diagonal add up to h(1 - h).
         self._coupling = leverage / room
         if clusters.bounds is not None:
             squares = self.per_cluster(leverage * (1 - leverage) * (room < np.inf))
-            self._coupling = squares / np.minimum.reduceat(room, self._bounds[:-1]) ** 2
+            self._coupling = squares / np.minimum.reduceat(room, self.bounds[:-1]) ** 2
 
     @property
     def df(self) -> int:
@@ -115,7 +119,7 @@ class ClusterRobust:
         return self.basis[:, self.inflation == 0].T
 
     def per_cluster(self, values: Array) -> Array:
-        return np.add.reduceat(values, self._bounds[:-1], axis=-1)
+        return np.add.reduceat(values, self.bounds[:-1], axis=-1)
 
     def rests_on_one(self, directions: Array) -> bool:
         """Whether some combination of orthonormal contrasts has no standard error."""
@@ -125,8 +129,13 @@ class ClusterRobust:
     @cached_property
     def root(self) -> Array:
         """Times its transpose, it gives the covariance of the effects."""
-        scores = self.per_cluster(self.basis * (self.inflation * self.residuals))
-        return triangle_of(scores * np.sqrt(self._copies)).T * self._scale
+
+        def triangle(residuals: Array) -> Array:
+            scores = self.per_cluster(self.basis * (self.inflation * residuals)[..., None, :])
+            return triangle_of(scores * np.sqrt(self._copies))
+
+        found = in_pieces(triangle, self.residuals, self.basis.size)
+        return np.asarray(found.swapaxes(-1, -2) * self._scale[..., None])
 
     def errors(self, contrasts: Array, *, exact: bool = True) -> Errors:
         """Unless ``exact``, or if that would be slow, a bound stands in for negligible terms."""
@@ -136,10 +145,12 @@ class ClusterRobust:
         work = each * len(contrasts)
         is_long = work > _MOST_EXACT_WORK and len(contrasts) > p
         if is_long and not len(self.absorbed) and self._least_df * _DF_TOLERANCE > 1:
-            errors = lengths(combine(self.root.T, contrasts.T).T)
-            return Errors(errors, np.full(errors.size, self._least_df))
+            return Errors(
+                standard_errors(self.root, contrasts), np.full(sizes.size, self._least_df)
+            )
         is_exact = work <= _MOST_EXACT_WORK if exact else self.count * p <= _ALWAYS_EXACT
-        given = (self.basis, self.residuals, self.inflation, self._bounds, self._coupling)
+        first = self.residuals.reshape(-1, rows)[0]
+        given = (self.basis, first, self.inflation, self.bounds, self._coupling)
         answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * each)
         for some in steps(len(contrasts), cost):
             weights, tolerance = (
@@ -151,29 +162,32 @@ class ClusterRobust:
         variance, df, seen = answers.T
         answers[seen < 1 - _MOST_UNSEEN] = np.nan
         answers[sizes == 0] = 0.0, self.df, 1.0  # a line through the origin is certain there
+        if self.residuals.ndim > 1:
+            errors = standard_errors(self.root, contrasts)
+            return Errors(np.where(np.isnan(variance), np.nan, errors), df)
         return Errors(np.sqrt(variance) * sizes * self._scale, df)
 
     @cached_property
     def _least_df(self) -> float:
         """Of any contrast, since no cluster's B[g, g] is above its greatest leverage."""
-        most = np.maximum.reduceat(self._leverage, self._bounds[:-1]) * (1 + self._coupling)
-        weighted = self.basis * np.repeat(most * self._copies, np.diff(self._bounds))
+        most = np.maximum.reduceat(self._leverage, self.bounds[:-1]) * (1 + self._coupling)
+        weighted = self.basis * np.repeat(most * self._copies, np.diff(self.bounds))
         return float(1 / np.linalg.eigvalsh(combine(weighted, self.basis.T))[-1])
 
-    def f_test(self, directions: Array, effects: Array) -> tuple[float, float]:
+    def f_test(self, directions: Array, effects: Array) -> tuple[Any, float]:
         """The statistic, and its denominator's degrees of freedom, along orthonormal contrasts.
 
         The estimated covariance is matched to a Wishart matrix by its total variance, so that
         the Wald statistic is Hotelling's (the test HTZ of Pustejovsky and Tipton).
         """
-        q = len(directions)
+        q, undefined = len(directions), (np.full(effects.shape[:-1], np.nan), np.nan)
         if q == 0 or q > self.count or self.rests_on_one(directions):
-            return np.nan, np.nan
+            return undefined
         statistic = wald(directions, effects, self.root)
         if q == 1:
             return statistic, float(self.errors(directions).df[0])
         df = q * (q + 1) / self._total_variance(directions)
-        return (statistic * (df - q + 1) / df, df - q + 1) if df > q - 1 else (np.nan, np.nan)
+        return (statistic * (df - q + 1) / df, df - q + 1) if df > q - 1 else undefined
 
     def _total_variance(self, directions: Array) -> float:
         """Over all entries of the contrasts' estimated covariance, scaled to have mean I.
@@ -213,16 +227,17 @@ def rests_on_one(names: list[Any], unit: str) -> str:
     )
 
 
-def _rotated(table: Array, bounds: Array) -> Iterator[tuple[Array, Array]]:
+def _rotated(table: Array, p: int, bounds: Array) -> Iterator[tuple[Array, Array]]:
     """Batches of clusters with orthogonal rows, as (clusters, rows, columns), and their leverages.
 
-    ``table`` holds the columns of Q and then the residuals. With Z a cluster's rows of Q, the
+    ``table`` holds the p columns of Q and then the residuals. With Z a cluster's rows of Q, the
     leverages are the eigenvalues of ZZ' or of Z'Z, whichever is smaller.
     """
-    p, sizes = len(table) - 1, np.diff(bounds)
+    sizes = np.diff(bounds)
     for size in np.unique(sizes[sizes <= p]):
         starts = bounds[:-1][sizes == size]
-        for some in steps(starts.size, 1000.0 + size**2 * (100 + size + 0.1 * p), shared=False):
+        cost = 1000.0 + size**2 * (100 + size + 0.1 * len(table))
+        for some in steps(starts.size, cost, shared=False):
             rows = table.T[starts[some, None] + np.arange(size)]
             leverage, axes = np.linalg.eigh(rows[..., :p] @ rows[..., :p].swapaxes(1, 2))
             yield axes.swapaxes(1, 2) @ rows, leverage.clip(0, 1)
@@ -231,16 +246,18 @@ def _rotated(table: Array, bounds: Array) -> Iterator[tuple[Array, Array]]:
     if not is_large.all():
         table = table.compress(np.repeat(is_large, sizes), axis=1)
         bounds = np.concatenate([[0], np.cumsum(sizes[is_large])])
-    count, (above, beside) = bounds.size - 1, np.triu_indices(p + 1)
+    count, (above, beside) = bounds.size - 1, np.triu_indices(p)
     cost = above.size * (3 + 0.1 * table.shape[1] / max(count, 1))
     for some in steps(count, cost + 1000 + p**2 * (100 + p), shared=False):
         packed = np.empty((above.size, some.stop - some.start))
         edges = bounds[some.start : some.stop + 1]
-        spread(cluster_products, packed.shape[1], table, edges, 0, packed, cost=cost)
-        grams = np.zeros((packed.shape[1], p + 1, p + 1))
+        spread(cluster_products, packed.shape[1], table[:p], edges, 0, packed, cost=cost)
+        grams = np.zeros((packed.shape[1], p, p))
         grams[:, beside, above] = packed.T
-        leverage, axes = np.linalg.eigh(grams[:, :p, :p])
+        leverage, axes = np.linalg.eigh(grams)
         leverage = leverage.clip(_LEAST_LEVERAGE, 1)
-        roots = np.sqrt(leverage)[:, None]
-        columns = np.concatenate([axes * roots, grams[:, p:, :p] @ axes / roots], axis=1)
+        roots, own = np.sqrt(leverage)[:, None], table[:, edges[0] : edges[-1]]
+        starts = edges[:-1] - edges[0]
+        sums = np.array([np.add.reduceat(own[p:] * column, starts, axis=1) for column in own[:p]])
+        columns = np.concatenate([axes * roots, sums.T @ axes / roots], axis=1)
         yield columns.swapaxes(1, 2), leverage

@@ -1,6 +1,5 @@
 """What a linear model says of each coefficient and each row."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.linear.algebra import combine
+from quincunx.linear.algebra import combine, lengths
 from quincunx.linear.inference import Errors, Independent, t_quantile
 from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares
 from quincunx.linear.normal_errors import NormalErrors
@@ -41,15 +40,22 @@ class Estimates(NormalErrors):
         """A copy, so that nothing done to it can change the model."""
         import pandas as pd
 
+        if self._is_part:
+            return np.broadcast_to(values, self._fit.params.shape)
         return pd.Series(values, index=self._design.labels.view(), copy=True)
 
     def _by_row(self, values: Array) -> Any:
-        design = self._design
-        if design.index is None:
+        if self._design.index is None or self._is_part:
             return read_only(values)
         import pandas as pd
 
-        return pd.Series(values, index=design.index[design.kept], copy=True)
+        return pd.Series(values, index=self._index, copy=True)
+
+    @property
+    def _index(self) -> Any:
+        """That of the rows that were used, if the data had one."""
+        design = self._design
+        return None if design.index is None else design.index[design.kept]
 
     @cached_property
     def _covariance(self) -> "Independent | ClusterRobust":
@@ -116,23 +122,23 @@ class Estimates(NormalErrors):
 
     @property
     def sigma(self) -> float:
-        return self._fit.residual_length / math.sqrt(self.df_residual)
+        return self._of_each(self._fit.sigma)
 
     @cached_property
     def _explained(self) -> tuple[Array, Array]:
         """Orthonormal contrasts of Q'y that leave out the constant, and their values."""
         fit, response = self._fit, self._design.response
-        directions = np.eye(fit.params.size)
+        directions = np.eye(len(fit.basis))
         if fit.constant is not None:
             directions = np.linalg.svd(fit.constant[None])[2][1:]
-            response = response - response[0]
-        return directions, directions @ fit.effects_of(fit.scaled(response) - fit.residuals)
+            response = response - response[..., :1]
+        return directions, fit.effects_of(fit.scaled(response) - fit.residuals) @ directions.T
 
     @property
     def r_squared(self) -> float:
-        explained = math.hypot(*self._explained[1])
-        total = math.hypot(explained, self._fit.residual_length)
-        return (explained / total) ** 2 if total else math.nan
+        explained = lengths(self._explained[1])
+        with np.errstate(invalid="ignore"):
+            return self._of_each((explained / np.hypot(explained, self._fit.residual_length)) ** 2)
 
     @property
     def adjusted_r_squared(self) -> float:
@@ -155,5 +161,5 @@ class Estimates(NormalErrors):
         fit = self._fit
         room = np.where(fit.leverage > 1 - FITTED_EXACTLY, np.nan, 1 - fit.leverage)
         with np.errstate(invalid="ignore"):
-            moved = (fit.of_one_copy(fit.residuals) / self.sigma / room) ** 2
-        return self._by_row(moved * fit.leverage / fit.params.size)
+            moved = (fit.of_one_copy(fit.residuals) / fit.sigma[..., None] / room) ** 2
+        return self._by_row(moved * fit.leverage / len(fit.basis))

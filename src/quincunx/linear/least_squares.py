@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from quincunx.kernels.linear.refinement import misfits
 from quincunx.kernels.linear.refits import COLLINEAR, residual_squares
 from quincunx.linear.algebra import combine, inverse_transpose, lengths, powers_of_two, triangle_of
 from quincunx.runner import spread
+from quincunx.runner.steps import steps
 
 FITTED_EXACTLY = 1e-10  # a row whose leverage is this near 1 has no residual to speak of
 _ORTHOGONAL_AT_ONCE = 4  # larger entries in the inverse of R call for a second factorisation
@@ -25,6 +26,7 @@ class LeastSquares:
 
     With ``counts`` or ``weights`` it is the ordinary fit of the `scaled` rows, and Q and the
     residuals are theirs. The copies of a counted row each have 1 / sqrt(count) of its entries.
+    Many responses lie along a first axis of ``params`` and ``residuals``.
 
     Attributes
     ----------
@@ -49,14 +51,19 @@ class LeastSquares:
     weights: Array | None = None
     levels: Array | None = None
 
+    @property
+    def n_rows(self) -> int:
+        """Without their copies."""
+        return int(self.basis.shape[1])
+
     @functools.cached_property
     def n(self) -> int:
-        return self.residuals.size if self.counts is None else int(self.counts.sum())
+        return self.n_rows if self.counts is None else int(self.counts.sum())
 
     @property
     def df(self) -> int:
         strata = 0 if self.levels is None else round(np.square(self.levels).sum())
-        return self.n - self.params.size - strata
+        return self.n - len(self.basis) - strata
 
     @functools.cached_property
     def scales(self) -> Array | None:
@@ -80,9 +87,21 @@ class LeastSquares:
         """Another fit to the same rows."""
         return solve(columns, response, names, self.counts, self.weights)
 
+    def reordered(self, columns: Array, names: Sequence[Any], order: list[int]) -> "LeastSquares":
+        """The same fit, factorised from these columns, which are its own in that order."""
+        factors = _factorise(columns, names, self.scales)
+        return replace(self, params=self.params[..., order], **factors._asdict())
+
+    def of_responses(self, positions: Array | int) -> "LeastSquares":
+        return replace(self, params=self.params[positions], residuals=self.residuals[positions])
+
     @functools.cached_property
-    def residual_length(self) -> float:
-        return float(lengths(self.residuals))
+    def residual_length(self) -> Any:
+        return lengths(self.residuals)[()]
+
+    @property
+    def sigma(self) -> Any:
+        return self.residual_length / np.sqrt(self.df)
 
     @functools.cached_property
     def leverage(self) -> Array:
@@ -95,7 +114,7 @@ class LeastSquares:
     @functools.cached_property
     def constant(self) -> Array | None:
         """Q' times a column of ones, or None if the columns do not span it."""
-        ones = self.scaled(np.ones(self.residuals.size))
+        ones = self.scaled(np.ones(self.n_rows))
         sums = self.scaled(self.basis).sum(axis=1)
         gap = ones - np.einsum("j,ji->i", sums, self.basis)
         return sums if abs(gap).max() < 1e-9 * ones.max() else None
@@ -106,7 +125,7 @@ class LeastSquares:
 
     def effects_of(self, values: Array) -> Array:
         """Q' times a value for each row."""
-        return np.asarray(np.einsum("ji,i->j", self.basis, values))
+        return np.asarray(np.einsum("ji,...i->...j", self.basis, values))
 
     def locate(self, columns: Array) -> Array:
         """New rows of the design matrix times the inverse of R, as more rows of Q."""
@@ -122,7 +141,7 @@ class LeastSquares:
     def robust_factors(self, covariance: str) -> Array:
         """What a sandwich estimator multiplies each squared residual by."""
         if covariance in ("HC0", "HC1"):
-            factors = np.full(self.residuals.size, self.n / self.df if covariance == "HC1" else 1.0)
+            factors = np.full(self.n_rows, self.n / self.df if covariance == "HC1" else 1.0)
         else:
             room = np.where(self.leverage > 1 - FITTED_EXACTLY, np.inf, 1 - self.leverage)
             factors = room ** (-1 if covariance == "HC2" else -2)
@@ -140,16 +159,19 @@ def _require_finite(values: Array) -> None:
         raise ValueError("the data are so large or small that the fit overflows; rescale them")
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def solve(
-    columns: Array,
-    response: Array,
-    names: Sequence[Any],
-    counts: Array | None = None,
-    weights: Array | None = None,
-) -> LeastSquares:
-    """Fit the response to the transposed design matrix, of shape (coefficients, rows)."""
-    (p, n), rows = columns.shape, row_scales(counts, weights)
+class _Factors(NamedTuple):
+    """As `LeastSquares` has them."""
+
+    basis: Array
+    inverse: Array
+    centres: Array
+    centred_inverse: Array
+    condition: float
+
+
+def _factorise(columns: Array, names: Sequence[Any], rows: Array | None) -> _Factors:
+    """Of the design matrix with its rows multiplied by ``rows``."""
+    p = len(columns)
     # Centring behind an intercept spans the same space, and saves the digits of a large offset.
     centres = np.zeros(p)
     if (columns[0] == 1).all():
@@ -172,26 +194,50 @@ def solve(
     centred_inverse = np.ascontiguousarray((transform / scales).T)
     inverse = centred_inverse.copy()
     inverse[0] -= np.einsum("j,jk->k", centres, centred_inverse)
+    return _Factors(basis, inverse, centres, centred_inverse, condition)
 
+
+@np.errstate(over="ignore", invalid="ignore")
+def solve(
+    columns: Array,
+    response: Array,
+    names: Sequence[Any],
+    counts: Array | None = None,
+    weights: Array | None = None,
+) -> LeastSquares:
+    """Fit the response, or each of many, to a design matrix of shape (coefficients, rows)."""
+    p, rows = len(columns), row_scales(counts, weights)
+    basis, inverse, _, _, condition = factors = _factorise(columns, names, rows)
     # Björck's refinement of coefficients and residuals together; from zero, it first solves.
-    params, residuals, gaps, slopes = np.zeros(p), np.zeros(n), response.copy(), np.zeros(p)
+    params, slopes = np.zeros((2, *response.shape[:-1], p))
+    residuals, gaps = np.zeros(response.shape), response.copy()
     for step in range(2 + (condition > _SECOND_REFINEMENT)):
         if step:
-            misfits(columns, params, response, residuals, gaps, slopes)
+            _misfits(columns, params, response, residuals, gaps, slopes)
         if step and rows is not None:  # scaling the columns instead would round them
-            misfits(columns, params, response, residuals * rows * rows, np.empty(n), slopes)
-        move = np.einsum("ji,i->j", basis, gaps if rows is None else gaps * rows)
-        move += np.einsum("j,jk->k", slopes, inverse)
-        params += np.einsum("jk,k->j", inverse, move)
-        moved = np.einsum("j,ji->i", move, basis)
+            unused = np.empty(gaps.shape)
+            _misfits(columns, params, response, residuals * rows * rows, unused, slopes)
+        move = np.einsum("ji,...i->...j", basis, gaps if rows is None else gaps * rows)
+        move += np.einsum("...j,jk->...k", slopes, inverse)
+        params += np.einsum("jk,...k->...j", inverse, move)
+        moved = np.einsum("...j,ji->...i", move, basis)
         residuals += gaps - (moved if rows is None else moved / rows)
     _require_finite(params)
     if rows is not None:
         residuals, response = residuals * rows, response * rows
-    if lengths(residuals) <= EPSILON * lengths(response):  # no more than the data's own rounding
-        residuals[:] = 0.0
-    factorised = (basis, inverse, centres, centred_inverse, condition)
-    return LeastSquares(params, residuals, *factorised, counts, weights)
+    # What is left may be no more than the data's own rounding.
+    residuals[lengths(residuals) <= EPSILON * lengths(response)] = 0.0
+    return LeastSquares(params, residuals, *factors, counts, weights)
+
+
+def _misfits(columns: Array, *of_responses: Array) -> None:
+    if of_responses[0].ndim == 1:
+        misfits(0, 1, columns, *[values[None] for values in of_responses])
+        return
+    cost = 100 + 3.0 * columns.size
+    for some in steps(len(of_responses[0]), cost):
+        given = [values[some] for values in of_responses]
+        spread(misfits, some.stop - some.start, columns, *given, cost=cost)
 
 
 def _require_independent(triangle: Array, names: Sequence[Any]) -> float:

@@ -1,21 +1,19 @@
 """A fitted linear model."""
 
-import numbers
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from quincunx.arrays import Array
-from quincunx.data.counts import read_weights
-from quincunx.data.frames import column_names, index_of, is_table, shared_index, shown
+from quincunx.arrays import EPSILON, Array, Key
+from quincunx.data.frames import shown
 from quincunx.data.groups import Labels
-from quincunx.data.numbers import refuse_missing
-from quincunx.data.options import Alternative, as_choice, as_level
+from quincunx.data.options import Alternative
 from quincunx.errors import DegenerateDataWarning, warn
-from quincunx.linear.algebra import combine
-from quincunx.linear.estimates import Estimates, covariance_of
-from quincunx.linear.inference import FTestResult, t_quantile, tested_directions
+from quincunx.linear.algebra import lengths
+from quincunx.linear.estimates import covariance_of
+from quincunx.linear.inference import FTestResult, tested_directions
+from quincunx.linear.predictions import Predictions
 from quincunx.results.base import brief
 from quincunx.results.discoveries import Discoveries
 from quincunx.results.plots import curves
@@ -30,13 +28,21 @@ if TYPE_CHECKING:
     from quincunx.resampling.bootstrap.methods import Method
     from quincunx.resampling.bootstrap.result import BootstrapResult
     from quincunx.resampling.null_result import NullTestResult
+    from quincunx.resampling.permutation.running import Run
 
 _PRECISIONS = "  weights taken as precisions; survey weights need covariance='HC3' or cluster"
 _ANY_WEIGHTS = "  weighted; these standard errors hold for precisions and for survey weights"
 
 
+def summary_columns(model: Any, confidence_level: float) -> dict[str, Any]:
+    """Of one response's model, or of many."""
+    table = {"estimate": model.params, "standard_error": model.standard_error}
+    table |= {"statistic": model.statistic} | ({} if model.n_clusters is None else {"df": model.df})
+    return table | {"pvalue": model.pvalue} | dict(model.interval(confidence_level)._asdict())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Estimates, Discoveries):
+class LinearModel(Predictions, Discoveries):
     """A least-squares fit, its classical or robust inference, and its resampling answers.
 
     Attributes
@@ -54,8 +60,6 @@ class LinearModel(Estimates, Discoveries):
     n, n_omitted, n_clusters : the rows used, with their copies; those left out by
         ``nan_policy="omit"``; and the clusters, or None.
     """
-
-    _weights_column: Any = None
 
     def f_test(self, term: Any = None) -> FTestResult:
         """Test that a term, or a list of terms, has no effect; by default, all but the intercept.
@@ -76,6 +80,11 @@ class LinearModel(Estimates, Discoveries):
                 covariance = covariance_of(fit, self.covariance_type, self._clusters)
             directions, effects = tested_directions(fit, hypothesis)
             label, comparison = hypothesis.label, hypothesis.comparison
+        if not fit.residual_length.all():  # beside no error, mere rounding would give F = inf
+            rounding = EPSILON * lengths(fit.scaled(self._design.response))
+            effects = (
+                effects * (lengths(effects) > rounding * (fit.residual_length == 0))[..., None]
+            )
         statistic, df = covariance.f_test(directions, effects)
         if np.isnan(df) and len(directions):
             warn(
@@ -83,6 +92,7 @@ class LinearModel(Estimates, Discoveries):
                 f"of {label}: they are too few, or some estimate rests on a single one of them",
                 DegenerateDataWarning,
             )
+        statistic = self._of_each(statistic)
         return FTestResult(statistic, (len(directions), df), label, comparison, covariance.kind)
 
     def anova(self) -> "pd.DataFrame":
@@ -96,77 +106,6 @@ class LinearModel(Estimates, Discoveries):
             pd.Index(terms, name="term", tupleize_cols=False),
             ["statistic", "df", "df_residual", "pvalue"],
         )
-
-    def predict(
-        self,
-        data: Any = None,
-        *,
-        interval: Literal["confidence", "prediction"] | None = None,
-        confidence_level: float = 0.95,
-        weights: Any = None,
-    ) -> Any:
-        """The mean response for new rows, or by default for those that were fitted.
-
-        ``data`` has the form that the model was given. The answer is an array; with an
-        ``interval``, a DataFrame of ``mean``, ``low`` and ``high``. "confidence" bounds the mean,
-        and "prediction" one new response with a normal error of variance ``sigma**2 / weights``.
-        Those are a number, an array or a column's name; by default, as the model was given them.
-        """
-        if interval is not None:
-            as_choice(interval, "interval", ("confidence", "prediction"))
-        if weights is not None and interval != "prediction":
-            raise ValueError("weights set a new response's variance; give interval='prediction'")
-        fit, level = self._fit, as_level(confidence_level)
-        if data is None:
-            rows = fit.unscaled(fit.basis)
-        else:
-            rows = fit.locate(self._design.columns_of(data))
-        mean = self._mean_at(rows)
-        if interval is None:
-            return mean
-        import pandas as pd
-
-        noise, index = None, index_of(self.residuals if data is None else data)
-        if interval == "prediction":
-            with np.errstate(divide="ignore"):
-                noise = self.sigma / np.sqrt(self._new_weights(weights, data, mean.size, index))
-        margin = self._margin_at(rows, level, noise)
-        return pd.DataFrame({"mean": mean, "low": mean - margin, "high": mean + margin}, index)
-
-    def _new_weights(self, weights: Any, data: Any, size: int, index: Any) -> Any:
-        table = self._design.table if data is None else data if is_table(data) else None
-        if weights is None:
-            if self.weights is None or data is None:
-                return 1.0 if self.weights is None else self.weights
-            if table is None or self._weights_column not in column_names(table):
-                warn("the model has weights, and the new rows are taken to have 1; give weights=")
-                return 1.0
-            weights = self._weights_column
-        elif isinstance(weights, numbers.Real):
-            weights = [weights]
-        found = read_weights(weights, table)
-        if data is None and found.values.size == self._design.kept.size:
-            found = found.take(np.flatnonzero(self._design.kept))
-        if found.values.size not in (1, size):
-            raise ValueError(f"{found.name} has {found.values.size:,} values for {size:,} rows")
-        if found.missing is not None and found.missing.any():
-            refuse_missing(found.missing, found.name, has_policy=False)
-        shared_index([("data", index), (found.name, found.index)])
-        return found.values
-
-    def _mean_at(self, rows: Array) -> Array:
-        effects = self._fit.effects_of(self._fit.scaled(self._design.response))
-        return combine(effects[None], rows)[0]
-
-    def _margin_at(self, rows: Array, level: float, noise: Any = None) -> Array:
-        errors, df = self._covariance.errors(rows.T)
-        if noise is not None:
-            both = np.hypot(errors, noise)
-            if self._clusters is not None:  # Satterthwaite's rule again, for the two variances
-                share = np.divide(errors, both, where=both > 0, out=np.ones(both.size)) ** 2
-                df = 1 / (share**2 / df + (1 - share) ** 2 / self._covariance.df)
-            errors = both
-        return t_quantile(level, self.df_residual if self._clusters is None else df) * errors
 
     def _clusters_for(self, cluster: Any) -> Array | None:
         if cluster is None or cluster is False:
@@ -258,10 +197,24 @@ class LinearModel(Estimates, Discoveries):
         Freedman and Lane (1983), A nonstochastic interpretation of reported significance levels,
         Journal of Business and Economic Statistics 1, 292-298.
         """
-        from quincunx.linear.permutation.api import permute_model
         from quincunx.resampling.permutation.running import Run
 
         run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after)
+        return self._permuted(term, strata, cluster, alternative, two_sided, run, key_from(rng))
+
+    def _permuted(
+        self,
+        term: Any,
+        strata: Labels | None,
+        cluster: Labels | None,
+        alternative: Alternative | None,
+        two_sided: TwoSided,
+        run: "Run",
+        key: Key,
+        names: tuple[Any, ...] | None = None,
+    ) -> "NullTestResult":
+        from quincunx.linear.permutation.api import permute_model
+
         return permute_model(
             self._design,
             self._fit,
@@ -272,7 +225,8 @@ class LinearModel(Estimates, Discoveries):
             alternative=alternative,
             two_sided=two_sided,
             run=run,
-            key=key_from(rng),
+            key=key,
+            responses=names,
         )
 
     def summary(self, confidence_level: float = 0.95) -> "pd.DataFrame":
@@ -282,10 +236,7 @@ class LinearModel(Estimates, Discoveries):
         """
         import pandas as pd
 
-        table = {"estimate": self.params, "standard_error": self.standard_error}
-        table |= {"statistic": self.statistic} | ({} if self._clusters is None else {"df": self.df})
-        table |= {"pvalue": self.pvalue} | self.interval(confidence_level)._asdict()
-        return pd.DataFrame(table).rename_axis("coefficient")
+        return pd.DataFrame(summary_columns(self, confidence_level)).rename_axis("coefficient")
 
     def plot(self, ax: Axes | None = None, *, residuals: bool = False) -> Axes:
         """The fitted line and its confidence band over the data, if there is one predictor.
@@ -307,22 +258,28 @@ class LinearModel(Estimates, Discoveries):
         band, names = (mean - margin, mean + margin), (name, design.response_name)
         return curves.over_data(ax, (x, design.response), (grid, mean), band, names)
 
+    def _rows_in_words(self) -> str:
+        rows = f"{self.n:,} rows"
+        rows += f" counted from {self._fit.n_rows:,}" * (self.counts is not None)
+        return rows + (f" in {self.n_clusters:,} clusters" if self.n_clusters else "")
+
+    def _notes(self) -> list[str]:
+        lines = []
+        if self.weights is not None:
+            lines += [_PRECISIONS if self.covariance_type == "classical" else _ANY_WEIGHTS]
+        if self.resting_on_one:
+            lines += [f"  resting on a single cluster: {shown(self.resting_on_one)}"]
+        return lines
+
     def __repr__(self) -> str:
         table = (
             self.summary().rename_axis(None).to_string(float_format="{:.4g}".format, max_rows=20)
         )
-        rows = f"{self.n:,} rows"
-        rows += f" counted from {self.response.size:,}" * (self.counts is not None)
-        rows += f" in {self.n_clusters:,} clusters" if self.n_clusters else ""
         lines = [
-            f"Linear model of {self._design.response_name} ({rows}, "
+            f"Linear model of {self._design.response_name} ({self._rows_in_words()}, "
             f"{self.covariance_type} standard errors)",
             *(f"  {line}" for line in table.splitlines()),
             f"  sigma {brief(self.sigma)} on {self.df_residual:,} degrees of freedom, "
             f"r-squared {brief(self.r_squared)}, AIC {brief(self.aic)}",
         ]
-        if self.weights is not None:
-            lines += [_PRECISIONS if self.covariance_type == "classical" else _ANY_WEIGHTS]
-        if self.resting_on_one:
-            lines += [f"  resting on a single cluster: {shown(self.resting_on_one)}"]
-        return "\n".join(lines + self._footnotes(0, self.n_omitted))
+        return "\n".join(lines + self._notes() + self._footnotes(0, self.n_omitted))

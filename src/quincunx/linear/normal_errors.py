@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,15 @@ class NormalErrors(Result):
 
     _design: DesignMatrix
     _fit: LeastSquares
+
+    @property
+    def _is_part(self) -> bool:
+        """Whether it holds many responses for `LinearModels`, which labels its bare arrays."""
+        return self._fit.params.ndim > 1
+
+    def _of_each(self, values: Any) -> float:
+        """What a response has one number of."""
+        return cast(float, values) if self._is_part else float(values)
 
     @property
     def n(self) -> int:
@@ -40,11 +49,11 @@ class NormalErrors(Result):
 
     @property
     def loglik(self) -> float:
-        return float(self._loglik_at(self._fit.residual_length))
+        return self._of_each(self._loglik_at(self._fit.residual_length))
 
     @property
     def n_parameters(self) -> int:
-        return self._fit.params.size + 1
+        return len(self._fit.basis) + 1
 
     def _criterion(self, name: str) -> float:
         from quincunx.fitting.criteria import criterion_value

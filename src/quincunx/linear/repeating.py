@@ -20,7 +20,7 @@ def is_worth_repeating(
     if fit.counts is None:
         return False
     if not by_table:
-        return fit.n <= min(copies_per_draw * fit.counts.size, _MOST_ENTRIES / fit.params.size)
+        return fit.n <= min(copies_per_draw * fit.counts.size, _MOST_ENTRIES / len(fit.basis))
     sizes = fit.counts.size if strata is None else np.bincount(strata)
     return bool(fit.n <= copies_per_draw * np.square(sizes, dtype=np.float64).sum())
 
@@ -29,8 +29,8 @@ def repeat_rows(
     columns: Array, response: Array, names: Sequence[Any], fit: LeastSquares
 ) -> tuple[Array, Array, LeastSquares]:
     require_memory(
-        _BYTES_PER_ENTRY * fit.n * (len(columns) + 1),
-        f"moving residuals among {fit.n:,} rows, of which {response.size:,} are distinct,",
+        _BYTES_PER_ENTRY * fit.n * (len(columns) + response.size // fit.n_rows),
+        f"moving residuals among {fit.n:,} rows, of which {fit.n_rows:,} are distinct,",
         "use bootstrap(scheme='wild'), which takes the counts as they are",
     )
     columns, response = fit.repeated(columns), fit.repeated(response)

@@ -80,12 +80,18 @@ def on_observed_rows(
     patterns = dataset.patterns() if dataset.shape and not dataset.is_complete else []
     if len(patterns) < 2 or not _keeps_outcomes_apart(statistic, dataset):
         return run(dataset.samples())
-    parts: list[tuple[Array, Any]] = []
-    failures = []
+    parts = each_apart(patterns, lambda at: run(dataset.of_outcomes(at).samples()))
+    about = Outcomes(dataset.shape, dataset.about.outcomes, dataset.n_omitted)
+    return parts[0][1].joined(parts, about)
+
+
+def each_apart(patterns: Sequence[Array], run: Callable[[Array], Any]) -> list[tuple[Array, Any]]:
+    """Run on each set of outcomes' positions. Those that fail are left out, with one warning."""
+    parts, failures = [], []
     with gathered_warnings() as notes:
         for positions in patterns:
             try:
-                parts.append((positions, run(dataset.of_outcomes(positions).samples())))
+                parts.append((positions, run(positions)))
             except ValueError as error:
                 if is_from_users_code(error):
                     raise
@@ -101,5 +107,4 @@ def on_observed_rows(
         )
     elif notes:
         warn(*notes[0])
-    about = Outcomes(dataset.shape, dataset.about.outcomes, dataset.n_omitted)
-    return parts[0][1].joined(parts, about)
+    return parts

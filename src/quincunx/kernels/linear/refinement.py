@@ -7,7 +7,7 @@ are added up apart (Ogita, Rump and Oishi 2005). Dekker's splitting needs no fus
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit.compile import inline, kernel
+from quincunx.jit.compile import inline, kernel, routine
 
 _SPLITTER = 2.0**27 + 1
 _BLOCK = 256
@@ -30,21 +30,27 @@ def _add_product(total: float, error: float, left: float, right: float) -> tuple
     return result, error + ((total - (result - added)) + (product - added))
 
 
-@kernel
-def misfits(
-    columns: Array, params: Array, response: Array, residuals: Array, gaps: Array, slopes: Array
+@routine
+def _misfits(
+    columns: Array,
+    params: Array,
+    response: Array,
+    residuals: Array,
+    gaps: Array,
+    slopes: Array,
+    sums: Array,
 ) -> None:
-    """``gaps = response - residuals - params @ columns`` and ``slopes = columns @ residuals``."""
-    p, n = columns.shape
-    totals, errors = np.zeros((p, _BLOCK)), np.zeros((p, _BLOCK))
-    lost = np.empty(_BLOCK)
+    (p, n), lost = columns.shape, sums[-1]
+    for j in range(2 * p):
+        for i in range(lost.size):
+            sums[j, i] = 0.0
     for low in range(0, n, _BLOCK):
         gap, residual = gaps[low : low + _BLOCK], residuals[low : low + _BLOCK]
         for i in range(gap.size):
             gap[i], lost[i] = _add_product(response[low + i], 0.0, residual[i], -1.0)
         for j in range(p):
             column, factor = columns[j, low : low + _BLOCK], -params[j]
-            total, error = totals[j], errors[j]
+            total, error = sums[j], sums[p + j]
             for i in range(gap.size):
                 gap[i], lost[i] = _add_product(gap[i], lost[i], column[i], factor)
             for i in range(gap.size):
@@ -52,7 +58,33 @@ def misfits(
         for i in range(gap.size):
             gap[i] += lost[i]
     for j in range(p):
-        slope, rest = 0.0, 0.0
-        for i in range(_BLOCK):
-            slope, rest = _add_product(slope, rest + errors[j, i], totals[j, i], 1.0)
-        slopes[j] = slope + rest
+        total, error, half = sums[j], sums[p + j], lost.size // 2
+        while half:
+            upper, upper_error = total[half:], error[half:]
+            for i in range(half):
+                total[i], error[i] = _add_product(
+                    total[i], error[i] + upper_error[i], upper[i], 1.0
+                )
+            half //= 2
+        slopes[j] = total[0] + error[0]
+
+
+@kernel
+def misfits(
+    start: int,
+    stop: int,
+    columns: Array,
+    params: Array,
+    response: Array,
+    residuals: Array,
+    gaps: Array,
+    slopes: Array,
+) -> None:
+    """``gaps = response - residuals - params @ columns`` and ``slopes = residuals @ columns.T``."""
+    p, n = columns.shape
+    width = _BLOCK  # a power of two, to be added up by halves
+    while width >= 2 * n:
+        width //= 2
+    sums = np.empty((2 * p + 1, width))
+    for k in range(start, stop):
+        _misfits(columns, params[k], response[k], residuals[k], gaps[k], slopes[k], sums)

@@ -11,7 +11,19 @@ from quincunx.jit.vector_type import Vector
 from quincunx.kernels.linear.refits import add_multiple, dot, orthogonalise
 
 NODES = 16  # of the quadrature for an inverse square root, one to a vector lane
+NOTHING_LEFT = 1e-13  # of the residuals' sum of squares, once the nuisance columns have theirs
 _NOTHING_NEW = 1e-14  # of a column's sum of squares, left once the other columns are taken out
+
+
+@kernel
+def partial_r_squared(
+    start: int, stop: int, walds: Array, df: float, signed: bool, scores: Array
+) -> None:
+    """Those that Wald statistics imply."""
+    given, made = walds[start:stop], scores[start:stop]
+    for i in range(given.size):
+        score = 1 / (1 + df / abs(given[i]))
+        made[i] = math.copysign(score, given[i]) if signed else score
 
 
 @routine
@@ -143,6 +155,42 @@ def _cr2_scores(
         out[j] = simd.total(entry * simd.load(rule, 0, NODES))
 
 
+@routine
+def _deal_basis(
+    order: Array,
+    values: Array,
+    masses: Array,
+    edges: Array,
+    bounds: Array,
+    table: Array,
+    ones: Array,
+    columns: Array,
+    transform: Array,
+    squares: Array,
+    spare: Array,
+) -> bool:
+    """Orthonormal columns for what the dealt values add to the ``table``; false if collinear.
+
+    The last of the ``columns`` is a response, which is left with its residuals.
+    """
+    (q, count), n = values.shape, table.shape[1]
+    unit, dealt, before = ones[:n], spare[:count], spare[count:]
+    for k in range(q):
+        for g in range(count):
+            dealt[order[g]] = values[k, g]
+        _deal_column(dealt, masses, edges, bounds, table[0], columns[k])
+        before[k] = dot(unit, columns[k], columns[k])
+        for j in range(1, table.shape[0]):
+            add_multiple(columns[k], -dot(unit, table[j], columns[k]), table[j], n)
+    is_defined = orthogonalise(unit, columns, q, transform, squares)
+    for k in range(q):
+        is_defined &= squares[k] > _NOTHING_NEW * before[k]
+        scale = 1 / math.sqrt(squares[k])
+        for i in range(n):
+            columns[k, i] *= scale
+    return bool(is_defined)
+
+
 @kernel
 def reassigned_cluster_walds(
     start: int,
@@ -155,43 +203,92 @@ def reassigned_cluster_walds(
     table: Array,
     resolvents: Array,
     rule: Array,
+    residuals: Array,
     walds: Array,
 ) -> None:
     """Of columns that give cluster ``orders[r, g]`` the ``values[:, g]``; NaN if collinear.
 
-    ``table`` has the strata's columns of Q as one, its others and the residuals. Each cluster's
-    rows are rotated so that its block of their hat matrix is diagonal. ``masses`` are the clusters'
-    shares of their stratum, and ``edges`` says where each stratum starts.
+    ``table`` has the strata's columns of Q as one, and then its others. Each cluster's rows are
+    rotated so that its block of their hat matrix is diagonal. ``masses`` are the clusters' shares
+    of their stratum, and ``edges`` says where each stratum starts.
     """
     (q, count), n = values.shape, table.shape[1]
-    columns, ones, dealt = np.empty((q + 1, n)), np.empty(max(n, count)), np.empty(count)
+    columns, ones, spare = np.empty((q + 1, n)), np.empty(max(n, count)), np.empty(count + q)
     transform, squares = np.empty((q + 1, q + 1)), np.empty(2 * q + 2)
     scores, score, effects = np.empty((q, count)), np.empty(q), np.empty(q)
-    system, before = np.empty(q * (q + 1) * NODES), np.empty(q)
+    system = np.empty(q * (q + 1) * NODES)
     for i in range(ones.size):
         ones[i] = 1.0
-    unit, residuals = ones[:n], table[table.shape[0] - 1]
     for r in range(start, stop):
-        for k in range(q):
-            for g in range(count):
-                dealt[orders[r, g]] = values[k, g]
-            _deal_column(dealt, masses, edges, bounds, table[0], columns[k])
-            before[k] = dot(unit, columns[k], columns[k])
-            for j in range(1, table.shape[0] - 1):
-                add_multiple(columns[k], -dot(unit, table[j], columns[k]), table[j], n)
         for i in range(n):
             columns[q, i] = residuals[i]
-        is_defined = orthogonalise(unit, columns, q, transform, squares)
-        for k in range(q):
-            is_defined &= squares[k] > _NOTHING_NEW * before[k]
-            scale = 1 / math.sqrt(squares[k])
-            for i in range(n):
-                columns[k, i] *= scale
-            effects[k] = dot(unit, columns[k], residuals)
         walds[r] = np.nan
-        if is_defined:
+        if _deal_basis(
+            orders[r],
+            values,
+            masses,
+            edges,
+            bounds,
+            table,
+            ones,
+            columns,
+            transform,
+            squares,
+            spare,
+        ):
+            for k in range(q):
+                effects[k] = dot(ones[:n], columns[k], residuals)
             for g in range(count):
                 _cr2_scores(columns, bounds[g], bounds[g + 1], resolvents, rule, system, score)
                 for k in range(q):
                     scores[k, g] = score[k]
             walds[r] = _wald(ones[:count], scores, effects, transform, squares)
+
+
+@kernel
+def reassigned_weights(
+    start: int,
+    stop: int,
+    orders: Array,
+    values: Array,
+    masses: Array,
+    edges: Array,
+    bounds: Array,
+    table: Array,
+    resolvents: Array,
+    rule: Array,
+    bases: Array,
+    weights: Array,
+) -> None:
+    """The same for any response: the tested columns of Q, and each residual's part in the scores.
+
+    The scores are linear in the residuals, so a row's part is the score of a 1 in that row alone.
+    """
+    (q, count), n = values.shape, table.shape[1]
+    columns, ones, spare = np.zeros((q + 1, n)), np.empty(n), np.empty(count + q)
+    transform, squares = np.empty((q + 1, q + 1)), np.empty(2 * q + 2)
+    score, system = np.empty(q), np.empty(q * (q + 1) * NODES)
+    for i in range(n):
+        ones[i] = 1.0
+    for r in range(start, stop):
+        is_defined = _deal_basis(
+            orders[r],
+            values,
+            masses,
+            edges,
+            bounds,
+            table,
+            ones,
+            columns,
+            transform,
+            squares,
+            spare,
+        )
+        for g in range(count):
+            for i in range(bounds[g], bounds[g + 1]):
+                columns[q, i] = 1.0
+                _cr2_scores(columns, bounds[g], bounds[g + 1], resolvents, rule, system, score)
+                columns[q, i] = 0.0
+                for k in range(q):
+                    bases[r, k, i] = columns[k, i] if is_defined else np.nan
+                    weights[r, k, i] = score[k]

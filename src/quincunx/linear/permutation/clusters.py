@@ -15,7 +15,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.labels import sort_by
 from quincunx.kernels.linear.walds import NODES, flipped_cluster_walds, reassigned_cluster_walds
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.linear.algebra import combine, lengths
+from quincunx.linear.algebra import combine, in_pieces, lengths
 from quincunx.linear.cluster_robust import ClusterRobust, Rotated, placed
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.linear.permutation.scorer import TermFit, TermScorer
@@ -58,8 +58,8 @@ class Reassignment(TermScorer):
         self.design = design_of_labels(patterns, strata)
         units = self.design.pool[0]
         # In a cluster's rows the columns of all other strata are zero, so one column serves.
-        table = np.concatenate([levels[None], self.basis[: -self.tested], self.residuals[None]])
-        rotated = Rotated.of(table, placed(clusters))
+        table = np.concatenate([levels[None], self.basis[: -self.tested]])
+        rotated = Rotated.of(table, self.residuals, placed(clusters))
         rows = np.flatnonzero(rotated.leverage > _NO_LEVERAGE * rotated.leverage.max())
         owners = np.repeat(np.argsort(units)[rotated.clusters], np.diff(rotated.bounds))
         order, bounds = sort_by(owners[rows])
@@ -73,15 +73,15 @@ class Reassignment(TermScorer):
             np.bincount(clusters, levels**2)[units],
             self.design.edges,
             bounds,
-            np.ascontiguousarray(rotated.table[:, rows]),
+            rotated.basis.take(rows, axis=1),
             1 / (1 - rotated.leverage[rows, None] + nodes),
             weights,
         )
-        q = self.tested
+        q, self.rotated, self.bounds = self.tested, rotated.residuals.take(rows, axis=-1), bounds
         self.cost = 100.0 + rows.size * q * (0.4 * len(table) + 2 * q) + units.size * (15 + q**3)
         observed = self._walds(np.arange(units.size, dtype=np.uint32)[None])
-        self.measure(tail, self.scores_of(observed)[0], _ROUNDING)
-        self.observed = self.statistic_of(observed[0])
+        self.measure(tail, self.scores_of(observed), _ROUNDING)
+        self.observed = self.statistic_of(observed[..., 0])
 
     def task(self, arrangements: Arrangements) -> Task:
         return Task(functools.partial(self._scores, arrangements), self.cost, 4 * self.design.count)
@@ -91,10 +91,9 @@ class Reassignment(TermScorer):
 
     def _walds(self, orders: Array) -> Array:
         walds = np.empty(len(orders))
-        spread(
-            reassigned_cluster_walds, len(orders), orders, *self.arguments, walds, cost=self.cost
-        )
-        return walds if self.scale < np.inf else walds * np.nan
+        given = (orders, *self.arguments, self.rotated, walds)
+        spread(reassigned_cluster_walds, len(orders), *given, cost=self.cost)
+        return walds if self.is_defined else walds * np.nan
 
 
 def _by_random_intercepts(
@@ -106,23 +105,26 @@ def _by_random_intercepts(
     cluster passes its own error to all the others' residuals, whose signs are then not independent.
     The variances within and between clusters are estimated by their moments.
     """
-    scales = fit.scaled(np.ones(residuals.size))
-    scales /= scales.max()
-    sizes = clusters.per_unit(scales**2)
-    means = clusters.per_unit(residuals * scales) / np.sqrt(sizes)  # times the root of the size
     if fit.n == clusters.count or not len(basis):
         return residuals
-    within = max(np.square(residuals).sum() - np.square(means).sum(), 0.0) / (
-        fit.n - clusters.count
-    )
-    between = np.mean((means**2 - within) / sizes)
-    if between <= 0:
-        return residuals
-    shared = np.minimum(sizes * between / (sizes * between + within), 1 - _LEAST_ROOM)
+    scales = fit.scaled(np.ones(fit.n_rows))
+    scales /= scales.max()
+    sizes = clusters.per_unit(scales**2)
     columns = clusters.per_unit(basis * scales) / np.sqrt(sizes)
-    information = np.eye(len(basis)) - combine(columns * shared, columns.T)
-    shift = np.linalg.solve(information, np.einsum("jg,g->j", columns, shared * means))
-    return np.asarray(residuals + np.einsum("j,ji->i", shift, basis))
+
+    def refitted(left: Array) -> Array:
+        means = clusters.per_unit(left * scales) / np.sqrt(sizes)  # times the root of the size
+        within = np.square(left).sum(axis=-1) - np.square(means).sum(axis=-1)
+        within = np.maximum(within, 0.0)[..., None] / (fit.n - clusters.count)
+        between = sizes * np.mean((means**2 - within) / sizes, axis=-1, keepdims=True)
+        shared = np.divide(between, between + within, where=between > 0, out=np.zeros(means.shape))
+        shared = np.minimum(shared, 1 - _LEAST_ROOM)
+        information = np.eye(len(basis)) - combine(columns * shared[..., None, :], columns.T)
+        score = np.einsum("jg,...g->...j", columns, shared * means)
+        shift = np.linalg.solve(information, score[..., None])[..., 0]
+        return np.asarray(left + np.einsum("...j,ji->...i", shift, basis))
+
+    return in_pieces(refitted, residuals, basis.size)
 
 
 class SignFlips(TermScorer):
@@ -137,19 +139,23 @@ class SignFlips(TermScorer):
                 f"the estimate of {label} rests on a single cluster, which is fitted exactly, so "
                 "there is nothing to compare it with"
             )
-        weights = robust.basis[-q:] * robust.inflation
+        self._prepare(robust, robust.basis[-q:] * robust.inflation)
+        # A sign is one of the two orders of a pair.
+        pairs = np.ones((count, 2), np.int64)
+        self.design = Design((np.zeros(2 * count),), pairs, (np.arange(0, 2 * count, 2),))
+        observed = self._walds(np.ones((1, count), bool))
+        self.measure(tail, self.scores_of(observed), _ROUNDING)
+        self.observed = self.statistic_of(observed[..., 0])
+
+    def _prepare(self, robust: ClusterRobust, weights: Array) -> None:
+        """A cluster's CR2 scores are the sums of its residuals times these ``weights``."""
         self.arguments = (
             robust.per_cluster(robust.basis * robust.residuals),
             robust.per_cluster(weights * robust.residuals),
             np.stack([robust.per_cluster(w * robust.basis) for w in weights]),
         )
-        self.cost = 100 + count * (2 + 0.2 * (q + 1) * (len(self.basis) + q))
-        # A sign is one of the two orders of a pair.
-        pairs = np.ones((count, 2), np.int64)
-        self.design = Design((np.zeros(2 * count),), pairs, (np.arange(0, 2 * count, 2),))
-        observed = self._walds(np.ones((1, count), bool))
-        self.measure(tail, self.scores_of(observed)[0], _ROUNDING)
-        self.observed = self.statistic_of(observed[0])
+        q = self.tested
+        self.cost = 100 + robust.count * (2 + 0.2 * (q + 1) * (len(self.basis) + q))
 
     def shuffles(self, key: Key) -> Arrangements:
         return CoinFlips(self.design, key)
@@ -159,10 +165,13 @@ class SignFlips(TermScorer):
         return Task(compute, self.cost, 2 * self.design.count, TILE)
 
     def _scores(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        kept = members(arrangements.masks(first_tile, n_tiles)[0, :, ::2])
-        return self.scores_of(self._walds(np.ascontiguousarray(kept)))
+        return self.scores_of(self._walds(self._kept(arrangements, first_tile, n_tiles)))
+
+    def _kept(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
+        """Which clusters keep their sign, as (replicates, clusters)."""
+        return np.ascontiguousarray(members(arrangements.masks(first_tile, n_tiles)[0, :, ::2]))
 
     def _walds(self, kept: Array) -> Array:
         walds = np.empty(len(kept))
         spread(flipped_cluster_walds, len(kept), kept, *self.arguments, walds, cost=self.cost)
-        return walds if self.scale < np.inf else walds * np.nan
+        return walds if self.is_defined else walds * np.nan

@@ -7,9 +7,9 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.kernels.linear.counted import dealt_errors
 from quincunx.kernels.linear.refits import COLLINEAR
-from quincunx.kernels.linear.walds import shuffled_row_walds
+from quincunx.kernels.linear.walds import NOTHING_LEFT, shuffled_row_walds
 from quincunx.linear.algebra import inverse_transpose, lengths, triangle_of
-from quincunx.linear.inference import Independent, wald
+from quincunx.linear.inference import Independent
 from quincunx.linear.permutation.scorer import TermFit, TermScorer
 from quincunx.linear.projection import project, projecting_task
 from quincunx.resampling.permutation.arrangements import Arrangements, Shuffles
@@ -18,7 +18,6 @@ from quincunx.runner import Task, spread
 from quincunx.runner.steps import steps
 
 _LONGEST_WALD = 5e6  # nanoseconds; a longer one is factorised in blocks, which stay in cache
-_NOTHING_LEFT = 1e-13  # of the residuals' sum of squares, once the nuisance columns have theirs
 _NO_SCATTER = np.empty((0, 0))
 
 
@@ -28,19 +27,18 @@ class RowScorer(TermScorer):
     def __init__(self, term: TermFit, edges: Array, covariance: str, tail: str) -> None:
         fit = term.fit
         super().__init__(term, fit.df)
-        self.counts, self.edges, self.total = fit.counts, edges, np.square(self.residuals).sum()
+        self.counts, self.edges = fit.counts, edges
+        self.total = np.square(self.residuals).sum(axis=-1)
         self.factors = None if covariance == "classical" else fit.robust_factors(covariance)
         # Shuffled residuals keep their mean of zero in each stratum, but not their weighted mean.
         self.levels = None if fit.weights is None else fit.levels
-        rows = np.arange(fit.residuals.size, dtype=np.uint32)
+        rows = np.arange(fit.n_rows, dtype=np.uint32)
         sizes = np.diff(edges) if fit.counts is None else np.add.reduceat(fit.counts, edges[:-1])
-        self.design = Design((self.residuals,), sizes[:, None], (rows,), ordered=True)
-        self.measure(tail, self._scores(rows[None], self.residuals, self.total)[0])
-        found = self.tails.observed[0]
-        if not self.fits_exactly:
-            root = Independent(fit, covariance).root[term.span]
-            found = self.tested * wald(np.eye(self.tested), self.effects, root)
-        self.observed = self.statistic_of(np.copysign(found, self.effects[0]))
+        self.design = Design((rows,), sizes[:, None], (rows,), ordered=True)
+        self.measure(tail, self._scores_in(rows[None]))
+        directions = np.eye(len(fit.basis))[term.span]
+        found = self.tested * Independent(fit, covariance).f_test(directions, self.effects)[0]
+        self.observed = self.statistic_of(np.copysign(found, self.effects[..., 0]))
 
     def task(self, arrangements: Arrangements) -> Task:
         passes = 3 if self.factors is None else 6 + self.tested**2
@@ -57,7 +55,10 @@ class RowScorer(TermScorer):
         return float(np.square(np.diff(self.edges)).sum())
 
     def _shuffled(self, arrangements: Arrangements, start: int, stop: int) -> Array:
-        return self._scores(arrangements.orders(start, stop), self.residuals, self.total)
+        return self._scores_in(arrangements.orders(start, stop))
+
+    def _scores_in(self, orders: Array) -> Array:
+        return self._scores(orders, self.residuals, self.total)
 
     def _rebuilt(self, arrangements: Arrangements, start: int, stop: int) -> Array:
         """Scores of responses that are more than the residuals in another order."""
@@ -85,13 +86,13 @@ class RowScorer(TermScorer):
         left = total - sum(squares[: -self.tested])
         if self.factors is None:
             with np.errstate(all="ignore"):
-                scores = np.sqrt(np.minimum(sum(squares[-self.tested :]) / left, 1.0))[None]
+                scores = np.minimum(sum(squares[-self.tested :]) / left, 1.0)[None]
             scores = np.copysign(scores, shifts[-1]) if self.tested == 1 else scores
         else:
             walds = self._walds(orders, values, scatter, shifts.T.copy(), self.factors)
             scores = self.scores_of(walds)
         # Where the nuisance columns explain everything, the statistic is 0 / 0.
-        return np.where(left > _NOTHING_LEFT, scores, np.nan)
+        return np.where(left > NOTHING_LEFT, scores, np.nan)
 
     def _walds(
         self, orders: Array, values: Array, scatter: Array, shifts: Array, factors: Array
