@@ -11,8 +11,8 @@ from quincunx.fitting.derived.scales import slopes_along
 from quincunx.fitting.refitting.draws import RowDraws
 from quincunx.fitting.refitting.refits import Refitter
 from quincunx.resampling.bootstrap.correction import Correction
-from quincunx.resampling.bootstrap.intervals import acceleration_from, summarise_jackknife
 from quincunx.resampling.bootstrap.methods import Refinements
+from quincunx.resampling.bootstrap.variance import acceleration_from, summarise_jackknife
 from quincunx.resampling.derivation import Derivation
 from quincunx.runner import Runner
 from quincunx.seeds import derive_key

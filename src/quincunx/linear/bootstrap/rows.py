@@ -17,9 +17,9 @@ from quincunx.linear.algebra import combine, lengths, powers_of_two
 from quincunx.linear.bootstrap.products import Products
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.linear.projection import require_tiles
-from quincunx.resampling.bootstrap.intervals import summarise_jackknife
 from quincunx.resampling.bootstrap.resamplers import CountedRowResampler, RowResampler
 from quincunx.resampling.bootstrap.units import Units
+from quincunx.resampling.bootstrap.variance import summarise_jackknife
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.steps import steps
 from quincunx.runner.tiling import Tiled

@@ -1,145 +1,118 @@
-"""Interval ends from replicates.
+"""One method's intervals, at any level, from one set of replicates."""
 
-Arrays here have a row for each quantity, and a column for each end. ``tail`` is the chance that
-an end leaves beyond it: one number, or one for each end.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+import copy
+import operator
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.kernels.bootstrap.jackknife import jackknife_summaries
-from quincunx.resampling.replicates import Ordered
-from quincunx.runner import spread
-from quincunx.statistics.sums import sums_of_powers
+from quincunx.jit.special import link
+from quincunx.kernels.intervals import columns as c
+from quincunx.kernels.intervals.distances import distance_ends
+from quincunx.kernels.intervals.ends import interval_ends
+from quincunx.kernels.intervals.proportions import score_ends
+from quincunx.resampling.bootstrap.correction import NUMBERS, Correction
+from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
+from quincunx.resampling.replicates import as_rows
+from quincunx.runner import Runner, spread
 
 OUTWARD = np.array([-1.0, 1.0])
-_NO_COPIES = np.empty(0)
-# With fewer replicates than this expected beyond an end, it is just the most extreme of them.
-_FEWEST_BEYOND = 0.5
+USED = {"two-sided": slice(2), "greater": slice(1), "less": slice(1, 2)}  # which ends
+_SIDES = {"two-sided": 0b11, "greater": 0b01, "less": 0b10}
+_BITS = {
+    "corrected": c.CORRECTED,
+    "BCa": 0,
+    "percentile": 0,
+    "basic": c.REFLECTED,
+    "normal": c.NORMAL,
+    "studentized": c.REFLECTED | c.STUDENTIZED,
+}
+_SORTED_AT_ONCE = 2**20
+
+_numbers_of = operator.attrgetter(*NUMBERS)
+_UNCORRECTED = Correction(np.inf)
+_DEFAULTS = _numbers_of(_UNCORRECTED)
+_BLANK = np.zeros(c.WIDTH)
+_BLANK[: len(NUMBERS)], _BLANK[c.COUNT] = _DEFAULTS, -1.0
 
 
-def summarise_jackknife(jackknife: Array, strata: Array, copies: Array | None = None) -> Array:
-    """`jackknife_summaries` of values along the last axis, with the four along a new first axis."""
-    *shape, count = jackknife.shape
-    rows = np.require(jackknife, np.float64, ["C", "W"]).reshape(-1, count)
-    copies = _NO_COPIES if copies is None else copies.astype(np.float64)
-    out = np.empty((4, len(rows)))
-    spread(jackknife_summaries, len(rows), rows, copies, strata, out, cost=30 + 4.0 * count)
-    return out.reshape(4, *shape)
+def tail_of(level: float, alternative: str) -> float:
+    """The chance beyond each end that the alternative uses."""
+    return (1 - level) / 2 if alternative == "two-sided" else 1 - level
 
 
-def acceleration_from(jackknife: Array, sizes: Array | None = None) -> Array:
-    """BCa's acceleration from leave-one-out values along the last axis (Efron 1987).
+class Intervals:
+    """``rows`` has each quantity's replicates or pivots, and ``table`` its `columns`."""
 
-    ``sizes`` counts the values of each stratum.
-    """
-    strata = np.ones((3, 1 if sizes is None else len(sizes)))
-    strata[0] = jackknife.shape[-1] if sizes is None else sizes
-    return summarise_jackknife(jackknife, strata)[0, ...]
+    is_sorted = False
 
+    def __init__(self, distribution: BootstrapDistribution, method: str, runner: Runner) -> None:
+        link()
+        known, replicates, unit = distribution.refinements, distribution.replicates, None
+        table = np.empty((*distribution.estimate.shape, c.WIDTH))
+        table[...] = _BLANK
+        self.method, self.correction = _BITS[method], _UNCORRECTED
+        if method == "studentized":
+            replicates, unit = known.get("pivots", runner)
+        if method in ("corrected", "BCa") and known.acceleration is not None:
+            table[..., c.ACCELERATION] = known.get("acceleration", runner)
+            self.method |= c.ACCELERATED
+        if method == "corrected":
+            self.correction = known.get("correction", runner)
+            for column, number in enumerate(_numbers_of(self.correction)):
+                if number is not _DEFAULTS[column]:
+                    table[..., column] = number
+            if self.correction.distance_power:
+                self.method = c.CORRECTED | c.DISTANCE
+        table[..., c.ESTIMATE] = distribution.estimate
+        table[..., c.BIAS] = distribution.bias
+        table[..., c.DEVIATION] = distribution.deviation
+        table[..., c.N_UNDEFINED] = distribution.n_undefined
+        table[..., c.UNIT] = distribution.deviation if unit is None else unit
+        self.rows, self.table = as_rows(replicates), table.reshape(-1, c.WIDTH)
+        if method == "studentized":
+            self.rows = np.where(self.table[:, c.UNIT, None] == 0, 0.0, self.rows)
 
-class Ends(Protocol):
-    def values(self) -> Array: ...
+    def pair(self, column: int) -> Array:
+        """A view of the table's columns for the low end and the high."""
+        return self.table[:, column : column + 2]
 
-    def errors(self) -> Array:
-        """The standard deviation of each end over seeds."""
+    def at(self, tail: Any, alternative: str = "two-sided") -> Array:
+        """The ends that leave this chance beyond them: one number, or one for each end.
 
-    def overshoots(self) -> Array:
-        """Which ends call for a quantile beyond all the replicates."""
+        They are a view of the table, which the next call fills again.
+        """
+        table, rows = self.table, self.rows
+        table[:, c.TAIL : c.TAIL + 2] = tail
+        arguments = rows, table, self.method, _SIDES[alternative], self.is_sorted
+        cost = 1000 + (0 if self.is_sorted else 1.5 * rows.shape[1])
+        spread(interval_ends, len(rows), *arguments, cost=cost)
+        return self.mended()
 
+    def mended(self) -> Array:
+        """The ends, after those of distances and proportions have been put right."""
+        table, known = self.table, self.correction
+        if self.method & c.DISTANCE:
+            spread(distance_ends, len(table), table, cost=2e4)
+        elif (
+            known.trials is not _UNCORRECTED.trials
+            or known.least_trials is not _UNCORRECTED.least_trials
+        ):
+            spread(score_ends, len(table), table, cost=200)
+        return table[:, c.END : c.END + 2]
 
-@dataclass(frozen=True)
-class QuantileEnds:
-    """Interval ends that are ``offset + scale * quantile(levels)``.
+    @property
+    def is_by_formula(self) -> Array:
+        """Which quantities have ends that are not quantiles of the replicates, in a column."""
+        is_wilson = (self.table[:, c.TRIALS] > 0) & (self.table[:, c.LESS_TRIALS] == 0)
+        return is_wilson[:, None] | bool(self.method & (c.NORMAL | c.DISTANCE))
 
-    ``variance()`` is that of one replicate's effect on each level, for the Monte Carlo error.
-    """
-
-    ordered: Ordered
-    levels: Array
-    variance: Callable[[], Array]
-    offset: Any = 0.0
-    scale: Any = 1.0
-
-    def values(self) -> Array:
-        return self.offset + self.scale * self.ordered.quantiles(self.levels)
-
-    def errors(self) -> Array:
-        step = np.sqrt(self.variance() / self.ordered.count)
-        above, below = (self.ordered.quantiles(self.levels + s) for s in (step, -step))
-        errors = abs(above - below) / 2
-        if (overshoots := self.overshoots()).any():
-            # The most extreme of many values varies by about its distance from the next.
-            lowest, highest = self.ordered.outer_gaps()
-            gaps = np.where(self.levels < 0.5, lowest, highest)
-            errors = np.where(overshoots, np.fmax(errors, gaps), errors)
-        return abs(self.scale) * errors
-
-    def overshoots(self) -> Array:
-        return np.minimum(self.levels, 1 - self.levels) * (self.ordered.count - 1) < _FEWEST_BEYOND
-
-
-def quantile_ends(ordered: Ordered, tail: Any, pivot: Any = None, scale: Any = 1.0) -> QuantileEnds:
-    """The percentile interval; given a ``pivot``, the quantiles scaled and taken from it."""
-    levels = np.where(OUTWARD < 0 if pivot is None else OUTWARD > 0, tail, 1 - tail)
-    offset, scale = (0.0, 1.0) if pivot is None else (pivot, -scale)
-    return QuantileEnds(ordered, levels, lambda: levels * (1 - levels), offset, scale)
-
-
-def bca_ends(ordered: Ordered, tail: Any, share: Array, acceleration: Array) -> QuantileEnds:
-    """``share`` is that of the replicates which lie below the estimate."""
-    from scipy.special import ndtr, ndtri
-
-    least = 0.5 / ordered.count
-    share = np.minimum(np.maximum(share, least), 1 - least)
-    bias = ndtri(share)
-    shifted = bias - OUTWARD * ndtri(tail)
-    # Past the pole of the correction, the end is the most extreme replicate.
-    stretch = 1 / np.maximum(1 - acceleration * shifted, 1e-9)
-    z = bias + shifted * stretch
-    levels = ndtr(z)
-
-    def variance() -> Array:
-        # The bias correction is estimated from the same replicates, and moves the levels by this.
-        gain = np.exp((bias * bias - z * z) / 2) * (1 + stretch * stretch)
-        shared = np.minimum(share, levels) - share * levels
-        return gain * (gain * share * (1 - share) - 2 * shared) + levels * (1 - levels)
-
-    return QuantileEnds(ordered, levels, variance)
-
-
-@dataclass(frozen=True)
-class NormalEnds:
-    """The estimate less its bias, give or take z standard errors."""
-
-    replicates: Array
-    tail: Any
-    centre: Array
-    standard_error: Array
-
-    def _z(self) -> Array:
-        from scipy.special import ndtri
-
-        return np.asarray(-OUTWARD * ndtri(self.tail))
-
-    def values(self) -> Array:
-        return self.centre + self._z() * self.standard_error
-
-    def errors(self) -> Array:
-        """From the influence of one replicate on z times the spread, less the mean."""
-        errors, z = [], self._z()
-        for row, error in zip(self.replicates, self.standard_error[:, 0]):
-            finite = row[np.isfinite(row)]
-            if not error > 0:
-                errors.append([error, error])
-                continue
-            *_, third, fourth = sums_of_powers(finite / error, 4) / finite.size
-            errors.append(error * np.sqrt((z * z * (fourth - 1) / 4 - z * third + 1) / finite.size))
-        return np.array(errors)
-
-    def overshoots(self) -> Array:
-        return np.zeros((len(self.centre), 2), bool)
+    def sorted_parts(self) -> Iterator[tuple[slice, "Intervals"]]:
+        """Some quantities at a time, with sorted rows, for reading at many levels."""
+        step = max(1, _SORTED_AT_ONCE // self.rows.shape[1])
+        for start in range(0, len(self.rows), step):
+            part, rows = copy.copy(self), slice(start, start + step)
+            part.rows, part.table, part.is_sorted = np.sort(self.rows[rows]), self.table[rows], True
+            yield rows, part

@@ -60,6 +60,7 @@ def _correction(parts: Parts, about: Outcomes, runner: Runner) -> Correction:
             for (at, part), known in zip(parts, found)
         )
         for name in NUMBERS
+        if name != "distance_power"
     }
     usable = next((known for known in found if not known.reason), found[0])
     return replace(usable, **numbers, reason=max(known.reason for known in found))

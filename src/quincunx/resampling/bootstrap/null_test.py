@@ -5,11 +5,46 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quincunx.arrays import Array
+from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
+from quincunx.resampling.bootstrap.intervals import OUTWARD, USED, Intervals
 from quincunx.results.base import Result, brief, quantity_index, tabulated
 from quincunx.results.discoveries import Discoveries
+from quincunx.runner import Runner
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_LEAST_Z, _MOST_Z = -37.0, 8.0  # beyond these the normal distribution rounds to 0 and 1
+_HALVINGS = 50  # of that range, which find z to rounding
+
+
+def pvalues_of(
+    distribution: BootstrapDistribution, null: Array, method: str, alternative: str
+) -> Array:
+    """One less the level at which each interval just reaches ``null``."""
+    tails = np.empty((null.size, 2))
+    for rows, part in Intervals(distribution, method, Runner()).sorted_parts():
+        tails[rows] = _tails_reaching(part, null.reshape(-1, 1)[rows])
+    used = tails[:, USED[alternative]]
+    return np.minimum(used.shape[1] * used.min(axis=1), 1.0).reshape(null.shape)
+
+
+def _tails_reaching(intervals: Intervals, null: Array) -> Array:
+    """For each end, the least tail at which it leaves ``null`` outside the interval.
+
+    Ends move inwards as their tail grows, so bisection finds it.
+    """
+    from scipy.special import ndtr
+
+    outer, step, beyond = np.full((len(null), 2), _LEAST_Z), _MOST_Z - _LEAST_Z, OUTWARD * null
+    for _ in range(_HALVINGS):
+        step /= 2
+        includes = ~(beyond > OUTWARD * intervals.at(ndtr(outer + step)))
+        outer += step * includes
+    tails = np.where(outer + 2 * step < _MOST_Z, ndtr(outer + step), 1.0)
+    least = np.where(intervals.is_by_formula, 0.0, 1 / (intervals.rows.shape[1] + 1))
+    return np.where(np.isnan(intervals.at(0.25)), np.nan, np.maximum(tails, least))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,13 +12,14 @@ from quincunx.data.frames import shown
 from quincunx.data.numbers import finite_floats
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, warn
+from quincunx.resampling.bootstrap.answers import UNDEFINED, Answers
 from quincunx.resampling.bootstrap.derived import ByWorstPart, Deriving, within_range
 from quincunx.resampling.bootstrap.design import Apart
-from quincunx.resampling.bootstrap.diagnosis import Diagnosis
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.joining import joined_distribution
 from quincunx.resampling.bootstrap.methods import Method, Refinements, choose_method
-from quincunx.resampling.bootstrap.null_test import BootstrapTestResult
+from quincunx.resampling.bootstrap.monte_carlo import monte_carlo_errors
+from quincunx.resampling.bootstrap.null_test import BootstrapTestResult, pvalues_of
 from quincunx.results.base import (
     Interval,
     Result,
@@ -64,16 +65,16 @@ class BootstrapResult(Result):
     alternative: str
     n_omitted: int
     label: str
-    description: tuple[str, ...]
     scheme: Any
     why_not_traced: str | None
+    _description: Sequence[str] | Callable[[], Sequence[str]]
     _distribution: BootstrapDistribution
     _error: Array
     _names: Any
     _components: Any
     _null: float
     _source: Any
-    _ends: Array
+    _ends: Sequence[Array]
     _deriving: Deriving | None = None
 
     @classmethod
@@ -91,13 +92,13 @@ class BootstrapResult(Result):
         names: Any = None,
         components: Any = None,
         n_omitted: int = 0,
-        description: Sequence[str] = (),
+        description: Sequence[str] | Callable[[], Sequence[str]] = (),
         understated: bool = False,
         null: float = 0.0,
         scheme: Any = None,
         source: Any = None,
         why_not_traced: str | None = None,
-        undefined: str = "the statistic is undefined or infinite",
+        undefined: str = UNDEFINED,
         deriving: Deriving | None = None,
     ) -> "BootstrapResult":
         """Summarise replicates, which lie along the last axis with NaN for those that failed.
@@ -108,6 +109,7 @@ class BootstrapResult(Result):
         ----------
         names, components : the first makes Series of the quantities, and the second only labels
             their first axis in tables.
+        description : its lines, or a function that gives them when they are asked for.
         understated : report the correction's standard error, as with strata or clusters.
         null : the value that `test` takes by default.
         source : what a later call needs to continue this result.
@@ -115,13 +117,11 @@ class BootstrapResult(Result):
         deriving : what `derive` needs for BCa and the correction.
         """
         distribution = BootstrapDistribution.of(estimate, replicates, refinements)
-        error = distribution.deviation
-        if understated:
-            error = refinements.get("correction", runner).error_given(error)
         method = choose_method(method, refinements.methods)
-        found = distribution.intervals(confidence_level, method, alternative, runner)
-        diagnosis = Diagnosis(distribution, found, method, label)
-        if message := diagnosis.of_replicates(undefined) or diagnosis.of_interval():
+        found = Answers.about(
+            distribution, runner, confidence_level, method, alternative, understated
+        )
+        if message := found.warning(label, undefined):
             warn(message, DegenerateDataWarning)
         return cls(
             confidence_level=confidence_level,
@@ -129,16 +129,16 @@ class BootstrapResult(Result):
             alternative=alternative,
             n_omitted=n_omitted,
             label=label,
-            description=tuple(description),
             scheme=scheme,
             why_not_traced=why_not_traced,
+            _description=description,
             _distribution=distribution,
-            _error=error,
+            _error=found.standard_error,
             _names=names,
             _components=components,
             _null=null,
             _source=source,
-            _ends=found.ends,
+            _ends=(found.low, found.high),
             _deriving=deriving,
         )
 
@@ -156,17 +156,21 @@ class BootstrapResult(Result):
         return replace(
             first,
             n_omitted=about.n_omitted,
-            description=(f"each outcome keeps its own rows; the first has {first.description[0]}",),
+            _description=[f"each outcome keeps its own rows; the first has {first.description[0]}"],
             _distribution=distribution,
             _error=about.join((at, part._error) for at, part in parts),
             _names=names,
             _components=components,
             _source=Apart.of([part for _, part in parts]),
-            _ends=ends.reshape(2, -1).T,
+            _ends=list(ends),
             _deriving=None,
         )
 
     # Each answer is labelled when it is asked for, so nothing done to it can change the result.
+
+    @property
+    def description(self) -> tuple[str, ...]:
+        return tuple(self._description() if callable(self._description) else self._description)
 
     @property
     def estimate(self) -> Any:
@@ -214,13 +218,12 @@ class BootstrapResult(Result):
         return self._pair(self._monte_carlo_errors)
 
     @functools.cached_property
-    def _monte_carlo_errors(self) -> Array:
+    def _monte_carlo_errors(self) -> Sequence[Array]:
         settings = self.confidence_level, self.method, self.alternative
-        return self._distribution.monte_carlo_errors(*settings)
+        return monte_carlo_errors(self._distribution, *settings)
 
-    def _pair(self, values: Array) -> Interval:
-        shape = self._distribution.estimate.shape
-        return Interval(*(labelled(end.reshape(shape), self._names) for end in values.T))
+    def _pair(self, ends: Sequence[Array]) -> Interval:
+        return Interval(labelled(ends[0], self._names), labelled(ends[1], self._names))
 
     def _options(self, method: str | None, alternative: str | None) -> tuple[str, str]:
         return (
@@ -237,10 +240,11 @@ class BootstrapResult(Result):
     ) -> Interval:
         """Another interval from the same resamples; by default this result's method and sides."""
         chosen, sides = self._options(method, alternative)
-        found = self._distribution.intervals(as_level(confidence_level), chosen, sides, Runner())
-        if message := Diagnosis(self._distribution, found, chosen, self.label).of_interval():
+        level = as_level(confidence_level)
+        found = Answers.about(self._distribution, Runner(), level, chosen, sides)
+        if message := found.warning(self.label, None):
             warn(message, DegenerateDataWarning)
-        return self._pair(found.ends)
+        return self._pair((found.low, found.high))
 
     def test(
         self,
@@ -268,7 +272,7 @@ class BootstrapResult(Result):
         """
         chosen, sides = self._options(method, alternative)
         nulls = self._as_nulls(self._null if null is None else null)
-        pvalues = self._distribution.pvalues(nulls, chosen, sides)
+        pvalues = pvalues_of(self._distribution, nulls, chosen, sides)
         return BootstrapTestResult(
             self.estimate,
             labelled(nulls, self._names),

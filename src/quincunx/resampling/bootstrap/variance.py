@@ -1,16 +1,19 @@
 """How much of a design's variance its resamples show, and how well that variance is known."""
 
-import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.errors import warn
+from quincunx.kernels.intervals.jackknife import jackknife_summaries
+from quincunx.kernels.intervals.strata import SIZE, TOTAL, describe_strata
 from quincunx.resampling.bootstrap.correction import Correction
-from quincunx.resampling.bootstrap.intervals import summarise_jackknife
 from quincunx.resampling.bootstrap.units import Units
+from quincunx.resampling.replicates import as_rows
+from quincunx.runner import spread
 
+_NONE = np.empty(0)
 _STEPS_PER_COSINE = 16  # so slow a cosine is as good as flat within a step, whose rows are added
 _ABOVE_ROUNDING = 1e-13  # the least relative range of leave-one-out values that shows their spread
 _ALL_ALONE = (
@@ -19,92 +22,128 @@ _ALL_ALONE = (
 )
 
 
-@dataclass(frozen=True)
-class Strata:
-    """The strata of all samples, side by side.
+def _summaries(
+    jackknife: Array, copies: Array, strata: Array, groups: Array, least_range: float
+) -> Array:
+    rows = as_rows(jackknife)
+    items = len(rows) * (len(groups) - 1)
+    out, cost = np.empty((4, items)), 30 + 4.0 * rows.shape[1] / (len(groups) - 1)
+    spread(jackknife_summaries, items, rows, copies, strata, groups, least_range, out, cost=cost)
+    return out
 
-    A stratum of one unit cannot show its variance, and is taken to vary as its sample's others do.
+
+def summarise_jackknife(jackknife: Array, strata: Array, copies: Array | None = None) -> Array:
+    """`jackknife_summaries` of values along the last axis, with the four along a new first axis.
+
+    The rows of ``strata`` are their numbers of values, their factors and the shares shown.
+    """
+    ends = np.cumsum(strata[0])
+    table = np.array([ends - strata[0], ends, strata[1], strata[2]], np.float64)
+    copies = _NONE if copies is None else copies.astype(np.float64)
+    found = _summaries(jackknife, copies, table, np.array([0, ends.size]), 0.0)
+    return found.reshape(4, *jackknife.shape[:-1])
+
+
+def acceleration_from(jackknife: Array, sizes: Array | None = None) -> Array:
+    """BCa's acceleration from leave-one-out values along the last axis (Efron 1987).
+
+    ``sizes`` counts the values of each stratum.
+    """
+    strata = np.ones((3, 1 if sizes is None else len(sizes)))
+    strata[0] = jackknife.shape[-1] if sizes is None else sizes
+    return summarise_jackknife(jackknife, strata)[0, ...]
+
+
+@dataclass
+class Strata:
+    """The strata of all samples, side by side, and of all groups if there are several.
 
     Attributes
     ----------
-    sizes : the units of each stratum, and ``totals`` those of its sample.
-    informative : the units of its sample that lie in strata of two or more.
-    shown : the share of its variance that resamples show.
+    shape : () for one data set, or the number of groups, which adds a last axis to each answer.
+    table, counts : those of `describe_strata`.
+    reason : why some group can have no corrected interval, if one cannot.
     """
 
     units: Units
-    copies: Array | None
-    sizes: Array
-    totals: Array
-    informative: Array
-    shown: Array
+    copies: Array
+    groups: Array
+    shape: tuple[int, ...]
+    table: Array
+    counts: Array
+    reason: str
 
     @classmethod
-    def of(cls, units: Units, copies: Array | None = None, weighted: bool = False) -> "Strata":
-        """``copies`` counts the rows that each unit stands for; ``weighted`` is for Dirichlet's."""
-        first, end, slot = units.spans.T
-        sizes = 1.0 * (end - first if copies is None else np.add.reduceat(copies, first))
-        totals = informative = sizes
-        if len(sizes) > units.slots:
-            totals, informative = (np.bincount(slot, n)[slot] for n in (sizes, sizes * (sizes > 1)))
-        return cls(units, copies, sizes, totals, informative, (sizes - 1) / (sizes + weighted))
+    def of(
+        cls,
+        units: Units,
+        copies: Array | None = None,
+        weighted: bool = False,
+        groups: Array | None = None,
+        worth: Array = _NONE,
+    ) -> "Strata":
+        """``copies`` counts the rows that each unit stands for; ``weighted`` is for Dirichlet's.
 
-    def warn_if_alone(self) -> None:
-        if (count := np.count_nonzero(self.sizes == 1)) and self.informative.all():
+        ``groups`` has where each group's strata start among the spans, and then their end. For
+        series, ``worth`` has the independent units that each stratum is worth.
+        """
+        spans = np.ascontiguousarray(units.spans)
+        shape = () if groups is None else (len(groups) - 1,)
+        groups = np.array([0, len(spans)] if groups is None else groups, np.int64)
+        copies = _NONE if copies is None else copies.astype(np.float64)
+        table, counts = np.empty((TOTAL + 1, len(spans))), np.empty((2, len(groups) - 1))
+        alone = describe_strata(spans, groups, copies, worth, 1.0 * weighted, table, counts)
+        return cls(units, copies, groups, shape, table, counts, _ALL_ALONE if alone else "")
+
+    @property
+    def sizes(self) -> Array:
+        """The units of each stratum."""
+        return self.table[SIZE]
+
+    @property
+    def totals(self) -> Array:
+        """For each stratum, the units of its sample."""
+        return self.table[TOTAL]
+
+    @property
+    def n_alone(self) -> Array:
+        """For each group, the strata of one unit that are taken to vary as the others do."""
+        found = np.add.reduceat(self.sizes == 1, self.groups[:-1], dtype=np.int64)
+        return np.where(np.isnan(self.counts[0]), 0, found)
+
+    def warn_if_alone(self, group: int = 0) -> None:
+        first, end = self.groups[group : group + 2]
+        if (alone := count(self.sizes[first:end] == 1)) and not np.isnan(self.counts[0, group]):
             warn(
-                f"{count:,} of the {self.sizes.size:,} strata hold a single row or cluster, which "
+                f"{alone:,} of the {end - first:,} strata hold a single row or cluster, which "
                 "cannot show how it varies; the standard error and the corrected interval take it "
                 "to vary as the others do. Merge each such stratum with a similar one"
             )
 
-    @functools.cached_property
-    def _filled(self) -> Array:
-        """The factor by which each stratum's variance also stands for those of one unit."""
-        return self.totals / np.maximum(self.informative, 1)
-
-    def by_counts(self, sizes: Array | None = None) -> Correction:
-        """The correction for a mean of units that vary alike, which needs only their numbers.
-
-        For series, ``sizes`` are the independent units that each stratum is worth.
-        """
-        if not self.informative.all():
-            return Correction(np.nan, reason=_ALL_ALONE)
-        shown = self.shown if sizes is None else (sizes - 1) / sizes
-        sizes = self.sizes if sizes is None else sizes
-        parts = (sizes > 1) * self.sizes / (self.totals * self.totals)
-        whole = parts * self._filled
-        variance = whole.sum()
-        df = variance * variance / (whole * whole / np.maximum(sizes - 1, 1)).sum()
-        return Correction(
-            df, inflation=np.sqrt(variance / (parts * shown).sum()), by_quantiles=True
-        )
+    def by_counts(self) -> Correction:
+        """The correction for a mean of units that vary alike, which needs only their numbers."""
+        counts = self.counts.reshape(2, *self.shape)
+        return Correction(counts[0], inflation=counts[1], by_quantiles=True, reason=self.reason)
 
     def summarise(self, jackknife: Array) -> Array:
         """The acceleration, standard error, degrees of freedom and inflation, on a first axis."""
-        # Leaving a unit out moves a mean by its deviation over (total - 1), whatever its stratum.
-        factors = self.sizes / np.maximum(self.sizes - 1, 1) * (1 - 1 / self.totals) ** 2
-        lengths = self.units.spans[:, 1] - self.units.spans[:, 0]
-        strata = np.array([lengths, factors * self._filled, self.shown / self._filled])
-        if self.copies is not None:
-            # One row of billions may move the estimate by little more than its rounding.
-            first = jackknife[..., :1]
-            with np.errstate(invalid="ignore"):
-                is_lost = np.ptp(jackknife, axis=-1, keepdims=True) < _ABOVE_ROUNDING * abs(first)
-            jackknife = np.where(is_lost, first, jackknife)
-        return summarise_jackknife(jackknife, strata, self.copies)
+        # One row of billions may move the estimate by little more than its rounding.
+        least_range = _ABOVE_ROUNDING if self.copies.size else 0.0
+        found = _summaries(jackknife, self.copies, self.table, self.groups, least_range)
+        return found.reshape(4, *jackknife.shape[:-1], *self.shape)
 
     def by_jackknife(self, summary: Array) -> Correction:
         """The correction of a smooth statistic, from `summarise`, or the counts where it failed."""
-        _, error, df, inflation = summary
-        if not np.count_nonzero(failed := np.isnan(df)) and self.informative.all():
+        error, df, inflation = summary[1, ...], summary[2, ...], summary[3, ...]
+        if not (count(failed := np.isnan(df)) or self.reason):
             return Correction(df, error, inflation)
         counts = self.by_counts()
-        if counts.reason:
-            return counts
+        failed = failed | np.isnan(counts.df)
         return Correction(
             np.where(failed, counts.df, df),
             np.where(failed, 0.0, error),
             np.where(failed, counts.inflation, inflation),
+            reason=self.reason,
         )
 
     def of_series(self, length: float | Array, jackknife: Array | None) -> Correction:
@@ -117,7 +156,8 @@ class Strata:
         from scipy.fft import dct, next_fast_len
 
         cosines = np.minimum(np.ceil(self.sizes / (2 * length)) + 1, self.sizes - 1)
-        counts = self.by_counts(cosines + 1)
+        copies = self.copies if self.copies.size else None
+        counts = self.of(self.units, copies, worth=cosines + 1).by_counts()
         if jackknife is None:
             return counts
         parts = []

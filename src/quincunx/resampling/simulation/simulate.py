@@ -10,7 +10,7 @@ from quincunx.data.options import as_choice, as_count, as_level
 from quincunx.distributions.base import Distribution
 from quincunx.distributions.families.normal import Normal
 from quincunx.errors import DegenerateDataWarning, warn
-from quincunx.resampling.replicates import Ordered, finite_moments
+from quincunx.resampling.replicates import finite_moments, quantiles_of_sorted
 from quincunx.resampling.simulation.experiments import experiment_task
 from quincunx.resampling.simulation.sampling import Populations
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
@@ -70,8 +70,9 @@ class SimulationResult(Result):
     def quantile(self, q: Any) -> Any:
         """Quantiles of the values, shaped as by ``np.quantile`` along the first axis."""
         levels = as_levels(q)
-        with np.errstate(invalid="ignore"):
-            found = Ordered(self.values.reshape(self.n_resamples, -1).T).quantiles(levels.ravel())
+        rows = np.array(self.values.reshape(self.n_resamples, -1).T, np.float64, order="C")
+        rows.sort()
+        found = quantiles_of_sorted(rows, levels.ravel())
         found = found.T.reshape(levels.shape + self.values.shape[1:])
         return labelled(found, None if levels.ndim else self._names)
 

@@ -1,0 +1,136 @@
+"""What a bootstrap reports of each quantity, in columns, and the warnings that go with them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array, count
+from quincunx.kernels.intervals import columns as c
+from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
+from quincunx.resampling.bootstrap.intervals import Intervals, tail_of
+from quincunx.resampling.bootstrap.methods import Refinements
+from quincunx.runner import Runner
+
+UNDEFINED = "the statistic is undefined or infinite"
+_OF_INTERVALS = c.ASTRAY | c.NO_END | c.EXTREME
+
+
+@dataclass
+class Answers:
+    """Arrays shaped as the estimate. Each quantity's depend on its own replicates alone.
+
+    Attributes
+    ----------
+    faults : the flags of `columns` that call for a warning, or 0.
+    reason : why a quantity may have no corrected interval.
+    """
+
+    estimate: Array
+    standard_error: Array
+    bias: Array
+    low: Array
+    high: Array
+    n_undefined: Any
+    faults: Array
+    method: str
+    n_resamples: int
+    reason: str
+
+    @classmethod
+    def of(
+        cls,
+        estimate: Array,
+        replicates: Array,
+        refinements: Refinements,
+        runner: Runner,
+        *,
+        level: float,
+        method: str,
+        alternative: str,
+        understated: bool = False,
+    ) -> "Answers":
+        """From replicates along the last axis, which are not kept."""
+        distribution = BootstrapDistribution.of(estimate, replicates, refinements)
+        return cls.about(distribution, runner, level, method, alternative, understated)
+
+    @classmethod
+    def about(
+        cls,
+        distribution: BootstrapDistribution,
+        runner: Runner,
+        level: float,
+        method: str,
+        alternative: str,
+        understated: bool = False,
+    ) -> "Answers":
+        """If ``understated``, the standard error is the correction's, as for strata or clusters."""
+        error, shape = distribution.deviation, distribution.estimate.shape
+        if understated:
+            error = distribution.refinements.get("correction", runner).error_given(error)
+        intervals = Intervals(distribution, method, runner)
+        ends = intervals.at(tail_of(level, alternative), alternative).T.copy().reshape(2, *shape)
+        if alternative == "greater":
+            ends[1] = np.inf
+        elif alternative == "less":
+            ends[0] = -np.inf
+        return cls(
+            distribution.estimate,
+            error,
+            distribution.bias,
+            ends[0, ...],
+            ends[1, ...],
+            distribution.n_undefined,
+            intervals.table[:, c.FAULTS].astype(np.uint8).reshape(shape),
+            method,
+            distribution.replicates.shape[-1],
+            intervals.correction.reason,
+        )
+
+    def warning(self, label: str, undefined: str | None = UNDEFINED, group: Any = None) -> str:
+        """The gravest that applies, or nothing; for one ``group`` of the last axis, if given.
+
+        ``undefined`` words the warning about failures. None asks only about the interval.
+        """
+        faults = self.faults if group is None else self.faults[..., group]
+        if not faults.tobytes().strip(b"\0"):
+            return ""
+        found = int(np.bitwise_or.reduce(faults, axis=None))
+        found &= _OF_INTERVALS if undefined is None else ~0
+
+        def which(fault: int) -> str:
+            if faults.size == 1:
+                return f"the {label}"
+            many = count(np.asarray(faults & fault > 0))
+            return f"{'each of ' * (many > 1)}{many:,} of the {faults.size:,} values"
+
+        if found & c.NO_ESTIMATE:
+            return f"the {label} is undefined on the data; are they constant?"
+        if found & c.FAILURES:
+            worst = np.max(self.n_undefined if group is None else self.n_undefined[..., group])
+            return (
+                f"{undefined} on {worst:,} of {self.n_resamples:,} resamples (see n_undefined); "
+                "the standard error leaves them out, and the interval leaves out those that are NaN"
+            )
+        if found & c.STILL:
+            return (
+                f"{which(c.STILL)} is the same in every resample, so its interval is a single "
+                "point: the data are constant, or too tied for this statistic"
+            )
+        if found & c.ASTRAY:
+            is_void = self.method in ("corrected", "BCa")
+            end = "there is no interval" if is_void else "the interval is misplaced"
+            return (
+                f"{which(c.ASTRAY)} lies beyond nearly all of its replicates, so "
+                f"resampling does not imitate how it varies and {end}. That happens when it counts "
+                "distinct values, as richness and entropy do, or needs the rows of its samples "
+                "kept together, which takes paired=True"
+            )
+        if found & c.NO_END:
+            return self.reason
+        if found & c.EXTREME:
+            return (
+                f"an end of the interval for {which(c.EXTREME)} is only the most extreme "
+                f"of {self.n_resamples:,} replicates, so it may stop short; raise n_resamples"
+            )
+        return ""
