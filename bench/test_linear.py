@@ -143,6 +143,7 @@ def test_freedman_lane(race, n, p, count):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*as small as their resamples allow")
 @pytest.mark.parametrize(
     ("responses", "n", "p", "count", "least"),
     [
@@ -188,7 +189,7 @@ def test_max_t(race, benchmark, responses, n, p, count, least):
         tolerance = 6 * np.sqrt(0.5 / count)
         np.testing.assert_allclose(ours[["pvalue", "adjusted_pvalue"]].T, theirs, atol=tolerance)
 
-    sizes = [64] if benchmark.disabled else [8, 16, 32, 128] if least else [64, 512]
+    sizes = [64] if benchmark.disabled else [16, 32, 64, 128] if least else [64, 512]
     options = {"two_sided": "absolute", "n_resamples": count, "rng": 1}
     race(
         lambda: qx.linear_model(Y, X).permutation_test("x1", **options).summary(),
