@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -23,9 +24,11 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
         if rng is not None:
             raise TypeError("rng and random_state are the same option; give only rng")
         rng = random_state
+    if rng is None:
+        return np.frombuffer(bytearray(os.urandom(16)), np.uint64)
     if isinstance(rng, np.random.BitGenerator):
         rng = np.random.Generator(rng)
-    if isinstance(rng, np.random.Generator | np.random.RandomState):
+    if isinstance(rng, (np.random.Generator, np.random.RandomState)):
         return np.frombuffer(rng.bytes(16), np.uint64).copy()
     if not isinstance(rng, np.random.SeedSequence):
         try:

@@ -22,7 +22,7 @@ _CHUNK_BYTES_PER_THREAD = 2**22
 _LEAST_FOOTPRINT = 48  # whoever takes a chunk makes a few more arrays of its answers
 
 
-@dataclass(frozen=True)
+@dataclass
 class Task:
     """Work on numbered replicates (or grid cells), each a pure function of its number.
 
@@ -43,6 +43,14 @@ class Task:
     granule: int = 1
     batch: int | None = None
     room: float = 0
+
+    def is_one_chunk(self, count: int) -> bool:
+        """Whether so many replicates are within every limit, even with one thread."""
+        return (
+            0 < count <= (self.batch or count)
+            and count * self.cost <= 1e9 * _LOCAL_SECONDS
+            and count * max(self.footprint, _LEAST_FOOTPRINT) <= _CHUNK_BYTES_PER_THREAD
+        )
 
 
 class _Pacer:
@@ -88,6 +96,10 @@ def _run_locally(
         yield start, stop, answer, time.perf_counter() - began
 
 
+def _whole(task: Task, start: int, stop: int) -> Generator[tuple[int, int, Any]]:
+    yield start, stop, task.compute(start, stop)
+
+
 def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
@@ -112,6 +124,9 @@ class Runner:
 
         A chunk ends at every checkpoint. Elsewhere the cuts depend on timing.
         """
+        is_unseen = self.executor is None and not self.progress
+        if is_unseen and not len(checkpoints) and task.is_one_chunk(count):
+            return _whole(task, first, first + count)  # nothing to pace, and no time for a bar
         pacer = _Pacer(task, _LOCAL_SECONDS if self.executor is None else _REMOTE_SECONDS)
         ranges = pacer.ranges(first, [*checkpoints, first + count])
         if self.executor is None:

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.pointers import pointer, pointer_kernel, pointer_routine
@@ -10,6 +12,7 @@ from quincunx.jit.pointers import pointer, pointer_kernel, pointer_routine
 # A replicate ties with the estimate if it is this near, relative to the quartiles' distance and
 # to the estimate itself: they are then equal but for rounding.
 _TIE, _LAST_DIGITS = 1e-6, 2e-15
+_LANES, _ONE = 64, np.uint64(1)
 
 
 @pointer_routine
@@ -28,8 +31,8 @@ def select(x: Any, size: int, position: float, pivot: float, work: Any) -> float
     """The value at a position in the sorted order, interpolated as NumPy does, allowing infinities.
 
     This is Hoare's selection. Each round counts the values on each side of the pivot, and copies
-    the side that holds the position into ``work``, with no branch on any value. Any first pivot
-    gives the same answer; one just inside a tail leaves little for the other rounds.
+    the side that holds the position into ``work``. Any first pivot gives the same answer; one
+    just inside a tail leaves little for the other rounds.
     """
     first = int(position)
     share = position - first
@@ -45,6 +48,12 @@ def select(x: Any, size: int, position: float, pivot: float, work: Any) -> float
         else:
             break
         kept, i, bound = 0, 0, sign * pivot
+        while i + _LANES <= size:
+            chosen = simd.to_bits(simd.load(x, i, _LANES) * sign < bound)
+            while chosen:
+                work[kept] = x[i + np.intp(simd.count_bits(~chosen & (chosen - _ONE)))]
+                kept, chosen = kept + 1, chosen & (chosen - _ONE)
+            i += _LANES
         while i < size:
             value = x[i]
             work[kept] = value

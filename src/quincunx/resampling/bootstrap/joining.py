@@ -1,4 +1,4 @@
-"""One distribution from those of outcomes that kept different rows."""
+"""One result from those of outcomes that kept different rows."""
 
 import functools
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.resampling.bootstrap.correction import NUMBERS, Correction
+from quincunx.resampling.bootstrap.design import Apart
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.methods import Refinements
 from quincunx.results.outcomes import Outcomes
@@ -17,7 +18,28 @@ from quincunx.runner import Runner
 Parts: TypeAlias = Sequence[tuple[Array, BootstrapDistribution]]
 
 
-def joined_distribution(parts: Parts, about: Outcomes) -> BootstrapDistribution:
+def joined_result(parts: Sequence[tuple[Array, Any]], about: Outcomes) -> Any:
+    first = parts[0][1]
+    distribution = _distribution([(at, p._distribution) for at, p in parts], about)
+    ends = about.join((at, part.confidence_interval) for at, part in parts)
+    names, components = about.names_for(distribution.estimate.shape), first._components
+    if names is not None and first._source.positional:
+        names, components = None, names
+    return replace(
+        first,
+        n_omitted=about.n_omitted,
+        _description=[f"each outcome keeps its own rows; the first has {first.description[0]}"],
+        _distribution=distribution,
+        _error=about.join((at, part._error) for at, part in parts),
+        _names=names,
+        _components=components,
+        _source=Apart.of([part for _, part in parts]),
+        _ends=list(ends),
+        _deriving=None,
+    )
+
+
+def _distribution(parts: Parts, about: Outcomes) -> BootstrapDistribution:
     def join(name: str, fill: Any = np.nan) -> Array:
         return about.join(((at, getattr(part, name)) for at, part in parts), fill)
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.frames import shown
+from quincunx.data.numbers import finite_floats
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.intervals import OUTWARD, USED, Intervals
 from quincunx.results.base import Result, brief, quantity_index, tabulated
@@ -17,6 +19,22 @@ if TYPE_CHECKING:
 
 _LEAST_Z, _MOST_Z = -37.0, 8.0  # beyond these the normal distribution rounds to 0 and 1
 _HALVINGS = 50  # of that range, which find z to rounding
+
+
+def as_nulls(null: Any, shape: tuple[int, ...], labels: Any) -> Array:
+    """A value for each quantity, from one number, an array, or a mapping from the labels."""
+    if hasattr(null, "keys") and labels is not None:
+        if set(null.keys()) != set(labels):
+            given, wanted = shown(list(null.keys())), shown(list(labels))
+            raise ValueError(f"null names {given} but must name {wanted}")
+        null = [null[label] for label in labels]
+    values = finite_floats(null, "null")
+    if values.shape not in ((), shape):
+        raise ValueError(
+            f"null has shape {values.shape} but must be one number, or shaped as the estimate, "
+            f"{shape}"
+        )
+    return np.full(shape, values)
 
 
 def pvalues_of(

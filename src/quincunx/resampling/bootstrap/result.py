@@ -2,24 +2,21 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.frames import shown
-from quincunx.data.numbers import finite_floats
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.resampling.bootstrap.answers import UNDEFINED, Answers
 from quincunx.resampling.bootstrap.derived import ByWorstPart, Deriving, within_range
-from quincunx.resampling.bootstrap.design import Apart
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
-from quincunx.resampling.bootstrap.joining import joined_distribution
+from quincunx.resampling.bootstrap.joining import joined_result
 from quincunx.resampling.bootstrap.methods import Method, Refinements, choose_method
 from quincunx.resampling.bootstrap.monte_carlo import monte_carlo_errors
-from quincunx.resampling.bootstrap.null_test import BootstrapTestResult, pvalues_of
+from quincunx.resampling.bootstrap.null_test import BootstrapTestResult, as_nulls, pvalues_of
 from quincunx.results.base import (
     Interval,
     Result,
@@ -147,24 +144,8 @@ class BootstrapResult(Result):
         cls, parts: Sequence[tuple[Array, "BootstrapResult"]], about: Outcomes
     ) -> "BootstrapResult":
         """One result from those of outcomes that were resampled apart."""
-        first = parts[0][1]
-        distribution = joined_distribution([(at, p._distribution) for at, p in parts], about)
-        ends = about.join((at, part.confidence_interval) for at, part in parts)
-        names, components = about.names_for(distribution.estimate.shape), first._components
-        if names is not None and first._source.positional:
-            names, components = None, names
-        return replace(
-            first,
-            n_omitted=about.n_omitted,
-            _description=[f"each outcome keeps its own rows; the first has {first.description[0]}"],
-            _distribution=distribution,
-            _error=about.join((at, part._error) for at, part in parts),
-            _names=names,
-            _components=components,
-            _source=Apart.of([part for _, part in parts]),
-            _ends=list(ends),
-            _deriving=None,
-        )
+        joined: BootstrapResult = joined_result(parts, about)
+        return joined
 
     # Each answer is labelled when it is asked for, so nothing done to it can change the result.
 
@@ -271,7 +252,9 @@ class BootstrapResult(Result):
         0.0253
         """
         chosen, sides = self._options(method, alternative)
-        nulls = self._as_nulls(self._null if null is None else null)
+        nulls = as_nulls(
+            self._null if null is None else null, self._distribution.estimate.shape, self._labels
+        )
         pvalues = pvalues_of(self._distribution, nulls, chosen, sides)
         return BootstrapTestResult(
             self.estimate,
@@ -316,21 +299,6 @@ class BootstrapResult(Result):
             scheme=self.scheme,
             undefined="the function is undefined or infinite",
         )
-
-    def _as_nulls(self, null: Any) -> Array:
-        shape = self._distribution.estimate.shape
-        if hasattr(null, "keys") and self._labels is not None:
-            if set(null.keys()) != set(self._labels):
-                given, wanted = shown(list(null.keys())), shown(list(self._labels))
-                raise ValueError(f"null names {given} but must name {wanted}")
-            null = [null[label] for label in self._labels]
-        values = finite_floats(null, "null")
-        if values.shape not in ((), shape):
-            raise ValueError(
-                f"null has shape {values.shape} but must be one number, or shaped as the estimate, "
-                f"{shape}"
-            )
-        return np.full(shape, values)
 
     def summary(self) -> "pd.DataFrame":
         """A row for each quantity: the estimate, standard error, bias and interval."""
