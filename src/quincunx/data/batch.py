@@ -1,5 +1,7 @@
 """The rows of many ``by`` groups, sorted by group."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,26 +27,37 @@ class Batch:
     @classmethod
     def of(cls, dataset: Dataset, groups: Groups) -> "Batch":
         orders, edges = zip(*groups.layouts)
-        return cls(dataset.take(orders), tuple(map(Offsets, edges)))
+        panels = [
+            replace(rows, columns={name: c for name, c in rows.columns.items() if name != "by"})
+            for rows in dataset.panels
+        ]
+        return cls(replace(dataset, panels=tuple(panels)).take(orders), tuple(map(Offsets, edges)))
 
     def group(self, number: int) -> Dataset:
         return self.dataset.take([np.arange(*s.edges[number : number + 2]) for s in self.offsets])
 
     def take(self, numbers: Array) -> "Batch":
+        """Some groups, in rising order."""
+        if len(numbers) == self.offsets[0].count:
+            return self
         rows, offsets = zip(*(sets.take(numbers) for sets in self.offsets))
         return Batch(self.dataset.take(rows), offsets)
 
     def of_outcomes(self, positions: Array) -> "Batch":
         return replace(self, dataset=self.dataset.of_outcomes(positions))
 
-    def _complete(self) -> list[Offsets]:
+    @functools.cached_property
+    def _complete(self) -> Sequence[Offsets]:
+        """The offsets of each panel's complete rows."""
+        if self.dataset.is_complete:
+            return self.offsets
         pairs = zip(self.offsets, self.dataset.panels)
         return [sets.of_chosen(rows.is_complete) for sets, rows in pairs]
 
     def shortfalls(self) -> Array:
         """0 for a group with enough complete rows; equal for those that lack them in one way."""
         codes, least = np.zeros(self.offsets[0].count, np.int64), self.dataset.least
-        for panel, (sets, complete) in reversed([*enumerate(zip(self.offsets, self._complete()))]):
+        for panel, (sets, complete) in reversed([*enumerate(zip(self.offsets, self._complete))]):
             own = 1 + 2 * (panel * least + complete.sizes) + (complete.sizes < sets.sizes)
             codes = np.where(complete.sizes < least, own, codes)
         return codes
@@ -52,7 +65,7 @@ class Batch:
     def usable(self) -> Array:
         """The groups that have enough complete rows, and no cluster in two strata of a panel."""
         usable = self.shortfalls() == 0
-        for rows, sets in zip(self.dataset.panels, self._complete()):
+        for rows, sets in zip(self.dataset.panels, self._complete):
             if "strata" in rows.columns and "cluster" in rows.columns and sets.edges[-1]:
                 rows, owners = rows.complete(), sets.owners()
                 clusters = cross(owners, rows["cluster"])
@@ -63,6 +76,6 @@ class Batch:
 
     def samples(self) -> Samples:
         """The complete rows, as a batch of data sets. Every group must be `usable`."""
-        pairs = zip(self.dataset.panels, self._complete())
+        pairs = zip(self.dataset.panels, self._complete)
         panels = [replace(self.dataset.panel_of(rows.complete()), offsets=at) for rows, at in pairs]
         return self.dataset.about.with_panels(panels)

@@ -1,11 +1,15 @@
 """Several data sets laid end to end along a last axis."""
 
 import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+
+_ROWS_AT_ONCE = 2**20
 
 
 class Offsets:
@@ -47,6 +51,30 @@ class Offsets:
         sizes = self.sizes if high is None else np.diff(np.clip(self.edges, low, high))
         return np.repeat(values, sizes, -1)
 
+    def each(self, function: Callable[[Array], Array], values: Array) -> Array:
+        """A function that reduces a last axis, on each set. It is called once for each size."""
+        if self.count == 1:
+            return function(values)[..., None]
+        parts = [(sets, function(values.take(rows, -1))) for sets, (rows,) in by_sizes([self])]
+        found = np.empty((*parts[0][1].shape[:-1], self.count))
+        for sets, part in parts:
+            found[..., sets] = part
+        return found
+
+    def within(self, function: Callable[[Array], Array], values: Array) -> Array:
+        """The same for a function that keeps the length of a last axis, as sorting does."""
+        if self.count == 1:
+            return function(values)
+        found = np.empty_like(values, function(values[..., :1]).dtype, "C")
+        for _, (rows,) in by_sizes([self]):
+            found[..., rows] = function(values.take(rows, -1))
+        return found
+
+    def argsort(self, values: Array) -> Array:
+        """The rows in the order that sorts each set."""
+        order = self.within(np.argsort, values)
+        return order if self.count == 1 else order + self.to_rows(self.starts)
+
     def of_chosen(self, chosen: Array) -> "Offsets":
         """Those of the rows where a mask is true."""
         return Offsets(np.concatenate([[0], np.cumsum(chosen)])[self.edges])
@@ -56,3 +84,29 @@ class Offsets:
         taken = Offsets.of_sizes(self.sizes[sets])
         shifts = np.repeat(self.starts[sets] - taken.starts, taken.sizes)
         return np.arange(shifts.size) + shifts, taken
+
+
+def by_sizes(
+    samples: Sequence[Offsets], sets: Array | None = None
+) -> Iterator[tuple[Array, list[Array]]]:
+    """Positions among ``sets`` that have the same sizes, and their (sets, rows) in each sample."""
+    sets = np.arange(samples[0].count) if sets is None else sets
+    sizes = np.array([sample.sizes[sets] for sample in samples])
+    order = np.lexsort(sizes)
+    ends = np.flatnonzero(np.diff(sizes[:, order], append=-1).any(axis=0)) + 1
+    for start, end in itertools.pairwise([0, *ends.tolist()]):
+        own = sizes[:, order[start]].tolist()
+        step = max(1, _ROWS_AT_ONCE // sum(own))
+        for low in range(start, end, step):
+            chosen = order[low : min(low + step, end)]
+            yield (
+                chosen,
+                [s.starts[sets[chosen], None] + np.arange(n) for s, n in zip(samples, own)],
+            )
+
+
+def in_every_row(mask: Array, offsets: Offsets | None) -> Array:
+    """Whether it is true all along its last axis, or in a batch for each data set."""
+    return (
+        np.logical_and.reduce(mask, -1) if offsets is None else offsets.reduce(np.logical_and, mask)
+    )

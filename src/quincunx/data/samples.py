@@ -46,6 +46,11 @@ class Panel:
         """The rows that it stands for."""
         return self.size if self.counts is None else int(self.counts.sum())
 
+    @property
+    def set_totals(self) -> Any:
+        """`total`, or in a batch the rows of each data set."""
+        return self.total if self.offsets is None else self.offsets.sizes
+
     def take(self, rows: Array, offsets: Offsets | None = None) -> "Panel":
         beside = self.strata, self.cluster, self.counts, self.weights, self.shuffled
         taken: list[Any] = [None if values is None else values[rows] for values in beside]
@@ -103,9 +108,14 @@ class Samples:
         return [sample for panel in self.panels for sample in panel.samples]
 
     @property
-    def totals(self) -> list[int]:
-        """The rows that each sample stands for."""
-        return [panel.total for panel in self.panels for _ in panel.samples]
+    def totals(self) -> list[Any]:
+        """The rows that each sample stands for, in a batch for each data set."""
+        return [panel.set_totals for panel in self.panels for _ in panel.samples]
+
+    @property
+    def offsets(self) -> list[Offsets | None]:
+        """Those of each sample."""
+        return [panel.offsets for panel in self.panels for _ in panel.samples]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -31,7 +31,9 @@ Analysis: TypeAlias = Callable[[Samples, Key, Runner], R]
 ALONE = -1  # the kind of a data set that cannot share a batch
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
 _ROWS_TO_KEEP = 10_000  # a larger group's result takes no more room than its rows
-_COST_ALONE = 1e7
+COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
+CHUNK_BYTES = 2**24
+_PILOTS = 256
 _MOST_REMEMBERED = 32
 _QUIET = Runner(progress=False)
 
@@ -51,10 +53,13 @@ class Batched(Protocol[R_co]):
         """A whole number for each data set: those of one kind go together, unless it is `ALONE`."""
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
-        """The columns that vary among data sets of one kind, and which of them would warn."""
+        """The columns that vary among data sets of one kind, and which of them would warn.
+
+        In place of the second, a set that proves to need its own run has `ALONE`.
+        """
 
     def columns_of(self, result: Any) -> Columns | None:
-        """The same for one result, or None if it must be kept because `run` may not repeat it."""
+        """The same for one result, or None if its summary may be unlike the others'."""
 
     def run(self, samples: Samples, key: Key, runner: Runner) -> R_co:
         """One data set's result, made again."""
@@ -100,7 +105,8 @@ class _Groups(Generic[R]):
             if (columns := self.batched.columns_of(result)) is not None:
                 found.parts.append((np.array([number]), columns))
                 rows = sum(sets.sizes[number] for sets in self.batch.offsets)
-                if number != self.first and rows < _ROWS_TO_KEEP:
+                may_differ = self.statistic is not None and self.statistic.opaque
+                if not (may_differ or number == self.first or rows >= _ROWS_TO_KEEP):
                     del found.results[number]
         return found
 
@@ -119,22 +125,21 @@ class _Groups(Generic[R]):
         usable = np.all([part.usable() for _, part in parts], axis=0) & (numbers != self.first)
         chosen, kinds = np.flatnonzero(usable), []
         if chosen.size:
-            parts = [(at, part.take(chosen).samples()) for at, part in parts]
-            kinds = [batched.kinds(samples) for _, samples in parts]
+            clean = [(at, part.take(chosen).samples()) for at, part in parts]
+            kinds = [batched.kinds(samples) for _, samples in clean]
             if (kept := np.flatnonzero(np.min(kinds, axis=0) != ALONE)).size:
                 keys = self.keys(numbers[chosen[kept]].tolist())
                 answers = [
                     (at, self._by_kind(batched, samples, kept, own[kept], keys))
-                    for (at, samples), own in zip(parts, kinds)
+                    for (at, samples), own in zip(clean, kinds)
                 ]
-                self._record(numbers[chosen[kept]], answers, found)
-                is_left[chosen[kept]] = False
+                is_left[chosen[kept]] = ~self._record(numbers[chosen[kept]], answers, found)
         return numbers[is_left]
 
     def _by_kind(
         self, batched: Batched[R], samples: Samples, sets: Array, kinds: Array, keys: Array
     ) -> tuple[Columns, Array]:
-        parts, warns = [], np.empty(sets.size, bool)
+        parts, warns = [], np.empty(sets.size, np.int8)
         for kind in np.unique(kinds):
             own = np.flatnonzero(kinds == kind)
             columns, warns[own] = batched.columns(samples.take(sets[own]), keys[own], self.runner)
@@ -143,14 +148,17 @@ class _Groups(Generic[R]):
 
     def _record(
         self, numbers: Array, answers: list[tuple[Array, tuple[Columns, Array]]], found: _Found[R]
-    ) -> None:
+    ) -> Array:
+        """Keep the answers to each pattern of missing values, and say which groups they settle."""
         columns = answers[0][1][0]
         if len(answers) > 1:
             join = Outcomes(self.batch.dataset.shape, None, 0).join
             columns = {name: join((at, own[name]) for at, (own, _) in answers) for name in columns}
-        found.parts.append((numbers, columns))
-        warns = np.any([own for _, (_, own) in answers], axis=0)
-        found.notes.update(dict.fromkeys(numbers[warns].tolist(), ""))
+        warns = np.array([own for _, (_, own) in answers])
+        if (settled := warns.min(axis=0) != ALONE).any():
+            found.parts.append((numbers[settled], {k: v[settled] for k, v in columns.items()}))
+        found.notes.update(dict.fromkeys(numbers[settled & warns.any(axis=0)].tolist(), ""))
+        return np.asarray(settled)
 
     def again(self, number: int) -> tuple[R, str]:
         """A result that was not kept, and its first warning."""
@@ -160,12 +168,23 @@ class _Groups(Generic[R]):
         return result, caught[0][0] if caught else ""
 
 
-def _by_pattern(batch: Batch) -> list[tuple[Array, Any]]:
+def _by_pattern(batch: Batch) -> list[tuple[Array, Batch]]:
     """The outcomes that miss the same rows, by flat position, and their batch."""
     dataset = batch.dataset
     if not dataset.shape or dataset.is_complete or len(patterns := dataset.patterns()) < 2:
         return [(np.empty(0), batch)]
     return [(positions, batch.of_outcomes(positions)) for positions in patterns]
+
+
+def _pilots(batch: Batch) -> tuple[int, Samples] | None:
+    """Some groups that can be analysed, from all over the batch, and the number of the first."""
+    sizes = [sets.sizes for sets in batch.offsets[: len(batch.dataset.panels)]]
+    numbers = np.flatnonzero(np.min(sizes, axis=0) >= batch.dataset.least)
+    numbers = numbers[:: max(1, numbers.size // _PILOTS)]
+    some = _by_pattern(batch.take(numbers))[0][1]
+    if not (usable := np.flatnonzero(some.usable())).size:
+        return None
+    return int(numbers[usable[0]]), some.take(usable).samples()
 
 
 def _joined(parts: list[tuple[Array, Columns]], count: int) -> Columns:
@@ -238,20 +257,17 @@ def analyse_groups(
     runner: Runner,
     together: Callable[[Samples], Batched[R] | None] | None,
 ) -> GroupedResults[R]:
-    """``together`` is given the groups that can be analysed, and may offer to take them at once."""
+    """``together`` is shown some of the groups, and may offer to take many at once."""
     labelled = dataset.groups()
     labels, batch, inner = labelled.labels, Batch.of(dataset, labelled), _QUIET
     if len(labels) < _FEWEST_TO_DEAL_OUT:
         inner, runner = Runner(runner.executor, False), Runner(None, runner.progress)
     groups = _Groups(batch, labels, key, run, statistic, inner)
-    task = Task(groups.compute, _COST_ALONE)
-    if together is not None:
-        some = _by_pattern(batch)[0][1]
-        usable = np.flatnonzero(some.usable())
-        if usable.size and (batched := together(some.take(usable).samples())) is not None:
-            groups = replace(groups, batched=batched, first=int(usable[0]))
-            task = Task(groups.compute, batched.cost, batched.footprint)
-        del some
+    task = Task(groups.compute, COST_ALONE)
+    pilots = together and _pilots(batch)
+    if together and pilots and (batched := together(pilots[1])):
+        groups = replace(groups, batched=batched, first=pilots[0])
+        task = Task(groups.compute, batched.cost, batched.footprint, room=CHUNK_BYTES)
     found = _Found[R]()
     for _, _, chunk in runner.chunks(task, len(labels)):
         found.update(chunk)

@@ -76,6 +76,15 @@ def without_repeats(samples: Samples) -> Samples:
     return samples if sum(p.size for p in panels) > allowed else samples.with_panels(panels)
 
 
+def heavily_tied(samples: Samples) -> Array:
+    """Which data sets of a batch `without_repeats` would change."""
+    rows = np.sum([panel.sets.sizes for panel in samples.panels], axis=0)
+    tied = (rows >= _LEAST_SEARCHED) & (not (samples.shape or samples.clustered))
+    for number in np.flatnonzero(tied).tolist():
+        tied[number] = without_repeats(samples.alone(number)).counted
+    return np.asarray(tied)
+
+
 def _values_in(samples: Samples) -> int:
     """How many the repeated rows hold."""
     return math.prod(samples.shape) * sum(p.total * len(p.samples) for p in samples.panels)

@@ -1,6 +1,7 @@
 """What every statistic offers, and what it may declare about itself."""
 
 import enum
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.options import Alternative
 from quincunx.data.samples import Samples
 
@@ -31,14 +33,18 @@ class Sum(enum.Flag):
     BETWEEN_SQUARES = enum.auto()  # the sum of squares between groups, no slower than F does
 
 
-def are_binary(samples: Sequence[Array]) -> Array:
-    """For each outcome, whether all its values are 0 or 1."""
-    first = samples[0][..., 0]
-    binary = (first == 0) | (first == 1)
-    for sample in samples:
-        if np.count_nonzero(binary):  # the first row settles it for most data
-            binary = binary & ((sample == 0) | (sample == 1)).all(axis=-1)
-    return binary
+def are_binary(samples: Sequence[Array], offsets: Sequence[Offsets | None] = ()) -> Any:
+    """For each outcome, and each data set of a batch, whether all its values are 0 or 1.
+
+    Where none is, the answer is False itself.
+    """
+    first = samples[0][..., offsets[0].starts] if offsets and offsets[0] else samples[0].T[0].T
+    binary = (first == 0) | (first == 1) if first.ndim else first in (0.0, 1.0)
+    for sample, own in itertools.zip_longest(samples, offsets):
+        if binary is False or not np.count_nonzero(binary):  # the first row settles most data
+            return False
+        binary = binary & in_every_row((sample == 0) | (sample == 1), own)
+    return binary if np.count_nonzero(binary) else False
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -142,6 +148,10 @@ class Statistic:
         """The statistic as it applies to the classes that these samples hold, or an error."""
         return self
 
+    def applies_to(self, batch: Samples) -> Any:
+        """For each data set of a batch, whether it may stand for what fitting would make of it."""
+        return True
+
     def as_named(self, samples: Samples) -> tuple["Statistic", Samples]:
         """An equal statistic of other samples, if more is declared of that one."""
         return self, samples
@@ -184,6 +194,11 @@ class Statistic:
     def opaque(self) -> bool:
         """Nothing is known of it but its values, so each resample must be built."""
         return self.kernel == "gather"
+
+    @property
+    def serves_any_data(self) -> bool:
+        """It was fitted to some samples, yet holds for others that it `applies_to`."""
+        return not self.opaque
 
     @property
     def has_exact_ties(self) -> bool:
@@ -242,21 +257,20 @@ class Statistic:
             return (0.0 if low >= 0 else -math.inf), math.inf
         return low - high, high - low
 
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
-        """`range_on`, narrowed for each outcome by what kind of values its samples hold.
-
-        ``sizes`` are the rows that the samples stand for, if they hold only the distinct ones.
-        """
-        low, high = self.range_on(len(samples))
-        is_ratio = self.contrast == "ratio"
-        if self.share_of_ones and not is_ratio and np.count_nonzero(binary := are_binary(samples)):
-            return np.where(binary, 1.0 - len(samples), low), np.where(binary, 1.0, high)
+    def range_given(self, samples: Samples) -> tuple[Any, Any]:
+        """`range_on`, narrowed for each outcome and data set by what kind of values it holds."""
+        arrays = samples.arrays
+        low, high = self.range_on(len(arrays))
+        if (
+            self.share_of_ones
+            and self.contrast != "ratio"
+            and (binary := are_binary(arrays, samples.offsets)) is not False
+        ):
+            return np.where(binary, 1.0 - len(arrays), low), np.where(binary, 1.0, high)
         # A location is left alone, since its interval must move with a shift of the data.
-        if self.keeps_sign and (is_ratio or (len(samples) == self.arity > 1)):
-            positive = np.all([sample.min(axis=-1) >= 0 for sample in samples], axis=0)
-            return np.where(positive, 0.0, low), high
+        if self.keeps_sign and (self.contrast == "ratio" or (len(arrays) == self.arity > 1)):
+            signs = [in_every_row(sample >= 0, at) for sample, at in zip(arrays, samples.offsets)]
+            return np.where(np.all(signs, axis=0), 0.0, low), high
         return low, high
 
     def grouped(self, samples: Sequence[Any]) -> list[Sequence[Any]]:

@@ -1,6 +1,7 @@
 """A statistic's formula of sums as a program for the kernel."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,11 +42,12 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._given  # the code may hold addresses
 
-    def constants(self, given: Sequence[Any], outcomes: int) -> Array:
-        table = np.empty((outcomes, len(given)))
-        for column, value in zip(table.T, given):
-            column[:] = value.ravel() if isinstance(value, np.ndarray) else value
-        return table
+    def constants(self, given: Sequence[Any], shape: tuple[int, ...]) -> Array:
+        """A row of parameters for each outcome, from values that broadcast to their ``shape``."""
+        table = np.empty((*shape, len(given)))
+        for column, value in enumerate(given):
+            table[..., column] = value
+        return table.reshape(math.prod(shape), len(given))
 
     def run(
         self, constants: Array, sums: Array, places: Sequence[int]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.samples import Samples
 from quincunx.statistics.base import PermutationType, Statistic, Sum
 from quincunx.statistics.moments import PEARSON, sums_of_squares
 from quincunx.statistics.reweighted import walks
@@ -76,20 +77,16 @@ class SignedRanked(Ranked):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RankSum(Ranked):
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
+    def range_given(self, samples: Samples) -> tuple[Any, Any]:
         """The first sample has all the lowest ranks, or all the highest."""
-        n, m = sizes or [sample.shape[-1] for sample in samples]
+        n, m = samples.totals
         return n * (n + 1) / 2, n * (n + 1) / 2 + n * m
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Kruskal(Ranked):
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
-        return 0.0, sum(sizes or [sample.shape[-1] for sample in samples]) - 1.0
+    def range_given(self, samples: Samples) -> tuple[Any, Any]:
+        return 0.0, sum(samples.totals) - 1.0
 
 
 def _cliff_delta(first: Moments, second: Moments) -> Any:

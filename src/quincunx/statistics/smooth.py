@@ -8,32 +8,28 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Samples
+from quincunx.kernels.statistics.origins import find_origins
+from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.naming import in_order, names_of
 from quincunx.statistics.sums import Moments, Product, features_of, sums_of_powers
 
-_SAMPLED_FOR_ORIGIN = 31
 
+def origins_of(variable: Array, sets: Offsets | None = None, *, only_if_far: bool = False) -> Array:
+    """A value to take sums about, for each outcome and, along the last axis, each data set.
 
-def typical_row(variable: Array) -> tuple[Array, Array]:
-    """The median of a few rows, and those rows in order.
-
-    As an origin for sums, an outlier cannot drag it off, and whole numbers stay whole.
+    It is the median of a few rows: an outlier cannot drag it off, and whole numbers stay whole.
+    With ``only_if_far`` it is zero, so that zeros add up to zero, unless the data lie far from it.
     """
-    step = -(-variable.shape[-1] // _SAMPLED_FOR_ORIGIN)
-    some = np.sort(variable[..., ::step], axis=-1)
-    return some[..., some.shape[-1] // 2, None], some
-
-
-def origin_if_far(variable: Array) -> Array:
-    """Zero, so that zeros add up to zero, unless the data lie far from it."""
-    middle, some = typical_row(variable)
-    with np.errstate(invalid="ignore"):
-        is_far = 16 * (some[..., -1:] - some[..., :1]) < abs(middle)
-    if is_far.any():
-        is_far &= variable.all(axis=-1, keepdims=True)
-    return np.where(is_far, middle, 0.0)
+    sets = sets or Offsets.of_one(variable.shape[-1])
+    if not (variable.flags.carray and variable.dtype == np.float64):
+        variable = np.array(variable, np.float64, order="C")
+    origins = np.empty((*variable.shape[:-1], sets.count))
+    arguments = (variable.ravel(), sets.edges, only_if_far, origins.ravel())
+    spread(find_origins, origins.size, *arguments, cost=200.0)
+    return origins
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -66,6 +62,14 @@ class Smooth(Statistic):
         """The variables of each group."""
         groups = self.grouped(samples)
         return groups if self.variables is None else [self.variables(*group) for group in groups]
+
+    def applies_to(self, batch: Samples) -> Any:
+        """Where its variables are finite."""
+        if self.variables is None:
+            return True
+        groups = zip(self.variables_of(batch.arrays), self.grouped(batch.offsets))
+        finite = [in_every_row(np.isfinite(v), at[0]) for group, at in groups for v in group]
+        return np.reshape(finite, (-1, *batch.batch_shape)).all(axis=0)
 
     def terms_of(self, samples: Sequence[Array]) -> Sequence[Array]:
         terms = []
@@ -113,9 +117,8 @@ class Smooth(Statistic):
         sums = sums_of_powers(values, 1 + len(self.products))
         return Moments(values.shape[-1], sums[:1], sums[1:], self.products)
 
-    def origin_for(self, variable: Array) -> Array:
-        """A value to take sums about, with a last axis of length 1."""
-        return typical_row(variable)[0] if self.products else origin_if_far(variable)
+    def origins_for(self, variables: Sequence[Array], sets: Offsets) -> list[Array]:
+        return [origins_of(values, sets, only_if_far=not self.products) for values in variables]
 
 
 @dataclass(frozen=True)

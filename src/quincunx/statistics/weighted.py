@@ -1,6 +1,5 @@
 """Means, sums and ratios under sampling weights."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -49,13 +48,12 @@ class Weighted(Smooth):
 
     plain: Smooth = field(compare=False)
 
-    def unweighted(self, samples: Sequence[Array]) -> list[Array]:
-        return [sample for group in self.grouped(samples) for sample in group[:-1]]
-
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
-        return self.plain.range_given(self.unweighted(samples))
+    def range_given(self, samples: Samples) -> tuple[Any, Any]:
+        panels = [
+            replace(panel, samples=tuple(s for g in self.grouped(panel.samples) for s in g[:-1]))
+            for panel in samples.panels
+        ]
+        return self.plain.range_given(samples.with_panels(panels))
 
 
 def with_weights(plain: Statistic, samples: Samples) -> tuple[Statistic, Samples]:

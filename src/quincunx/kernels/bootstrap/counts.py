@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.vector_type import Vector
@@ -120,9 +120,10 @@ def _direct_counts(stream: Stream, counts: Array, draws: Array, drawn: Array) ->
 def count_sums(
     start: int,
     stop: int,
-    key: Key,
+    keys: Array,
     first_tile: int,
     segments: Array,
+    sets: Array,
     shares: Array,
     features: Array,
     sums: Array,
@@ -130,8 +131,11 @@ def count_sums(
 ) -> None:
     """Add up features over bootstrap resamples, and keep the counts unless ``kept`` is empty.
 
-    A segment is (first row, end row, slot of ``sums``, row of ``shares``). It is a whole stratum,
-    with -1 as its row, or a piece of one whose number of draws stands in ``shares``.
+    An item is a tile of one data set, which has two words of ``keys`` and the segments between its
+    edges in ``sets``. Their replicates follow each other in ``sums``.
+
+    A segment is a stratum, as (first row, end row, slot of ``sums``). With ``shares``, it has a row
+    of those too: -1, or for a piece of a stratum the row that holds its number of draws.
     """
     stream = np.empty(WIDE, np.uint64)
     scratch, drawn = (
@@ -141,10 +145,13 @@ def count_sums(
     draws, pending = np.empty(_MOST_DRAWS + FIELDS, np.uint32), np.empty((MOST_ROWS, 2), np.uint64)
     missing = np.empty(TILE, np.int64)
     totals, cuts = np.empty(TILE, np.uint16), np.empty(_TABLED, np.int16)
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
-        for segment in range(segments.shape[0]):
-            low, high, share = segments[segment, 0], segments[segment, 1], segments[segment, 3]
+    n_tiles = sums.shape[2] // TILE // (sets.size - 1)
+    for item in range(start, stop):
+        own, tile = item // n_tiles, item % n_tiles
+        seed(stream, keys[2 * own :], first_tile + tile)
+        for segment in range(sets[own], sets[own + 1]):
+            low, high = segments[segment, 0], segments[segment, 1]
+            share = segments[segment, 3] if shares.shape[0] else -1
             rows = high - low
             counts = kept[tile, low:high] if kept.shape[0] else scratch[:rows]
             if rows < LEAST_POISSON_ROWS:
@@ -157,4 +164,4 @@ def count_sums(
                     size = rows if share < 0 else np.int64(shares[tile, share, lane])
                     missing[lane] = size - np.int64(totals[lane])
                 _top_up(stream, counts, missing, draws)
-            accumulate(counts, features, low, sums[segments[segment, 2]], tile * TILE)
+            accumulate(counts, features, low, sums[segments[segment, 2]], item * TILE)

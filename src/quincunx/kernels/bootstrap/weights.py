@@ -68,9 +68,10 @@ def dirichlet_weights(
 def dirichlet_sums(
     start: int,
     stop: int,
-    key: Key,
+    keys: Array,
     first_tile: int,
     spans: Array,
+    sets: Array,
     features: Array,
     sums: Array,
     kept: Array,
@@ -78,15 +79,17 @@ def dirichlet_sums(
     """Add up features under exponential weights, scaled to each span's number of rows.
 
     The last feature is all ones and has no row in ``sums``. Weights are kept unless ``kept`` is
-    empty.
+    empty. Items and data sets are as for `count_sums`.
     """
     stream, scratch = np.empty(WIDE, np.uint64), np.empty((_BLOCK, TILE))
     last = features.shape[0] - 1
     partial = np.zeros((last + 1, TILE))
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
+    n_tiles = sums.shape[2] // TILE // (sets.size - 1)
+    for item in range(start, stop):
+        own, tile = item // n_tiles, item % n_tiles
+        seed(stream, keys[2 * own :], first_tile + tile)
         state = load_lanes(stream)
-        for span in range(spans.shape[0]):
+        for span in range(sets[own], sets[own + 1]):
             low, high = spans[span, 0], spans[span, 1]
             for begin in range(low, high, _BLOCK):
                 end = begin + _BLOCK if begin + _BLOCK < high else high
@@ -99,7 +102,7 @@ def dirichlet_sums(
             scale = (high - low) / simd.load(partial, last * TILE, TILE)
             for j in range(last + 1):
                 if j < last:
-                    offset = (spans[span, 2] * last + j) * sums.shape[2] + tile * TILE
+                    offset = (spans[span, 2] * last + j) * sums.shape[2] + item * TILE
                     share = scale * simd.load(partial, j * TILE, TILE)
                     simd.store(sums, offset, simd.load(sums, offset, TILE) + share)
                 simd.store(partial, j * TILE, simd.splat(0.0, TILE))

@@ -1,7 +1,5 @@
 """Means over windows of ranks, by one walk down sorted data under weights."""
 
-import numpy as np
-
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel
@@ -21,6 +19,7 @@ def window_means(
     weights: Array,
     units: Array,
     ordered: Array,
+    edges: Array,
     windows: Array,
     anchors: Array,
     means: Array,
@@ -29,26 +28,32 @@ def window_means(
 
     ``ordered[j]`` is outcome j sorted, and ``units[j]`` says which row of the tile weights each
     value. ``windows`` is (windows, 2, replicates), and ``means`` (windows, outcomes, replicates).
-    The walk goes both ways from the row ``anchors[window]``, until every lane has left its window.
-    On entry ``means`` holds the weight of the rows below that row.
+    The walk goes both ways from the row ``anchors[set, window]``, until every lane has left its
+    window. On entry ``means`` holds the weight of the rows below that row. An item is a tile of one
+    data set, whose rows lie between its ``edges``, and the sets' replicates follow each other.
     """
-    outcomes, n, width = ordered.shape[0], ordered.shape[1], means.shape[2]
+    outcomes, width = ordered.shape[0], means.shape[2]
     for column in range(start * TILE, stop * TILE, PART):
-        tile, lane = weights[column // TILE], column % TILE
+        own, lane = column // TILE // weights.shape[0], column % TILE
+        tile, first, end = (
+            weights[column // TILE - own * weights.shape[0]],
+            edges[own],
+            edges[own + 1],
+        )
         for w in range(windows.shape[0]):
             low = simd.load(windows, 2 * w * width + column, PART)
             high = simd.load(windows, (2 * w + 1) * width + column, PART)
             for j in range(outcomes):
                 at = (w * outcomes + j) * width + column
                 rank, total = simd.load(means, at, PART), simd.splat(0.0, PART)
-                i, lowest = anchors[w], _clipped(rank, low, high)
-                while i > 0 and simd.to_bits(rank > low):
+                i, lowest = anchors[own, w], _clipped(rank, low, high)
+                while i > first and simd.to_bits(rank > low):
                     i, rank = i - 1, rank - weights_at(tile, units[j, i - 1], lane)
                     edge = _clipped(rank, low, high)
                     total, lowest = simd.multiply_add(lowest - edge, ordered[j, i], total), edge
                 rank = simd.load(means, at, PART)
                 reached = _clipped(rank, low, high)
-                for i in range(anchors[w], n):
+                for i in range(anchors[own, w], end):
                     rank = rank + weights_at(tile, units[j, i], lane)
                     if simd.to_bits(rank > low):
                         edge = _clipped(rank, low, high)
@@ -57,12 +62,3 @@ def window_means(
                         if not simd.to_bits(rank < high):
                             break
                 simd.store(means, at, total / (reached - lowest))
-
-
-@kernel
-def discount_own_rows(units: Array, count: int, below: Array) -> None:
-    """Take from each row's number the earlier rows of its own unit."""
-    seen = np.zeros(count, np.int64)
-    for i in range(units.size):
-        below[i] -= seen[units[i]]
-        seen[units[i]] += 1

@@ -2,12 +2,8 @@
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, Unpack, cast, overload
+from typing import Any, Unpack, overload
 
-import numpy as np
-
-from quincunx.arrays import Array, Key
 from quincunx.data.dataset import Request
 from quincunx.data.groups import Labels
 from quincunx.data.options import (
@@ -18,43 +14,26 @@ from quincunx.data.options import (
     as_count,
     as_level,
 )
-from quincunx.data.samples import Samples
-from quincunx.errors import warn
-from quincunx.resampling.bootstrap.derived import ByJackknife
-from quincunx.resampling.bootstrap.design import Sampling, part_to_continue, unequal_sizes_error
-from quincunx.resampling.bootstrap.methods import Method, Refinements, choose_method
-from quincunx.resampling.bootstrap.plans.base import PIVOT_BYTES, Plan
-from quincunx.resampling.bootstrap.plans.choice import plan_for
-from quincunx.resampling.bootstrap.plans.counted import RepeatedPlan
-from quincunx.resampling.bootstrap.plans.weighted import WeightedPlan
+from quincunx.resampling.bootstrap.batched import BatchedBootstrap
+from quincunx.resampling.bootstrap.job import Bootstrap
+from quincunx.resampling.bootstrap.methods import Method, choose_method
 from quincunx.resampling.bootstrap.result import BootstrapResult
-from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
+from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.calling import RunOptions, analyse
-from quincunx.resampling.repeats import fitted_with_counts, repeated
 from quincunx.resampling.whole_rows import (
-    has_sources,
-    labels_copies_apart,
     reading_for,
-    refuse_undefined,
-    with_sources,
 )
-from quincunx.results.base import brief
 from quincunx.results.grouped import GroupedResults
-from quincunx.runner import Runner, require_memory
+from quincunx.runner import Runner
 from quincunx.seeds import Seed, key_from
-from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
     CONTRASTS,
     Contrast,
     StatisticLike,
     arity_of,
     as_statistic,
-    describe,
-    fitted_to,
     pairing_for,
-    quantity_names,
 )
-from quincunx.statistics.weighted import Weighted, with_weights
 
 
 class _BootstrapOptions(RunOptions, total=False):
@@ -170,7 +149,7 @@ def bootstrap(
     reading = reading_for(chosen, data, columns)
     if "whole_rows" in reading and paired is None:
         paired = True
-    job = _Bootstrap(
+    job = Bootstrap(
         statistic=chosen,
         scheme=scheme,
         count=as_count(n_resamples, "n_resamples", least=int(bootstrap_result is None)),
@@ -203,133 +182,5 @@ def bootstrap(
         **reading,
     )
     key = key_from(rng, random_state) if key is None else key
-    return analyse(data, request, key, job.run, runner, job.statistic)
-
-
-def _draws(samples: Samples) -> float:
-    """What a resample of counted rows costs, in binomial draws. Clusters need none."""
-    return 0 if samples.clustered else sum(panel.size for panel in samples.panels)
-
-
-@dataclass(frozen=True)
-class _Bootstrap:
-    """The checked options of one call."""
-
-    statistic: Statistic
-    scheme: Scheme
-    count: int
-    level: float
-    method: str
-    alternative: str
-    contrast: str
-    batch: int | None
-    earlier: Any
-    paired: bool | None
-    positional: bool
-
-    def run(self, samples: Samples, key: Key, runner: Runner) -> BootstrapResult:
-        statistic, plan = self._plan(samples, key)
-        scheme = plan.scheme
-        sampling = Sampling(samples, scheme, key, self.positional)
-        if (earlier := part_to_continue(self.earlier, samples)) is not None:
-            sampling.require_same_as(earlier)
-        self._check_pairing(statistic, plan.samples)
-        plan.batch, plan.count = self.batch if statistic.opaque else None, self.count
-        if self.method == "studentized":
-            plan.require_room_to_studentize()
-        estimate = plan.estimate()
-        replicates = self._replicates(plan, estimate, earlier, runner)
-        if samples.stratified:
-            plan.strata.warn_if_alone()
-        pivots = functools.partial(plan.pivots, replicates.shape[-1])
-        names, components = quantity_names(statistic, samples, estimate.shape), statistic.components
-        if self.positional and names is not None and statistic.names is None:
-            names, components = None, names
-        apart = labels_copies_apart(statistic)
-        notes = ["each copy of a cluster that is drawn has a label of its own"] * apart
-        return BootstrapResult.from_replicates(
-            estimate,
-            replicates,
-            label=describe(statistic, samples),
-            refinements=Refinements(
-                plan.acceleration if "BCa" in scheme.methods else None,
-                pivots if "studentized" in scheme.methods else None,
-                plan.correction,
-            ),
-            runner=runner,
-            method=self.method,
-            confidence_level=self.level,
-            alternative=self.alternative,
-            names=names,
-            components=components,
-            n_omitted=samples.n_omitted,
-            description=[sampling.words(plan.units), *notes],
-            understated=samples.stratified or samples.clustered,
-            null=statistic.null_on(len(samples.arrays)) or 0.0,
-            scheme=None if scheme == Scheme() else scheme,
-            source=sampling,
-            why_not_traced=statistic.why_not_traced,
-            deriving=ByJackknife(plan),
-        )
-
-    def _fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
-        weighted = isinstance(self.scheme, Bayesian)
-        return fitted_to(statistic, samples, "bootstrap", contrast=self.contrast, weighted=weighted)
-
-    def _plan(self, given: Samples, key: Key) -> tuple[Statistic, Plan]:
-        """The statistic as it applies to these samples, and the way to resample it."""
-        is_series = isinstance(self.scheme, SeriesScheme)
-        samples = repeated(given, "blocks need them in their order") if is_series else given
-        statistic = self.statistic
-        if has_sources(statistic, samples):
-            statistic, samples = with_sources(statistic, samples)
-        statistic, samples = fitted_with_counts(statistic, samples, self._fitted, _draws)
-        refuse_undefined(statistic, given)
-        computed, rows = (
-            with_weights(statistic, samples) if given.weighted else (statistic, samples)
-        )
-        scheme = self.scheme.fitted_to(computed, rows)
-        if given.weighted:
-            return statistic, WeightedPlan(cast(Weighted, computed), rows, scheme, key)
-        if given.counted and statistic.opaque and not given.clustered:
-            return statistic, RepeatedPlan(statistic, rows, scheme, key, given)
-        return statistic, plan_for(computed, rows, scheme, key)
-
-    def _check_pairing(self, statistic: Statistic, samples: Samples) -> None:
-        leaves_rows_out = self.method in ("corrected", "BCa") and "BCa" in self.scheme.methods
-        # Compiled code checks no bounds, so it gets unequal sizes only if the jackknife must.
-        if not leaves_rows_out and (self.paired is not None or statistic.compiled):
-            return
-        if (error := unequal_sizes_error(statistic, samples)) is None:
-            return
-        message = (
-            f"the {statistic.name} fails on samples of unequal sizes ({error}), yet each sample is "
-            "resampled on its own. If their rows belong together, pass paired=True; if not, pass "
-            'paired=False and method="percentile"'
-        )
-        if leaves_rows_out:
-            raise ValueError(message) from error
-        warn(message)
-
-    def _replicates(self, plan: Plan, estimate: Array, result: Any, runner: Runner) -> Array:
-        earlier = getattr(result, "bootstrap_distribution", np.empty((*estimate.shape, 0)))
-        before = getattr(result, "estimate", estimate)  # SciPy's results have none
-        fits = earlier.shape[:-1] == estimate.shape and earlier.shape[-1] + self.count > 0
-        if result is not None and not (fits and np.allclose(before, estimate, 1e-6, 1e-12, True)):
-            raise ValueError(
-                f"bootstrap_result estimates {brief(before)} from replicates of shape "
-                f"{earlier.shape}, and this call {brief(estimate)}; continue a result with the "
-                "same data and statistic"
-            )
-        require_memory(
-            (PIVOT_BYTES if self.method == "studentized" else 26)
-            * estimate.size
-            * (earlier.shape[-1] + self.count),
-            f"{self.count:,} resamples of {estimate.size:,} value(s), with room to sort them,",
-            "lower n_resamples",
-        )
-        if self.count == 0:
-            return np.array(earlier, np.float64)
-        task = replace(plan.task(), batch=plan.batch)
-        new = runner.collect(task, self.count, first=earlier.shape[-1])
-        return np.concatenate([earlier, new], axis=-1) if earlier.size else new
+    together = None if by is None else functools.partial(BatchedBootstrap.of, job)
+    return analyse(data, request, key, job.run, runner, job.statistic, together)

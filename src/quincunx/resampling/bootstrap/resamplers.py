@@ -22,7 +22,10 @@ _SAMPLED = 256
 
 
 class Resampler:
-    """Draws the replicates of one key. `sums` and `tiles` describe the same resamples."""
+    """Draws the replicates of a key. `sums` and `tiles` describe the same resamples.
+
+    `RowResampler` and `Dirichlet` give those two for a batch too, whose keys lie end to end.
+    """
 
     bytes_per_weight: ClassVar[int] = 1
     cost_per_unit: float = 0.15
@@ -32,7 +35,9 @@ class Resampler:
 
     def cost(self, n_features: int) -> float:
         """Nanoseconds for one replicate."""
-        return 5 + self.units.count * (self.cost_per_unit + 0.02 * n_features)
+        return 5 * self.units.sets.count + self.units.count * (
+            self.cost_per_unit + 0.02 * n_features
+        )
 
     def tiles(self, first_tile: int, n_tiles: int) -> Array:
         """The weight of every unit, as (tiles, units, 64)."""
@@ -43,17 +48,32 @@ class Resampler:
         raise NotImplementedError
 
     def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
-        """Sums of (features, units) over each resample, as (slots, features, replicates)."""
+        """Sums of (features, units) over each resample, as (slots, features, replicates).
+
+        In a batch, one data set's replicates follow another's.
+        """
         return self.sums_under(self.tiles(first_tile, n_tiles), features)
 
     def sums_under(self, tiles: Array, features: Array) -> Array:
-        sums = self._zeros(features, len(tiles))
-        cost = 1.5 * features.size
-        spread(tile_sums, len(tiles), tiles, self.units.spans, features, sums, cost=cost)
-        return sums
+        (slots, sets), spans = (self.units.slots, self.units.sets), self.units.spans
+        if sets.count > 1:  # each data set has slots of its own
+            spans = np.column_stack([spans[:, :2], spans[:, 2] * sets.count + sets.owners()])
+        sums = np.zeros((slots * sets.count, len(features), len(tiles) * TILE))
+        spread(tile_sums, len(tiles), tiles, spans, features, sums, cost=1.5 * features.size)
+        by_set = sums.reshape(slots, sets.count, *sums.shape[1:]).swapaxes(1, 2)
+        return np.ascontiguousarray(by_set).reshape(
+            slots, len(features), sets.count * sums.shape[2]
+        )
 
-    def _zeros(self, features: Array, n_tiles: int) -> Array:
-        return np.zeros((self.units.slots, len(features), n_tiles * TILE))
+    def _drawn(
+        self, worker: Any, n_features: int, n_tiles: int, *arguments: Any, kept: Array
+    ) -> Array:
+        """The sums of a kernel whose items are the tiles of each data set."""
+        sets = self.units.sets.count
+        sums = np.zeros((self.units.slots, n_features, sets * n_tiles * TILE))
+        cost = TILE * self.cost(n_features) / sets
+        spread(worker, sets * n_tiles, self.key, *arguments, sums, kept, cost=cost)
+        return sums
 
 
 def _multinomial(key: Key, spans: Array, copies: Array, first_tile: int, n_tiles: int) -> Array:
@@ -68,9 +88,8 @@ class RowResampler(Resampler):
 
     def __init__(self, units: Units, key: Key) -> None:
         super().__init__(units, key)
-        spans = units.spans
-        self._segments = np.full((len(spans), 4), -1, np.int64)
-        self._segments[:, :3] = spans
+        self._segments = spans = units.spans
+        self._edges = units.sets.edges
         self._pieces: tuple[Array, Array] | None = None
         if units.count > MOST_ROWS and (spans[:, 1] - spans[:, 0]).max() > MOST_ROWS:
             self._cut_large_strata()
@@ -90,6 +109,8 @@ class RowResampler(Resampler):
                 segments.append((begin, end, slot, len(copies)))
                 copies.append(end - begin)
         self._segments, self._pieces = np.array(segments), (np.array(spans), np.array(copies))
+        assert self.units.offsets is None  # so large a data set is run alone
+        self._edges = np.array([0, len(segments)])
 
     def _run(self, features: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
         shares = _NO_WEIGHTS
@@ -97,10 +118,8 @@ class RowResampler(Resampler):
             shares = _multinomial(
                 derive_key(self.key, "pieces"), *self._pieces, first_tile, n_tiles
             )
-        sums = self._zeros(features, n_tiles)
-        arguments = (self.key, first_tile, self._segments, shares, features, sums, kept)
-        spread(count_sums, n_tiles, *arguments, cost=TILE * self.cost(len(features)))
-        return sums
+        arguments = (first_tile, self._segments, self._edges, shares, features)
+        return self._drawn(count_sums, len(features), n_tiles, *arguments, kept=kept)
 
     def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
         return self._run(features, first_tile, n_tiles, _NO_COUNTS)
@@ -139,10 +158,8 @@ class Dirichlet(Resampler):
 
     def _run(self, features: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
         with_ones = np.concatenate([features, np.ones((1, self.units.count))])
-        sums = self._zeros(features, n_tiles)
-        arguments = (self.key, first_tile, self.units.spans, with_ones, sums, kept)
-        spread(dirichlet_sums, n_tiles, *arguments, cost=TILE * self.cost(len(features)))
-        return sums
+        arguments = (first_tile, self.units.spans, self.units.sets.edges, with_ones)
+        return self._drawn(dirichlet_sums, len(features), n_tiles, *arguments, kept=kept)
 
     def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
         return self._run(features, first_tile, n_tiles, _NO_WEIGHTS)
@@ -209,7 +226,7 @@ class BlockResampler(Resampler):
         if tables is None:
             parts = [Resampler.sums(self, features, first_tile + t, 1) for t in range(n_tiles)]
             return np.concatenate(parts, axis=-1)
-        sums = self._zeros(features, n_tiles)
+        sums = np.zeros((self.units.slots, len(features), n_tiles * TILE))
         arguments = (self.key, first_tile * TILE, *self._law, *tables, sums)
         spread(block_sums, n_tiles * TILE, *arguments, cost=50 + self.cost(0))
         return sums

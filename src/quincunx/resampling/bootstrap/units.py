@@ -1,12 +1,15 @@
 """What the bootstrap draws: rows or whole clusters, numbered stratum by stratum."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel
 from quincunx.resampling.gathering import Source
 
@@ -19,12 +22,18 @@ class Placement:
     ----------
     order : the rows in the order of their units; None if that is their own order.
     bounds : where each unit starts in that order; None if every unit is one row.
+    offsets : in a batch, those of each data set's units, from ``first``.
     """
 
     first: int
     count: int
     order: Array | None = None
     bounds: Array | None = None
+    offsets: Offsets | None = None
+
+    @property
+    def sets(self) -> Offsets:
+        return self.offsets or Offsets.of_one(self.count)
 
     def in_order(self, values: Array) -> Array:
         return values if self.order is None else np.take(values, self.order, axis=-1)
@@ -65,18 +74,24 @@ class Units:
     spans : (first unit, end unit, slot) for each stratum. A slot is a set of units whose sums are
         kept apart: one for each panel, or one for all if panels share clusters.
     placements : one for each panel.
+    offsets : in a batch, those of each data set's spans. Units still run panel after panel.
     """
 
     spans: Array
     placements: tuple[Placement, ...]
+    offsets: Offsets | None = None
 
-    @property
+    @functools.cached_property
     def count(self) -> int:
         return int(self.spans[-1, 1])
 
-    @property
+    @functools.cached_property
     def slots(self) -> int:
         return int(self.spans[-1, 2]) + 1
+
+    @functools.cached_property
+    def sets(self) -> Offsets:
+        return self.offsets or Offsets.of_one(len(self.spans))
 
     def copies_in(self, panels: Sequence[Panel]) -> Array:
         """The count of each unit, where the units are rows."""
@@ -107,51 +122,102 @@ class Units:
 
     @classmethod
     def of_panels(cls, panels: Sequence[Panel], shared_labels: bool = False) -> "Units":
-        if shared_labels and len(panels) > 1 and panels[0].cluster is not None:
-            shared = cls._sharing_clusters(panels)
-            if shared is not None:
-                return shared
-        spans, placements, first = [], [], 0
+        """The data sets of a batch must be alike in whether their panels share a cluster."""
+        first = panels[0]
+        if first.strata is None and first.cluster is None and first.offsets is None:
+            return _of_sizes(*[panel.size for panel in panels])
+        if shared_labels and np.any(share_clusters(panels)):
+            return cls._sharing_clusters(panels)
+        spans, placements, start = [], [], 0
         for slot, panel in enumerate(panels):
+            strata, sets = _strata_of([panel]), panel.offsets
             if panel.cluster is not None:
-                unit, edges = _number_clusters(panel.strata, panel.cluster)
-                placements.append(Placement(first, int(edges[-1]), *sort_by(unit)))
-            elif panel.strata is not None:
-                order, edges = sort_by(compact(panel.strata))
-                placements.append(Placement(first, panel.size, order))
+                unit, edges = _number_clusters(strata, panel.cluster)
+                sets = _units_by_set([panel], unit)
+                placements.append(Placement(start, int(edges[-1]), *sort_by(unit), sets))
+            elif panel.strata is not None and strata is not None:
+                order, edges = sort_by(strata)
+                placements.append(Placement(start, panel.size, order, None, sets))
             else:
-                edges = np.array([0, panel.size])
-                placements.append(Placement(first, panel.size))
-            spans.append(_spans(first + edges, slot))
-            first += placements[-1].count
-        return cls(np.concatenate(spans), tuple(placements))
+                edges = panel.sets.edges
+                placements.append(Placement(start, panel.size, None, None, sets))
+            spans.append(_spans(start + edges, slot))
+            start += placements[-1].count
+        return cls._set_by_set(spans, placements)
 
     @classmethod
-    def _sharing_clusters(cls, panels: Sequence[Panel]) -> "Units | None":
-        """Units for groups that a cluster may span, or None if none does."""
-        strata = None if panels[0].strata is None else np.concatenate([p.strata for p in panels])
-        unit, edges = _number_clusters(strata, np.concatenate([p.cluster for p in panels]))
-        parts = np.split(unit, np.cumsum([panel.size for panel in panels])[:-1])
-        count = int(edges[-1])
-        if sum(np.unique(part).size for part in parts) == count:
-            return None
-        placements = []
-        for part in parts:
+    def _sharing_clusters(cls, panels: Sequence[Panel]) -> "Units":
+        """Units for groups that a cluster may span."""
+        labels = np.concatenate([p.cluster for p in panels])
+        unit, edges = _number_clusters(_strata_of(panels), labels)
+        count, sets, placements = int(edges[-1]), _units_by_set(panels, unit), []
+        for part in np.split(unit, np.cumsum([panel.size for panel in panels])[:-1]):
             order, bounds = sort_by(part)
             bounds = np.pad(bounds, (0, count + 1 - bounds.size), "edge")
-            placements.append(Placement(0, count, order, bounds))
-        return cls(_spans(edges, 0), tuple(placements))
+            placements.append(Placement(0, count, order, bounds, sets))
+        return cls._set_by_set([_spans(edges, 0)], placements)
+
+    @classmethod
+    def _set_by_set(cls, spans: list[Array], placements: list[Placement]) -> "Units":
+        """From each slot's spans."""
+        if placements[0].offsets is None:
+            return cls(np.concatenate(spans), tuple(placements))
+        pairs = zip(spans, placements)
+        owners = [np.searchsorted(p.first + p.sets.edges, s[:, 0], "right") - 1 for s, p in pairs]
+        order, edges = sort_by(np.concatenate(owners))
+        return cls(np.concatenate(spans)[order], tuple(placements), Offsets(edges))
 
 
-def _spans(edges: Array, slot: int) -> Array:
-    spans = np.full((edges.size - 1, 3), slot, np.int64)
-    spans[:, 0], spans[:, 1] = edges[:-1], edges[1:]
+@functools.lru_cache(maxsize=256)
+def _of_sizes(*sizes: int) -> Units:
+    """Those of one data set whose rows have no labels."""
+    edges = np.cumsum([0, *sizes])
+    placements = tuple(map(Placement, edges.tolist(), sizes))
+    return Units(_spans(edges, np.arange(len(sizes))), placements)
+
+
+def _strata_of(panels: Sequence[Panel]) -> Array | None:
+    """Codes from 0 for the panels' rows. In a batch, each data set has strata of its own."""
+    strata = None if panels[0].strata is None else np.concatenate([p.strata for p in panels])
+    if panels[0].offsets is None:
+        return None if strata is None else compact(strata)
+    return _owners(panels) if strata is None else cross(_owners(panels), strata)
+
+
+def _owners(panels: Sequence[Panel]) -> Array:
+    return np.concatenate([panel.sets.owners() for panel in panels])
+
+
+def _units_by_set(panels: Sequence[Panel], unit: Array) -> Offsets | None:
+    if panels[0].offsets is None:
+        return None
+    owners = np.empty(unit.max() + 1, np.int64)
+    owners[unit] = _owners(panels)
+    return Offsets.of_sizes(np.bincount(owners))
+
+
+def count_clusters(panels: Sequence[Panel]) -> Array:
+    """How many each data set has, in these panels together."""
+    strata, labels = _strata_of(panels), np.concatenate([p.cluster for p in panels])
+    unit = compact(labels) if strata is None else cross(strata, labels)
+    return (_units_by_set(panels, unit) or Offsets.of_one(int(unit.max()) + 1)).sizes
+
+
+def share_clusters(panels: Sequence[Panel]) -> Any:
+    """For each data set, whether some label of cluster occurs in two panels."""
+    if len(panels) == 1 or panels[0].cluster is None:
+        return False
+    return count_clusters(panels) < sum(count_clusters([panel]) for panel in panels)
+
+
+def _spans(edges: Array, slots: Any) -> Array:
+    spans = np.empty((edges.size - 1, 3), np.int64)
+    spans[:, 0], spans[:, 1], spans[:, 2] = edges[:-1], edges[1:], slots
     return spans
 
 
 def _number_clusters(strata: Array | None, cluster: Array) -> tuple[Array, Array]:
     """Each row's unit, and the first unit of each stratum. Clusters are nested in strata."""
-    strata = None if strata is None else compact(strata)
     unit = compact(cluster) if strata is None else cross(strata, cluster)
     count = unit.max() + 1
     if count == 1:

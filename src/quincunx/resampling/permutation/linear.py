@@ -20,7 +20,7 @@ from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.runner import Task, spread
-from quincunx.statistics.smooth import Smooth, typical_row
+from quincunx.statistics.smooth import Smooth, origins_of
 from quincunx.statistics.sums import Moments, features_of
 
 _MANY_OUTCOMES = 8
@@ -54,7 +54,7 @@ class LinearScorer(Scorer):
         self._tolerate_or_resolve(self._error(), resolution, self._score, self._exact_centre)
 
     def _origins(self) -> list[Array]:
-        return [typical_row(variable)[0] for variable in self.design.variables]
+        return [origins_of(variable) for variable in self.design.variables]
 
     def _sum(self, samples: Sequence[Array]) -> Any:
         return samples[0].sum(axis=-1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.labels import sort_by
+from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.cells import cell_totals, permuted_squares
 from quincunx.runner import spread
 from quincunx.statistics.base import PermutationType
@@ -174,11 +175,9 @@ class ChiSquare(Tabulated):
         (rows, first), (columns, second) = self.encoded(*map(in_rows, samples))
         return ChiSquareTable(first, second, units[0], (rows.size, columns.size))
 
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
-        n = sizes[0] if sizes else samples[0].shape[-1]
-        return 0.0, n * (min(np.unique(sample).size for sample in samples) - 1)
+    def range_given(self, samples: Samples) -> tuple[Any, Any]:
+        classes = min(np.unique(sample).size for sample in samples.arrays)
+        return 0.0, samples.totals[0] * (classes - 1)
 
     def repaired(self, first: Array, second: Array) -> Repaired:
         (_, first), (_, second) = self.encoded(first, second)

@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets
 from quincunx.statistics.sums import MOST_POWERS, sums_of_powers
 from quincunx.statistics.tracing.formula import Formula, Variable
 from quincunx.statistics.tracing.lowering import Known, Lowered, Origin, Total, Window
 
 
 class Features:
-    """Variables about their origins. If groups are ``pooled``, equal steps share an origin."""
+    """Variables about their origins. If groups are ``pooled``, equal steps share an origin.
+
+    ``sets`` has each group's rows by data set, if there may be several.
+    """
 
     def __init__(
         self,
@@ -22,8 +26,9 @@ class Features:
         lowered: Lowered,
         variable: Callable[[Variable], Array],
         pooled: bool = False,
+        sets: Sequence[Offsets] = (),
     ) -> None:
-        self.formula, self.variable = formula, variable
+        self.formula, self.variable, self.sets = formula, variable, sets
         self.sources = formula.sources
         if pooled:
             self.sources = {i: source._replace(group=0) for i, source in self.sources.items()}
@@ -33,12 +38,16 @@ class Features:
         for index, source in self.sources.items():
             key = source, index in formula.variables and source in multiplied
             if key not in found:
-                found[key] = formula.origin_for(variable(source), is_multiplied=key[1])
+                own = sets[source.group] if sets else None
+                found[key] = formula.origin_for(variable(source), own, is_multiplied=key[1])
             self.origins[index] = found[key]
 
     def deviation(self, index: int) -> Array:
         values, origin = self.variable(self.sources[index]), self.origins[index]
-        return self.formula.subtract(values, origin) if np.count_nonzero(origin) else values
+        if not np.count_nonzero(origin):
+            return values
+        sets = self.sets[self.sources[index].group] if self.sets else None
+        return self.formula.subtract(values, sets.to_rows(origin) if sets else origin)
 
     def mask(self, subset: int) -> Array | None:
         group, step = self.formula.subsets[subset]

@@ -21,7 +21,6 @@ from quincunx.statistics.tracing.symbols import FLOAT, PLAIN, Number, Rows
 from quincunx.statistics.tracing.trials import AGREEMENT, require_agreement
 from quincunx.statistics.user import Function
 
-_LARGEST_WHOLE = 2.0**53  # floats hold whole numbers to here, and int64 overflows 1,024 times later
 _FIELDS = [field.name for field in fields(Function)]
 _MOST_KNOWN = 256
 _KNOWN: dict[Hashable, Formula | str] = {}  # checked formulas, and reasons for having none
@@ -58,7 +57,7 @@ def _traced(function: Function, setting: Setting) -> Traced:
     statistic = _as_statistic(formula, function, setting)
     require_agreement(statistic, function, setting, recorder.needs_sizes)
     _remember(key, recorder, formula)
-    return statistic
+    return replace(statistic, needs_sizes=True) if recorder.needs_sizes else statistic
 
 
 def _remember(key: Hashable, recorder: Recorder, found: Formula | str) -> None:
@@ -124,7 +123,7 @@ def _estimate(statistic: Traced, samples: Samples) -> Array:
     whole = value_of
     if samples.counted and formula.whole:
         whole = formula.directly(variable, [panel.counts for panel in samples.panels])
-    if any(np.count_nonzero(abs(whole(node)) > _LARGEST_WHOLE) for node in formula.whole):
+    if formula.overflows(whole):
         raise UntraceableError("its whole numbers are large enough to overflow")
     if not formula.is_finite(variable, statistic.lowered.totals):
         raise UntraceableError("what it adds up or sorts is infinite or undefined in some rows")

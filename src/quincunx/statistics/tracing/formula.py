@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array
+from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.expressions import operations as op
 from quincunx.expressions.graph import SHARED, Node
 from quincunx.expressions.operations import Operation
 from quincunx.statistics.order import Windowed
-from quincunx.statistics.smooth import origin_if_far, typical_row
+from quincunx.statistics.smooth import origins_of
 
+_LARGEST_WHOLE = 2.0**53  # floats hold whole numbers to here, and int64 overflows 1,024 times later
 _ROUNDED_MEAN = 16 * EPSILON  # how far adding up equal values can leave their mean from them
 
 
@@ -173,11 +175,13 @@ class Formula:
         masks = [subset.mask for subset in self.subsets.values() if subset.mask is not None]
         return sorted({*(source.step for source in self.sources.values()), *masks})
 
-    def origin_for(self, values: Array, *, is_multiplied: bool = False) -> Array:
-        """A finite value to take sums about, with a last axis of length 1."""
+    def origin_for(
+        self, values: Array, sets: Offsets | None = None, *, is_multiplied: bool = False
+    ) -> Array:
+        """A finite value to take sums about, with the data sets along the last axis."""
         if self.jumps:
-            return np.zeros((*values.shape[:-1], 1))
-        origin = typical_row(values)[0] if is_multiplied else origin_if_far(values)
+            return np.zeros((*values.shape[:-1], sets.count if sets else 1))
+        origin = origins_of(values, sets, only_if_far=not is_multiplied)
         return np.where(np.isfinite(origin), origin, 0.0)
 
     def _about_origin(self, values: Array) -> Split:
@@ -260,15 +264,37 @@ class Formula:
                 values[row] = value_of(node)
         return values[..., 0]
 
-    def is_finite(self, variable: Callable[[Variable], Array], totals: Sequence[Any]) -> bool:
-        """Whether all that is added up or sorted is finite, so that a weight of zero removes it."""
+    def overflows(self, value_of: Callable[[int], Any]) -> bool:
+        """Whether a whole number among the values of `directly` is too large to be trusted."""
+        return any(np.count_nonzero(abs(value_of(node)) > _LARGEST_WHOLE) for node in self.whole)
+
+    def is_finite(
+        self,
+        variable: Callable[[Variable], Array],
+        totals: Sequence[Any],
+        offsets: Sequence[Offsets | None] = (),
+    ) -> Any:
+        """Whether all that is added up or sorted is finite, so that a weight of zero removes it.
+
+        Given the ``offsets`` of a batch's groups, it says so of each data set.
+        """
+
+        def always(holds: Array, group: int) -> Any:
+            if not offsets:
+                return holds.all()
+            return in_every_row(holds.reshape(-1, holds.shape[-1]), offsets[group]).all(axis=0)
+
         taken = {(self.variables[i], self.subsets[s]) for s, product in totals for i in product}
+        found = np.True_
         for source, (group, mask) in taken | {window[:2] for window in self.windows}:
-            chosen: Any = True if mask is None else variable(Variable(group, mask)) > 0
-            if not np.isfinite(variable(source)).all(where=chosen):
-                return False
-        masks = (Variable(*w.subset) for w in self.windows if w.subset.mask is not None)  # type: ignore[arg-type]
-        return all(variable(mask).any() for mask in masks)
+            holds = np.isfinite(variable(source))
+            if mask is not None:
+                holds = holds | ~(variable(Variable(group, mask)) > 0)
+            found = found & always(holds, group)
+        for group, mask in {window.subset for window in self.windows}:
+            if mask is not None:
+                found = found & ~always(variable(Variable(group, mask)) == 0, group)
+        return found
 
 
 def _of_all(statistic: Windowed, values: Array) -> Array:

@@ -175,7 +175,9 @@ class Lowered:
             row[:, :count] = value
         table[..., count:] = table[..., :1]
         given = [value for value, flag in zip(known, varies) if not flag]
-        values, flags = program.run(program.constants(given, outcomes), table, range(len(table)))
+        values, flags = program.run(
+            program.constants(given, (outcomes, 1)), table, range(len(table))
+        )
         return values[..., :count], None if flags is None else flags[:, :count]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.expressions import operations as op
 from quincunx.statistics import moments
@@ -32,6 +33,7 @@ class Traced(Function):
     ----------
     own_shape : that of its value on one outcome.
     data : the samples on which it is ``on_data``.
+    needs_sizes : the formula holds only for the sizes of those samples and their resamples.
     """
 
     kernel = "traced"
@@ -39,6 +41,7 @@ class Traced(Function):
     formula: Formula = field(compare=False)
     own_shape: tuple[int, ...]
     data: Sequence[Array] = field(compare=False)
+    needs_sizes: bool = False
 
     @functools.cached_property
     def lowered(self) -> Lowered:
@@ -66,6 +69,20 @@ class Traced(Function):
     def can_weigh(self, samples: Samples) -> bool:
         columns = [Columns(self.formula.steps, self.typed(p.samples)) for p in samples.panels]
         return all(self.formula.is_finite(own.of, self.lowered.totals) for own in columns)
+
+    @property
+    def serves_any_data(self) -> bool:
+        return not self.needs_sizes
+
+    def applies_to(self, batch: Samples) -> Any:
+        """Where its sums are finite, unless whole numbers overflow on all the rows at once."""
+        variable, offsets = self.variables_of(batch.arrays), [p.offsets for p in batch.panels]
+        try:
+            if self.formula.whole and self.formula.overflows(self.formula.directly(variable)):
+                return False
+            return self.formula.is_finite(variable, self.lowered.totals, offsets)
+        except (ArithmeticError, TypeError, ValueError):
+            return False
 
     def with_dtypes(self, dtypes: Sequence[Any]) -> Self:
         return self if is_jitted(self.function) else super().with_dtypes(dtypes)
@@ -105,37 +122,33 @@ class Traced(Function):
             features.origins[index] = np.nan_to_num(variable(source).mean(axis=-1, keepdims=True))
         return [features.of(total) for total in self.lowered.totals if total.product] or samples
 
-    def range_given(
-        self, samples: Sequence[Array], sizes: Sequence[int] | None = None
-    ) -> tuple[Any, Any]:
-        formula, variable = self.formula, self.variables_of(samples)
-        sources = formula.sources
-        codes = np.zeros((*samples[0].shape[:-1], len(sources)), int)  # positions in `_SPANS`
-        for column, values in enumerate(map(variable, sources.values())):
-            codes[..., column] = 1 * (values.min(axis=-1) >= 0) + are_binary([values])
-        kinds, found = shape.kinds_of(formula.nodes), {}
-        rows = list(map(tuple, codes.reshape(-1, len(sources)).tolist()))
+    def range_given(self, samples: Samples) -> tuple[Any, Any]:
+        formula, variable = self.formula, self.variables_of(samples.arrays)
+        sources, layout = formula.sources, (*samples.shape, *samples.batch_shape)
+        codes = np.zeros((*layout, len(sources)), np.uint8)  # positions in `_SPANS`
+        for column, source in enumerate(sources.values()):
+            values, at = variable(source), samples.panels[source.group].offsets
+            codes[..., column] = 1 * in_every_row(values >= 0, at) + are_binary([values], [at])
+        rows = codes.view(f"V{len(sources)}").ravel().tolist()
+        kinds, places, found = shape.kinds_of(formula.nodes), {}, list[Any]()
         for row in set(rows):
             # A location is left alone, since its interval must move with a shift of the data.
             spans, of_locations = (
                 shape.spans_of(formula.nodes, tuple((i, given[c]) for i, c in zip(sources, row)))
                 for given in (_SPANS, (shape.ANY, shape.ANY, shape.SHARE))
             )
-            found[row] = [
-                (of_locations if kinds[i].degree < 2 else spans)[i] for i in formula.outputs
-            ]
-        low, high = np.array([found[row] for row in rows]).T.reshape(
-            2, *self.own_shape, *codes.shape[:-1]
-        )
-        return low, high
+            places[row] = len(found)
+            found.append(
+                [(of_locations if kinds[i].degree < 2 else spans)[i] for i in formula.outputs]
+            )
+        low, high = np.array(found)[[*map(places.__getitem__, rows)]].T
+        return low.reshape(self.own_shape + layout), high.reshape(self.own_shape + layout)
 
-    def may_have_bounds(self, low: Any, high: Any) -> bool:
-        """Whether some value is a ratio, which may have limits beside these that were proved."""
-        kinds = shape.kinds_of(self.formula.nodes)
-        is_open = (
-            np.isinf(np.subtract(high, low)).reshape(len(self.formula.outputs), -1).any(axis=1)
-        )
-        return any(kinds[node].divides for node in np.compress(is_open, self.formula.outputs))
+    def may_have_bounds(self, low: Array, high: Array) -> Array:
+        """For each outcome, whether some value is a ratio, which may have limits beside these."""
+        kinds, outputs = shape.kinds_of(self.formula.nodes), self.formula.outputs
+        is_open = np.isinf(high - low).reshape(len(outputs), *low.shape[len(self.own_shape) :])
+        return is_open[[kinds[node].divides for node in outputs]].any(axis=0)
 
     def as_named(self, samples: Samples) -> tuple[Statistic, Samples]:
         """A plain mean or sum of work on rows, or a difference of two, as the named statistic.

@@ -13,6 +13,7 @@ from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.indices import nest_counts, skip_rows
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
+from quincunx.resampling.bootstrap.methods import Refinements
 from quincunx.resampling.bootstrap.resamplers import Dirichlet, Resampler
 from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Placement, Units
@@ -36,10 +37,17 @@ def by_replicate(tiles: Array) -> Array:
 
 
 class Plan:
+    """Answers have the statistic's own axes, and then `shape`: the outcomes and any data sets.
+
+    Only a plan that ``takes_batches`` may be given one, whose keys then lie end to end.
+    """
+
+    takes_batches = False
     batch: int | None = None  # the most resamples that the user's function may be given at once
-    count: int = 0  # the resamples that were asked for
     copies: Array | None = None  # the equal rows that each unit stands for, if not one
     _summary: Array | None = None
+    _estimate: Array | None = None
+    _strata: Strata | None = None
 
     def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
         self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
@@ -47,7 +55,13 @@ class Plan:
         if samples.counted and not samples.clustered:
             self.copies = self.units.copies_in(samples.panels)
         self.resampler: Resampler = scheme.resampler(self.units, key, self.copies)
-        self.size = sum(sample.size for sample in samples.arrays)
+        self.batch_shape = samples.batch_shape
+        self.shape = samples.shape + self.batch_shape
+
+    @property
+    def size(self) -> int:
+        """The values in all the samples."""
+        return sum(sample.size for sample in self.samples.arrays)
 
     @property
     def placed(self) -> list[tuple[Array, Placement]]:
@@ -60,6 +74,11 @@ class Plan:
         return [placement.source(sample) for sample, placement in self.placed]
 
     def estimate(self) -> Array:
+        if self._estimate is None:
+            self._estimate = self._find_estimate()
+        return self._estimate
+
+    def _find_estimate(self) -> Array:
         return self.statistic.estimate(self.samples.arrays)
 
     def task(self) -> Task:
@@ -95,14 +114,28 @@ class Plan:
         arrays = [sample[..., None, :] for sample in self.samples.arrays] + [weights]
         return evaluate(self.statistic, [block.copy() for block in np.broadcast_arrays(*arrays)])
 
-    @functools.cached_property
+    @property
     def strata(self) -> Strata:
-        return Strata.of(self.units, self.copies, isinstance(self.resampler, Dirichlet))
+        if self._strata is None:
+            weighted = isinstance(self.resampler, Dirichlet)
+            edges = self.units.sets.edges if self.batch_shape else None
+            self._strata = Strata.of(self.units, self.copies, weighted, edges)
+        return self._strata
+
+    def by_set(self, values: Array) -> Array:
+        """Values with the data sets along their last axis, which a lone one's answers lack."""
+        return values if self.batch_shape else values[..., 0]
 
     def _jackknife_summary(self, runner: Runner) -> Array:
         if self._summary is None:
             self._summary = self.strata.summarise(self.jackknife(runner))
         return self._summary
+
+    def refinements(self, count: int) -> Refinements:
+        """What the intervals from ``count`` replicates may ask for."""
+        methods = self.scheme.methods
+        pivots = functools.partial(self.pivots, count) if "studentized" in methods else None
+        return Refinements(self.acceleration if "BCa" in methods else None, pivots, self.correction)
 
     def acceleration(self, runner: Runner) -> Array:
         return self._jackknife_summary(runner)[0, ...]
@@ -116,32 +149,31 @@ class Plan:
             known = self.strata.by_jackknife(self._jackknife_summary(runner))
         else:
             known = self.strata.by_counts()
-        low, high = statistic.range_given(samples.arrays, samples.totals)
-        if np.ndim(low) and statistic.components is not None:
-            low = np.broadcast_to(low, (len(statistic.components), *samples.shape))
-        return replace(known, low=low, high=high, **self._proportions())
+        known.low, known.high = statistic.range_given(samples)
+        if statistic.share_of_ones or statistic.count_of_ones:
+            vars(known).update(self._proportions())
+        return known
 
     def _proportions(self) -> dict[str, Any]:
         """The fields of a `Correction` that describe means and sums of zeros and ones."""
-        samples, sizes = self.samples, self.strata.sizes
-        is_count = self.statistic.count_of_ones and len(samples.arrays) == 1
-        if not (
-            is_count or (self.statistic.share_of_ones and self.statistic.contrast == "difference")
-        ):
+        statistic, samples, arrays = self.statistic, self.samples, self.samples.arrays
+        is_count = statistic.count_of_ones and len(arrays) == 1
+        if not (is_count or (statistic.share_of_ones and statistic.contrast == "difference")):
             return {}
-        binary = are_binary(samples.arrays)
-        if not np.count_nonzero(binary) or isinstance(self.scheme, SeriesScheme):
+        binary = are_binary(arrays, samples.offsets)
+        if binary is False or isinstance(self.scheme, SeriesScheme):
             return {}
-        is_plain = len(sizes) == len(samples.arrays) == self.units.slots and not samples.clustered
-        if len(samples.arrays) == 1:
+        spans, totals = self.units.sets, samples.totals
+        is_plain = self.by_set(spans.sizes == len(arrays))
+        is_plain = is_plain & (len(arrays) == self.units.slots and not samples.clustered)
+        if len(arrays) == 1:
             # Where nothing varies there is no design effect to estimate, and each unit is a trial.
-            whole = samples.panels[0].total if is_count else 1
-            usable = is_plain or np.isin(self.estimate(), (0, whole))
-            return {"trials": (binary & usable) * sizes.sum(), "whole": whole}
-        if not is_plain:
-            return {}
-        less = np.average(samples.arrays[1], -1, samples.panels[1].counts)
-        return {"trials": binary * sizes[0], "less": less, "less_trials": binary * sizes[1]}
+            whole, estimate = totals[0] if is_count else 1, self.estimate()
+            usable = binary & (is_plain | (estimate == 0) | (estimate == whole))
+            return {"trials": usable * self.by_set(spans.sum(self.strata.sizes)), "whole": whole}
+        usable, second = binary & is_plain, samples.panels[-1]
+        less = self.by_set(second.sets.sum(arrays[1] * second.occurrences)) / totals[1]
+        return {"trials": usable * totals[0], "less": less, "less_trials": usable * totals[1]}
 
     def jackknife(self, runner: Runner) -> Array:
         """The statistic without each unit in turn, along the last axis."""

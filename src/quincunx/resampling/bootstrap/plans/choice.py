@@ -41,13 +41,20 @@ def _in_walking_order(statistic: Statistic, samples: Samples) -> Samples:
     return samples.with_panels(p.take(np.argsort(key)) for p, key in zip(samples.panels, keys))
 
 
+def merges_repeats(statistic: Statistic) -> bool:
+    """Whether heavily tied rows are better resampled as distinct ones with counts."""
+    plan = PLANS[statistic.kernel]
+    return plan is SmoothPlan or plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)
+
+
 def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
     statistic, samples = statistic.as_named(samples)
     plan = PLANS[statistic.kernel]
-    if (plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)) and scheme == Scheme():
-        samples = without_repeats(samples)
-    if plan is ReweightedPlan and scheme == Scheme():
-        samples = _in_walking_order(statistic, samples)
+    if type(scheme) is Scheme and not samples.batch_shape:
+        if merges_repeats(statistic):
+            samples = without_repeats(samples)
+        if plan is ReweightedPlan:
+            samples = _in_walking_order(statistic, samples)
     if samples.counted and plan is not SmoothPlan:
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
         if plan is WindowPlan and CountedQuantilePlan.suits(statistic, samples, scheme):

@@ -1,6 +1,5 @@
 """The bootstrap of rows that come with counts, for statistics that are not sums."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -45,12 +44,8 @@ class CountedPlan(TilePlan):
     def on_tiles(self, tiles: Array) -> Array:
         return self.under_counts(self.of_rows(tiles))
 
-    @functools.cached_property
-    def _estimate(self) -> Array:
+    def _find_estimate(self) -> Array:
         return self.on_tiles(self._tiles_of_data(1))[..., 0].copy()
-
-    def estimate(self) -> Array:
-        return self._estimate
 
     def _tiles_of_data(self, n_tiles: int) -> Array:
         return np.tile(self._observed[:, None], (n_tiles, 1, TILE))

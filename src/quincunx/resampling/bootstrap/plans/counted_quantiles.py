@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
 from quincunx.resampling.bootstrap.plans.windows import by_order_statistics
 from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.ordering import SortedSample
 from quincunx.runner import Runner, Task
-from quincunx.seeds import derive_key
+from quincunx.runner.tiling import Tiled
 from quincunx.statistics.order import Windowed
 
 
@@ -52,18 +55,20 @@ class CountedQuantilePlan(CountedPlan):
     def _estimates(self) -> list[Array]:
         return [self._quantiles(ordered, ends) for ordered, ends, _ in self._sorted]
 
-    def estimate(self) -> Array:
+    def _find_estimate(self) -> Array:
         return self._contrasted(self._estimates)
 
     def task(self) -> Task:
-        windows = len(self.statistic.windows(2))
-        return Task(self._by_order_statistics, 90.0 * windows * len(self._sorted), 48 * windows)
+        windows, compute = len(self.statistic.windows(2)), Tiled(self._by_order_statistics)
+        return Task(compute, 50.0 * windows * len(self._sorted), 48 * windows, TILE)
 
-    def _by_order_statistics(self, start: int, stop: int) -> Array:
+    def _by_order_statistics(self, first_tile: int, n_tiles: int) -> Array:
         results = []
-        for i, (ordered, ends, _) in enumerate(self._sorted):
-            key = derive_key(self.key, f"sample {i}")
-            results.append(by_order_statistics(self.statistic, ordered, key, start, stop, ends))
+        for i, (ordered, ends, order) in enumerate(self._sorted):
+            sample = SortedSample(ordered[None], order[None], (), Offsets.of_one(ordered.size))
+            results.append(
+                by_order_statistics(self.statistic, sample, self.key, i, first_tile, n_tiles, ends)
+            )
         return self._contrasted(results)
 
     def jackknife(self, runner: Runner) -> Array:

@@ -36,12 +36,8 @@ class ReweightedPlan(TilePlan):
     def _own_weights(self) -> Array:
         return np.ones((1, self.units.count))
 
-    @functools.cached_property
-    def _estimate(self) -> Array:
+    def _find_estimate(self) -> Array:
         return self.statistic.under(self.prepared, self._own_weights).reshape(self.samples.shape)
-
-    def estimate(self) -> Array:
-        return self._estimate
 
     def _task(self, compute: Any, passes: int = 1) -> Task:
         cost, footprint = np.sum([(part.cost, part.footprint) for part in self.prepared], axis=0)

@@ -1,25 +1,103 @@
 """What plans share whose kernel adds up features, and builds no resample."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.samples import Panel
 from quincunx.kernels.statistics.weighted_sums import TILE, influence_variance
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.bootstrap.units import Placement
+from quincunx.resampling.summing import Summing
 from quincunx.runner import Task, spread
 from quincunx.runner.tiling import Tiled
 
-JACKKNIFE_BLOCK = 2**15
+_JACKKNIFE_BLOCK = 2**15
 _GRADIENT_STEP = 1e-3
 
 
-class SumPlan(TilePlan):
-    """``features`` is (terms * outcomes, units); sums, (slots, terms * outcomes, replicates)."""
+@dataclass
+class _RowWeights:
+    """Tiles of the units' weights, to be indexed as (replicates, rows)."""
 
+    tiles: Array
+    units: Array
+    counts: Array | None
+
+    def __getitem__(self, at: tuple[Array, Array]) -> Array:
+        replicates, rows = at
+        weights = self.tiles[replicates // TILE, self.units[rows], replicates % TILE]
+        return weights if self.counts is None else weights * self.counts[rows]
+
+
+class SumPlan(TilePlan):
+    """``features`` is (terms * outcomes, units); sums, (slots, terms * outcomes, replicates).
+
+    Each group of the statistic has one of ``panels`` and of ``placements``.
+    """
+
+    takes_batches = True
     features: Array
+    summands: Summing
+    panels: Sequence[Panel]
+    placements: Sequence[Placement]
+
+    @functools.cached_property
+    def _rows(self) -> list[tuple[Array, Array | None]]:
+        """For each group, its rows' units, and how often each row occurs in its cluster."""
+        pairs, has_copies = zip(self.placements, self.panels), self.copies is not None
+        return [(at.unit_of_rows(), None if has_copies else panel.counts) for at, panel in pairs]
+
+    def _by_row(self, tiles_of: Callable[[int, int], Array]) -> Callable[[int, int], list[Any]]:
+        def weights_of(first: int, count: int) -> list[Any]:
+            tiles = tiles_of(first, count)
+            return [_RowWeights(tiles, *rows) for rows in self._rows]
+
+        return weights_of
+
+    def _jackknife_blocks(self) -> list[tuple[Placement, int, int]]:
+        """Stretches of units whose sums stay in cache. None is a single unit, if that can be."""
+        step, blocks = max(4, _JACKKNIFE_BLOCK // (len(self.features) or 1)), []
+        for at in self.units.placements[: self.units.slots]:
+            count = -(-at.count // step)
+            for block in range(count):
+                blocks.append((at, at.count * block // count, at.count * (block + 1) // count))
+        return blocks
+
+    def _redo(
+        self,
+        values: Array,
+        spoilt: Array,
+        losing: Placement | None = None,
+        low: int = 0,
+        windows: Sequence[Array] = (),
+    ) -> None:
+        """Go back to the rows for some values, whose last axis has the data sets.
+
+        If a placement is ``losing`` a unit, that axis has its units from ``low`` instead.
+        """
+        spoilt = spoilt.reshape(-1, spoilt.shape[-1])
+        outcomes, places = np.nonzero(spoilt)
+        sets, left_out = places, np.full(places.size, -1)
+        if losing is not None:
+            sets = np.searchsorted(losing.sets.edges, low + places, "right") - 1
+            left_out = losing.first + low + places
+
+        def weigh(group: int, items: Array, rows: Array) -> Array:
+            units, counts = self._rows[group]
+            weights = 1.0 if self.copies is None else self.copies[units[rows]]
+            weights = weights - (units[rows] == left_out[items])
+            return weights if counts is None else weights * counts[rows]
+
+        own = [np.broadcast_to(window, spoilt.shape)[outcomes, places] for window in windows]
+        found = self.summands.from_rows(outcomes * self.units.sets.count + sets, weigh, own)
+        values.reshape(-1, *spoilt.shape)[:, outcomes, places] = found
 
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         """The statistic. ``tiles_of(first, count)`` gives the weights, for sums that cancel."""
@@ -34,7 +112,7 @@ class SumPlan(TilePlan):
         return self.scheme == Scheme()
 
     def task(self) -> Task:
-        footprint = 24 * self.units.slots * len(self.features)
+        footprint = 24 * self.units.slots * len(self.features) * self.units.sets.count
         if self.copies is not None:
             return self.tile_task(self._replicates, 0.02 * self.features.size, footprint)
         return Task(

@@ -1,6 +1,7 @@
 """The bootstrap of a traced function: sums and windows under the same weights, and a formula."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,19 +12,18 @@ from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
-from quincunx.resampling.bootstrap.plans.base import by_replicate
-from quincunx.resampling.bootstrap.plans.sums import JACKKNIFE_BLOCK, SumPlan
+from quincunx.resampling.bootstrap.plans.sums import SumPlan
 from quincunx.resampling.bootstrap.plans.windows import by_order_statistics, without_each
 from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.ordering import SortedSample
 from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.runner import Runner, Task
-from quincunx.seeds import derive_key
+from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import are_binary
 from quincunx.statistics.order import Quantile
 from quincunx.statistics.sums import CANCELLED
-from quincunx.statistics.tracing.lowering import Known, Total
+from quincunx.statistics.tracing.lowering import Known, Total, Window
 from quincunx.statistics.tracing.statistic import Traced
 
 
@@ -31,13 +31,15 @@ class TracedPlan(SumPlan):
     """The formula's groups are the panels. Each slot's sums take the same number of rows."""
 
     statistic: Traced
+    summands: TracedSummands
 
     def __init__(self, statistic: Traced, samples: Samples, scheme: Scheme, key: Key) -> None:
         super().__init__(statistic, samples, scheme, key)
-        self.placements, self.formula = self.units.placements, statistic.formula
-        sizes = None if samples.clustered else [panel.size for panel in samples.panels]
+        self.panels, self.placements = samples.panels, self.units.placements
+        self.formula, offsets = statistic.formula, [panel.offsets for panel in self.panels]
+        sizes = None if samples.clustered else [panel.set_totals for panel in self.panels]
         variable = statistic.variables_of(by_outcome(samples.arrays))
-        self.summands = summands = TracedSummands(statistic, variable, sizes)
+        self.summands = summands = TracedSummands(statistic, variable, sizes, offsets=offsets)
         slots: list[list[Total]] = [[] for _ in range(self.units.slots)]
         for total in summands.summed:
             slots[summands.group_of(total) % len(slots)].append(total)
@@ -60,25 +62,44 @@ class TracedPlan(SumPlan):
 
     @functools.cached_property
     def sorted(self) -> list[SortedSample]:
-        ordered = []
+        found = []
         for windows in self.formula.windows:
-            units = self.placements[windows.subset.group].unit_of_rows()
-            if self._needs_only_order_statistics:  # any row may then stand for any unit
-                values = self.summands.features.deviation(windows.inputs[0])
-                ordered.append(SortedSample(np.sort(values), units[None], (1,)))
-            else:
-                ordered.append(self.summands.sorted(windows, units))
-        return ordered
+            at = self.placements[windows.subset.group]
+            units = at.unit_of_rows(), at.first + at.sets.edges
+            found.append(self.summands.sorted(windows, *units, self._needs_only_order_statistics))
+        return found
+
+    @functools.cached_property
+    def _on_data(self) -> dict[Known, Array]:
+        """The sums and windows that vary by replicate, as (outcomes, data sets)."""
+        summands, found = self.summands, dict[Known, Array]()
+        for total in summands.summed:
+            found[total] = self.placements[summands.group_of(total)].sets.sum(self._own(total))
+        for windows, sample in zip(self.formula.windows, self.sorted):
+            means = sample.estimate(windows.statistic)
+            means = means.reshape(len(windows.inputs), summands.outcomes, -1)
+            found |= zip(map(Window, windows.inputs), means)
+        return found
+
+    def _find_estimate(self) -> Array:
+        summands = self.summands
+        known = {name: value.reshape(-1, 1) for name, value in self._on_data.items()}
+        values, cancelled = summands.values(known, 1)
+        values = values.reshape(len(values), summands.outcomes, -1)
+        if cancelled is not None:
+            windows = [self._on_data[name] for name in summands.windows]
+            self._redo(values, cancelled.reshape(values.shape[1:]), windows=windows)
+        return self._shaped(values)[..., 0]
 
     @property
     def has_delta_errors(self) -> bool:
         return super().has_delta_errors and self.formula.smooth
 
     def _shaped(self, values: Array) -> Array:
-        return values.reshape(*self.statistic.own_shape, *self.samples.shape, -1)
+        return values.reshape(*self.statistic.own_shape, *self.shape, -1)
 
     def _as_table(self, sums: Array) -> Array:
-        return sums.reshape(-1, self.summands.outcomes, sums.shape[-1])
+        return sums.reshape(-1, self.summands.columns, sums.shape[-1] // self.units.sets.count)
 
     @functools.cached_property
     def _needs_only_order_statistics(self) -> bool:
@@ -86,7 +107,7 @@ class TracedPlan(SumPlan):
         samples, windows = self.samples, self.formula.windows
         return (
             not (self.summands.summed or samples.shape or samples.stratified)
-            and self.scheme == Scheme()
+            and type(self.scheme) is Scheme
             and len({found.subset for found in windows}) == len(windows)
             and all(isinstance(found.statistic, Quantile) for found in windows)
         )
@@ -94,34 +115,31 @@ class TracedPlan(SumPlan):
     def task(self) -> Task:
         if not self.formula.windows:
             return super().task()
-        count = len(self.summands.windows)
+        count, columns = len(self.summands.windows), self.summands.columns
         if self._needs_only_order_statistics:
-            return Task(self._by_order_statistics, 60.0 * count, 8 * len(self.formula.nodes))
+            footprint = 8 * len(self.formula.nodes) * columns
+            return Task(Tiled(self._by_order_statistics), 20.0 * count * columns, footprint, TILE)
         cost = 0.06 * self.size * count + 0.02 * self.features.size
-        return self.tile_task(self.by_tiles, cost, 48 * len(self.rows) * self.summands.outcomes)
+        return self.tile_task(self.by_tiles, cost, 48 * len(self.rows) * columns)
 
-    def _by_order_statistics(self, start: int, stop: int) -> Array:
+    def _by_order_statistics(self, first_tile: int, n_tiles: int) -> Array:
         found: list[Array] = []
         for windows, sample in zip(self.formula.windows, self.sorted):
-            key = derive_key(self.key, f"sample {windows.subset.group}")
-            found.extend(by_order_statistics(windows.statistic, sample.values[0], key, start, stop))
+            draws = self.key, windows.subset.group, first_tile, n_tiles
+            quantiles = by_order_statistics(windows.statistic, sample, *draws)
+            found.extend(quantiles.reshape(len(windows.inputs), self.summands.columns, -1))
         varying: dict[Known, Any] = dict(zip(self.summands.windows, found))
-        return self._shaped(self.summands.values(varying, stop - start)[0])
+        return self._shaped(self.summands.values(varying, n_tiles * TILE)[0])
 
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         table, summands, windows = self._as_table(sums), self.summands, []
         if self.formula.windows:
-            tiles = [tiles_of(0, sums.shape[-1] // TILE)] * len(self.placements)
+            tiles = [tiles_of(0, table.shape[-1] // TILE)] * len(self.placements)
             totals = {total: table[self.rows[total]] for total in summands.summed}
             windows = summands.windows_under(self.sorted, tiles, totals)
             table = np.concatenate([table, windows])
         values, cancelled = summands.of_tiles(table, self.rows)
-        summands.recompute_cancelled(
-            values,
-            cancelled,
-            lambda *span: self._row_weights(by_replicate(tiles_of(*span))),
-            windows,
-        )
+        summands.recompute_cancelled(values, cancelled, self._by_row(tiles_of), windows)
         return self._shaped(values)
 
     def _combined(self, sums: Array) -> Array:
@@ -129,82 +147,75 @@ class TracedPlan(SumPlan):
         varying = {name: table[row] for name, row in self.rows.items()}
         return self.summands.values(varying, sums.shape[-1])[0]
 
-    def _row_weights(self, unit_weights: Array) -> list[Array]:
-        return [unit_weights[:, placement.unit_of_rows()] for placement in self.placements]
-
     def correction(self, runner: Runner) -> Correction:
         """A ratio may have bounds that its formula does not show, and stretching could pass them.
 
         One of counts often lies at its bound, as a precision does, so it is widened as if opaque.
         """
         known = super().correction(runner)
-        if not self.statistic.may_have_bounds(known.low, known.high):
+        if not (is_ratio := self.statistic.may_have_bounds(known.low, known.high)).any():
             return known
-        variables = map(self.summands.variable, self.formula.sources.values())
-        if not isinstance(self.scheme, SeriesScheme) and all(
-            are_binary([v]).all() for v in variables
-        ):
-            return replace(self.strata.by_counts(), low=known.low, high=known.high)
-        return replace(known, by_quantiles=True)
+        known.by_quantiles = known.by_quantiles | is_ratio
+        sources = self.formula.sources.values()
+        offsets = [self.panels[source.group].offsets for source in sources]
+        binary = are_binary([*map(self.summands.variable, sources)], offsets)
+        if binary is not False and not isinstance(self.scheme, SeriesScheme):
+            of_counts, counts = is_ratio & binary.reshape(self.shape), self.strata.by_counts()
+            known.df = np.where(of_counts, counts.df, known.df)
+            known.standard_error = np.where(of_counts, 0.0, known.standard_error)
+            known.inflation = np.where(of_counts, counts.inflation, known.inflation)
+        return known
 
     def jackknife(self, runner: Runner) -> Array:
         parts: list[Array] = []
-        for first, count in dict.fromkeys((p.first, p.count) for p in self.placements):
-            losing = [placement.first == first for placement in self.placements]
-            parts += self._without_each(first, count, losing)
-        return self._shaped(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
+        for losing, blocks in itertools.groupby(self._jackknife_blocks(), lambda b: b[0].first):
+            parts += self._without_each(losing, list(blocks))
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        return values.reshape(*self.statistic.own_shape, *self.samples.shape, -1)
 
-    def _without_each(self, first: int, count: int, losing: list[bool]) -> list[Array]:
-        """Blocks of the jackknife of some units, which these groups lose rows by."""
-        summands, same, moved = self.summands, dict[Known, Any](), {}
-        for total in summands.summed:
-            same[total] = np.add.reduce(own := self._own(total), axis=-1, keepdims=True)
-            if losing[summands.group_of(total)]:
-                moved[total] = own
-        for name, size in summands.fixed.items():
+    def _without_each(self, first: int, blocks: list[tuple[Placement, int, int]]) -> list[Array]:
+        """Blocks of the jackknife of the units from ``first``."""
+        summands, same, moved, at = (
+            self.summands,
+            self.summands.fixed | self._on_data,
+            {},
+            blocks[0][0],
+        )
+        losing = [placement.first == first for placement in self.placements]
+        for name, value in same.items():
             if isinstance(name, Total) and losing[summands.group_of(name)]:
-                same[name] = size - 1
-        windows = self._windows_without_each(count, losing)
+                if name in summands.fixed:
+                    same[name] = value - 1
+                else:
+                    moved[name] = self._own(name)
+        windows = self._windows_without_each(losing)
         # Taking away nearly all of a sum leaves only its rounding. At most one unit can do that.
-        limits = {
-            total: abs(own).sum(axis=-1, keepdims=True) / (1 + CANCELLED)
-            for total, own in moved.items()
-        }
-        parts, step = [], max(1, JACKKNIFE_BLOCK // max(1, len(self.features)))
-        for low in range(0, count, step):
-            units, size = slice(low, low + step), min(step, count - low)
-            varying = same | {total: same[total] - own[:, units] for total, own in moved.items()}
-            varying |= zip(summands.windows, (values[:, units] for values in windows))
-            values, cancelled = summands.values(varying, size)
-            flags = [abs(moved[total][:, units]) > limit for total, limit in limits.items()]
+        limits = {total: at.sets.sum(abs(own)) / (1 + CANCELLED) for total, own in moved.items()}
+        parts = []
+        for _, low, high in blocks:
+            align = functools.partial(at.sets.to_rows, low=low, high=high)
+            known = {name: align(value) for name, value in same.items()}
+            known |= {total: known[total] - own[:, low:high] for total, own in moved.items()}
+            known |= {name: values[:, low:high] for name, values in windows.items()}
+            given = [known[name] for name in summands.lowered.known]
+            values, cancelled = summands.lowered.values(given, summands.outcomes, high - low)
+            flags = [abs(moved[total][:, low:high]) > align(most) for total, most in limits.items()]
             if flags and np.count_nonzero(
                 spoilt := np.any(flags, axis=0) | (cancelled is not None and cancelled)
             ):
-                self._redo(values, spoilt, first + low, [values[:, units] for values in windows])
+                self._redo(values, spoilt, at, low, [known[name] for name in summands.windows])
             parts.append(values)
         return parts
 
-    def _redo(self, values: Array, spoilt: Array, first: int, windows: list[Array]) -> None:
-        for unit in np.flatnonzero(spoilt.any(axis=0)).tolist():
-            outcomes, weights = np.flatnonzero(spoilt[:, unit]), np.ones((1, self.units.count))
-            weights[0, first + unit] = 0
-            own = [window[outcomes, unit] for window in windows]
-            values[:, outcomes, unit] = self.summands.directly(
-                self._row_weights(weights), outcomes, own
-            )
-
-    def _windows_without_each(self, count: int, losing: list[bool]) -> list[Array]:
-        found: list[Array] = []
+    def _windows_without_each(self, losing: list[bool]) -> dict[Known, Array]:
+        """Those of the groups that lose rows, as (outcomes, units)."""
+        found: dict[Known, Array] = {}
         for (_, subset, statistic, inputs), sample in zip(self.formula.windows, self.sorted):
-            placement = self.placements[subset.group]
-            if not losing[subset.group]:
-                means = statistic.of_sorted(sample.values)
-            elif subset.mask is None:
-                means = without_each(statistic, sample, placement)
-            else:
-                rows = np.bincount(sample.units[0] - placement.first, minlength=count)
-                chosen = Placement(placement.first, count, None, np.append(0, rows.cumsum()))
-                means = without_each(statistic, sample, chosen)
-            shape = len(inputs), self.summands.outcomes
-            found.extend(np.broadcast_to(means.reshape(*shape, -1), (*shape, count)))
+            if losing[subset.group]:
+                at = self.placements[subset.group]
+                if subset.mask is not None:
+                    rows = np.bincount(sample.units[0] - at.first, minlength=at.count)
+                    at = replace(at, order=None, bounds=np.append(0, rows.cumsum()))
+                means = without_each(statistic, sample, at).reshape(len(inputs), -1, at.count)
+                found |= zip(map(Window, inputs), means)
         return found

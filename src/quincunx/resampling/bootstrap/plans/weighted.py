@@ -1,13 +1,16 @@
 """The bootstrap under sampling weights, which differs only for proportions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.samples import Panel
+from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
 from quincunx.resampling.bootstrap.schemes import SeriesScheme
+from quincunx.runner import Runner
 from quincunx.statistics.base import are_binary
 from quincunx.statistics.weighted import Weighted
 
@@ -16,6 +19,10 @@ class WeightedPlan(SmoothPlan):
     """Resamples of a sample with no ones, or no zeros, do not vary, though new samples would."""
 
     statistic: Weighted
+    takes_batches = False
+
+    def correction(self, runner: Runner) -> Correction:
+        return replace(super().correction(runner), **self._proportions())
 
     def _proportions(self) -> dict[str, Any]:
         plain = self.statistic.plain
@@ -29,7 +36,7 @@ class WeightedPlan(SmoothPlan):
         if not (is_count or is_share) or isinstance(self.scheme, SeriesScheme):
             return {}
         binary = are_binary([values for _, values, _ in groups])
-        if not np.count_nonzero(binary):
+        if binary is False:
             return {}
         trials = np.where(binary, np.min([_unanimous(*group) for group in groups], axis=0), np.inf)
         if len(groups) > 1:

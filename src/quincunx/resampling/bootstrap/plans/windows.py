@@ -2,62 +2,66 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.kernels.bootstrap.order_statistics import bootstrap_order_statistics
-from quincunx.kernels.statistics.windows import discount_own_rows
+from quincunx.kernels.bootstrap.order_statistics import bootstrap_quantiles
+from quincunx.kernels.bootstrap.removals import windows_without_each
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.ordering import SortedSample
 from quincunx.runner import Runner, Task, spread
-from quincunx.seeds import derive_key
-from quincunx.statistics.order import Windowed
+from quincunx.runner.tiling import Tiled
+from quincunx.statistics.order import Quantile, Windowed
 
 _ONE_EACH = np.empty(0, np.int64)
+_TILES_PER_SAMPLE = 2**48  # each sample takes a stretch of the key's streams
 
 
 class WindowPlan(TilePlan):
     statistic: Windowed
+    takes_batches = True
 
     @functools.cached_property
     def _is_plain(self) -> bool:
-        return self.samples.interchangeable and self.scheme == Scheme()
+        return self.samples.interchangeable and type(self.scheme) is Scheme
 
     @functools.cached_property
     def sorted(self) -> list[SortedSample]:
-        if self._is_plain:  # any row may stand for any unit, and sorting alone is quicker
-            return [
-                SortedSample(np.sort(sample)[None], placement.unit_of_rows()[None], ())
-                for sample, placement in self.placed
-            ]
-        return [SortedSample.of(sample, p.unit_of_rows()) for sample, p in self.placed]
+        return [
+            SortedSample.of(
+                sample, at.unit_of_rows(), sets, at.first + at.sets.edges, self._is_plain
+            )
+            for (sample, at), sets in zip(self.placed, self.samples.offsets)
+        ]
 
+    @functools.cached_property
     def _estimates(self) -> list[Array]:
-        return [self.statistic.of_sorted(s.values.reshape(*s.shape, -1)) for s in self.sorted]
+        return [sample.estimate(self.statistic) for sample in self.sorted]
 
     def _contrasted(self, values: list[Array]) -> Array:
+        if len(values) == 1:
+            return np.asarray(values[0])
         with np.errstate(all="ignore"):
             return np.asarray(self.statistic.contrasted(values))
 
-    def estimate(self) -> Array:
-        return self._contrasted(self._estimates())
+    def _find_estimate(self) -> Array:
+        return self._contrasted(self._estimates)
 
     def task(self) -> Task:
-        windows = len(self.statistic.windows(2))
-        if self._is_plain and self.statistic.fractions:
-            return Task(self._by_order_statistics, 60.0 * windows * len(self.sorted), 48 * windows)
-        outcomes = math.prod(self.samples.shape)
-        return self.tile_task(self.by_tiles, 0.06 * self.size * windows, 48 * windows * outcomes)
+        count = len(self.statistic.windows(2)) * math.prod(self.shape)
+        if self._is_plain and isinstance(self.statistic, Quantile):
+            compute = Tiled(self._by_order_statistics)
+            return Task(compute, 20.0 * count * len(self.sorted), 24 * count, TILE)
+        cost = 0.06 * self.size * len(self.statistic.windows(2))
+        return self.tile_task(self.by_tiles, cost, 48 * count)
 
-    def _by_order_statistics(self, start: int, stop: int) -> Array:
+    def _by_order_statistics(self, first_tile: int, n_tiles: int) -> Array:
         results = [
-            by_order_statistics(
-                self.statistic, sample.values[0], derive_key(self.key, f"sample {i}"), start, stop
-            )
+            by_order_statistics(self.statistic, sample, self.key, i, first_tile, n_tiles)
             for i, sample in enumerate(self.sorted)
         ]
         return self._contrasted(results)
@@ -65,7 +69,7 @@ class WindowPlan(TilePlan):
     def on_tiles(self, tiles: Array) -> Array:
         results = []
         for sample, (_, placement) in zip(self.sorted, self.placed):
-            n = sample.values.shape[-1]
+            n = sample.sets.sizes
             if placement.bounds is not None:
                 sizes = np.zeros((1, self.units.count))
                 sizes[0, placement.first : placement.first + placement.count] = np.diff(
@@ -77,81 +81,46 @@ class WindowPlan(TilePlan):
 
     def jackknife(self, runner: Runner) -> Array:
         placements = [placement for _, placement in self.placed]
-        fixed = [estimate[..., None] for estimate in self._estimates()]
+        fixed = [e if self.batch_shape else e[..., None] for e in self._estimates]
         parts = []
-        for first in dict.fromkeys(placement.first for placement in placements):
+        for losing in self.units.placements[: self.units.slots]:
             values = [
                 without_each(self.statistic, sample, placement)
-                if placement.first == first
-                else estimate
+                if placement.first == losing.first
+                else losing.sets.to_rows(estimate)
                 for sample, placement, estimate in zip(self.sorted, placements, fixed)
             ]
-            parts.append(self._contrasted(values))
+            part = self._contrasted(values)
+            parts.append(part.reshape(*fixed[0].shape[:-1], losing.count))
         return np.concatenate(parts, axis=-1)
 
 
 def by_order_statistics(
-    statistic: Windowed, ordered: Array, key: Key, start: int, stop: int, ends: Array = _ONE_EACH
+    statistic: Windowed,
+    sample: SortedSample,
+    keys: Key,
+    number: int,
+    first_tile: int,
+    n_tiles: int,
+    ends: Array = _ONE_EACH,
 ) -> Array:
-    """Quantiles of resamples of one sorted sample, from the few order statistics that they need."""
-    lows = [low for low, _ in statistic.windows(int(ends[-1]) if ends.size else ordered.size)]
-    ranks = sorted({rounded(low) for low in lows for rounded in (math.floor, math.ceil)})
-    values = np.empty((len(ranks), stop - start))
-    arguments = (key, start, ordered, ends, np.array(ranks), values)
-    spread(bootstrap_order_statistics, stop - start, *arguments, cost=20.0 * len(ranks) + 25)
-    quantiles = []
-    for low in lows:
-        below, above = (values[ranks.index(r(low))] for r in (math.floor, math.ceil))
-        quantiles.append(below + (low % 1) * (above - below))
-    return statistic.shaped(quantiles)
+    """Quantiles of resamples of the sample with this ``number``, from a few order statistics."""
+    sets, first_tile = sample.sets, first_tile + number * _TILES_PER_SAMPLE
+    lows = np.array(statistic.windows(ends[-1:] if ends.size else sets.sizes))[:, 0].T.copy()
+    values = np.empty((lows.shape[1], sets.count * n_tiles * TILE))
+    arguments = (keys, first_tile, sample.values[0], sets.edges, ends, lows, values)
+    spread(bootstrap_quantiles, sets.count * n_tiles, *arguments, cost=15.0 * TILE * len(values))
+    return statistic.shaped(values.reshape(len(values), *sample.shape, -1))
 
 
 def without_each(statistic: Windowed, sample: SortedSample, placement: Placement) -> Array:
-    """The statistic of one sample without each of its units in turn, along the last axis."""
-    means = []
-    for ordered, units in zip(sample.values, sample.units - placement.first):
-        removal = _Removal(ordered, units, placement)
-        means.append([removal.mean(*ends) for ends in statistic.windows(removal.left)])
-    return statistic.shaped(
-        np.array(means).swapaxes(0, 1).reshape(-1, *sample.shape, placement.count)
-    )
-
-
-class _Removal:
-    """Window means of sorted values without each unit in turn, in O(n) for all of them."""
-
-    def __init__(self, ordered: Array, units: Array, placement: Placement) -> None:
-        self.ordered, self.units, self.count = ordered, units, placement.count
-        # How many rows of other units lie below each row.
-        self.others_below = np.arange(ordered.size)
-        self.left: Any = ordered.size - 1
-        if placement.bounds is not None:
-            sizes = np.diff(placement.bounds)
-            discount_own_rows(units, self.count, self.others_below)
-            self.left = ordered.size - sizes
-
-    def _locate(self, rank: Array) -> tuple[Array, Array]:
-        """The row that then has this whole rank, and the removed rows that lie below it."""
-        passed = self.others_below <= (rank[self.units] if np.ndim(rank) else rank)
-        rows = rank + np.bincount(self.units[passed], minlength=self.count)
-        return rows.astype(np.int64), passed
-
-    def mean(self, low: Array, high: Array) -> Array:
-        """Windows are a quantile's, of width 1, or have whole ends."""
-        if np.all(high - low < 1.5):
-            ranks = np.floor(low), np.ceil(low)
-            below, above = (self.ordered.take(self._locate(r)[0], mode="clip") for r in ranks)
-            means = below + (low % 1) * (above - below)
-        else:
-            # Values that no window reaches are pulled in, so that outliers cannot swamp the sums.
-            reach = np.array([np.min(low), np.max(high + self.ordered.size - self.left) - 1])
-            least, most = self.ordered.take(reach.astype(np.int64), mode="clip")
-            origin = self.ordered[self.ordered.size // 2]
-            values = np.clip(self.ordered, least, most) - origin
-            running = np.concatenate([[0.0], np.cumsum(values)])
-            start, end = (
-                running[rows] - np.bincount(self.units, passed * values, self.count)
-                for rows, passed in map(self._locate, (low, high))
-            )
-            means = origin + (end - start) / np.maximum(high - low, 1)
-        return np.where(self.left > 0, means, np.nan)
+    """The statistic of one sample without each of its units in turn, as (outcomes, units)."""
+    left = placement.sets.to_rows(sample.sets.sizes)
+    left = left - (1 if placement.bounds is None else np.diff(placement.bounds))
+    ends = np.array(statistic.windows(left), np.float64)
+    means = np.empty((len(ends), len(sample.values), placement.count))
+    rows = (sample.values, sample.units, sample.sets.edges)
+    arguments = (*rows, placement.first, placement.sets.edges, left, ends, means)
+    cost = 10.0 * len(ends) * sample.values.shape[1] / sample.sets.count
+    spread(windows_without_each, len(sample.values) * sample.sets.count, *arguments, cost=cost)
+    return statistic.shaped(means)

@@ -1,0 +1,81 @@
+"""The jackknife of quantiles and trimmed means."""
+
+import math
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.jit.pointers import empty, pointer, pointer_kernel
+
+
+@pointer_kernel
+def windows_without_each(
+    start: int,
+    stop: int,
+    ordered: Array,
+    units: Array,
+    edges: Array,
+    first_unit: int,
+    unit_edges: Array,
+    left: Array,
+    ends: Array,
+    means: Array,
+) -> None:
+    """Window means of sorted values without each unit in turn, in O(n) for all of them.
+
+    An item is an outcome of a data set. ``left`` counts the rows that each unit leaves, and
+    ``ends`` is (windows, 2, units); both may have one value for all the units. A window is a
+    quantile's, of width 1, or has whole ends. Without a unit, the row of rank r lies further on by
+    as many of the unit's rows as have at most r rows of other units below them.
+    """
+    sets, count = edges.size - 1, means.shape[2]
+    step = 1 if left.size > 1 else 0
+    for item in range(start, stop):
+        outcome, own = item // sets, item % sets
+        n, base = edges[own + 1] - edges[own], unit_edges[own]
+        m, at = unit_edges[own + 1] - base, outcome * ordered.shape[1] + edges[own]
+        x, unit, rest = pointer(ordered, at), pointer(units, at), pointer(left, base * step)
+        work = empty(4 * m + n + 1)
+        seen, lower, upper = pointer(work, 0), pointer(work, m), pointer(work, 2 * m)
+        removed, running = pointer(work, 3 * m), pointer(work, 4 * m)
+        for w in range(ends.shape[0]):
+            low = pointer(ends, 2 * w * left.size + base * step)
+            high = pointer(ends, (2 * w + 1) * left.size + base * step)
+            # Values that no window reaches are pulled in, so that outliers cannot swamp the sums.
+            lowest, highest = n - 1.0, 0.0
+            for u in range(m):
+                seen[u] = lower[u] = upper[u] = removed[u] = 0.0
+                reach = high[u * step] + (n - 1 - rest[u * step])
+                lowest = low[u * step] if low[u * step] < lowest else lowest
+                highest = reach if reach > highest else highest
+            least = x[np.int64(lowest) if lowest > 0.0 else 0]
+            most, origin = x[np.int64(highest) if highest < n else n - 1], x[n // 2]
+            running[0] = 0.0
+            for i in range(n):
+                u = unit[i] - first_unit - base
+                value = (least if x[i] < least else most if x[i] > most else x[i]) - origin
+                running[i + 1], others = running[i] + value, i - seen[u]
+                a, b = low[u * step], high[u * step]
+                in_lower, in_upper = others <= a, others <= (math.ceil(a) if b - a < 1.5 else b)
+                seen[u], lower[u], upper[u] = (
+                    seen[u] + 1.0,
+                    lower[u] + in_lower,
+                    upper[u] + in_upper,
+                )
+                removed[u] += value if in_upper and not in_lower else 0.0
+            out = pointer(means, (w * means.shape[1] + outcome) * count + base)
+            for u in range(m):
+                a, b = low[u * step], high[u * step]
+                first = np.int64(a + lower[u])
+                if rest[u * step] <= 0:
+                    out[u] = math.nan
+                elif b - a < 1.5:
+                    below, last = (
+                        x[math.floor(a) + np.int64(lower[u])],
+                        math.ceil(a) + np.int64(upper[u]),
+                    )
+                    out[u] = below + (a - math.floor(a)) * (x[last] - below)
+                else:
+                    total = running[np.int64(b + upper[u])] - running[first] - removed[u]
+                    out[u] = origin + total / (b - a)
+        work[0] = 0.0  # keeps it alive for its pointers

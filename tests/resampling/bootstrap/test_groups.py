@@ -1,0 +1,209 @@
+"""A batch of groups gives the bits of a loop over them."""
+
+import pickle
+import sys
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quincunx as qx
+from quincunx.resampling.bootstrap import api, batched
+
+pytestmark = pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+
+
+def table(sizes, seed=0):
+    rng, site = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    n, kind = site.size, site % 8
+    x = np.select(
+        [kind == 1, kind == 2, kind == 3, site == 4],
+        [rng.integers(0, 2, n), 1e9 + rng.normal(size=n), rng.integers(0, 4, n), 2.5],
+        rng.gamma(2, size=n),
+    )
+    arm, cluster = rng.integers(0, 2, n), rng.integers(0, 8, n)
+    frame = pd.DataFrame({"site": site, "x": x, "y": x * (kind != 2) + rng.normal(size=n)})
+    frame["arm"], frame["stratum"], frame["cluster"] = arm, cluster % 3 * (site != 5), cluster
+    frame["apart"] = cluster + 8 * arm * (site % 2)  # in every other site no cluster has both arms
+    frame["gaps"], frame["holes"] = (frame[v].mask(rng.random(n) < 0.1) for v in "xy")
+    frame["truth"], frame["guess"] = rng.integers(0, 2, (2, n))
+    return frame.sample(frac=1, random_state=0)
+
+
+DATA = table([20, 30, 25, 40, 9, 12, 1, 2, 3, 70, 4, 3, 12, 30, 1, 5, 64, 130, 20, 20])
+
+
+def answer(data, statistic, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = qx.bootstrap(data, statistic, by="site", n_resamples=150, rng=1, **options)
+    return results, [str(w.message) for w in caught if w.category is qx.QuincunxWarning]
+
+
+def same_as_loop(monkeypatch, statistic, data=DATA, **options):
+    seen, columns = [], batched.BatchedBootstrap.columns
+
+    def spy(self, samples, keys, runner):
+        seen.append(len(keys))
+        return columns(self, samples, keys, runner)
+
+    monkeypatch.setattr(batched.BatchedBootstrap, "columns", spy)
+    batch, said = answer(data, statistic, **options)
+    assert sum(seen) > len(batch) / 2
+    monkeypatch.setattr(api.BatchedBootstrap, "of", lambda job, pilots: None)
+    loop, expected = answer(data, statistic, **options)
+    pd.testing.assert_frame_equal(batch.summary(), loop.summary(), check_exact=True)
+    assert (said, batch.failures, list(batch)) == (expected, loop.failures, list(loop))
+    for label in list(loop)[1:4]:
+        assert repr(batch[label]) == repr(loop[label])
+        ours, theirs = (found[label].bootstrap_distribution for found in (batch, loop))
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def variation(x):
+    return {"cv": x.std() / x.mean(), "above": x[x > 1].mean()}
+
+
+def spread_of_two(x, y):
+    return (np.median(x) - np.median(y)) / np.sqrt(x.var() + y.var())
+
+
+ONE = {
+    "mean": "mean",
+    "sum": "sum",
+    "kurtosis": "kurtosis",
+    "median": "median",
+    "quantiles": qx.quantile([0.9, 0.1, 0.12]),
+    "trimmed": qx.trimmed_mean(0.2),
+    "from_means": qx.from_means(lambda x: (x, np.log(x)), lambda a, b: np.log(a) - b),
+    "traced": variation,
+    "traced quantiles": lambda x: np.quantile(x, 0.8) - np.median(x),
+    "traced mean": lambda x: np.mean(x > 1),
+    "traced subset": lambda x: np.median(x[x > 0.5]),
+}
+DESIGNS = {
+    "plain": {},
+    "strata": {"strata": "stratum"},
+    "clusters": {"cluster": "cluster"},
+    "both": {"strata": "stratum", "cluster": "cluster"},
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("name", ONE)
+def test_one_sample(monkeypatch, name, design):
+    same_as_loop(monkeypatch, ONE[name], columns="x", **DESIGNS[design])
+
+
+@pytest.mark.parametrize("design", [{}, {"strata": "stratum"}, {"cluster": "apart"}], ids=str)
+@pytest.mark.parametrize("statistic", ["mean", "t", "iqr", qx.trimmed_mean(0.1), spread_of_two])
+def test_two_samples(monkeypatch, statistic, design):
+    data = table([30, 40, 25, 40, 30, 22, 2, 6, 50, 31, 29, 33])
+    same_as_loop(monkeypatch, statistic, data, columns="x", group="arm", **design)
+
+
+@pytest.mark.parametrize("design", ["plain", "both"])
+@pytest.mark.parametrize(
+    "statistic", ["pearson", "paired_ratio", "std", "median", lambda x, y: x.sum() / y.std()]
+)
+def test_pairs(monkeypatch, statistic, design):
+    same_as_loop(monkeypatch, statistic, columns=["x", "y"], **DESIGNS[design])
+
+
+@pytest.mark.parametrize("statistic", ["mean", "var", "median"])
+@pytest.mark.parametrize("columns", ["gaps", ["x", "y"], ["gaps", "y", "holes"]], ids=str)
+def test_missing_values_and_many_outcomes(monkeypatch, statistic, columns):
+    options = {"columns": columns, "group": "arm", "nan_policy": "omit"}
+    same_as_loop(
+        monkeypatch, statistic, DATA[DATA.site.isin([0, 1, 2, 3, 8, 9, 13, 16])], **options
+    )
+
+
+def test_a_function_that_skips_nan(monkeypatch):
+    same_as_loop(monkeypatch, lambda x: np.nanmean(x) / np.nanstd(x), columns="gaps")
+
+
+def test_a_ratio_of_counts(monkeypatch):
+    same_as_loop(monkeypatch, lambda a, b: (a * b).sum() / b.sum(), columns=["x", "guess"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "BCa", "alternative": "less"},
+        {"method": "basic", "confidence_level": 0.8},
+        {"method": "normal"},
+        {"scheme": qx.Bayesian(), "strata": "stratum"},
+        {"group": "arm", "contrast": "ratio"},
+    ],
+    ids=lambda options: str(next(iter(options.values()))),
+)
+@pytest.mark.parametrize("statistic", ["mean", "median"])
+def test_options(monkeypatch, statistic, options):
+    same_as_loop(monkeypatch, statistic, columns="x", **options)
+
+
+def test_large_and_heavily_tied_groups_among_small_ones(monkeypatch):
+    data = table([20, 2000, 30, 17_000, 9, 12, 2000, 20, 17_000, 15, 20, 11])
+    same_as_loop(monkeypatch, "std", data, columns="x")
+
+
+def test_an_answer_depends_on_the_label_and_not_on_the_other_groups():
+    whole = answer(DATA, "std", columns="x")[0].summary()
+    some = answer(DATA[DATA.site.isin([3, 9, 13])], "std", columns="x")[0].summary()
+    pd.testing.assert_frame_equal(some, whole.loc[[3, 9, 13], some.columns], check_exact=True)
+
+
+def test_a_result_on_demand_is_of_the_data_and_function_as_they_were():
+    data, level = DATA.copy(), 0.2
+    results = answer(data, lambda x: np.quantile(x, level), columns="x")[0]
+    data["x"], level = 0.0, 0.9
+    for found in (results, pickle.loads(pickle.dumps(results))):
+        assert found[9].summary().low.item() == results.summary().low[9]
+        assert found[9].estimate == pytest.approx(DATA.x[DATA.site == 9].quantile(0.2))
+
+
+@pytest.mark.parametrize("groups", [5, 900])
+def test_an_executor_changes_nothing(groups):
+    data = table([12] * groups)
+    with ThreadPoolExecutor(2) as executor:
+        remote = answer(data, "mean", columns="y", executor=executor)[0]
+    assert remote.summary().equals(answer(data, "mean", columns="y")[0].summary())
+    assert remote[3].estimate == remote.summary().estimate[3]
+
+
+def test_one_bar_counts_the_groups(capsys):
+    answer(table([12] * 40), lambda x: sorted(x)[1], columns="y", progress=True)
+    shown = capsys.readouterr().err
+    assert "/40.0" in shown
+    assert "/150" not in shown
+
+
+@pytest.mark.parametrize("statistic", ["mean", "median", variation])
+def test_more_groups_take_no_more_python_calls(statistic):
+    def calls(data):
+        events = []
+        sys.setprofile(lambda frame, event, _: events.append(event == "call"))
+        try:
+            answer(data, statistic, columns="y")[0].summary()
+        finally:
+            sys.setprofile(None)
+        return sum(events)
+
+    few, many = table([1, 30] + [20] * 300), table([1, 30] * 300 + [20] * 1200)
+    calls(few)
+    assert calls(many) < calls(few) + 4 * 1500  # a lone bootstrap makes hundreds
+
+
+def test_replicates_are_not_kept():
+    data = table([10] * 2000)
+    qx.bootstrap(DATA, "mean", columns="y", by="site", rng=1)
+    tracemalloc.start()
+    results = qx.bootstrap(data, "mean", columns="y", by="site", rng=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(results) == 2000
+    assert peak < 2000 * 9999 * 8 / 4
