@@ -33,6 +33,7 @@ _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their repl
 _ROWS_TO_KEEP = 10_000  # a larger group's result takes no more room than its rows
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 CHUNK_BYTES = 2**24
+_ROWS_AT_ONCE = 2**18
 _PILOTS = 256
 _MOST_REMEMBERED = 32
 _QUIET = Runner(progress=False)
@@ -74,9 +75,14 @@ class _Found(Findings[R]):
 
 @dataclass(frozen=True)
 class _Groups(Generic[R]):
-    """All that is needed to analyse any of the groups. That numbered ``first`` is run alone."""
+    """All that is needed to analyse any of the groups. That numbered ``first`` is run alone.
+
+    Chunks take them in ``order`` of their ``sizes``, so that those of one chunk are alike.
+    """
 
     batch: Batch
+    sizes: Array
+    order: Array
     labels: tuple[Any, ...]
     key: Key
     run: Analysis[R]
@@ -95,18 +101,21 @@ class _Groups(Generic[R]):
         return on_observed_rows(own, self.statistic, lambda s: analyse(s, key, self.runner))
 
     def compute(self, start: int, stop: int) -> _Found[R]:
-        found, numbers = _Found[R](), np.arange(start, stop)
+        found, numbers = _Found[R](), self.order[start:stop]
         if self.batched is not None:
-            numbers = self._together(self.batched, numbers, found)
+            cuts = np.flatnonzero(np.diff(np.cumsum(self.sizes[numbers]) // _ROWS_AT_ONCE)) + 1
+            left = [
+                self._together(self.batched, np.sort(n), found) for n in np.split(numbers, cuts)
+            ]
+            numbers = np.concatenate(left)
         for number in numbers.tolist():
             found.add(number, self.labels[number], self.alone)
             if self.batched is None or (result := found.results.get(number)) is None:
                 continue
             if (columns := self.batched.columns_of(result)) is not None:
                 found.parts.append((np.array([number]), columns))
-                rows = sum(sets.sizes[number] for sets in self.batch.offsets)
                 may_differ = self.statistic is not None and self.statistic.opaque
-                if not (may_differ or number == self.first or rows >= _ROWS_TO_KEEP):
+                if not (may_differ or number == self.first or self.sizes[number] >= _ROWS_TO_KEEP):
                     del found.results[number]
         return found
 
@@ -262,11 +271,14 @@ def analyse_groups(
     labels, batch, inner = labelled.labels, Batch.of(dataset, labelled), _QUIET
     if len(labels) < _FEWEST_TO_DEAL_OUT:
         inner, runner = Runner(runner.executor, False), Runner(None, runner.progress)
-    groups = _Groups(batch, labels, key, run, statistic, inner)
+    sizes = np.sum([sets.sizes for sets in batch.offsets], axis=0)
+    groups = _Groups(batch, sizes, np.arange(len(labels)), labels, key, run, statistic, inner)
     task = Task(groups.compute, COST_ALONE)
     pilots = together and _pilots(batch)
     if together and pilots and (batched := together(pilots[1])):
-        groups = replace(groups, batched=batched, first=pilots[0])
+        groups = replace(
+            groups, order=np.argsort(sizes, kind="stable"), batched=batched, first=pilots[0]
+        )
         task = Task(groups.compute, batched.cost, batched.footprint, room=CHUNK_BYTES)
     found = _Found[R]()
     for _, _, chunk in runner.chunks(task, len(labels)):

@@ -30,6 +30,7 @@ def table(sizes, seed=0):
     frame["apart"] = cluster + 8 * arm * (site % 2)  # in every other site no cluster has both arms
     frame["gaps"], frame["holes"] = (frame[v].mask(rng.random(n) < 0.1) for v in "xy")
     frame["truth"], frame["guess"] = rng.integers(0, 2, (2, n))
+    frame["grade"], frame["mark"] = rng.integers(0, 3 + site % 9, (2, n))
     return frame.sample(frac=1, random_state=0)
 
 
@@ -120,6 +121,33 @@ def test_missing_values_and_many_outcomes(monkeypatch, statistic, columns):
     same_as_loop(
         monkeypatch, statistic, DATA[DATA.site.isin([0, 1, 2, 3, 8, 9, 13, 16])], **options
     )
+
+
+@pytest.mark.parametrize("design", ["plain", "both"])
+@pytest.mark.parametrize(
+    ("statistic", "columns"),
+    [
+        *((name, "x y") for name in ("spearman", "kendall")),
+        *((name, "truth x") for name in ("auc", "average_precision")),
+        ("auc", "truth x y"),
+        ("precision", "truth guess"),
+        ("accuracy", "truth guess arm"),
+        *((name, "grade mark") for name in ("f1", "mcc", "chi2")),
+    ],
+)
+def test_reweighted_pairs(monkeypatch, statistic, columns, design):
+    same_as_loop(monkeypatch, statistic, columns=columns.split(), **DESIGNS[design])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"columns": "x", "cluster": "apart"}, {"columns": ["x", "y"]}],
+    ids=["clusters", "outcomes"],
+)
+@pytest.mark.parametrize("statistic", ["rank_sum", "cliff_delta", "ks", "kruskal"])
+def test_reweighted_groups(monkeypatch, statistic, options):
+    data = table([30, 40, 25, 40, 30, 22, 2, 6, 50, 300, 29, 33])
+    same_as_loop(monkeypatch, statistic, data, group="arm", **options)
 
 
 def test_a_function_that_skips_nan(monkeypatch):

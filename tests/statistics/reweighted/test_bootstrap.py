@@ -38,7 +38,9 @@ def repeated(plan, weights, outcome=()):
 
 @every_case
 @pytest.mark.parametrize("design", ["rows", "strata", "cluster"])
-def test_replicates_and_jackknife_are_those_of_the_built_rows(name, classes, width, design):
+def test_replicates_and_jackknife_are_those_of_the_built_rows(
+    name, classes, width, design, monkeypatch
+):
     plan = plan_of(name, samples_of(RNG, name, classes, width, 40), width, design)
     tiles, ones = plan.resampler.tiles(0, 2), np.ones(plan.units.count, int)
     assert_allclose(plan.estimate(), twin(name, *repeated(plan, ones)), 1e-12, 1e-14)
@@ -48,10 +50,15 @@ def test_replicates_and_jackknife_are_those_of_the_built_rows(name, classes, wid
     assert_allclose(plan.on_tiles(1.0 * tiles), plan.on_tiles(tiles), 1e-14)
     without = [twin(name, *repeated(plan, ones - row)) for row in np.eye(ones.size, dtype=int)]
     assert_allclose(plan.jackknife(Runner()), without, 1e-11, 1e-13)
+    if design != "cluster":  # and by the formulas that serve many rows
+        monkeypatch.setattr(reweighted, "_MOST_LEFT_OUT", 0)
+        assert_allclose(plan.jackknife(Runner()), without, 1e-11, 1e-13)
 
 
 @every_case
-def test_each_outcome_is_computed_as_if_alone(name, classes, width):
+@pytest.mark.parametrize("most", [0, 256])
+def test_each_outcome_is_computed_as_if_alone(name, classes, width, most, monkeypatch):
+    monkeypatch.setattr(reweighted, "_MOST_LEFT_OUT", most)
     outcomes = [samples_of(RNG, name, classes, width, 30) for _ in range(3)]
     plan = plan_of(name, [np.array(sample) for sample in zip(*outcomes)], width, "rows")
     tiles = plan.resampler.tiles(0, 2)
@@ -69,7 +76,7 @@ def test_many_clusters_are_left_out_to_first_order(name, monkeypatch):
     cluster = tuple(RNG.integers(300, size=sample.size) for sample in samples[: 3 - width])
     options = {"cluster": cluster if width == 1 else cluster[0], "n_resamples": 99, "rng": 1}
     quick = qx.bootstrap(samples, name, **options)
-    monkeypatch.setattr(reweighted, "_MOST_CLUSTERS_LEFT_OUT", 1000)
+    monkeypatch.setattr(reweighted, "_MOST_LEFT_OUT", 1000)
     exact = qx.bootstrap(samples, name, **options)
     assert quick.acceleration != exact.acceleration
     assert quick.acceleration == pytest.approx(exact.acceleration, abs=1e-3)

@@ -38,7 +38,7 @@ class BatchedBootstrap:
         if needs_own_plan or pilots.counted or pilots.weighted:
             return cls(job, None)
         fitted = Fitted.of(job.statistic, pilots, job.fitted)
-        if fitted is None or not PLANS[fitted.example.kernel].takes_batches:
+        if fitted is None:
             return cls(job, None)
         size = sum(sample.size for sample in pilots.arrays) / pilots.batch_shape[0]
         footprint = 24 * math.prod(pilots.shape) * job.count + 8 * fitted.example.copies() * size
@@ -48,13 +48,15 @@ class BatchedBootstrap:
         if self.fitted is None:
             return np.full(samples.batch_shape, ALONE)
         kinds, panels = self.fitted.kinds(samples), samples.panels
-        alone = (kinds == ALONE) | (np.sum([p.sets.sizes for p in panels], axis=0) > MOST_ROWS)
+        own = PLANS[self.fitted.example.kernel].kinds(samples, self.job.scheme)
+        alone = (kinds == ALONE) | (own < 0)
+        alone |= np.sum([panel.sets.sizes for panel in panels], axis=0) > MOST_ROWS
         if type(self.job.scheme) is Scheme and merges_repeats(self.fitted.example):
             alone |= heavily_tied(samples)
         if samples.clustered:
             alone |= np.any([count_clusters([panel]) < 2 for panel in panels], axis=0)
             kinds = 2 * kinds + (samples.shared_labels and share_clusters(panels))
-        return np.where(alone, ALONE, kinds)
+        return np.where(alone, ALONE, 64 * kinds + own)
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
         job = self.job

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.samples import Samples
 from quincunx.jit.compile import Compiled
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.runner import spread
@@ -115,8 +116,15 @@ class Reweighted(Statistic):
     def has_exact_ties(self) -> bool:
         return False  # only the order of the data matters, or their equality
 
+    def applies_to(self, batch: Samples) -> Any:
+        """What it makes of labels depends on their classes, which must be the whole data's."""
+        return not self.labels or batch.levels[0] is not None
+
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
-        """``samples`` are one of `parts`, and ``units`` has the unit of each row of each."""
+        """``samples`` are one of `parts`, and ``units`` has the unit of each row of each.
+
+        Those are the same for every outcome, or shaped as the samples.
+        """
         raise NotImplementedError
 
     def parts(self, samples: Sequence[Any]) -> list[Sequence[Any]]:

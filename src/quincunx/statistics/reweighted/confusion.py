@@ -67,6 +67,10 @@ class Confusion(Tabulated):
                     )
         return self
 
+    def applies_to(self, batch: Samples) -> Any:
+        """To whole labels, which cannot be scores."""
+        return all((s == np.floor(s)).all() for s in batch.arrays) and super().applies_to(batch)
+
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
         (classes, truth), (_, predicted) = self.encoded(*map(in_rows, samples))
         return ConfusionTable(self, truth, predicted, units[0], classes)

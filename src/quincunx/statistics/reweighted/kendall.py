@@ -34,7 +34,8 @@ class Concordances(Prepared):
         if x.max() < y.max():  # the tree is of the variable with fewer values
             x, y = y, x
         order = np.argsort(x * (y.max() + 1) + y)
-        self.sorted = in_order(x, order), y.max() + 1 - in_order(y, order), units[order]
+        units = in_order(in_rows(units), order)
+        self.sorted = in_order(x, order), y.max() + 1 - in_order(y, order), units
         self._cost = 0.3 + 0.15 * np.log2(y.max())
         self.cost, self.footprint = self._cost * x.size, 16 * len(x) + 2 * y.max()
 
@@ -49,7 +50,7 @@ class Concordances(Prepared):
         return np.array(values)
 
     def trials(self, weights: Array) -> Array | float:
-        return float(weights[0][self.sorted[2][0]].sum())
+        return np.asarray(weights[0][self.sorted[2]].sum(axis=-1))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -23,9 +23,10 @@ class PairedRanks(Prepared):
         self.pairs = np.stack([in_rows(sample) for sample in samples], axis=1)
         order = np.argsort(self.pairs)
         partners = in_order(np.argsort(order[:, 1]), order[:, 0])
-        self.sorted = partners, np.take_along_axis(self.pairs, order, -1), units[0][order]
+        own = np.take_along_axis(in_rows(units[0])[:, None], order, -1)
+        self.sorted = partners, np.take_along_axis(self.pairs, order, -1), own
         self.cost = 0.3 * self.pairs.size
-        self.footprint = 8 * FEW / TILE * units[0].size + 64 * len(self.pairs)
+        self.footprint = 8 * FEW / TILE * units[0].shape[-1] + 64 * len(self.pairs)
 
     def under(self, tiles: Array) -> Array:
         size, *others = walk(paired_rank_sums, tiles, 6, *self.sorted, cost=0.6)
@@ -69,10 +70,10 @@ class GroupedRanks(Prepared):
 
     def __init__(self, samples: Sequence[Array], units: Sequence[Array]) -> None:
         pool, self.count = in_rows(np.concatenate(samples, axis=-1)), len(samples)
-        groups = np.repeat(np.arange(self.count), [part.size for part in units])
+        groups = np.repeat(np.arange(self.count), [part.shape[-1] for part in units])
         self.order = np.argsort(pool)
         self.values, self.groups = in_order(pool, self.order), groups[self.order]
-        self.units = np.concatenate(units)[self.order]
+        self.units = in_order(in_rows(np.concatenate(units, axis=-1)), self.order)
         self.cost, self.footprint = 0.4 * pool.size, 64 * self.count * len(pool)
 
     def _scores(self, tiles: Array) -> Array:
@@ -88,7 +89,7 @@ class GroupedRanks(Prepared):
         return np.asarray(np.square(self._scores(tiles)).sum(axis=0))
 
     def trials(self, weights: Array) -> Array | float:
-        return float(weights[0][self.units[0]].sum() / 2)
+        return np.asarray(weights[0][self.units].sum(axis=-1) / 2)
 
     def null_df(self) -> Array:
         return np.full(len(self.values), self.count - 1.0)

@@ -29,7 +29,7 @@ def coded(labels: Array) -> tuple[Array, Array]:
 def totals(tiles: Array, units: Array, cells: Array, count: int) -> Array:
     """The weight in each of ``count`` cells: a tile of cells for each tile and outcome."""
     out = np.zeros((len(tiles) * len(cells), count, *tiles.shape[2:]))
-    spread(cell_totals, len(out), tiles, units, cells, out, cost=8.0 * units.size)
+    spread(cell_totals, len(out), tiles, units.ravel(), cells, out, cost=8.0 * cells.shape[1])
     return out
 
 
@@ -88,6 +88,11 @@ class Tabulated(Reweighted):
         classes, codes = coded(np.stack([first, second]))
         return (classes, codes[0]), (classes, codes[1])
 
+    def applies_to(self, batch: Samples) -> Any:
+        """Data sets share their list of cells, which must stay short."""
+        cells = math.prod(np.unique(sample).size for sample in (batch.arrays[0], batch.arrays[-1]))
+        return cells <= _SMALL_TABLE and super().applies_to(batch)
+
     def repaired(self, first: Array, second: Array) -> Repaired:
         """The statistic of one outcome under permutations, which keep the table's margins."""
         raise NotImplementedError
@@ -101,6 +106,10 @@ class Tabulated(Reweighted):
                 values = list(map(super().__call__, zip(*rows)))
                 return np.reshape(values, samples[0].shape[:-1])
         return super().__call__(samples)
+
+
+def _count_classes(labels: Array) -> Array:
+    return np.asarray(1 + np.count_nonzero(np.diff(np.sort(labels)), axis=-1))
 
 
 def _reciprocal(counts: Array) -> Array:
@@ -176,7 +185,9 @@ class ChiSquare(Tabulated):
         return ChiSquareTable(first, second, units[0], (rows.size, columns.size))
 
     def range_given(self, samples: Samples) -> tuple[Any, Any]:
-        classes = min(np.unique(sample).size for sample in samples.arrays)
+        sets = samples.panels[0].sets
+        classes = np.min([sets.each(_count_classes, in_rows(s)) for s in samples.arrays], axis=0)
+        classes = classes.reshape(samples.shape + samples.batch_shape)
         return 0.0, samples.totals[0] * (classes - 1)
 
     def repaired(self, first: Array, second: Array) -> Repaired:

@@ -8,6 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import shown
+from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.walks import pair_wins, precision_sums, widest_gaps
 from quincunx.statistics.base import PermutationType, Statistic
@@ -26,8 +27,10 @@ _NO_GAPS = np.empty((0, 0))
 
 
 def _ties(ordered: Array) -> Array:
-    """The runs of equal values, numbered from 0."""
-    return np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
+    """The runs of equal values along the last axis, numbered from 0."""
+    steps = np.zeros(ordered.shape, np.int64)
+    steps[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    return steps.cumsum(axis=-1)
 
 
 class TwoClasses(Prepared):
@@ -35,7 +38,7 @@ class TwoClasses(Prepared):
 
     def __init__(self, values: Array, first: Array, units: Array) -> None:
         self.order = np.argsort(values)
-        self.values, self.units = in_order(values, self.order), units[self.order]
+        self.values, self.units = in_order(values, self.order), in_order(in_rows(units), self.order)
         self.first = in_order(first, self.order)
         self.cost, self.footprint = 0.2 * values.size, 48 * len(values)
 
@@ -43,7 +46,7 @@ class TwoClasses(Prepared):
     def of_groups(cls, samples: Sequence[Array], units: Sequence[Array]) -> Any:
         pool = in_rows(np.concatenate(samples, axis=-1))
         first = np.arange(pool.shape[1]) < samples[0].shape[-1]
-        return cls(pool, first[None], np.concatenate(units))
+        return cls(pool, first[None], np.concatenate(units, axis=-1))
 
     def _walk(self, worker: Any, tiles: Array, sums: int, *more: Array) -> Array:
         return walk(worker, tiles, sums, self.values, self.units, self.first, *more, cost=0.2)
@@ -52,11 +55,11 @@ class TwoClasses(Prepared):
         return self._walk(pair_wins, weights, 3)[1:, :, 0]
 
     def _percentiles(self, weights: Array) -> Array:
-        result = np.empty(self.values.shape)
-        for tie, units, out in zip(map(_ties, self.values), self.units, result):
-            tied = np.bincount(tie, weights[0][units])
-            out[:] = ((tied.cumsum() - tied / 2) / tied.sum())[tie]
-        return unsorted(result, self.order)
+        shape = self.values.shape
+        tie = _ties(self.values) + shape[1] * np.arange(shape[0])[:, None]
+        tied = np.bincount(tie.ravel(), weights[0][self.units].ravel(), tie.size).reshape(shape)
+        shares = (tied.cumsum(axis=-1) - tied / 2) / tied.sum(axis=-1, keepdims=True)
+        return unsorted(shares.take(tie), self.order)
 
     def disagreement(self, rival: Self, weights: Array) -> Array | float:
         """As far as they put any row so far. Scores of nested models hardly differ at all."""
@@ -212,6 +215,17 @@ class OfScores(Reweighted):
             if np.ptp(panel.samples[0], axis=-1).max() == 0:
                 raise ValueError(f"{self.name} needs rows of both classes, but truth has only one")
         return replace(self, name=name, positive=positive)
+
+    def applies_to(self, batch: Samples) -> Any:
+        """Where the truth has both classes."""
+        lacking = [
+            in_every_row((panel.samples[0] == self.positive) == side, panel.offsets)
+            for panel in batch.panels
+            for side in (False, True)
+        ]
+        return ~np.reshape(lacking, (-1, *batch.batch_shape)).any(axis=0) & super().applies_to(
+            batch
+        )
 
     def ranked_once(
         self, samples: Sequence[Array], design: PermutationType

@@ -39,10 +39,9 @@ def by_replicate(tiles: Array) -> Array:
 class Plan:
     """Answers have the statistic's own axes, and then `shape`: the outcomes and any data sets.
 
-    Only a plan that ``takes_batches`` may be given one, whose keys then lie end to end.
+    Any plan but this base can be given a batch of one of its `kinds`, with the keys end to end.
     """
 
-    takes_batches = False
     batch: int | None = None  # the most resamples that the user's function may be given at once
     copies: Array | None = None  # the equal rows that each unit stands for, if not one
     _summary: Array | None = None
@@ -57,6 +56,11 @@ class Plan:
         self.resampler: Resampler = scheme.resampler(self.units, key, self.copies)
         self.batch_shape = samples.batch_shape
         self.shape = samples.shape + self.batch_shape
+
+    @classmethod
+    def kinds(cls, batch: Samples, scheme: Scheme) -> Any:
+        """A number from 0 to 63 for data sets that can share a plan, or else a negative one."""
+        return 0
 
     @property
     def size(self) -> int:

@@ -9,35 +9,83 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.distances import PILOT, noise_of
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
-from quincunx.resampling.bootstrap.schemes import SeriesScheme
+from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
+from quincunx.resampling.bootstrap.units import count_clusters
 from quincunx.runner import Runner, Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.reweighted.base import Prepared, Reweighted
 
-# With more clusters than this, a cluster's influence is the sum of its rows' own, which agrees
-# with leaving it out to first order and keeps the cost at O(n log n).
-_MOST_CLUSTERS_LEFT_OUT = 256
+# With more units than this, they are left out by a formula that costs O(n log n). A cluster's
+# influence is then the sum of its rows' own, which agrees with leaving it out to first order.
+_MOST_LEFT_OUT = 256
 
 
 class ReweightedPlan(TilePlan):
+    """In a batch, data sets are further outcomes, filled out to one length with blank rows.
+
+    A blank row repeats its set's first, under a last unit whose weight is always zero. Sums of
+    whole weights are exact, so it changes no bit.
+    """
+
     statistic: Reweighted
+
+    @classmethod
+    def kinds(cls, batch: Samples, scheme: Scheme) -> Any:
+        """Those whose sizes are within a factor of two."""
+        units = rows = np.sum([panel.sets.sizes for panel in batch.panels], axis=0)
+        if batch.clustered:
+            units = np.sum([count_clusters([panel]) for panel in batch.panels], axis=0)
+        return np.where((units <= _MOST_LEFT_OUT) & (type(scheme) is Scheme), np.frexp(rows)[1], -1)
 
     @functools.cached_property
     def prepared(self) -> Sequence[Prepared]:
-        units = [placement.unit_of_rows() for _, placement in self.placed]
-        return self.statistic.prepared(self.samples.arrays, units)
+        samples, units = [], []
+        for (sample, placement), sets in zip(self.placed, self.samples.offsets):
+            own = placement.unit_of_rows()
+            if sets is not None:
+                places = np.arange(sets.sizes.max())
+                is_real = places < sets.sizes[:, None]
+                rows = sets.starts[:, None] + is_real * places
+                sample, own = sample.take(rows, -1), np.where(is_real, own[rows], self.units.count)
+                own = np.array(np.broadcast_to(own, sample.shape), order="C")
+            samples.append(sample)
+            units.append(own)
+        return self.statistic.prepared(samples, units)
+
+    def of_rows(self, tiles: Array) -> Array:
+        """Tiles of the units' weights, as `prepared` takes them."""
+        if not self.batch_shape:
+            return tiles
+        return np.concatenate([tiles, np.zeros_like(tiles[:, :1])], axis=1)
 
     @functools.cached_property
     def _own_weights(self) -> Array:
-        return np.ones((1, self.units.count))
+        return self.of_rows(np.ones((1, self.units.count)))
+
+    @functools.cached_property
+    def _places(self) -> tuple[Array, Array]:
+        """Each unit's data set, and its number there."""
+        owners, places, before = [], [], np.zeros(self.units.sets.count, np.int64)
+        for sets in (at.sets for at in self.units.placements[: self.units.slots]):
+            owners.append(own := sets.owners())
+            places.append(np.arange(own.size) + (before - sets.starts)[own])
+            before = before + sets.sizes
+        return np.concatenate(owners), np.concatenate(places)
+
+    @property
+    def _is_small(self) -> bool:
+        return bool(self.batch_shape) or self.units.count <= _MOST_LEFT_OUT
 
     def _find_estimate(self) -> Array:
-        return self.statistic.under(self.prepared, self._own_weights).reshape(self.samples.shape)
+        if self._is_small:  # a tile's cells add up in order, whichever of them are empty
+            return self.on_tiles(np.ones((1, self.units.count, TILE), np.uint8))[..., 0].copy()
+        return self.statistic.under(self.prepared, self._own_weights).reshape(self.shape)
 
     def _task(self, compute: Any, passes: int = 1) -> Task:
         cost, footprint = np.sum([(part.cost, part.footprint) for part in self.prepared], axis=0)
@@ -47,19 +95,20 @@ class ReweightedPlan(TilePlan):
         return self._task(self.by_tiles)
 
     def on_tiles(self, tiles: Array) -> Array:
-        return self.statistic.under(self.prepared, tiles).reshape(*self.samples.shape, -1)
+        return self.statistic.under(self.prepared, self.of_rows(tiles)).reshape(*self.shape, -1)
 
-    def _without_clusters(self, first_tile: int, n_tiles: int) -> Array:
+    def _without_each(self, first_tile: int, n_tiles: int) -> Array:
         left_out = np.arange(first_tile * TILE, (first_tile + n_tiles) * TILE).reshape(-1, 1, TILE)
-        return self.on_tiles((np.arange(self.units.count)[:, None] != left_out).view(np.uint8))
+        return self.on_tiles((self._places[1][:, None] != left_out).view(np.uint8))
 
     @np.errstate(all="ignore")
     def jackknife(self, runner: Runner) -> Array:
-        shares_units = self.samples.clustered or (self.statistic.joint and self.samples.paired)
-        if shares_units and self.units.count <= _MOST_CLUSTERS_LEFT_OUT:
-            task = replace(self.task(), compute=Tiled(self._without_clusters))
-            return runner.collect(task, self.units.count)
-        statistic, values = self.statistic, []
+        if self._is_small:
+            owners, places = self._places
+            task = replace(self.task(), compute=Tiled(self._without_each))
+            values = runner.collect(task, int(places.max()) + 1)
+            return values[..., owners, places] if self.batch_shape else values
+        statistic, parts = self.statistic, []
         wholes = [part.under(self._own_weights) for part in self.prepared]
         for part, whole, placed in zip(self.prepared, wholes, statistic.parts(self.placed)):
             changes, moved = part.without_each() - whole, np.zeros((len(whole), self.units.count))
@@ -69,8 +118,8 @@ class ReweightedPlan(TilePlan):
                 moved[:, placement.first : placement.first + placement.count] += placement.per_unit(
                     own
                 )
-            values.append(whole + moved)
-        return statistic.contrasted(values).reshape(*self.samples.shape, -1)
+            parts.append(whole + moved)
+        return statistic.contrasted(parts).reshape(*self.samples.shape, -1)
 
     def correction(self, runner: Runner) -> Correction:
         known, statistic = super().correction(runner), self.statistic
@@ -78,9 +127,9 @@ class ReweightedPlan(TilePlan):
             known = replace(known, **self._trials())
             if power := statistic.distance_power:
                 pilot = runner.collect(self._task(self._with_departures, 3), PILOT)
-                values, departures = pilot.reshape(2, *self.samples.shape, -1)
+                values, departures = pilot.reshape(2, *self.shape, -1)
                 noise = noise_of(self.estimate(), values, departures, power)
-                null_df = np.reshape(self.prepared[0].null_df(), self.samples.shape)
+                null_df = np.reshape(self.prepared[0].null_df(), self.shape)
                 known = replace(known, distance_power=power, null_df=null_df, **noise)
         return known
 
@@ -89,12 +138,8 @@ class ReweightedPlan(TilePlan):
         with np.errstate(all="ignore"):
             return np.stack([part.under(tiles), part.departures(tiles, self._own_weights)])
 
-    def of_rows(self, tiles: Array) -> Array:
-        """Tiles of the units' weights, as `prepared` takes them."""
-        return tiles
-
     def _by_outcome(self, values: Array | float) -> Array:
-        return np.broadcast_to(values, math.prod(self.samples.shape)).reshape(self.samples.shape)
+        return np.broadcast_to(values, math.prod(self.shape)).reshape(self.shape)
 
     def _trials(self) -> dict[str, Any]:
         """The fields of a `Correction` that say how many rows stand behind the statistic."""
@@ -108,13 +153,14 @@ class ReweightedPlan(TilePlan):
         if statistic.is_proportion and is_plain and len(trials) == 1:
             return {"trials": trials[0]}
         if statistic.is_proportion and is_plain and self.units.slots == 2:
-            less = self.prepared[1].under(self._own_weights).reshape(samples.shape)
+            less = self.prepared[1].under(self._own_weights).reshape(self.shape)
             return {"trials": trials[0], "less": less, "less_trials": trials[1]}
         least = np.minimum(trials[0], trials[-1])
         if samples.clustered:
             # At the end of the range there is no design effect to estimate, so clusters are trials.
             at_end = np.isin(estimate, statistic.range_on(len(samples.arrays)))
-            least = np.where(at_end, np.minimum(least, self.units.count), least)
+            clusters = self.by_set(np.bincount(self._places[0]))
+            least = np.where(at_end, np.minimum(least, clusters), least)
         if statistic.is_comparison(len(samples.arrays)):
             apart = self.prepared[0].disagreement(self.prepared[1], self._own_weights)
             least = least / self._by_outcome(apart)

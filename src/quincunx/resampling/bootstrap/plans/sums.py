@@ -42,7 +42,6 @@ class SumPlan(TilePlan):
     Each group of the statistic has one of ``panels`` and of ``placements``.
     """
 
-    takes_batches = True
     features: Array
     summands: Summing
     panels: Sequence[Panel]

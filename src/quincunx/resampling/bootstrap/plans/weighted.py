@@ -19,7 +19,6 @@ class WeightedPlan(SmoothPlan):
     """Resamples of a sample with no ones, or no zeros, do not vary, though new samples would."""
 
     statistic: Weighted
-    takes_batches = False
 
     def correction(self, runner: Runner) -> Correction:
         return replace(super().correction(runner), **self._proportions())

@@ -23,7 +23,6 @@ _TILES_PER_SAMPLE = 2**48  # each sample takes a stretch of the key's streams
 
 class WindowPlan(TilePlan):
     statistic: Windowed
-    takes_batches = True
 
     @functools.cached_property
     def _is_plain(self) -> bool:
