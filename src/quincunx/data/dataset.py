@@ -1,6 +1,7 @@
 """What a resampling call asks for, and all that it reads."""
 
 import math
+import operator
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,8 +17,10 @@ from quincunx.data.options import NanPolicy, omits_missing
 from quincunx.data.rows import Rows
 from quincunx.data.samples import Panel, Samples
 
+_VALUES = operator.attrgetter("values")
 
-@dataclass(frozen=True)
+
+@dataclass
 class Request:
     """The keywords that say which data to use, and what the statistic needs of them.
 
@@ -56,17 +59,21 @@ class Request:
 
     def labels(self) -> dict[str, Any]:
         """Those of the keywords for labelling rows that were given."""
+        if self.strata is self.cluster is self.by is self.shuffled is None:
+            return {}
         given = {"strata": self.strata, "cluster": self.cluster, "by": self.by}
         given["shuffle"] = self.shuffled
         return {name: labels for name, labels in given.items() if labels is not None}
 
     def amounts(self) -> dict[str, Any]:
         """Those of ``counts`` and ``weights`` that were given."""
+        if self.counts is self.weights is None:
+            return {}
         given = {"counts": self.counts, "weights": self.weights}
         return {name: values for name, values in given.items() if values is not None}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dataset:
     """All that a resampling call read, before its ``by`` groups are parted and rows left out.
 
@@ -98,7 +105,7 @@ class Dataset:
     @property
     def shape(self) -> tuple[int, ...]:
         """That of the outcomes."""
-        return self.panels[0][0].shape[:-1]
+        return self.panels[0].columns[0].values.shape[:-1]
 
     @property
     def width(self) -> int:
@@ -148,21 +155,22 @@ class Dataset:
 
     def panel_of(self, rows: Rows) -> Panel:
         """That of some complete rows."""
-        counts = rows["counts"].astype(np.int64) if "counts" in rows.columns else None
-        samples = tuple(rows[index] for index in range(self.width))
-        labels = rows.get("strata"), rows.get("cluster")
-        return Panel(samples, *labels, counts, rows.get("weights"), rows.get("shuffle"))
+        found = dict(zip(rows.columns, map(_VALUES, rows.columns.values())))
+        samples, get = tuple(map(found.__getitem__, range(self.width))), found.get
+        counts = found["counts"].astype(np.int64) if "counts" in found else None
+        return Panel(samples, get("strata"), get("cluster"), counts, get("weights"), get("shuffle"))
 
     def samples(self) -> Samples:
         """The complete rows."""
-        panels = []
-        for rows in map(Rows.complete, self.panels):
-            panels.append(panel := self.panel_of(rows))
-            if panel.total < self.least or rows[0].size == 0:
+        panels, is_whole = [], not self.unassigned
+        for given in self.panels:
+            panels.append(panel := self.panel_of(rows := given.complete()))
+            is_whole = is_whole and rows is given
+            if panel.total < self.least or panel.samples[0].size == 0:
                 held = "is empty" if rows[0].size == 0 else f"has {rows.size} value"
                 after = " once missing values are left out" * bool(rows.n_omitted)
                 raise ValueError(
                     f"{rows.columns[0].name} {held}{after}; it needs at least {self.least}"
                 )
             panel.require_nested()
-        return replace(self.about, panels=tuple(panels), n_omitted=self.n_omitted)
+        return self.about.with_panels(panels, 0 if is_whole else self.n_omitted)

@@ -8,21 +8,28 @@ import numpy as np
 
 from quincunx.data.options import suggestion
 
+_NO_TABLES = (np.ndarray, tuple, list)
 _MAPPINGS = (dict, Mapping)  # the abstract test alone is ten times slower
 
 
 def is_instance(value: Any, library: str, *classes: str) -> bool:
     """``isinstance`` for a library that is slow to import: if not loaded, the answer is no."""
     module = sys.modules.get(library)
-    return module is not None and any(isinstance(value, getattr(module, c, ())) for c in classes)
+    if module is not None:
+        for name in classes:
+            if isinstance(value, getattr(module, name, ())):
+                return True
+    return False
 
 
 def is_frame(value: Any) -> bool:
+    if type(value) in _NO_TABLES:
+        return False
     return is_instance(value, "pandas", "DataFrame") or is_instance(value, "polars", "DataFrame")
 
 
 def is_table(data: Any) -> bool:
-    return is_frame(data) or isinstance(data, Mapping)
+    return type(data) not in _NO_TABLES and (is_frame(data) or isinstance(data, Mapping))
 
 
 def column_names(table: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from quincunx.arrays import Array, count
 from quincunx.data.frames import is_frame, is_instance, shown
 
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
+_FOR_FUNCTIONS = {"b": np.bool_, "i": np.int64, "u": np.int64}
 _PLAIN = (float, int)
 
 
@@ -88,10 +89,10 @@ def to_floats(values: Any, name: str) -> Array:
 
 def dtype_for_functions(values: Any) -> Any:
     """Whole numbers and truth values reach the user's function as such: they may be indices."""
-    is_sequence = isinstance(values, list | tuple | range)
+    is_sequence = isinstance(values, (list, tuple, range))
     dtype: Any = np.asarray(values).dtype if is_sequence else getattr(values, "dtype", None)
     kind = dtype.kind if hasattr(dtype, "kind") else str(dtype)[0].lower()  # Polars has only names
-    return {"b": np.bool_, "i": np.int64, "u": np.int64}.get(kind, np.float64)
+    return _FOR_FUNCTIONS.get(kind, np.float64)
 
 
 def first_position(mask: Array) -> str:

@@ -22,9 +22,9 @@ def suggestion(value: Any, candidates: Iterable[Any]) -> str:
 
 def as_choice(value: Any, name: str, choices: Iterable[str]) -> str:
     """The choice that the value names, in any letter case."""
-    choices = tuple(choices)
-    if type(value) is str and value in choices:
+    if type(value) is str and type(choices) in (tuple, dict) and value in choices:
         return value
+    choices = tuple(choices)
     for choice in choices:
         if isinstance(value, str) and value.lower() == choice.lower():
             return choice
@@ -53,6 +53,8 @@ def _as_number(value: Any, name: str) -> float:
 
 def as_count(value: Any, name: str, *, least: int = 1) -> int:
     """A whole number, which may be written as a float such as 1e6."""
+    if type(value) is int and value >= least:
+        return value
     number = _as_number(value, name)
     if not math.isfinite(number) or number != int(number) or number < least:
         raise ValueError(f"{name} is {value!r} but must be a whole number, at least {least}")
@@ -61,7 +63,7 @@ def as_count(value: Any, name: str, *, least: int = 1) -> int:
 
 def as_level(value: Any, name: str = "confidence_level") -> float:
     """A probability strictly between 0 and 1."""
-    level = _as_number(value, name)
+    level = value if type(value) is float else _as_number(value, name)
     if not 0 < level < 1:
         hint = f"; try {level / 100:g}" if 1 < level < 100 else ""
         raise ValueError(f"{name} is {value!r} but must lie between 0 and 1{hint}")

@@ -1,5 +1,6 @@
 """Reading ``data`` and its labels: one sample, several, or columns of a data frame."""
 
+import itertools
 from collections.abc import Sized, ValuesView
 from dataclasses import replace
 from typing import Any
@@ -22,22 +23,21 @@ from quincunx.data.whole_rows import numbered_containers
 
 def read(data: Any, request: Request) -> Dataset:
     """Check and convert the data of a resampling call."""
-    dataset = _read(data, request)
+    if is_table(data):
+        dataset = read_table(data, request)
+    elif not (request.columns is request.group is request.order is None):
+        name = next(n for n in ("columns", "group", "order") if getattr(request, n) is not None)
+        raise TypeError(f"{name} needs data to be a data frame, not a {type(data).__name__}")
+    elif request.whole_rows:
+        dataset = _with_labels(*numbered_containers(data, request), request)
+    else:
+        dataset = _read_arrays(data, request)
     return with_classes(dataset, request) if request.labelled and request.arity else dataset
 
 
-def _read(data: Any, request: Request) -> Dataset:
-    if is_table(data):
-        return read_table(data, request)
-    for name in ("columns", "group", "order"):
-        if getattr(request, name) is not None:
-            raise TypeError(f"{name} needs data to be a data frame, not a {type(data).__name__}")
-    if request.whole_rows:
-        return _with_labels(*numbered_containers(data, request), request)
-    return _read_arrays(data, request)
-
-
 def _split(data: Any, request: Request) -> list[Any]:
+    if type(data) is np.ndarray and data.ndim == 1:
+        return [data]
     if isinstance(data, str) or not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0:
         raise TypeError(
             f"data is {data!r:.40} but must be a sequence of numbers, a sequence of arrays or a "
@@ -59,9 +59,10 @@ def _split(data: Any, request: Request) -> list[Any]:
 
 
 def _rows_last(arrays: list[Array], axis: Any) -> list[Array]:
-    dimensions = max(array.ndim for array in arrays)
+    ndims = [array.ndim for array in arrays]
+    dimensions = max(ndims)
     axis = as_count(axis, "axis", least=-dimensions)
-    if axis >= dimensions or min(array.ndim for array in arrays) == 0:
+    if axis >= dimensions or 0 in ndims:
         shapes = ", ".join(str(array.shape) for array in arrays)
         raise ValueError(f"axis is {axis}, but the samples have shapes {shapes}")
     if dimensions == 1:
@@ -119,24 +120,19 @@ def _read_arrays(data: Any, request: Request) -> Dataset:
     given = _split(data, request)
     arguments = ["data"] if len(given) == 1 else [f"data[{i}]" for i in range(len(given))]
     defaults = ["x", "y"][: len(given)] if len(given) <= 2 else arguments
-    names = [name_of(*pair) for pair in zip(given, defaults)]
+    names = list(map(name_of, given, defaults))
     names = names if len(set(names)) == len(names) else defaults
     floats, levels = read_samples(given, arguments, request, bool(request.paired))
     arrays = _rows_last(floats, request.axis)
-    columns = [
-        of_floats(array, "data" if names == ["x"] else f"data ({name})", source)
-        for array, name, source in zip(arrays, names, given)
-    ]
-    tables = [column_names(g) for g in given if is_frame(g) and request.axis in (0, -2)]
-    if any(other != tables[0] for other in tables if len(other) == len(tables[0]) > 1):
-        raise ValueError("the data frames must have the same columns, in the same order")
-    about = Samples(
-        panels=(),
-        names=tuple(names),
-        dtypes=tuple(map(dtype_for_functions, given)),
-        outcomes=max(map(tuple, tables), key=len, default=None),
-        levels=levels,
-    )
+    titles = ["data"] if names == ["x"] else [f"data ({name})" for name in names]
+    columns, outcomes = list(map(of_floats, arrays, titles, given)), None
+    if arrays[0].ndim > 1 and request.axis in (0, -2):
+        tables = [column_names(g) for g in given if is_frame(g)]
+        if any(other != tables[0] for other in tables if len(other) == len(tables[0]) > 1):
+            raise ValueError("the data frames must have the same columns, in the same order")
+        outcomes = max(map(tuple, tables), key=len, default=None)
+    dtypes = tuple(map(dtype_for_functions, given))
+    about = Samples((), tuple(names), dtypes, outcomes, levels=levels)
     return _with_labels(columns, about, request)
 
 
@@ -153,7 +149,7 @@ def _with_labels(columns: list[Column], about: Samples, request: Request) -> Dat
     for argument, values in request.amounts().items():
         for panel, column in zip(panels, _amounts_of_panels(values, argument, sizes)):
             panel[argument] = column
-    if _is_nested(request.cluster, len(sizes)):
+    if request.cluster is not None and _is_nested(request.cluster, len(sizes)):
         about = replace(about, shared_labels=False)
-    rows = tuple(occurring_rows(panel, request.omit) for panel in panels)
+    rows = tuple(map(occurring_rows, panels, itertools.repeat(request.omit)))
     return Dataset(rows, about, request.least, titles.get("by", ()))

@@ -10,7 +10,7 @@ from quincunx.data.offsets import Offsets
 from quincunx.data.records import Records
 
 
-@dataclass(frozen=True)
+@dataclass
 class Panel:
     """Samples whose rows go together, with rows along the last axis, and the rows' labels.
 
@@ -29,7 +29,7 @@ class Panel:
 
     @property
     def size(self) -> int:
-        return int(self.samples[0].shape[-1])
+        return self.samples[0].shape[-1]  # type: ignore[no-any-return]
 
     @property
     def sets(self) -> Offsets:
@@ -44,7 +44,7 @@ class Panel:
     @property
     def total(self) -> int:
         """The rows that it stands for."""
-        return self.size if self.counts is None else int(self.counts.sum())
+        return self.samples[0].shape[-1] if self.counts is None else int(self.counts.sum())
 
     @property
     def set_totals(self) -> Any:
@@ -71,7 +71,7 @@ class Panel:
             )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Samples:
     """Independent panels of samples.
 
@@ -86,6 +86,10 @@ class Samples:
         are numbers stand for themselves, and any others are held as their positions here.
     sources : where a function takes whole rows, what each sample holds the row numbers of.
     cluster_column : the column of that table which has the clusters' labels.
+    arrays, offsets : every sample, and its panel's offsets.
+    size : the values in all the samples.
+    shape : that of each sample without its rows: () for a single outcome.
+    batch_shape : the last axis that answers have in a batch, for its data sets; () for a lone one.
     """
 
     panels: tuple[Panel, ...]
@@ -100,12 +104,22 @@ class Samples:
     cluster_column: Any = None
 
     def __post_init__(self) -> None:
-        if not self.levels:
-            object.__setattr__(self, "levels", (None,) * len(self.names))
-
-    @property
-    def arrays(self) -> list[Array]:
-        return [sample for panel in self.panels for sample in panel.samples]
+        self.levels = self.levels or (None,) * len(self.names)
+        if self.panels:
+            first = self.panels[0]
+            self.arrays: list[Array] = []
+            self.offsets: list[Offsets | None] = []
+            self.size = 0
+            for panel in self.panels:
+                self.arrays += panel.samples
+                self.size += panel.samples[0].size * len(panel.samples)
+                self.offsets += [panel.offsets] * len(panel.samples)
+            self.shape, self.paired = first.samples[0].shape[:-1], len(first.samples) > 1
+            self.batch_shape: tuple[int, ...] = (
+                () if first.offsets is None else (first.offsets.count,)
+            )
+            self.clustered, self.stratified = first.cluster is not None, first.strata is not None
+            self.counted, self.weighted = first.counts is not None, first.weights is not None
 
     @property
     def totals(self) -> list[Any]:
@@ -113,52 +127,27 @@ class Samples:
         return [panel.set_totals for panel in self.panels for _ in panel.samples]
 
     @property
-    def offsets(self) -> list[Offsets | None]:
-        """Those of each sample."""
-        return [panel.offsets for panel in self.panels for _ in panel.samples]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of each sample without its rows: () for a single outcome."""
-        return self.panels[0].samples[0].shape[:-1]
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        """The last axis that answers have in a batch, for its data sets; () for a lone one."""
-        offsets = self.panels[0].offsets
-        return () if offsets is None else (offsets.count,)
-
-    @property
-    def paired(self) -> bool:
-        return len(self.panels[0].samples) > 1
-
-    @property
-    def clustered(self) -> bool:
-        return self.panels[0].cluster is not None
-
-    @property
-    def stratified(self) -> bool:
-        return self.panels[0].strata is not None
-
-    @property
     def interchangeable(self) -> bool:
         """Whether every sample is one outcome, whose rows are tied to nothing else."""
         return not (self.shape or self.paired or self.stratified or self.clustered)
 
     @property
-    def counted(self) -> bool:
-        return self.panels[0].counts is not None
-
-    @property
-    def weighted(self) -> bool:
-        return self.panels[0].weights is not None
-
-    @property
     def one_table(self) -> bool:
         return self.variable is not None
 
-    def with_panels(self, panels: Any) -> "Samples":
-        return replace(self, panels=tuple(panels))
+    def with_panels(self, panels: Any, n_omitted: int | None = None) -> "Samples":
+        return Samples(
+            tuple(panels),
+            self.names,
+            self.dtypes,
+            self.outcomes,
+            self.variable,
+            self.shared_labels,
+            self.n_omitted if n_omitted is None else n_omitted,
+            self.levels,
+            self.sources,
+            self.cluster_column,
+        )
 
     def take(self, sets: Array) -> "Samples":
         """Some data sets of a batch, in rising order."""

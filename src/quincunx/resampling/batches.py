@@ -96,9 +96,8 @@ class _Groups(Generic[R]):
         return derive_keys(self.key, map(repr, map(self.labels.__getitem__, numbers)))
 
     def alone(self, number: int, run: Analysis[R] | None = None) -> R:
-        (key,), analyse = self.keys([number]), run or self.run
-        own = self.batch.group(number)
-        return on_observed_rows(own, self.statistic, lambda s: analyse(s, key, self.runner))
+        own, (key,) = self.batch.group(number), self.keys([number])
+        return on_observed_rows(own, self.statistic, run or self.run, key, self.runner)
 
     def compute(self, start: int, stop: int) -> _Found[R]:
         found, numbers = _Found[R](), self.order[start:stop]

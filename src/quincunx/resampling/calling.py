@@ -51,5 +51,5 @@ def analyse(
     """``run`` analyses one data set. For ``together``, see `analyse_groups`."""
     dataset = read_for(statistic, data, request)
     if request.by is None:
-        return on_observed_rows(dataset, statistic, lambda samples: run(samples, key, runner))
+        return on_observed_rows(dataset, statistic, run, key, runner)
     return analyse_groups(dataset, key, run, statistic, runner, together)

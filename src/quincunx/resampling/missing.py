@@ -10,7 +10,6 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.dataset import Dataset, Request
 from quincunx.data.reading import read
-from quincunx.data.samples import Samples
 from quincunx.errors import DegenerateDataWarning, gathered_warnings, is_from_users_code, warn
 from quincunx.results.outcomes import Outcomes
 from quincunx.statistics.base import Statistic
@@ -74,13 +73,13 @@ def _keeps_outcomes_apart(statistic: Statistic | None, dataset: Dataset) -> bool
 
 
 def on_observed_rows(
-    dataset: Dataset, statistic: Statistic | None, run: Callable[[Samples], R]
+    dataset: Dataset, statistic: Statistic | None, run: Callable[..., R], *arguments: Any
 ) -> R:
-    """Run an analysis in which each outcome keeps all the rows that it has."""
+    """Call ``run(samples, *arguments)`` so that each outcome keeps all the rows that it has."""
     patterns = dataset.patterns() if dataset.shape and not dataset.is_complete else []
     if len(patterns) < 2 or not _keeps_outcomes_apart(statistic, dataset):
-        return run(dataset.samples())
-    parts = each_apart(patterns, lambda at: run(dataset.of_outcomes(at).samples()))
+        return run(dataset.samples(), *arguments)
+    parts = each_apart(patterns, lambda at: run(dataset.of_outcomes(at).samples(), *arguments))
     about = Outcomes(dataset.shape, dataset.about.outcomes, dataset.n_omitted)
     return parts[0][1].joined(parts, about)
 

@@ -24,6 +24,7 @@ Contrast: TypeAlias = Literal["difference", "ratio"]
 StatisticLike: TypeAlias = Name | Statistic | Callable[..., Any]
 
 CONTRASTS = get_args(Contrast)
+_ALWAYS_ROOM = 1000  # values
 
 
 def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
@@ -102,7 +103,8 @@ def fitted_to(
 
 
 def _require_room(statistic: Statistic, samples: Samples) -> None:
-    size = sum(array.size for array in samples.arrays)
+    if (size := samples.size) < _ALWAYS_ROOM:
+        return
     require_memory(
         8 * size * statistic.copies(),
         f"the {statistic.name} of {size:,} values",

@@ -81,11 +81,11 @@ class Smooth(Statistic):
     def of_groups(self, groups: Sequence[Moments]) -> Any:
         if self.joint:
             return self.formula(*groups)
-        return self.contrasted([self.formula(group) for group in groups])
+        return self.contrasted([*map(self.formula, groups)])
 
+    @np.errstate(all="ignore")
     def combine(self, groups: Sequence[Moments]) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(self.of_groups(groups))
+        return np.asarray(self.of_groups(groups))
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.combine([self.two_pass(group) for group in self.variables_of(samples)])

@@ -24,7 +24,7 @@ def features_of(
     variables: Sequence[Array], origins: Sequence[Any], products: Sequence[Product]
 ) -> list[Array]:
     """Each variable about its origin, and then the products of those."""
-    centred = [variable - origin for variable, origin in zip(variables, origins)]
+    centred = list(map(operator.sub, variables, origins))
     return centred + [functools.reduce(operator.mul, (centred[v] for v in p)) for p in products]
 
 
@@ -37,7 +37,7 @@ def sums_of_powers(values: Array, degree: int) -> Array:
     return sums.reshape(-1, *shape)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Moments:
     """``sums`` are those of `features_of` over ``n`` rows. They may be floats or Decimals."""
 

@@ -40,7 +40,7 @@ class BatchedBootstrap:
         fitted = Fitted.of(job.statistic, pilots, job.fitted)
         if fitted is None:
             return cls(job, None)
-        size = sum(sample.size for sample in pilots.arrays) / pilots.batch_shape[0]
+        size = pilots.size / pilots.batch_shape[0]
         footprint = 24 * math.prod(pilots.shape) * job.count + 8 * fitted.example.copies() * size
         return cls(job, fitted, job.count * (20 + size), footprint)
 

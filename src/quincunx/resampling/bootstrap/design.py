@@ -16,7 +16,7 @@ from quincunx.statistics.base import Statistic
 _MOST_LISTED = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sampling:
     """``positional`` marks a call that SciPy takes too, which gives arrays even for frames."""
 

@@ -54,18 +54,13 @@ class Plan:
         if samples.counted and not samples.clustered:
             self.copies = self.units.copies_in(samples.panels)
         self.resampler: Resampler = scheme.resampler(self.units, key, self.copies)
-        self.batch_shape = samples.batch_shape
+        self.size, self.batch_shape = samples.size, samples.batch_shape
         self.shape = samples.shape + self.batch_shape
 
     @classmethod
     def kinds(cls, batch: Samples, scheme: Scheme) -> Any:
         """A number from 0 to 63 for data sets that can share a plan, or else a negative one."""
         return 0
-
-    @property
-    def size(self) -> int:
-        """The values in all the samples."""
-        return sum(sample.size for sample in self.samples.arrays)
 
     @property
     def placed(self) -> list[tuple[Array, Placement]]:
