@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from quincunx.statistics.base import Statistic
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Windowed(Statistic):
     kernel = "windows"
+    of_single_ranks: ClassVar[bool] = False  # every window is one rank wide
     keeps_sign: bool = True
     dimension: tuple[int, ...] | None = (1,)
     rises_with_shift: bool | None = True
@@ -56,6 +57,7 @@ class Windowed(Statistic):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Quantile(Windowed):
+    of_single_ranks = True
     q: float | tuple[float, ...]
 
     @property

@@ -150,6 +150,12 @@ def test_reweighted_groups(monkeypatch, statistic, options):
     same_as_loop(monkeypatch, statistic, data, group="arm", **options)
 
 
+@pytest.mark.parametrize(("statistic", "design"), [("mean", "plain"), ("sum", "both")])
+def test_sampling_weights(monkeypatch, statistic, design):
+    data = DATA.assign(w=DATA.grade * (DATA.site != 12), x=DATA.x.mask(DATA.site == 9, 1.0))
+    same_as_loop(monkeypatch, statistic, data, columns="x", weights="w", **DESIGNS[design])
+
+
 def test_a_function_that_skips_nan(monkeypatch):
     same_as_loop(monkeypatch, lambda x: np.nanmean(x) / np.nanstd(x), columns="gaps")
 

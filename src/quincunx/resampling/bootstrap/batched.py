@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.counts import MOST_ROWS
 from quincunx.resampling.batches import ALONE, COST_ALONE, Columns
@@ -35,10 +36,10 @@ class BatchedBootstrap:
     @classmethod
     def of(cls, job: Bootstrap, pilots: Samples) -> "BatchedBootstrap":
         needs_own_plan = isinstance(job.scheme, SeriesScheme) or job.method == "studentized"
-        if needs_own_plan or pilots.counted or pilots.weighted:
+        if needs_own_plan or pilots.counted:
             return cls(job, None)
         fitted = Fitted.of(job.statistic, pilots, job.fitted)
-        if fitted is None:
+        if fitted is None or (pilots.weighted and not fitted.example.takes_weights):
             return cls(job, None)
         size = pilots.size / pilots.batch_shape[0]
         footprint = 24 * math.prod(pilots.shape) * job.count + 8 * fitted.example.copies() * size
@@ -53,6 +54,9 @@ class BatchedBootstrap:
         alone |= np.sum([panel.sets.sizes for panel in panels], axis=0) > MOST_ROWS
         if type(self.job.scheme) is Scheme and merges_repeats(self.fitted.example):
             alone |= heavily_tied(samples)
+        for panel in panels:
+            if panel.weights is not None:
+                alone |= in_every_row(panel.weights == 0, panel.offsets)
         if samples.clustered:
             alone |= np.any([count_clusters([panel]) < 2 for panel in panels], axis=0)
             kinds = 2 * kinds + (samples.shared_labels and share_clusters(panels))

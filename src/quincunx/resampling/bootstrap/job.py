@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from quincunx.resampling.bootstrap.design import Sampling, part_to_continue, une
 from quincunx.resampling.bootstrap.plans.base import PIVOT_BYTES, Plan
 from quincunx.resampling.bootstrap.plans.choice import plan_for
 from quincunx.resampling.bootstrap.plans.counted import RepeatedPlan
-from quincunx.resampling.bootstrap.plans.weighted import WeightedPlan
 from quincunx.resampling.bootstrap.result import BootstrapResult
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Units
@@ -34,7 +33,6 @@ from quincunx.statistics.choosing import (
     fitted_to,
     quantity_names,
 )
-from quincunx.statistics.weighted import Weighted, with_weights
 
 
 def _draws(samples: Samples) -> float:
@@ -123,15 +121,10 @@ class Bootstrap:
             statistic, samples = with_sources(statistic, samples)
         statistic, samples = fitted_with_counts(statistic, samples, self.fitted, _draws)
         refuse_undefined(statistic, given)
-        computed, rows = (
-            with_weights(statistic, samples) if given.weighted else (statistic, samples)
-        )
-        scheme = self.scheme.fitted_to(computed, rows)
-        if given.weighted:
-            return statistic, WeightedPlan(cast(Weighted, computed), rows, scheme, key)
-        if given.counted and statistic.opaque and not given.clustered:
-            return statistic, RepeatedPlan(statistic, rows, scheme, key, given)
-        return statistic, plan_for(computed, rows, scheme, key)
+        if given.counted and statistic.opaque and not given.clustered and not given.weighted:
+            scheme = self.scheme.fitted_to(statistic, samples)
+            return statistic, RepeatedPlan(statistic, samples, scheme, key, given)
+        return statistic, plan_for(statistic, samples, self.scheme, key)
 
     def _check_pairing(self, statistic: Statistic, samples: Samples) -> None:
         leaves_rows_out = self.method in ("corrected", "BCa") and "BCa" in self.scheme.methods

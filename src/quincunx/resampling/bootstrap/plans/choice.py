@@ -12,10 +12,12 @@ from quincunx.resampling.bootstrap.plans.counted_quantiles import CountedQuantil
 from quincunx.resampling.bootstrap.plans.reweighted import CountedReweightedPlan, ReweightedPlan
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
 from quincunx.resampling.bootstrap.plans.traced import TracedPlan
+from quincunx.resampling.bootstrap.plans.weighted import WeightedPlan
 from quincunx.resampling.bootstrap.plans.windows import WindowPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Kernel, Statistic
+from quincunx.statistics.weighted import with_weights
 
 _ROWS_IN_CACHE = 8192
 
@@ -48,14 +50,19 @@ def merges_repeats(statistic: Statistic) -> bool:
 
 
 def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
-    statistic, samples = statistic.as_named(samples)
-    plan = PLANS[statistic.kernel]
+    if samples.weighted:
+        statistic, samples = with_weights(statistic, samples)
+        plan: type[Plan] = WeightedPlan
+    else:
+        statistic, samples = statistic.as_named(samples)
+        plan = PLANS[statistic.kernel]
+    scheme = scheme.fitted_to(statistic, samples)
     if type(scheme) is Scheme and not samples.batch_shape:
         if merges_repeats(statistic):
             samples = without_repeats(samples)
         if plan is ReweightedPlan:
             samples = _in_walking_order(statistic, samples)
-    if samples.counted and plan is not SmoothPlan:
+    if samples.counted and not issubclass(plan, SmoothPlan):
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
         if plan is WindowPlan and CountedQuantilePlan.suits(statistic, samples, scheme):
             counted = CountedQuantilePlan

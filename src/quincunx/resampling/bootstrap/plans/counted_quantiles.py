@@ -23,7 +23,7 @@ class CountedQuantilePlan(CountedPlan):
 
     @staticmethod
     def suits(statistic: Any, samples: Samples, scheme: Scheme) -> bool:
-        return bool(statistic.fractions) and samples.interchangeable and scheme == Scheme()
+        return bool(statistic.of_single_ranks) and samples.interchangeable and scheme == Scheme()
 
     @functools.cached_property
     def _sorted(self) -> list[tuple[Array, Array, Array]]:

@@ -21,7 +21,6 @@ from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.runner import Runner, Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import are_binary
-from quincunx.statistics.order import Quantile
 from quincunx.statistics.sums import CANCELLED
 from quincunx.statistics.tracing.lowering import Known, Total, Window
 from quincunx.statistics.tracing.statistic import Traced
@@ -109,7 +108,7 @@ class TracedPlan(SumPlan):
             not (self.summands.summed or samples.shape or samples.stratified)
             and type(self.scheme) is Scheme
             and len({found.subset for found in windows}) == len(windows)
-            and all(isinstance(found.statistic, Quantile) for found in windows)
+            and all(found.statistic.of_single_ranks for found in windows)
         )
 
     def task(self) -> Task:

@@ -10,6 +10,7 @@ from quincunx.data.samples import Panel
 from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
 from quincunx.resampling.bootstrap.schemes import SeriesScheme
+from quincunx.resampling.bootstrap.units import Placement
 from quincunx.runner import Runner
 from quincunx.statistics.base import are_binary
 from quincunx.statistics.weighted import Weighted
@@ -25,32 +26,33 @@ class WeightedPlan(SmoothPlan):
 
     def _proportions(self) -> dict[str, Any]:
         plain = self.statistic.plain
-        groups = [
-            (panel, values, weights)
-            for panel in self.samples.panels
-            for values, *_, weights in self.statistic.grouped(panel.samples)
-        ]
+        groups = self.statistic.grouped(self.samples.arrays)
         is_count = plain.count_of_ones and len(groups) == 1
         is_share = plain.share_of_ones and plain.contrast == "difference"
         if not (is_count or is_share) or isinstance(self.scheme, SeriesScheme):
             return {}
-        binary = are_binary([values for _, values, _ in groups])
+        binary = are_binary([group[0] for group in groups], [p.offsets for p in self.panels])
         if binary is False:
             return {}
-        trials = np.where(binary, np.min([_unanimous(*group) for group in groups], axis=0), np.inf)
+        found = [
+            _unanimous(panel, placement, group[0], group[-1])
+            for panel, placement, group in zip(self.panels, self.placements, groups)
+        ]
+        trials = np.where(binary, self.by_set(np.min([own for own, _ in found], axis=0)), np.inf)
         if len(groups) > 1:
             return {"least_trials": trials}
-        panel, _, weights = groups[0]
-        whole = weights @ panel.occurrences if is_count else 1
+        whole = self.by_set(found[0][1]) if is_count else 1
         return {"trials": np.nan_to_num(trials, posinf=0), "whole": whole}
 
 
-def _unanimous(panel: Panel, values: Array, weights: Array) -> Array:
-    """Kish's effective number of units where the values that have weight agree, or else inf."""
-    weights = weights.reshape(-1, panel.size)[0]
+def _unanimous(panel: Panel, at: Placement, values: Array, weights: Array) -> tuple[Array, Array]:
+    """For each data set, Kish's effective number of units and the total weight.
+
+    The first is infinite unless the zeros and ones that have weight all agree.
+    """
+    sets, weights = panel.sets, weights.reshape(-1, panel.size)[0]
     totals = weights * panel.occurrences
-    if panel.cluster is None:
-        squares = totals @ weights
-    else:
-        squares = np.square(np.bincount(panel.cluster, totals)).sum()
-    return np.where(np.ptp(values[..., weights > 0], axis=-1), np.inf, totals.sum() ** 2 / squares)
+    squares = at.sets.sum(at.per_unit(totals) ** 2 if at.bounds is not None else totals * weights)
+    whole, ones = sets.sum(totals), sets.sum(values * (weights > 0))
+    agree = (ones == 0) | (ones == sets.sum(1.0 * (weights > 0)))
+    return np.where(agree, whole**2 / squares, np.inf), whole

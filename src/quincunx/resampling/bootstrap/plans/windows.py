@@ -15,7 +15,7 @@ from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.ordering import SortedSample
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled
-from quincunx.statistics.order import Quantile, Windowed
+from quincunx.statistics.order import Windowed
 
 _ONE_EACH = np.empty(0, np.int64)
 _TILES_PER_SAMPLE = 2**48  # each sample takes a stretch of the key's streams
@@ -52,7 +52,7 @@ class WindowPlan(TilePlan):
 
     def task(self) -> Task:
         count = len(self.statistic.windows(2)) * math.prod(self.shape)
-        if self._is_plain and isinstance(self.statistic, Quantile):
+        if self._is_plain and self.statistic.of_single_ranks:
             compute = Tiled(self._by_order_statistics)
             return Task(compute, 20.0 * count * len(self.sorted), 24 * count, TILE)
         cost = 0.06 * self.size * len(self.statistic.windows(2))
