@@ -13,6 +13,7 @@ from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.profile import Profile
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
 from quincunx.fitting.maxima.solver import replaced
+from quincunx.fitting.maxima.spreads import is_spurious
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
 from quincunx.results.base import Result, read_only
@@ -89,15 +90,15 @@ def _spike_above(setup: Setup, peak: Peak, profiles: Sequence[Profile]) -> str |
             f"({value:.10g} against {peak.value:.10g})"
         )
         collapse = find_collapse(solver, solver.maximise(point, free).points[0], free)
-        if collapse is None:
+        if collapse is None and not is_spurious(setup, point):
             raise FitError(
                 f"{found}, so this fit is not the highest maximum; fit again with "
                 f"start={setup.shown(point)}"
             )
+        cause = collapse.words(setup.model.names) if collapse else "sigma shrinks"
         message = (
-            f"{found} on the way to a spike, where {collapse.words(setup.model.names)} and a few "
-            "rows are matched exactly. There are too few rows for this model; bound or fix a "
-            "parameter"
+            f"{found} on the way to a spike, where {cause} and a few rows are matched exactly. "
+            "There are too few rows for this model; bound or fix a parameter"
         )
     return message
 

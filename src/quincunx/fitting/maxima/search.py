@@ -9,6 +9,7 @@ from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse, is_needle
 from quincunx.fitting.maxima.diagnosis import examine, no_maximum, smooth_peak
 from quincunx.fitting.maxima.multistart import Multistart
+from quincunx.fitting.maxima.spreads import is_spurious, only_spurious
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.separation import peak_at_infinity
 from quincunx.fitting.setup import Setup
@@ -61,6 +62,8 @@ def _proved(setup: Setup, tops: Tops) -> Maxima:
             "the likelihood is zero or undefined at the start, and wherever else it was "
             "tried; give a start at which the model can produce these data"
         )
+    if is_spurious(setup, tops.points[0]):
+        raise only_spurious()
     found = [smooth_peak(solver, tops, row, model.n or 1) for row in range(len(tops))]
     if found[0] is not None and found[0].is_regular(free):
         return Maxima(setup, tuple(filter(None, found)))
@@ -82,9 +85,9 @@ def _proved(setup: Setup, tops: Tops) -> Maxima:
                     raise
                 found[row] = None
                 passed_over.append(point)
-    peaks = [peak for peak in found if peak is not None]
+    peaks = [peak for peak in found if peak is not None and not is_spurious(setup, peak.point)]
     if not peaks:
-        raise refusal or no_maximum(model.names, free)
+        raise only_spurious() if any(found) else refusal or no_maximum(model.names, free)
     best = max(peak.value for peak in peaks)
     peaks.sort(key=lambda peak: -min(peak.value, best - 10 * SAME_HEIGHT))
     higher = (p for p in passed_over if solver.values(p)[0] > best + CLEARLY_HIGHER)

@@ -1,0 +1,94 @@
+"""Spreads that rest on too few rows: a level's own, or that of a mixture's narrow part."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.distributions import ContaminatedNormal, LogNormal
+from quincunx.errors import FitError
+from quincunx.fitting.setup import Setup
+from quincunx.models.censoring import limits_of
+
+_SPREADS = "sigma", "shape", "phi"
+_ROUNDING = 1e-10
+_ROWS_FOR_A_PARAMETER = 4  # in simulations, the spurious peaks that are highest have under three
+
+
+def is_free_mixture(setup: Setup) -> bool:
+    """Whether it is a contaminated normal whose outliers the user has neither held nor bounded."""
+    model: Any = setup.model
+    if ContaminatedNormal not in getattr(model, "family", object).__mro__:
+        return False
+    own = [model.slots.get(name) for name in ("fraction", "inflation")]
+    return None not in own and bool((setup.free & (setup.high == model.high))[own].all())
+
+
+def spurious(setup: Setup, points: Array) -> Array:
+    """Which points of such a mixture take a few rows that happen to agree for the good ones.
+
+    Its likelihood is unbounded, and with several coefficients such a peak is often the highest.
+    """
+    model: Any = setup.model
+    good, inflation = 1 - points[:, model.slots["fraction"]], points[:, model.slots["inflation"]]
+    needed = _ROWS_FOR_A_PARAMETER * (setup.free.sum() - 2)
+    return np.asarray((inflation > 1) & (good > 0) & (good < min(0.5, needed / model.n)))
+
+
+def is_spurious(setup: Setup, point: Array) -> bool:
+    return is_free_mixture(setup) and bool(spurious(setup, point[None])[0])
+
+
+def only_spurious() -> FitError:
+    return FitError(
+        "fraction and inflation are not identifiable: the likelihood peaks only where a few rows "
+        "that happen to agree are taken for the good ones; give inflation=, or use qx.StudentT "
+        "or qx.Normal"
+    )
+
+
+def unbounded_spread(setup: Setup) -> FitError | None:
+    """The error, if a spread's formula singles out rows that the mean can match exactly."""
+    model: Any = setup.model
+    name = next(filter(model.predictors.__contains__, _SPREADS), None)
+    if name is None or model.discrete:
+        return None
+    predictor, limits = model.predictors[name], limits_of(model)
+    for level, rows in _levels(model, predictor):
+        is_exact = limits is None or (limits.lower == limits.upper)[rows].all()
+        if is_exact and _is_matched(model, rows) and _spans(predictor.design, 1.0 * rows):
+            count = int(rows.sum())
+            return FitError(
+                f"the likelihood is unbounded: where {level} the model can match "
+                f"{'the only response' if count == 1 else f'all {count:,} responses'} exactly, "
+                f"which leaves nothing to estimate {name} from; merge that level with another, "
+                f"leave its rows out, or simplify the formula for {name}"
+            )
+    return None
+
+
+def _levels(model: Any, predictor: Any) -> Iterator[tuple[str, Array]]:
+    """The rows at each level of a formula's factors, and then at each combination of levels."""
+    factors = {n: v.tolist() for n, v in predictor.columns.items() if n in model.levels}
+    for names in [[name] for name in factors] + [list(factors)] * (len(factors) > 1):
+        codes: dict[Any, int] = {}
+        own = np.array([codes.setdefault(v, len(codes)) for v in zip(*map(factors.get, names))])
+        for labels, code in codes.items():
+            yield " and ".join(f"{n} is {v!r}" for n, v in zip(names, labels)), own == code
+
+
+def _is_matched(model: Any, rows: Array) -> bool:
+    target = np.log(model.response) if issubclass(model.family, LogNormal) else model.response
+    if model.quantity is None:
+        return bool(np.ptp(target[rows]) == 0)
+    predictor = model.predictors[model.quantity]
+    target = predictor.link(target) - (0 if predictor.offsets is None else predictor.offsets)
+    return _spans(predictor.design[:, rows], target[rows])
+
+
+def _spans(design: Array, target: Array) -> bool:
+    if not np.isfinite(target).all():
+        return False
+    left = target - np.linalg.lstsq(design.T, target)[0] @ design
+    return bool(np.abs(left).max() <= _ROUNDING * np.abs(target).max())
