@@ -14,6 +14,7 @@ from quincunx.models.regression.predictor import Predictor
 
 _RIDGE = 1e-13
 _INSIDE = 0.01  # how far a rough estimate is kept from the end of a link's range
+_UNSHRUNK = 1.8  # stretches single trials' estimates to Newton's first step from even odds
 _FINITE = 30.0  # a rough estimate of a parameter that may be infinite, as a t's df may
 
 
@@ -48,7 +49,10 @@ def _row_estimates(model: Any, predictor: Predictor) -> tuple[Array, Array]:
         is_waiting = issubclass(family, families.Geometric)
         hits, trials = (1.0, x) if is_waiting else (x, model.known.get("n", x.max() + 1))
         pooled = (_mean(hits, counts) + 0.5 / model.n) / (_mean(trials, counts) + 1 / model.n)
-        return link((hits + pooled) / (trials + 1)), link(pooled) + offsets - np.mean(offsets)
+        own = link((hits + pooled) / (trials + 1))
+        if link.rarer and not is_waiting and np.all(trials == 1):
+            own = link(pooled) + _UNSHRUNK * (own - _mean(own, counts))
+        return own, link(pooled) + offsets - np.mean(offsets)
     own = np.log(x) if issubclass(family, families.LogNormal) else x
     if link.name == "log":  # a row's share of the total goes with its exposure
         exposures = np.exp(offsets - np.max(offsets))
