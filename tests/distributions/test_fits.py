@@ -1,13 +1,11 @@
 """Fits of the Weibull, extreme value and zero-inflated families, against other programs'."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import quincunx as qx
-from tests.reference import case
 
 
 @pytest.mark.parametrize("shape", [0.2, 1, 40])
@@ -61,12 +59,3 @@ def test_a_zero_inflated_poisson_regression_agrees_with_statsmodels():
     assert_allclose(fit.params, np.roll(theirs.params, 2), 1e-6)
     assert_allclose(fit.loglik, theirs.llf, 1e-11)
     assert_allclose(fit.predict(), theirs.predict(), 1e-6)
-
-
-def test_articles_agree_with_r():
-    record, data = case("model_articles_zero_negbin")
-    spec, expected = record["spec"], record["result"]
-    fit = qx.fit(qx.ZeroInflatedNegativeBinomial, spec["formula"], data, **spec["options"])
-    assert_allclose(fit.params, pd.Series(expected["estimate"])[fit.params.index], 1e-4)
-    assert_allclose(fit.standard_error[list(expected["se"])], list(expected["se"].values()), 1e-4)
-    assert_allclose(fit.loglik, expected["loglik"], 1e-10)

@@ -74,3 +74,14 @@ def test_idle_terms_are_rejected_at_the_stated_level():
     fits = qx.fit(qx.Poisson, "y ~ g + x * h", frame, by="site")
     pvalues = np.array([fit.anova().loc[["h", "x:h"], "pvalue"] for fit in fits.values()])
     assert all(stats.kstest(own, "uniform").pvalue > 1e-3 for own in pvalues.T)
+
+
+def test_bounds_that_leave_out_zero_are_refused():
+    with pytest.raises(ValueError, match="bounds of x leave out 0"):
+        qx.fit(qx.Poisson, FORMULA, COUNTS, bounds={"x": (0.01, 2)}).anova()
+
+
+def test_a_joint_model_is_refused_as_one():
+    parts = [qx.Likelihood(qx.Poisson, FORMULA, COUNTS)] * 2
+    with pytest.raises(ValueError, match="is a joint model"):
+        qx.joint(*parts).fit().anova()

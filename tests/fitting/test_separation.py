@@ -160,3 +160,40 @@ def test_a_resample_that_loses_a_level_keeps_the_other_estimates(rare):
         assert_allclose(estimates, expected, atol=1e-5)
         lost += expected.isna().any()
     assert 5 < lost < 35
+
+
+@pytest.mark.parametrize("empty", ["a", "b"])
+@pytest.mark.parametrize(
+    ("family", "side", "limit"),
+    [
+        (qx.Normal, "right", np.inf),
+        (qx.Normal, "left", -np.inf),
+        (qx.Weibull, "right", np.inf),
+        (qx.Gamma, "right", np.inf),
+        (qx.LogNormal, "left", 0),
+    ],
+)
+def test_a_level_that_is_all_censored_has_its_mean_at_the_limit(family, side, limit, empty):
+    frame = sample(qx.Gamma, 60)
+    fit = in_the_limit(family, FORMULA, frame, **{f"{side}_censored": frame["g"] == empty})
+    rest, is_empty = qx.fit(family, FORMULA, frame[frame["g"] != empty]), frame["g"] == empty
+    assert (fit.predict()[is_empty] == limit).all()
+    assert_allclose(fit.predict()[~is_empty], rest.predict(), 1e-5)
+    new = {"x": [0.5, np.nan], "g": empty}
+    for interval in "confidence", "prediction":
+        mean, low, high = fit.predict(new, interval=interval).to_numpy().T
+        assert_allclose(mean, [limit, np.nan])
+        assert_allclose(high[0] if side == "right" else low[0], limit)
+
+
+@pytest.mark.parametrize("empty", ["a", "b"])
+def test_an_empty_level_does_not_dilute_the_dispersion(empty):
+    frame = pd.DataFrame({"g": np.repeat(["a", "b", "c"], 40)})
+    frame["y"] = qx.NegativeBinomial(mu=8, size=8).rvs(120, rng=1)
+    frame["times"] = np.where(frame["g"] == empty, 5, 1)
+    frame.loc[frame["g"] == empty, "y"] = 0
+    with pytest.warns(qx.OverdispersionWarning):
+        rest = qx.fit(qx.Poisson, "y ~ g", frame[frame["g"] != empty])
+    with pytest.warns(qx.OverdispersionWarning, match=f"{rest.dispersion:.1f} times"):
+        fit = in_the_limit(qx.Poisson, "y ~ g", frame, counts="times")
+    assert_allclose(fit.dispersion, rest.dispersion)

@@ -22,8 +22,9 @@ def anova(setup: Setup, peak: Peak) -> "pd.DataFrame":
 
     model: Any = setup.model
     if not model.predictors:
+        reason = "is a joint model" if hasattr(model, "parts") else "has no formula"
         raise ValueError(
-            f"{model.title} has no formula, so it has no terms to test; fit the smaller model too, "
+            f"{model.title} {reason}, so it has no terms to test; fit the smaller model too, "
             "and use qx.likelihood_ratio_test"
         )
     # The data give starts for coefficients, since the fit's own may suit only the whole model.
@@ -50,6 +51,11 @@ def anova(setup: Setup, peak: Peak) -> "pd.DataFrame":
 
 def _highest_without(setup: Setup, dropped: list[int]) -> float:
     is_dropped = np.isin(np.arange(setup.free.size), dropped)
+    for index in np.flatnonzero(is_dropped & ((setup.low > 0) | (setup.high < 0))).tolist():
+        raise ValueError(
+            f"the bounds of {setup.model.names[index]} leave out 0, so the model without it is no "
+            "special case of this one; fit again without those bounds"
+        )
     smaller = replace(
         setup,
         start=np.where(is_dropped, 0.0, setup.start),

@@ -82,7 +82,7 @@ class Estimates(Result):
 
     @property
     def dispersion(self) -> float:
-        return dispersion(self._setup, self._peaks[0].point)
+        return dispersion(self._setup, self._peaks[0])
 
     @cached_property
     def _root(self) -> Array:

@@ -15,8 +15,10 @@ from quincunx.fitting.checking.cautions import warn_of
 from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.estimates import Estimates
 from quincunx.fitting.maxima.search import find_maxima, other_cause
+from quincunx.fitting.maxima.spreads import unbounded_spread
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
+from quincunx.fitting.separation import means_at
 from quincunx.fitting.setup import Setup
 from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
@@ -65,7 +67,7 @@ class Fit(Estimates):
             try:
                 setup, peaks, higher = find_maxima(setup)
             except FitError as error:
-                raise (other_cause(setup) or error) from None
+                raise (unbounded_spread(setup) or other_cause(setup) or error) from None
             warn_of(setup, peaks[0], higher, in_group)
             return cls(method, setup, peaks)
         model = setup.model
@@ -97,7 +99,7 @@ class Fit(Estimates):
         """
         level = as_level(confidence_level)
         if interval is None:
-            return self._setup.model.predict(self._peaks[0].point, data, given)
+            return means_at(self._setup.model, self._peaks[0], data, given)
         from quincunx.fitting.derived.bands import band_table
 
         kind = as_choice(interval, "interval", ("confidence", "prediction"))

@@ -6,6 +6,7 @@ supremum at infinity if some direction in that space takes every such row furthe
 (Albert and Anderson 1984; Geyer 2009), which is a linear program. Nothing is profiled.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ _ALL_THE_WAY = 100.0  # a change in a linear predictor that takes any row to its
 _NULL = 1e-10  # the share of a direction's squared length that lies in the pinned rows
 _NO_PART = 1e-6  # a coefficient's, or a row's, in the null space: the rest is rounding
 _NEAR, _FAR = 0.005, 1e-9  # what is left to gain, on the way out
+_ON_ITS_WAY = 0.05  # a row's move towards the limit, as a share of the fastest fitted row's
 _NUDGE, _BACK = 0.3, 1e-4  # in standard errors
 _LADDER = 1.5 ** np.arange(24)  # distances along the way out
 _ROWS_AT_A_TIME = 200  # of the linear program, most of whose constraints are slack
@@ -57,6 +59,31 @@ def peak_at_infinity(setup: Setup, top: Tops) -> Peak | None:
         return None
     limit = Limit(signs, held, near, tuple(either_way))
     return Peak(peak.point, peak.value, peak.root * (signs == 0), limit)
+
+
+def ways_of_rows(model: Any, peak: Peak, data: Any = None, offset: Any = None) -> Array | None:
+    """The sign of the infinity that each row's linear predictor reaches, or 0 if it stays finite.
+
+    It is None if the response's formula has no infinite coefficient.
+    """
+    if peak.limit is None or (name := getattr(model, "quantity", None)) is None:
+        return None
+    predictor, slots = model.predictors[name], model.uses[name]
+    step = np.where(peak.limit.signs != 0, peak.point - peak.limit.near, 0.0)[slots]
+    if not step.any():
+        return None
+    moves = step @ predictor.design_on(data, offset)[0]
+    least = _ON_ITS_WAY * np.abs(step @ predictor.design).max()
+    return np.where(np.abs(moves) > least, np.sign(moves), 0.0)
+
+
+def means_at(model: Any, peak: Peak, data: Any, given: Mapping[str, Any]) -> Array:
+    """The mean responses at a peak. One with no limit would be arbitrary at the peak's point."""
+    means: Array = model.predict(peak.point, data, given)
+    if (ways := ways_of_rows(model, peak, data, given.get("offset"))) is None:
+        return means
+    ends = model.predict(peak.point, data, {**given, "offset": np.copysign(np.inf, ways)})
+    return np.where((ways != 0) & ~np.isnan(ends + 0 * means), ends, means)
 
 
 def determined(setup: Setup, solver: Solver, tops: Tops, sets: Array, errors: Array) -> Array:

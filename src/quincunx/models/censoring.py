@@ -7,7 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.columns import Column, read_numbers
-from quincunx.data.frames import column
+from quincunx.data.frames import column, column_names
 from quincunx.data.rows import Rows
 from quincunx.distributions.censored.family import LOWER, UPPER
 
@@ -74,6 +74,12 @@ def read_censoring(
         if isinstance(values, str):
             if data is None:
                 raise TypeError(f"{keyword} is {values!r}, a column name, so data= is needed")
+            if keyword != _HIGH and set(values) & set("~=<>") and values not in column_names(data):
+                # The nearest column's name would be a poor hint: its flags may mean the opposite.
+                raise ValueError(
+                    f"{keyword} is {values!r}, but text must name a column; work the flags out "
+                    "first, as in ~df['dead'] or df['status'] == 0"
+                )
             name, values = f"{keyword} (column {values!r})", column(data, values, keyword)
         elif np.isscalar(values):
             raise TypeError(

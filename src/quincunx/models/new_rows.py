@@ -32,8 +32,13 @@ def on_new_rows(
         data, size = with_scalars_repeated(data, {*model.arguments, *model.sources.values()})
         known = {name: value for name, value in known.items() if not np.ndim(value)}
         for name, label in model.sources.items():
-            if label in names:
-                known[name] = to_floats(column(data, label, name), f"column {label!r}")
+            if label in names and name not in given:
+                known[name] = values = to_floats(column(data, label, name), f"column {label!r}")
+                if (wrong := ~(domains[name].contains(values) | np.isnan(values))).any():
+                    raise ValueError(
+                        f"{name} (column {label!r}) holds {values[wrong][0]:g} in row "
+                        f"{wrong.argmax()} but must be {domains[name].requirement}"
+                    )
         curves = {
             name: _curve_on(curve, point[model.uses[name]], data, size)
             for name, curve in curves.items()
@@ -41,6 +46,12 @@ def on_new_rows(
         }
         if "n" in domains and "n" not in curves:
             known.setdefault("n", 1.0)
+    for name, value in given.items():
+        if size > 1 and np.shape(value) not in ((), (1,), (size,)):
+            raise ValueError(
+                f"{name} has shape {np.shape(value)} but must be a number, or one for each of the "
+                f"{size:,} rows"
+            )
     for name, predictor in model.predictors.items():
         if name == model.quantity:
             curves[name] = predictor.on_data(data, offset)

@@ -28,7 +28,7 @@ def by_parameter(model: Model, option: Any, argument: str) -> dict[int, Any]:
         )
     entries = {}
     for name, value in option.items():
-        if name in model.arguments and name not in model.names:
+        if name in model.arguments and name not in model.names and not model.predictors:
             raise ValueError(
                 f"{name!r} is in {argument} and is also a column of data, which the function is "
                 "given in its place; rename the parameter or the column"

@@ -28,6 +28,16 @@ from quincunx.models.family import FamilyModel
 if TYPE_CHECKING:
     from quincunx.models.regression.formulas import Formulas
 
+_BY_DESIGN = "fit the rows first, and then give it to the fit's .bootstrap()"
+# Keywords that other calls or other programs take.
+_INSTEAD = {
+    "weights": "for rows that occur several times use counts=, for a binomial's trials n=, and "
+    "for precisions qx.linear_model",
+    "cluster": _BY_DESIGN,
+    "strata": _BY_DESIGN,
+    "exposure": "give its logarithm as an offset, as in offset='np.log(years)'",
+}
+
 
 def _check_family(family: Any, given: Mapping[str, Any]) -> None:
     if isinstance(family, Distribution):
@@ -46,6 +56,8 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
     domains = _domains_of(cast(Any, family))
     for name in given:
         if name not in domains:
+            if name in _INSTEAD:
+                raise TypeError(f"a likelihood takes no {name}; {_INSTEAD[name]}")
             raise TypeError(
                 f"{name} is not a parameter of {family.__name__}, which has {', '.join(domains)}"
                 + suggestion(name, domains)
@@ -94,6 +106,11 @@ class Statement:
         by: Any = None,
     ) -> None:
         _check_family(family, given)
+        if type(x).__name__ == "CensoredData":
+            raise TypeError(
+                "x is SciPy's CensoredData, but must hold the values themselves; mark the limits "
+                "among them with right_censored= or left_censored=, or give intervals with upper="
+            )
         self.omit = omit = omits_missing(nan_policy)
         self.is_censored = not (censoring[0] is censoring[1] is censoring[2] is None)
         self.family = family
@@ -159,7 +176,13 @@ class Statement:
                 self.constants[name] = _domains_of(self.family)[name].check(value)
                 continue
             self.descriptions[name] = text
-            columns[text] = read_numbers(value, text, may_be_infinite=has_upper and name == "x")
+            try:
+                columns[text] = read_numbers(value, text, may_be_infinite=has_upper and name == "x")
+            except TypeError as error:
+                if name == "x" and self.family is Binomial and self.formulas:
+                    outcome = f"I({self.label} == 'yes')"
+                    raise TypeError(f"{error}, or name the success, as in {outcome}") from None
+                raise
         return columns
 
     def groups(self, by: Any) -> Groups:
@@ -230,7 +253,9 @@ class Statement:
                 if not name.startswith("_")
             ]
             rule = f"its values must each be {self.family.support.requirement}"
-            if self.family.support.contains(x[row]):
+            if "n" in known and 0 < x[row] < 1:
+                rule += ", the successes of n= trials (for bare proportions use qx.BetaProportion)"
+            elif self.family.support.contains(x[row]):
                 rule = f"there {', '.join(beside)}"
             raise ValueError(
                 f"{self._shown(rows, 'x', outside)}, which {self.family.__name__} cannot produce: "

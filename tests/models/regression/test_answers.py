@@ -24,7 +24,7 @@ from tests.regressions import (
 
 CASES = [
     *("birthwt_logit", "cats_unequal_sigma", "cbpp_betabinomial", "insurance_offset"),
-    *("quine_negbin", "snails_probit", "titanic_counts", "trees_gamma"),
+    *("quine_negbin", "snails_probit", "titanic_counts", "trees_gamma", "articles_zero_negbin"),
 ]
 
 

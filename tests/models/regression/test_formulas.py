@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 
 import quincunx as qx
@@ -188,3 +189,47 @@ def test_a_design_too_large_is_refused_before_it_is_built(terms):
         assert tracemalloc.get_traced_memory()[1] < 2**28
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("family", "x", "options", "message"),
+    [
+        (qx.Poisson, FORMULA, {"weights": "x"}, "use counts="),
+        (qx.Poisson, FORMULA, {"cluster": "g"}, r"\.bootstrap\(\)"),
+        (qx.Poisson, FORMULA, {"exposure": "x"}, "offset="),
+        (qx.Poisson, FORMULA, {"fixed": {"g": 0}}, r"not among the parameters.*g\[T.b\]"),
+        (qx.Binomial, "g ~ x", {}, r"I\(g == 'yes'\)"),
+        (qx.Binomial, "I(y / 100) ~ x", {"n": 100}, "successes of n="),
+        (qx.Binomial, "cbind(y, 100 - y) ~ x", {}, "trials as n="),
+        (qx.Normal, "Surv(y, x) ~ g", {}, "right_censored="),
+        (qx.Normal, FORMULA, {"right_censored": "~x"}, "work the flags out"),
+        (qx.Weibull, stats.CensoredData([1, 2], right=[3]), {}, "right_censored="),
+    ],
+)
+def test_the_habits_of_other_programs_are_pointed_the_right_way(family, x, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        qx.fit(family, x, COUNTS, **options)
+
+
+def test_the_trials_of_new_rows_are_checked():
+    fit = qx.fit(qx.Binomial, "y ~ x", {"y": [1, 3, 6], "x": [1, 2, 3], "m": [8, 9, 9]}, n="m")
+    with pytest.raises(ValueError, match=r"n \(column 'm'\) holds -3 in row 1"):
+        fit.predict({"x": [1, 2], "m": [np.nan, -3]})
+    with pytest.raises(ValueError, match="one for each of the 2 rows"):
+        fit.predict({"x": [1, 2]}, n=[1, 2, 3])
+
+
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+def test_an_impossible_mean_gets_no_interval(interval):
+    fit = qx.fit(qx.Poisson, "y ~ x", {"y": [2, 5, 6, 9], "x": [1, 2, 3, 4]}, link="identity")
+    with pytest.warns(qx.QuincunxWarning, match="in row 1, which the family cannot have"):
+        table = fit.predict({"x": [2, -50]}, interval=interval)
+    assert table.isna().to_numpy().tolist() == [[False] * 3, [False, True, True]]
+
+
+def test_a_gammas_mean_needs_no_columns_of_its_shape():
+    fit = qx.fit(qx.Gamma, "y ~ x", sample(qx.Gamma, 80), shape="~ g")
+    whole = fit.predict({"x": [0, 1], "g": "b"}, interval="confidence")
+    assert_allclose(fit.predict({"x": [0, 1]}, interval="confidence")["mean"], whole["mean"])
+    with pytest.raises(ValueError, match="shape names 'g'"):
+        fit.predict({"x": [0, 1]}, interval="prediction")

@@ -11,6 +11,10 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 
+_RESPONSES_OF_R = {
+    "cbind": "the successes alone as the response, and give the trials as n=",
+    "Surv": "the time alone as the response, and mark the rows with no event by right_censored=",
+}
 # Elsewhere whole numbers become floats, since powers and products of integers overflow silently.
 _NEEDS_OWN_TYPE = re.compile(r"\bC\(|[&|~]")
 _QUOTED = re.compile(r"`([^`]*)`|\bQ\(['\"](.*?)['\"]\)")
@@ -77,6 +81,8 @@ def _side(terms: tuple[Any, ...], available: list[Any], caller: Mapping[str, Any
                     f"{factor.expr} is no term; qx.fit takes it as "
                     f"offset={factor.expr.removeprefix('offset(').removesuffix(')')!r}"
                 )
+            elif is_called and name in _RESPONSES_OF_R:
+                raise ValueError(f"{factor.expr} is R's; in qx.fit write {_RESPONSES_OF_R[name]}")
             elif not (is_called or hasattr(builtins, name)):
                 columns[name] = False  # reported as a misspelt column
     return Side(terms, columns, borrowed)

@@ -9,6 +9,7 @@ from quincunx.arrays import Array
 from quincunx.distributions import Binomial, Poisson
 from quincunx.fitting.checking.rows import FittedRows, families_of
 from quincunx.fitting.maxima.tops import Peak
+from quincunx.fitting.separation import ways_of_rows
 from quincunx.fitting.setup import Setup
 from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
@@ -39,13 +40,23 @@ def _weights(model: FamilyModel) -> Array:
     return weights * (model.known["n"] > 0) if "n" in model.known else weights
 
 
-def residual_df(setup: Setup) -> int:
+def _lost_df(model: Any, peak: Peak) -> int:
+    """The rows that a fit at infinity makes certain, less the coefficients spent on them.
+
+    Such rows cannot vary, so to count them would dilute the dispersion of the others.
+    """
+    if peak.limit is None or (ways := ways_of_rows(model, peak)) is None:
+        return 0
+    return int(_weights(model) @ (ways != 0) - peak.limit.held[model.uses[model.quantity]].sum())
+
+
+def residual_df(setup: Setup, peak: Peak) -> int:
     rows = sum(_weights(part).sum() for part, _ in families_of(setup.model, "dispersion"))
-    return int(rows - setup.free.sum())
+    return int(rows - setup.free.sum()) - _lost_df(setup.model, peak)
 
 
 @np.errstate(all="ignore")
-def dispersion(setup: Setup, point: Array) -> float:
+def dispersion(setup: Setup, peak: Peak) -> float:
     parts = families_of(setup.model, "dispersion")
     if limits_of(setup.model) is not None:
         raise ValueError(
@@ -53,11 +64,11 @@ def dispersion(setup: Setup, point: Array) -> float:
             '.plot(kind="qq")'
         )
     total = sum(
-        pearson_terms(FittedRows.at(part, point[None, slots]), part.response[None])[0]
+        pearson_terms(FittedRows.at(part, peak.point[None, slots]), part.response[None])[0]
         @ _weights(part)
         for part, slots in parts
     )
-    return float(total / df) if (df := residual_df(setup)) > 0 else math.nan
+    return float(total / df) if (df := residual_df(setup, peak)) > 0 else math.nan
 
 
 class Excess(NamedTuple):
@@ -94,6 +105,13 @@ class Excess(NamedTuple):
         )
         share = np.maximum(size - parameters, 0) / size
         return cls(pearson, size * share, squares, mean * share, variance * share)
+
+    @classmethod
+    def at(cls, model: FamilyModel, peak: Peak, slots: Any, parameters: int) -> "Excess":
+        """For one fit, whose parameters are at these slots of the peak."""
+        found = cls.of(FittedRows.at(model, peak.point[None, slots]), [0], parameters)
+        is_whole = len(model.names) == peak.point.size
+        return found._replace(df=found.df - _lost_df(model, peak)) if is_whole else found
 
     @property
     def ratio(self) -> Array:
@@ -146,14 +164,14 @@ def overdispersion(setup: Setup, peak: Peak) -> str | None:
         if not can_be_overdispersed(model):
             return None
         assert isinstance(model, FamilyModel)
-        df = (model.n or 0) - setup.free.tolist().count(True)
+        df = (model.n or 0) - setup.free.tolist().count(True) - _lost_df(model, peak)
         if df < 1 or _is_cleared(model, peak.value, df):
             return None
     for part, slots in parts_of(model) if model.is_density else ():
         if can_be_overdispersed(part) and (parameters := int(setup.free[slots].sum())):
             assert isinstance(part, FamilyModel)
             with np.errstate(all="ignore"):
-                excess = Excess.of(FittedRows.at(part, peak.point[None, slots]), [0], parameters)
+                excess = Excess.at(part, peak, slots, parameters)
                 if excess.is_plain().item():
                     return (
                         f"{part.label} varies {times(excess.ratio.item())} as much as its "

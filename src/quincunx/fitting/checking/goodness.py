@@ -138,7 +138,7 @@ def goodness_of_fit(
     sides = as_choice(alternative or default, "alternative", ALTERNATIVES)
     if test.is_pearson and not model.discrete:
         raise ValueError('statistic="pearson" is for counts; use "anderson-darling"')
-    if residual_df(fit._setup) < 1:
+    if residual_df(fit._setup, fit._peaks[0]) < 1:
         raise ValueError(
             f"{fit.n_parameters} parameters were fitted to {fit.n} rows, which leaves nothing to "
             "test the fit with"

@@ -20,7 +20,7 @@ from quincunx.models.regression.predictor import Predictor
 def _excess_of(fit: Estimates) -> Excess:
     model = fit._setup.model
     assert isinstance(model, FamilyModel)
-    return Excess.of(FittedRows.at(model, fit._peaks[0].point[None]), [0], fit.n_parameters)
+    return Excess.at(model, fit._peaks[0], slice(None), fit.n_parameters)
 
 
 @np.errstate(all="ignore")

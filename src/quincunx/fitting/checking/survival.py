@@ -8,9 +8,9 @@ from quincunx.arrays import Array
 from quincunx.fitting.checking.turnbull import survival_curve
 from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
-from quincunx.results.plots.canvas import ACCENT, INK, MAIN, Axes, axes, finish
+from quincunx.results.plots.canvas import INK, PALETTE, Axes, axes, finish
 
-_COLOURS = (MAIN, ACCENT, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito's
+_COLOURS = PALETTE[: PALETTE.index(INK)]  # which is for the legend
 _POINTS = 200
 _MOST_LAWS = 2000  # an average over more rows than this is taken over so many, evenly spaced
 _MOST_MARKS = 200

@@ -8,11 +8,13 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import index_of
+from quincunx.errors import warn
 from quincunx.fitting.derived.geometry import Geometry
 from quincunx.fitting.derived.ranges import Piece, Range
 from quincunx.fitting.derived.rows import NewRows
 from quincunx.fitting.derived.spread import allowance
 from quincunx.fitting.estimates import Estimates
+from quincunx.fitting.separation import means_at
 from quincunx.models.family import FamilyModel
 from quincunx.runner import require_memory
 
@@ -163,7 +165,16 @@ def band_table(
 
     band, origin = Band(fit, data, given, level, is_prediction), fit._setup.model.origin
     low, high = band.prediction() if is_prediction else band.confidence()
+    mean = means_at(fit._setup.model, fit._peaks[0], data, given)
+    low, high = np.where(mean < band.mean, mean, low), np.where(mean > band.mean, mean, high)
+    if (is_impossible := (mean < band.rows.low) | (mean > band.rows.high)).any():
+        low[is_impossible] = high[is_impossible] = np.nan
+        warn(
+            f"the mean is {mean[is_impossible][0]:.4g} in row {is_impossible.argmax()}, which the "
+            f"family cannot have, so such rows ({is_impossible.sum():,} of {mean.size:,}) get no "
+            "interval; the model does not reach that far"
+        )
     index = index_of(data)
     if data is None and origin is not None and origin.index is not None:
         index = origin.index if origin.positions is None else origin.index[origin.positions]
-    return pd.DataFrame({"mean": band.mean, "low": low, "high": high}, index)
+    return pd.DataFrame({"mean": mean, "low": low, "high": high}, index)

@@ -115,6 +115,8 @@ class RegressionModel(FamilyModel):
     ) -> dict[str, Array]:
         values = super()._values(points, curves, known)
         if self.quantity and models_the_mean(self.family):
+            if "shape" in self.curves and "shape" not in values and "shape" not in known:
+                values["shape"] = np.ones(1)  # new rows do not give it, and any has the same mean
             values[self.quantity] = from_mean(
                 self.family, values[self.quantity], values | dict(known)
             )
