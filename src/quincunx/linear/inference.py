@@ -142,7 +142,7 @@ class FTestResult(Result, Discoveries):
         import pandas as pd
 
         numbers = {"statistic": self.statistic, "df": self.df[0], "df_residual": self.df[1]}
-        index = getattr(self.statistic, "index", [self.label])
+        index = self.statistic.index if np.ndim(self.statistic) else [self.label]
         return pd.DataFrame(numbers | {"pvalue": self.pvalue} | self._qvalue_column(), index=index)
 
     def __repr__(self) -> str:
