@@ -27,7 +27,8 @@ def project(orders: Array, values: Array, features: Array) -> Array:
     count, cost = len(orders), _cost(features)
     if len(features) <= _MOST_DOTS:
         sums = np.empty((len(features), count))
-        spread(permuted_dots, count, orders, values[None], features, sums, cost=cost)
+        edges = np.array([0, features.shape[1]])
+        spread(permuted_dots, count, orders, edges, values[None], features, sums, cost=cost)
         return sums
     tiles = -(-count // TILE)
     sums = np.zeros((len(features), tiles * TILE))

@@ -161,7 +161,10 @@ class _Groups(Generic[R]):
         columns = answers[0][1][0]
         if len(answers) > 1:
             join = Outcomes(self.batch.dataset.shape, None, 0).join
-            columns = {name: join((at, own[name]) for at, (own, _) in answers) for name in columns}
+            columns = {
+                name: join((at, own[name]) for at, (own, _) in answers).astype(first.dtype)
+                for name, first in columns.items()
+            }
         warns = np.array([own for _, (_, own) in answers])
         if (settled := warns.min(axis=0) != ALONE).any():
             found.parts.append((numbers[settled], {k: v[settled] for k, v in columns.items()}))

@@ -94,14 +94,15 @@ class NullTestResult(Result, Discoveries):
         ``law(row)`` gives a null's values and probabilities, where those were computed instead.
         """
         shape, count = statistic.shape, n_resamples
-        if tally.stop_after is not None:
+        exact = tally.exact is True or (tally.exact is not False and bool(tally.exact.all()))
+        if tally.stop_after is not None and not exact:
             each = np.where(tally.exact, count or 0, tally.total).astype(np.int64)
             count = labelled(each.reshape(shape), names) if shape else int(each[0])
         result = cls(
             statistic=labelled(statistic, names),
             pvalue=labelled(tally.pvalue.reshape(shape), names),
             _null=null,
-            exact=tally.exact is True or bool(np.all(tally.exact)),
+            exact=exact,
             n_resamples=int(tally.total) if count is None else count,
             stopped_early=stopped_early,
             n_omitted=n_omitted,
@@ -115,7 +116,8 @@ class NullTestResult(Result, Discoveries):
             _invert=invert,
             _law=law,
         )
-        result._warn_if_degenerate()
+        if tally.degenerate.nonzero()[0].size:
+            result._warn_of_degeneracy()
         return result
 
     @classmethod
@@ -128,7 +130,7 @@ class NullTestResult(Result, Discoveries):
         tally = Tally.joined([(at, part._tally) for at, part in parts], about)
         names = about.names_for(statistic.shape)
         is_kept = all(part._null is not None for part in results)
-        if tally.stop_after is None:
+        if tally.stop_after is None or tally.exact.all():
             count = max(part.n_resamples for part in results)
         else:
             each = ((at, np.broadcast_to(p.n_resamples, np.shape(p.statistic))) for at, p in parts)
@@ -211,7 +213,7 @@ class NullTestResult(Result, Discoveries):
             )
         return Interval(*map(self._shaped, self._invert(level)))
 
-    def _warn_if_degenerate(self) -> None:
+    def _warn_of_degeneracy(self) -> None:
         tally = self._tally
         undefined = np.isnan(tally.tails.observed)
 
@@ -227,13 +229,11 @@ class NullTestResult(Result, Discoveries):
                 f"is undefined on {int(worst):,} of {self._most_resamples:,} resamples (see "
                 "n_undefined); the p-value is a share of the others"
             )
-        elif tally.unmoved.any():
+        else:
             message = (
                 f"is the same on every resample{where(tally.unmoved)}, so the test can detect "
                 "nothing: the data are constant, or this design cannot move the statistic"
             )
-        else:
-            return
         warn(f"the {self.label} {message}", DegenerateDataWarning)
 
     def summary(self) -> "pd.DataFrame":
@@ -247,7 +247,7 @@ class NullTestResult(Result, Discoveries):
         numbers |= dict(zip(("pvalue_low", "pvalue_high"), self.pvalue_interval))
         columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
         if self._tally.stop_after is not None:
-            columns["n_resamples"] = np.ravel(self.n_resamples)
+            columns["n_resamples"] = np.resize(self.n_resamples, np.size(self.statistic))
         columns |= {"alternative": self.alternative, "exact": self._tally.exact}
         labels = self._components if self._names is None else self._names
         return pd.DataFrame(

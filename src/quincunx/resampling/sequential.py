@@ -1,4 +1,4 @@
-"""``stop_after``: each outcome stops at its own h-th extreme replicate (Besag and Clifford 1991).
+"""Tests that stop early, by ``stop_after`` or by ``stop_at``.
 
 Replicate r is the same for an outcome whichever others are scored beside it. So those that have
 stopped can be left out from time to time, and when that happens changes no answer.
@@ -43,7 +43,7 @@ def checkpoints(count: int) -> list[int]:
     return looks
 
 
-class SequentialTest:
+class _Stopping:
     """``scoring_of(rows)`` scores at least those rows, or is None if they need all the others.
 
     With ``keep=None`` the scores are kept if the run turns out to be short.
@@ -54,12 +54,12 @@ class SequentialTest:
         tails: Tails,
         task: Task,
         scoring_of: Callable[[Array], Scoring | None],
-        stop_after: int,
+        rule: Any,
         keep: bool | None,
     ) -> None:
         size = tails.observed.size
         self._whole, self._scoring_of = Scoring(np.arange(size), tails, task), scoring_of
-        self._stop_after = stop_after
+        self._rule = rule
         self._longest_kept = {True: math.inf, False: -1, None: _MOST_KEPT // size}[keep]
         self._counts = np.zeros((size, FAMILY + 1), np.int64)
         self._totals, self._running = np.zeros(size, np.int64), ~np.isnan(tails.observed)
@@ -69,14 +69,23 @@ class SequentialTest:
         """The tally, and if they were kept, a function that gives the scores."""
         for _ in runner.shown(self._chunks(count, replace(runner, progress=False)), count):
             pass
-        tails = replace(self._whole.tails, scale=None)
-        tally = Tally(tails, self._counts, self._totals, False, self._stop_after)
         is_kept = self._totals.max() <= self._longest_kept
-        return tally, functools.partial(_padded, self._kept, self._totals) if is_kept else None
+        scores = functools.partial(_padded, self._kept, self._totals) if is_kept else None
+        return self._tally(), scores
+
+    def _tally(self) -> Tally:
+        raise NotImplementedError
+
+    def _reader(self, tails: Tails) -> Callable[[Array], Array]:
+        """What is made of a chunk's scores, wherever they were computed."""
+        raise NotImplementedError
+
+    def _take(self, read: Array, rows: Array, n: int, count: int, is_look: bool) -> None:
+        """Add ``n`` of the ``count`` replicates to the rows that are running, and stop some."""
+        raise NotImplementedError
 
     def _chunks(self, count: int, runner: Runner) -> Generator[tuple[int, int, None]]:
         scoring, running = self._whole, self._running
-        needed = scoring.tails.counts_to_stop(min(self._stop_after, count + 1))
         for first, end in itertools.pairwise([0, *checkpoints(count), count]):
             left = np.count_nonzero(running)
             if not left:
@@ -84,24 +93,69 @@ class SequentialTest:
             if (scoring.rows.size - left) * min(first, count - first) > _PREPARATION * left:
                 scoring = self._scoring_of(np.flatnonzero(running)) or scoring
             (rows, tails, task), keep = scoring, first < self._longest_kept
-            task = replace(task, compute=functools.partial(_marked, tails, task.compute, keep))
+            compute = functools.partial(_read, self._reader(tails), task.compute, keep)
+            task = replace(task, compute=compute)
             with contextlib.closing(runner.chunks(task, end - first, first=first)) as chunks:
-                for start, stop, (marks, scores) in chunks:
+                for start, stop, (read, scores) in chunks:
                     if keep:
                         self._kept.append((rows[running[rows]], start, scores[running[rows]]))
-                    count_marks(
-                        marks, stop - start, rows, needed, self._counts, self._totals, running
-                    )
+                    self._take(read, rows, stop - start, count, is_look=stop == end)
                     yield start, stop, None
                     if not running[rows].any():
                         return
 
 
-def _marked(
-    tails: Tails, score: Callable[[int, int], Array], keep: bool, start: int, stop: int
+class SequentialTest(_Stopping):
+    """Each outcome stops at its h-th extreme replicate (Besag and Clifford 1991); h is the rule."""
+
+    def _tally(self) -> Tally:
+        tails = replace(self._whole.tails, scale=None)
+        return Tally(tails, self._counts, self._totals, False, self._rule)
+
+    def _reader(self, tails: Tails) -> Callable[[Array], Array]:
+        return tails.marks
+
+    def _take(self, read: Array, rows: Array, n: int, count: int, is_look: bool) -> None:
+        needed = self._whole.tails.counts_to_stop(min(self._rule, count + 1))
+        count_marks(read, n, rows, needed, self._counts, self._totals, self._running)
+
+
+class SettlingTest(_Stopping):
+    """An outcome stops at a checkpoint once its side of a level, the rule, is settled.
+
+    Outcomes that are adjusted by max-T stop together.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._running[:] = True
+
+    def _tally(self) -> Tally:
+        tails = self._whole.tails
+        total = self._totals if tails.scale is None else int(self._totals[0])
+        return Tally(tails, self._counts, total, False)
+
+    def _reader(self, tails: Tails) -> Callable[[Array], Array]:
+        return tails.count
+
+    def _take(self, read: Array, rows: Array, n: int, count: int, is_look: bool) -> None:
+        running = self._running
+        self._counts[rows] += read * running[rows, None]
+        self._totals += n * running
+        if is_look:
+            settled = self._tally().settled(self._rule)
+            running &= ~settled if self._whole.tails.scale is None else not settled.all()
+
+
+def _read(
+    reader: Callable[[Array], Array],
+    score: Callable[[int, int], Array],
+    keep: bool,
+    start: int,
+    stop: int,
 ) -> tuple[Array, Any]:
     scores = score(start, stop)
-    return tails.marks(scores), scores if keep else None
+    return reader(scores), scores if keep else None
 
 
 def _padded(pieces: list[tuple[Array, int, Array]], totals: Array) -> Array:

@@ -1,6 +1,6 @@
 """How near two values of a user's function must be to count as a tie."""
 
-import math
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ PILOT = 32
 
 
 def tolerance_for_function(
-    observed: Array, pilot: Array, n: int, offset: float, cancelled: float = 0.0
+    observed: Array, pilot: Array, n: Any, offset: Any, cancelled: float = 0.0
 ) -> Array:
     """How near a value of the user's function must be to the observed one to tie with it.
 
@@ -25,6 +25,6 @@ def tolerance_for_function(
     still = np.count_nonzero(distances == 0, axis=-1, keepdims=True)
     quartiles = still + (pilot.shape[-1] - still) * np.array([1, 3]) // 4
     near, far = np.take_along_axis(distances, np.minimum(quartiles, pilot.shape[-1] - 1), -1).T
-    of_data = min(8 * EPSILON * offset * math.sqrt(n), 0.01) * far
+    of_data = np.minimum(8 * EPSILON * offset * np.sqrt(n), 0.01) * far
     size = np.where(np.isfinite(observed), abs(observed), 0)
     return of_data + (1e-9 + cancelled) * near + 100 * EPSILON * size

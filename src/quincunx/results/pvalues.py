@@ -13,6 +13,7 @@ from quincunx.results.tails import DECIDING, FAMILY, GREATER, LESS, UNDEFINED, T
 
 _WRONG_SIDE = 1e-6  # the chance that stopping early lands on the other side than an endless run
 _ENOUGH_TO_SEE_MOVEMENT = 20
+_WORTH_SORTING = 100
 
 
 def holm(pvalues: Array) -> Array:
@@ -21,6 +22,16 @@ def holm(pvalues: Array) -> Array:
     order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
     adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(order.size, 0, -1))
     return np.minimum(adjusted, 1.0)
+
+
+def _beta_quantile(a: Array, b: Array, level: Array) -> Array:
+    """For whole ``a`` and ``b``, which among many tests repeat."""
+    from scipy.special import betaincinv
+
+    if a.size < _WORTH_SORTING:
+        return betaincinv(a, b, level)
+    _, first, which = np.unique(a + 1j * (b + level), return_index=True, return_inverse=True)
+    return betaincinv(a[first], b[first], np.broadcast_to(level, a.shape)[first])[which]
 
 
 @dataclass(frozen=True)
@@ -108,6 +119,11 @@ class Tally:
         tied = np.minimum(self.counts[:, LESS], self.counts[:, GREATER]) >= self._defined
         return tied & (self.exact | (self.total >= _ENOUGH_TO_SEE_MOVEMENT))
 
+    @property
+    def degenerate(self) -> Array:
+        """The outcomes that are `unmoved`, or undefined on the data or on some replicate."""
+        return self.unmoved | np.isnan(self.tails.observed) | (self.counts[:, UNDEFINED] > 0)
+
     def tail_shares(self, outcome: int) -> tuple[float, float]:
         """The shares of one outcome's null, at its low and its high end, that were counted."""
         less, greater, outside = self.counts[outcome, :UNDEFINED] / max(self._defined[outcome], 1)
@@ -117,26 +133,24 @@ class Tally:
         is_low = less < greater if self.tails.tail == "doubled" else self.tails.tail == "less"
         return (less, 0.0) if is_low else (0.0, greater)
 
-    def interval(self, sequential: bool) -> tuple[Array, Array]:
+    def interval(self, sequential: Any) -> tuple[Array, Array]:
         """95% Clopper-Pearson limits for the endless run's p-value.
 
         Where ``stop_at`` ended the run (``sequential``), they are widened to hold Robbins's
         confidence sequence. Where ``stop_after`` did, they are the negative binomial's.
         """
-        from scipy.special import betaincinv
-
         if np.all(self.exact):
             return self.pvalue, self.pvalue
-        tail = 0.05 / (self.total + 1) if sequential else 0.025
+        tail = np.where(sequential, 0.05 / (self.total + 1), 0.025)
         hits, misses = self._extreme, self._defined - self._extreme
-        low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0)
+        low = np.where(hits > 0, _beta_quantile(np.maximum(hits, 1), misses + 1, tail), 0.0)
         free = hits - self.stopped  # a last hit that stopped the run was bound to be one
-        high = np.where(misses > 0, 1 - betaincinv(np.maximum(misses, 1), free + 1, tail), 1.0)
+        high = np.where(misses > 0, 1 - _beta_quantile(np.maximum(misses, 1), free + 1, tail), 1.0)
         low, high = (np.where(self.exact, self.pvalue, self._finish(end)) for end in (low, high))
         return low, high
 
-    def settles(self, level: float) -> bool:
-        """Whether every p-value is known to lie on one side of the level.
+    def settled(self, level: float) -> Array:
+        """The outcomes whose p-values are known to lie on one side of the level.
 
         This is the confidence sequence method of Ding, Gandy and Hahn (2020): a share p is ruled
         out once (n + 1) Binomial(n, p).pmf(hits) is tiny (Robbins 1970), whenever one looks.
@@ -149,8 +163,8 @@ class Tally:
             return is_ruled_out * np.sign(hits - share * n)
 
         known = side(self._extreme, self._defined, level / self._sides) != 0
-        if known.size > 1:
+        if known.size > 1 and self.tails.scale is not None:
             order = self.tails._step_down[0][::-1]
             family = np.maximum.accumulate(self.counts[order, FAMILY])
             known[order] &= side(family, self.total, level) != 0
-        return bool((known | np.isnan(self.tails.observed)).all())
+        return known | np.isnan(self.tails.observed)

@@ -136,6 +136,10 @@ class Statistic:
         """Its value on the samples that it was fitted to."""
         return self(samples)
 
+    def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
+        """Its value on each data set, along a last axis. Unless it says how, there is just one."""
+        return self(samples)[..., None]
+
     def on_resamples(self, blocks: Sequence[Any]) -> Array:
         """Its values, along the last axis, on (outcomes, replicates, rows) blocks."""
         return self(blocks)
@@ -169,7 +173,7 @@ class Statistic:
         return self
 
     def ranked_once(
-        self, samples: Sequence[Array], design: PermutationType
+        self, samples: Sequence[Array], design: PermutationType, sets: Sequence[Offsets] = ()
     ) -> tuple["Statistic", Sequence[Array]]:
         """An equal statistic of other samples, if this design carries ranks along with rows."""
         return self, samples

@@ -16,6 +16,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.frames import shown
 from quincunx.data.numbers import finite_floats
+from quincunx.data.offsets import Offsets
 from quincunx.data.options import as_real
 from quincunx.statistics.base import Statistic
 
@@ -53,6 +54,11 @@ class Windowed(Statistic):
     def __call__(self, samples: Sequence[Array]) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(self.contrasted([self.of_sorted(np.sort(s)) for s in samples]))
+
+    def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
+        each = [own.each(lambda rows: self([rows]), sample) for sample, own in zip(samples, sets)]
+        with np.errstate(all="ignore"):
+            return self.contrasted(each)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,5 +1,6 @@
 """Statistics that depend only on the order of the data."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.labels import sort_by
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
 from quincunx.statistics.base import PermutationType, Statistic, Sum
 from quincunx.statistics.moments import PEARSON, sums_of_squares
@@ -42,8 +45,24 @@ class Ranked(Reweighted):
     def ranks(self, samples: Sequence[Array]) -> list[Array]:
         if not self.joint:
             return [midranks(sample) for sample in samples]
-        ends = np.cumsum([sample.shape[-1] for sample in samples])
-        return np.split(midranks(np.concatenate(samples, axis=-1)), ends[:-1], axis=-1)
+        ends = [0, *itertools.accumulate([sample.shape[-1] for sample in samples])]
+        ranks = midranks(np.concatenate(samples, axis=-1))
+        return [ranks[..., start:end] for start, end in itertools.pairwise(ends)]
+
+    def _ranks_within(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> list[Array]:
+        """`ranks` within each data set."""
+        if not sets or sets[0].count == 1:
+            return self.ranks(samples)
+
+        def rank(values: Array) -> Array:
+            return self.ranks([values])[0]
+
+        if not self.joint:
+            return [own.within(rank, sample) for sample, own in zip(samples, sets)]
+        order, edges = sort_by(np.concatenate([own.owners() for own in sets]))
+        pool = np.concatenate(samples, axis=-1)
+        pool[..., order] = Offsets(edges).within(rank, pool[..., order])
+        return np.split(pool, np.cumsum([own.edges[-1] for own in sets[:-1]]), axis=-1)
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.of_ranks(self.ranks(samples))
@@ -53,10 +72,10 @@ class Ranked(Reweighted):
         return self.of_ranks([np.array(list(map(Decimal, row))) for row in ranks])
 
     def ranked_once(
-        self, samples: Sequence[Array], design: PermutationType
+        self, samples: Sequence[Array], design: PermutationType, sets: Sequence[Offsets] = ()
     ) -> tuple[Statistic, Sequence[Array]]:
         if self.joint or design == "pairings":
-            return self.of_ranks, self.ranks(samples)
+            return self.of_ranks, self._ranks_within(samples, sets)
         return self, samples
 
 
@@ -70,9 +89,9 @@ class SignedRanked(Ranked):
         return [np.sign(values) * (midranks(abs(values)) - zeros)]
 
     def ranked_once(
-        self, samples: Sequence[Array], design: PermutationType
+        self, samples: Sequence[Array], design: PermutationType, sets: Sequence[Offsets] = ()
     ) -> tuple[Statistic, Sequence[Array]]:
-        return self.of_ranks, self.ranks(samples)
+        return self.of_ranks, self._ranks_within(samples, sets)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -96,21 +96,28 @@ class Smooth(Statistic):
             return self.combine([self.two_pass(group) for group in groups])
         return self.combine([self._two_pass_by_rows(values) for (values,) in groups])
 
-    def two_pass(self, variables: Sequence[Array], weights: Array | None = None) -> Moments:
-        """Moments about the group's own means, where nothing cancels."""
-        first = variables[0]
+    def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
+        groups = zip(self.variables_of(samples), self.grouped(sets))
+        return self.combine([self.two_pass(group, sets=own[0]) for group, own in groups])
+
+    def two_pass(
+        self, variables: Sequence[Array], weights: Array | None = None, sets: Offsets | None = None
+    ) -> Moments:
+        """Moments about the group's own means, where nothing cancels; or those of its ``sets``."""
 
         def add_up(values: Array) -> Any:
+            if sets:
+                return sets.sum(values)
             return np.add.reduce(values if weights is None else values * weights, axis=-1)
 
-        n = first.shape[-1] if weights is None else weights.sum(axis=-1)
+        n = variables[0].shape[-1] if weights is None else weights.sum(axis=-1)
+        n = sets.sizes if sets else n
         if not self.products:
             return Moments(n, [0] * len(variables), [add_up(v) for v in variables], ())
         with np.errstate(all="ignore"):
             means = [add_up(variable) / n for variable in variables]
-            features = features_of(
-                variables, [np.asarray(m)[..., None] for m in means], self.products
-            )
+            origins = [sets.to_rows(m) if sets else np.asarray(m)[..., None] for m in means]
+            features = features_of(variables, origins, self.products)
             return Moments(n, means, [add_up(feature) for feature in features], self.products)
 
     def _two_pass_by_rows(self, values: Array) -> Moments:

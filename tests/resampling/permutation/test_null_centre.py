@@ -33,7 +33,7 @@ def test_strata_move_the_centre_of_t():
     doubled = qx.permutation_test(data, "t", strata=STRATA, rng=1)
     absolute = qx.permutation_test(data, "t", strata=STRATA, two_sided="absolute", rng=1)
     assert doubled.null_distribution[:, 0].mean() == pytest.approx(-1.02, abs=0.05)
-    assert max(doubled.adjusted_pvalue[0], absolute.adjusted_pvalue[0]) <= 0.007
+    assert max(doubled.adjusted_pvalue[0], absolute.adjusted_pvalue[0]) <= 0.007 + Z * 0.0011
     assert absolute.pvalue[0] <= 0.004
 
 

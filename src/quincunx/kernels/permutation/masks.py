@@ -141,8 +141,10 @@ def _move_excess(stream: Stream, chosen: Array, heads: Array, places: Array, dra
 def group_sums(
     start: int,
     stop: int,
-    key: Key,
+    keys: Array,
     first_tile: int,
+    sets: Array,
+    units: Array,
     segments: Array,
     shares: Array,
     features: Array,
@@ -153,17 +155,20 @@ def group_sums(
 
     A row of ``segments`` is a stratum's group sizes and then -1. Or it is a piece of a large
     stratum, and ends with the row of ``shares[tile]`` that holds its sizes in each lane.
-    ``sums`` is (groups wanted, features, replicates), and ``kept`` is (groups, tiles, rows).
+    An item is one tile of one data set, whose segments lie between ``sets`` and whose rows start at
+    ``units``. ``sums`` is (groups wanted, features, sets * replicates), and ``kept`` is (groups,
+    tiles, rows).
     """
     groups = segments.shape[1] - 1
     stream, masks = np.empty(WIDE, np.uint64), np.empty((groups, BLOCK), np.uint64)
     counters = np.empty((groups, 2, TILE), np.uint16)
     tossed = np.empty(MOST_ROWS + LANES, np.uint64)
     heads, draws = np.empty(TILE, np.int64), np.empty(_DRAWS + FIELDS, np.uint32)
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
-        low = filled = np.int64(0)
-        for segment in range(segments.shape[0]):
+    for item in range(start, stop):
+        own, tile = divmod(item, shares.shape[0])
+        seed(stream, keys[own], first_tile + tile)
+        low, filled = units[own], np.int64(0)
+        for segment in range(sets[own], sets[own + 1]):
             share, left = segments[segment, groups], simd.splat(np.uint16(0), TILE)
             for group in range(groups - 1, -1, -1):
                 places = simd.splat(np.uint16(segments[segment, group]), TILE)
@@ -193,10 +198,10 @@ def group_sums(
                     _choose_next(stream, counters[group], masks[group, filled:end], free)
                 filled, drawn = end, drawn + rows
                 # Small strata share a block, so that the sums stay in registers across them.
-                if filled < BLOCK and segment < segments.shape[0] - 1:
+                if filled < BLOCK and segment < sets[own + 1] - 1:
                     continue
                 for group in range(sums.shape[0]):
-                    accumulate(masks[group, :filled], features, low, sums[group], tile * TILE)
+                    accumulate(masks[group, :filled], features, low, sums[group], item * TILE)
                 for group in range(kept.shape[0]):
                     for row in range(filled):
                         kept[group, tile, np.uint64(low + row)] = masks[group, row]
@@ -205,23 +210,31 @@ def group_sums(
 
 @kernel
 def flip_sums(
-    start: int, stop: int, key: Key, first_tile: int, features: Array, sums: Array, kept: Array
+    start: int,
+    stop: int,
+    keys: Array,
+    first_tile: int,
+    edges: Array,
+    features: Array,
+    sums: Array,
+    kept: Array,
 ) -> None:
     """Add up the features of the rows that win a fair coin toss; keep the masks if asked.
 
-    ``sums`` is (features, replicates), and ``kept`` is (tiles, rows) or empty.
+    An item is one tile of one data set, whose rows lie between ``edges``. ``sums`` is (features,
+    sets * replicates), and ``kept`` is (tiles, rows) or empty.
     """
     stream, masks = np.empty(WIDE, np.uint64), np.empty(BLOCK, np.uint64)
-    count = features.shape[1]
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
+    for item in range(start, stop):
+        own, tile = divmod(item, sums.shape[1] // (TILE * len(keys)))
+        seed(stream, keys[own], first_tile + tile)
         state = load_lanes(stream)
-        for low in range(0, count, BLOCK):
-            rows = BLOCK if low + BLOCK < count else count - low
+        for low in range(edges[own], edges[own + 1], BLOCK):
+            rows = BLOCK if low + BLOCK < edges[own + 1] else edges[own + 1] - low
             for row in range(0, rows, LANES):
                 state, words = advance(state)
                 simd.store(masks, row, words)
-            accumulate(masks[:rows], features, low, sums, tile * TILE)
+            accumulate(masks[:rows], features, low, sums, item * TILE)
             if kept.shape[0]:
                 for row in range(rows):
                     kept[tile, np.uint64(low + row)] = masks[row]

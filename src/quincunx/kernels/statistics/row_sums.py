@@ -56,25 +56,30 @@ def power_sums(start: int, stop: int, rows: Array, sums: Array) -> None:
 
 @kernel
 def permuted_dots(
-    start: int, stop: int, orders: Array, moved: Array, fixed: Array, dots: Array
+    start: int, stop: int, orders: Array, edges: Array, moved: Array, fixed: Array, dots: Array
 ) -> None:
-    """``dots[j, r] = fixed[j] @ moved[j][orders[r]]``. One row of ``moved`` may serve every j."""
-    n = fixed.shape[1]
-    short, long = n - n % _LANES, n - n % _DOT_LANES
-    shuffled = np.empty(n)
-    for r in range(start, stop):
+    """``dots[j, r] = fixed[j] @ moved[j][orders[r]]``. One row of ``moved`` may serve every j.
+
+    An item is one order of one data set, whose rows lie between ``edges`` and are numbered from 0.
+    """
+    shuffled = np.empty(fixed.shape[1])
+    for item in range(start, stop):
+        own, r = divmod(item, len(orders))
+        low, n = np.uint64(edges[own]), edges[own + 1] - edges[own]
+        short, long = n - n % _LANES, n - n % _DOT_LANES
         for j in range(fixed.shape[0]):
             if j < moved.shape[0]:
                 for i in range(n):
-                    shuffled[i] = moved[j, orders[r, i]]
+                    shuffled[i] = moved[j, low + orders[r, low + np.uint64(i)]]
+            first = j * fixed.shape[1] + edges[own]
             wide, narrow = simd.splat(0.0, _DOT_LANES), simd.splat(0.0, _LANES)
             for i in range(0, long, _DOT_LANES):
-                weights = simd.load(fixed, j * n + i, _DOT_LANES)
+                weights = simd.load(fixed, first + i, _DOT_LANES)
                 wide = simd.multiply_add(weights, simd.load(shuffled, i, _DOT_LANES), wide)
             for i in range(long, short, _LANES):
-                weights = simd.load(fixed, j * n + i, _LANES)
+                weights = simd.load(fixed, first + i, _LANES)
                 narrow = simd.multiply_add(weights, simd.load(shuffled, i, _LANES), narrow)
             dot = simd.total(wide) + simd.total(narrow)
             for i in range(short, n):
-                dot += fixed[j, i] * shuffled[i]
-            dots[j, r] = dot
+                dot += fixed[j, low + np.uint64(i)] * shuffled[i]
+            dots[j, item] = dot

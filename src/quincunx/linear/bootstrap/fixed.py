@@ -75,7 +75,8 @@ class WildScheme:
 
     def _signed_sums(self, features: Array, first_tile: int, n_tiles: int, masks: Array) -> Array:
         sums = np.zeros((len(features), n_tiles * TILE))
-        arguments = (self.key, first_tile, features, sums, masks)
+        edges = np.array([0, features.shape[1]])
+        arguments = (self.key[None], first_tile, edges, features, sums, masks)
         spread(flip_sums, n_tiles, *arguments, cost=100 + 1.3 * features.size)
         sums *= 2
         sums -= features.sum(axis=1, keepdims=True)

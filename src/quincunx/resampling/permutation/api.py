@@ -1,49 +1,38 @@
 """``qx.permutation_test``."""
 
-import math
+import functools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, Unpack, cast, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
-from quincunx.arrays import Key
 from quincunx.data.dataset import Request
 from quincunx.data.frames import is_table
 from quincunx.data.groups import Labels
 from quincunx.data.options import Alternative, NanPolicy
-from quincunx.data.samples import Samples
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.null_result import NullTestResult
-from quincunx.resampling.permutation.counted.testing import draws_for, outcome_of
-from quincunx.resampling.permutation.inversion import Inversion, can_invert
+from quincunx.resampling.permutation.batched import BatchedTest
 from quincunx.resampling.permutation.kinds import (
     default_for_whole_rows,
-    described,
     kind_of,
     kind_under_shuffle,
     shuffled_in,
 )
 from quincunx.resampling.permutation.planning import require_movable
-from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
-from quincunx.resampling.permutation.shuffling import on_donors
-from quincunx.resampling.repeats import counted_if_quicker, fitted_with_counts, is_small, repeated
-from quincunx.resampling.whole_rows import has_sources, reading_for, refuse_undefined, with_sources
+from quincunx.resampling.permutation.running import Run
+from quincunx.resampling.permutation.testing import PermutationTest
+from quincunx.resampling.whole_rows import reading_for
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.tails import TwoSided, as_tail
 from quincunx.runner import Runner
 from quincunx.seeds import Seed, key_from
-from quincunx.statistics.base import PermutationType, Statistic, Sum
+from quincunx.statistics.base import PermutationType
 from quincunx.statistics.choosing import (
     StatisticLike,
     arity_of,
     as_statistic,
-    describe,
-    fitted_to,
-    quantity_names,
 )
-
-_INVERTED_AT_RANDOM = 99_999
 
 
 class _PermutationOptions(RunOptions, total=False):
@@ -164,7 +153,7 @@ def permutation_test(
         require_movable(chosen, kind, group is not None)
     tail = as_tail(alternative, two_sided, chosen.alternative)
     is_default = permutation_type is None and shuffle is None and paired is not False
-    job = _PermutationTest(chosen, kind, is_default, moved, tail, run)
+    job = PermutationTest(chosen, kind, is_default, moved, tail, run)
     request = Request(
         arity=arity_of(chosen),
         paired=None if kind == "independent" else True,
@@ -182,80 +171,5 @@ def permutation_test(
         regroups=True,
         **reading,
     )
-    return analyse(data, request, key_from(rng, random_state), job.test, run.runner, chosen)
-
-
-@dataclass(frozen=True)
-class _PermutationTest:
-    statistic: Statistic
-    kind: str
-    is_default: bool  # the kind was not asked for, so the samples may change it
-    moved: list[Any]  # by ``shuffle``
-    tail: str
-    run: Run
-
-    def _fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
-        if self.kind == "samples" and len(samples.names) == 1 and statistic.signed_form:
-            return statistic.signed_form
-        if self.kind in ("independent", "samples") and not samples.one_table:
-            # Values change samples, or signs.
-            common = np.result_type(*samples.dtypes, np.int64 if len(samples.names) == 1 else bool)
-            samples = replace(samples, dtypes=(common.type,) * len(samples.dtypes))
-        return fitted_to(statistic, samples, cast(Any, self.kind), replicates_first=True)
-
-    def _draws(self, samples: Samples) -> float:
-        """An exact test lists tables where it can, since they are fewer than arrangements."""
-        return 0 if self.run.n_resamples == math.inf else draws_for(self.kind, samples)
-
-    def test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
-        statistic, count, kind = self.statistic, len(samples.arrays), self.kind
-        is_one_sample_t = count == 1 and statistic.pivotal and Sum.SIGNED in statistic.rises_with
-        if self.is_default and not samples.one_table:
-            kind = "samples" if is_one_sample_t or statistic.is_comparison(count) else kind
-        if statistic.compares:
-            require_movable(statistic, kind, samples.one_table, count)
-        job = (
-            self
-            if runner is self.run.runner
-            else replace(self, run=replace(self.run, runner=runner))
-        )
-        return (job if kind == self.kind else replace(job, kind=kind))._test(samples, key)
-
-    def _test(self, samples: Samples, key: Key) -> NullTestResult:
-        if self.kind == "independent" and len(samples.panels) < 2:
-            raise ValueError(
-                "a test between groups needs two samples or more; for one sample or for pairs, "
-                'pass permutation_type="samples" (sign flips) or "pairings" (association)'
-            )
-        statistic, rows = self.statistic, samples
-        if self.kind == "shuffle":
-            rows = repeated(samples, "a column is shuffled among them one by one")
-            statistic, rows = on_donors(statistic, rows, self.moved)
-        elif has_sources(statistic, samples):
-            statistic, rows = with_sources(statistic, samples, self.kind)
-        elif statistic.kernel == "tables":
-            rows = counted_if_quicker(samples, self._draws)
-        statistic, rows = fitted_with_counts(statistic, rows, self._fitted, self._draws)
-        refuse_undefined(statistic, samples)
-        outcome = outcome_of(statistic, rows, self.kind, self.tail, self.run, key)
-        observed, invert = outcome.observed, None
-        if can_invert(statistic, rows, self.kind, observed.shape):
-            count: float = outcome.n_resamples
-            is_vast = rows.counted and not is_small(rows)
-            if outcome.stopped_early or count > ALWAYS_ENUMERATED or outcome.law is not None:
-                count = min(self.run.n_resamples, _INVERTED_AT_RANDOM)
-            if np.all(outcome.tally.exact) and statistic.kernel == "ranks" and not is_vast:
-                count = math.inf  # shifted ranks are still ranks
-            again = Run(count, False, None, self.run.batch, Runner(progress=False))
-            invert = Inversion(statistic, rows, self.kind, self.tail, again, key)
-        moved = self.moved if len(samples.names) == 1 else [samples.names[at] for at in self.moved]
-        return outcome.result(
-            title="Permutation test",
-            design=described(self.kind, statistic, samples, " and ".join(map(str, moved))),
-            label=describe(statistic, samples),
-            n_omitted=samples.n_omitted,
-            names=quantity_names(statistic, samples, observed.shape),
-            components=statistic.components,
-            invert=invert,
-            why_not_traced=statistic.why_not_traced,
-        )
+    key, together = key_from(rng, random_state), functools.partial(BatchedTest.of, job)
+    return analyse(data, request, key, job.test, run.runner, chosen, together)

@@ -1,28 +1,39 @@
 """The arrangements of a design, at random or all in turn, as orders, masks or sums."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.kernels.permutation.designs import FEW_UNITS, SHORT_STRATA
 from quincunx.kernels.permutation.enumeration import enumerate_masks, enumerate_orders
 from quincunx.kernels.permutation.masks import MOST_ROWS, flip_sums, group_sums, share_places
-from quincunx.kernels.permutation.shuffles import shuffle_rows, shuffled_sums
+from quincunx.kernels.permutation.shuffles import shuffle_in_lanes, shuffle_rows, shuffled_sums
 from quincunx.kernels.random.bounded import FIELDS
+from quincunx.kernels.statistics.row_sums import permuted_dots
 from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
+from quincunx.resampling.permutation.assembly import interleaved
 from quincunx.resampling.permutation.design import Design
-from quincunx.runner import spread
+from quincunx.runner import Task, spread
+from quincunx.runner.tiling import Tiled
 from quincunx.seeds import derive_key
+
+_NO_MASKS = np.empty((0, 0, 0), np.uint64)
+_NO_FEATURES = np.empty((0, 0))
 
 
 class Arrangements:
-    """`masks` and `sums` describe the same arrangements; `orders` has the same law."""
+    """`masks` and `sums` describe the same arrangements; `orders` has the same law.
+
+    So do `orders` and `dots`. Every data set of a batch has each replicate.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design = design
 
     def orders(self, start: int, stop: int) -> Array:
-        """The unit put in the place of each, as uint32 (replicates, units)."""
+        """The unit put in each place, numbered within its data set: uint32 (replicates, units)."""
         raise NotImplementedError
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
@@ -30,32 +41,56 @@ class Arrangements:
         raise NotImplementedError
 
     def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
-        """Sums of (features, units) for the first groups, as (groups, features, replicates)."""
-        sums = np.zeros((groups, len(features), n_tiles * TILE))
-        spans = np.array([[0, self.design.count, 0]])
+        """Sums of (features, units) for the first groups: (groups, features * sets, replicates)."""
+        units, width = self.design.unit_sets, n_tiles * TILE
+        sums = np.zeros((groups, units.count, len(features), width))
+        spans = np.array([units.starts, units.edges[1:], np.arange(units.count)]).T.copy()
         for masks, out in zip(self.masks(first_tile, n_tiles), sums):
-            spread(tile_sums, n_tiles, masks, spans, features, out[None], cost=20.0 + features.size)
-        return sums
+            spread(tile_sums, n_tiles, masks, spans, features, out, cost=20.0 + 4 * features.size)
+        return sums.swapaxes(1, 2).reshape(groups, -1, width)
+
+    def dots(self, moved: Array, fixed: Array, start: int, stop: int) -> Array:
+        """Sums of the products of (features, units), as (features * sets, replicates)."""
+        return dots_under(self.orders(start, stop), self.design.unit_sets.edges, moved, fixed)
+
+    def dotting(self, score: Callable[..., Array], products: int, footprint: float) -> Task:
+        """The task of ``score(self, start, stop)``, which calls `dots` for so many ``products``."""
+        cost = 40 * self.design.n_sets + self.design.count + 0.5 * products
+        return Task(functools.partial(score, self), cost, footprint + 8 * self.design.count)
 
     def cost(self, n_features: int) -> float:
         """Nanoseconds for one replicate of `sums`."""
         strata, groups = self.design.sizes.shape
-        return 2 + 0.5 * strata + self.design.count * (0.06 * (groups - 1) + 0.02 * n_features)
+        per_unit = 0.06 * (groups - 1) + 0.02 * n_features
+        return 2 * self.design.n_sets + 0.5 * strata + self.design.count * per_unit
+
+
+def dots_under(orders: Array, edges: Array, moved: Array, fixed: Array) -> Array:
+    """`Arrangements.dots` under given orders, for data sets whose units lie between ``edges``."""
+    sets = edges.size - 1
+    dots = np.empty((len(fixed), sets * len(orders)))
+    cost = 5 + (0.2 * fixed.size + 0.5 * moved.size) / sets
+    spread(permuted_dots, dots.shape[1], orders, edges, moved, fixed, dots, cost=cost)
+    return dots.reshape(len(fixed) * sets, len(orders))
 
 
 class Shuffles(Arrangements):
+    """``key`` has a row for each data set of a batch."""
+
     def __init__(self, design: Design, key: Key) -> None:
-        super().__init__(design)
-        self.key = key
+        self.design, self.key, self._keys = design, key, key.reshape(-1, 2)
 
     @functools.cached_property
-    def _segments(self) -> tuple[Array, Array | None]:
-        """The strata as the kernel takes them, and the pieces into which large ones are cut."""
+    def _segments(self) -> tuple[Array, Array, Array | None]:
+        """Each set's strata as the kernel takes them, and the pieces into which large ones are cut.
+
+        Only a lone data set may have such large ones.
+        """
         sizes = self.design.sizes
-        segments = np.full((len(sizes), sizes.shape[1] + 1), -1)
-        segments[:, :-1] = sizes
-        if self.design.count <= MOST_ROWS or sizes.sum(axis=1).max() <= MOST_ROWS:
-            return segments, None
+        segments = np.empty((sizes.shape[0], sizes.shape[1] + 1), np.int64)
+        segments[:, :-1], segments[:, -1] = sizes, -1
+        if self.design.shared_traits & SHORT_STRATA:
+            return self.design.strata_sets.edges, segments, None
         rows = sizes.sum(axis=1)
         counts = -(-rows // MOST_ROWS)
         pieces = [
@@ -65,43 +100,81 @@ class Shuffles(Arrangements):
         ]
         segments = np.repeat(segments, counts, axis=0)
         segments[np.repeat(counts > 1, counts), -1] = np.arange(len(pieces))
-        return segments, np.array(pieces)
+        return np.array([0, len(segments)]), segments, np.array(pieces)
 
     @functools.cached_property
     def _choices(self) -> Array:
         edges, count = self.design.edges, self.design.count
-        choices = np.ones(-(-count // FIELDS) * FIELDS, np.uint32)
-        choices[:count] = np.arange(1, count + 1) - np.repeat(edges[:-1], np.diff(edges))
+        choices = np.ones(count + FIELDS, np.uint32)
+        choices[:count] = np.arange(1, count + 1) - edges[:-1].repeat(edges[1:] - edges[:-1])
         return choices
 
     def orders(self, start: int, stop: int) -> Array:
         orders = np.empty((stop - start, self.design.count), np.uint32)
-        cost = 40 + self.design.count
-        spread(shuffle_rows, len(orders), self.key, start, self._choices, orders, cost=cost)
+        units = self.design.unit_sets
+        arguments = (self._keys, start, units.edges, self._choices, orders)
+        cost = 40 + self.design.count / units.count
+        spread(shuffle_rows, units.count * len(orders), *arguments, cost=cost)
         return orders
 
     def _run(
         self, features: Array, groups: int, first_tile: int, n_tiles: int, kept: Array
     ) -> Array:
-        sums = np.zeros((groups, len(features), n_tiles * TILE))
-        (segments, pieces), sizes = self._segments, self.design.sizes
+        (sets, segments, pieces), design = self._segments, self.design
+        sizes, items, count = design.sizes, design.n_sets * n_tiles, features.shape[0]
+        sums = np.zeros((groups, count, items * TILE))
         shares = np.empty(
             (n_tiles, 0 if pieces is None else len(pieces), sizes.shape[1], TILE), np.uint16
         )
         if pieces is not None:
             sharing = (derive_key(self.key, "pieces"), first_tile, sizes, pieces, shares)
             spread(share_places, n_tiles, *sharing, cost=50.0 * shares[0].size)
-        arguments = (self.key, first_tile, segments, shares, features, sums, kept)
-        spread(group_sums, n_tiles, *arguments, cost=TILE * self.cost(groups * len(features)))
-        return sums
+        layout = (sets, design.unit_sets.edges, segments, shares)
+        cost = TILE * self.cost(groups * count) / design.n_sets
+        spread(group_sums, items, self._keys, first_tile, *layout, features, sums, kept, cost=cost)
+        return sums.reshape(groups, count * design.n_sets, n_tiles * TILE)
 
     def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
-        return self._run(features, groups, first_tile, n_tiles, np.empty((0, 0, 0), np.uint64))
+        return self._run(features, groups, first_tile, n_tiles, _NO_MASKS)
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         masks = np.empty((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
-        self._run(np.empty((0, 0)), 0, first_tile, n_tiles, masks)
+        self._run(_NO_FEATURES, 0, first_tile, n_tiles, masks)
         return masks
+
+
+class LaneShuffles(Shuffles):
+    """Few units are shuffled for a whole tile at once, one replicate to a vector lane."""
+
+    @classmethod
+    def if_few(cls, design: Design, key: Key) -> Shuffles:
+        return (cls if design.shared_traits & FEW_UNITS else Shuffles)(design, key)
+
+    def _dots(
+        self, moved: Array, fixed: Array, kept: Array, first_tile: int, n_tiles: int
+    ) -> Array:
+        units = self.design.unit_sets
+        dots = np.empty((len(fixed), units.count * n_tiles * TILE))
+        arguments = (self._keys, first_tile, units.edges, self._choices, moved, fixed, dots, kept)
+        cost = TILE * 0.5 * (self.design.count + fixed.size) / units.count
+        spread(shuffle_in_lanes, units.count * n_tiles, *arguments, cost=cost)
+        return dots.reshape(len(fixed) * units.count, n_tiles * TILE)
+
+    def _places(self, first_tile: int, n_tiles: int) -> Array:
+        orders = np.empty((n_tiles * TILE, self.design.count), np.uint32)
+        self._dots(_NO_FEATURES, _NO_FEATURES, orders, first_tile, n_tiles)
+        return orders.T
+
+    def orders(self, start: int, stop: int) -> Array:
+        return Tiled(self._places)(start, stop).T
+
+    def dots(self, moved: Array, fixed: Array, start: int, stop: int) -> Array:
+        unkept = np.empty((0, 0), np.uint32)
+        return Tiled(functools.partial(self._dots, moved, fixed, unkept))(start, stop)
+
+    def dotting(self, score: Callable[..., Array], products: int, footprint: float) -> Task:
+        cost = 0.5 * (self.design.count + products)
+        return Task(functools.partial(score, self), cost, footprint, TILE)
 
 
 class ManyGroups(Shuffles):
@@ -110,52 +183,60 @@ class ManyGroups(Shuffles):
     LEAST = 16
 
     @functools.cached_property
-    def _runs(self) -> Array:
-        """The group and size of each cell that has units, which in small strata are few."""
+    def _runs(self) -> tuple[Array, Array]:
+        """Each set's cells that have units (few, in small strata), and their groups and sizes."""
         sizes = self.design.sizes
-        return np.column_stack([np.nonzero(sizes)[1], sizes[sizes > 0]])
+        strata, groups = np.nonzero(sizes)
+        sets = strata.searchsorted(self.design.strata_sets.edges)
+        return sets, np.column_stack([groups, sizes[sizes > 0]])
 
     def sums(self, features: Array, groups: int, first_tile: int, n_tiles: int) -> Array:
-        sums = np.zeros((self.design.sizes.shape[1], len(features), n_tiles * TILE))
-        arguments = (self.key, first_tile * TILE, self._choices, self._runs, features, sums)
-        spread(shuffled_sums, n_tiles * TILE, *arguments, cost=self.cost(groups * len(features)))
-        return sums[:groups]
+        units, width = self.design.unit_sets, n_tiles * TILE
+        sums = np.zeros((self.design.sizes.shape[1], len(features), units.count * width))
+        arguments = (self._keys, first_tile * TILE, units.edges, self._choices, *self._runs)
+        cost = self.cost(groups * len(features)) / units.count
+        spread(shuffled_sums, sums.shape[2], *arguments, features, sums, cost=cost)
+        return sums[:groups].reshape(groups, -1, width)
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         masks = np.zeros((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
-        for r, order in enumerate(self.orders(first_tile * TILE, (first_tile + n_tiles) * TILE)):
+        units = self.design.unit_sets
+        orders = self.orders(first_tile * TILE, (first_tile + n_tiles) * TILE)
+        for r, order in enumerate(orders + units.to_rows(units.starts)):
             masks[self.design.groups, r // TILE, order] |= np.uint64(1 << r % TILE)
         return masks
 
     def cost(self, n_features: int) -> float:
-        return 40 + self.design.count * (1 + 0.5 * n_features / self.design.sizes.shape[1])
+        per_unit = 1 + 0.5 * n_features / self.design.sizes.shape[1]
+        return 40 * self.design.n_sets + self.design.count * per_unit
 
 
 class Enumeration(Arrangements):
+    """A data set that has had all its arrangements starts again."""
+
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         sizes = design.sizes.ravel()
         runs = np.ones(design.count, np.int64) if design.ordered else np.repeat(sizes, sizes)
-        self._layout = (design.edges, np.array(design.arrangements_by_stratum()), runs)
+        self._layout = (design.strata_sets.edges, design.edges, design.ways, runs)
+        # A step rewrites about as many rows as lie between two of the rarer labels.
+        rewritten = design.count / design.sizes.sum(axis=0).min()
+        self._step_cost = design.n_sets * (15 + 2 * rewritten)
 
     def orders(self, start: int, stop: int) -> Array:
-        orders = np.empty((stop - start, self.design.count), np.uint32)
-        spread(
-            enumerate_orders, len(orders), start, *self._layout, orders, cost=5 + orders.shape[1]
-        )
+        orders, sets = np.empty((stop - start, self.design.count), np.uint32), self.design.n_sets
+        cost = 5 + self.design.count / sets
+        spread(enumerate_orders, sets * len(orders), start, *self._layout, orders, cost=cost)
         return orders
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         masks = np.zeros((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
-        arguments = (first_tile, *self._layout, self.design.groups, masks)
-        spread(enumerate_masks, n_tiles, *arguments, cost=TILE * self.cost(0))
+        arguments, sets = (first_tile, *self._layout, self.design.groups, masks), self.design.n_sets
+        spread(enumerate_masks, sets * n_tiles, *arguments, cost=TILE * self._step_cost / sets)
         return masks
 
     def cost(self, n_features: int) -> float:
-        # A step rewrites about as many rows as lie between two of the rarer labels.
-        return 15 + self.design.count * (
-            0.02 * n_features + 2 / self.design.sizes.sum(axis=0).min()
-        )
+        return self._step_cost + self.design.count * 0.02 * n_features
 
 
 class CoinFlips(Shuffles):
@@ -167,10 +248,12 @@ class CoinFlips(Shuffles):
     sums = Arrangements.sums  # under its own masks
 
     def _flip(self, differences: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
-        sums = np.zeros((len(differences), n_tiles * TILE))
-        cost = TILE * self.cost(len(differences))
-        spread(flip_sums, n_tiles, self.key, first_tile, differences, sums, kept, cost=cost)
-        return sums
+        pairs, count = self.design.strata_sets, len(differences)
+        sums = np.zeros((count, pairs.count * n_tiles * TILE))
+        arguments = (self._keys, first_tile, pairs.edges, differences, sums, kept)
+        cost = TILE * self.cost(count) / pairs.count
+        spread(flip_sums, pairs.count * n_tiles, *arguments, cost=cost)
+        return sums.reshape(count * pairs.count, n_tiles * TILE)
 
     def sums_of_differences(self, differences: Array, first_tile: int, n_tiles: int) -> Array:
         return self._flip(differences, first_tile, n_tiles, np.empty((0, 0), np.uint64))
@@ -178,14 +261,25 @@ class CoinFlips(Shuffles):
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         won = np.empty((n_tiles, self.design.count // 2), np.uint64)
         self._flip(np.empty((0, won.shape[1])), first_tile, n_tiles, won)
-        first = np.stack([won, ~won], axis=-1).reshape(n_tiles, -1)
+        first = interleaved([won, ~won])
         return np.stack([first, ~first])
 
     def cost(self, n_features: int) -> float:
-        return 1 + self.design.count * (0.003 + 0.01 * n_features)
+        return self.design.n_sets + self.design.count * (0.003 + 0.01 * n_features)
 
 
 def members(masks: Array) -> Array:
     """Masks as truth values, with (tiles, units) turned into (replicates, units)."""
     bits = np.unpackbits(masks[..., None].astype("<u8").view(np.uint8), axis=-1, bitorder="little")
     return np.swapaxes(bits, -1, -2).reshape(*masks.shape[:-2], -1, masks.shape[-1]).view(bool)
+
+
+class Memberships:
+    """One group's `members`, read from its masks only where they are asked for."""
+
+    def __init__(self, masks: Array) -> None:
+        self._masks = masks
+
+    def __getitem__(self, where: tuple[Array, Array]) -> Array:
+        tiles, lanes = np.divmod(where[0], TILE)
+        return self._masks[tiles, where[1]] >> lanes.astype(np.uint64) & np.uint64(1)

@@ -2,29 +2,29 @@
 
 import functools
 import math
-import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import compact, cross, sort_by
-from quincunx.data.samples import Panel
+from quincunx.data.offsets import Offsets
+from quincunx.kernels.permutation import designs
 from quincunx.resampling.gathering import Source
-from quincunx.runner import require_memory
 
-_BYTES_PER_CELL = 48  # the table of sizes, with the copies that counting arrangements makes
+_NO_BOUNDS = np.empty(0, np.int64)
 
 
 def log_factorials(sizes: Array) -> float:
     return sum(math.lgamma(n + 1) for n in sizes[sizes > 1].tolist())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Design:
-    """Units sorted by stratum and then by their observed group.
+    """Units sorted by data set, by stratum and then by their observed group.
+
+    A *column* is one outcome of one data set, and they are numbered outcome after outcome.
 
     Attributes
     ----------
@@ -35,6 +35,12 @@ class Design:
     ordered : the order within a group matters, as when samples are re-paired.
     fixed : a last sample that stays as it is.
     least_offset : the `offset` of the data, where the pool has only their row numbers.
+    offsets : in a batch, the strata of each data set.
+    strata_sets, unit_sets, row_sets : the strata, the units and the pool's rows of each data set.
+    edges, ways : where each stratum starts, with the number of units last; and its arrangements.
+    traits, shared_traits : the flags of `designs` for each data set, and those that all have.
+    arrangements : those of each data set, or infinity if they are too many to count.
+    multiples : for each data set, the least common multiple of its strata's sizes.
     """
 
     pool: tuple[Array, ...]
@@ -44,17 +50,30 @@ class Design:
     ordered: bool = False
     fixed: tuple[Array, ...] = ()
     least_offset: float = 1.0
+    offsets: Offsets | None = None
 
-    @functools.cached_property
-    def edges(self) -> Array:
-        """Where each stratum starts, and the number of units."""
-        edges = np.zeros(len(self.sizes) + 1, np.int64)
-        edges[1:] = self.sizes.cumsum()[self.sizes.shape[1] - 1 :: self.sizes.shape[1]]
-        return edges
-
-    @functools.cached_property
-    def count(self) -> int:
-        return int(self.sizes.sum())
+    def __post_init__(self) -> None:
+        self.sizes = sizes = np.ascontiguousarray(self.sizes, np.int64)
+        self.strata_sets = sets = self.offsets or Offsets.of_one(sizes.shape[0])
+        strata, counts = np.empty((2, sizes.shape[0] + 1), np.int64), np.empty((2, sets.count))
+        tallies = np.empty((1 + sizes.shape[1], sets.count), np.int64)
+        bounds = _NO_BOUNDS if self.bounds is None else self.bounds
+        plain = len(self.places) if self.ordered else 1
+        self.shared_traits, self.count = designs.survey(
+            sizes, sets.edges, bounds, self.ordered, plain, strata, tallies, counts
+        )
+        self.edges, self.ways, self.traits, self._rows = (
+            strata[0],
+            strata[1],
+            tallies[0],
+            tallies[1:],
+        )
+        self.arrangements, self.multiples, self.n_sets = counts[0], counts[1], sets.count
+        self.unit_sets = self.row_sets = (
+            Offsets(self.edges[sets.edges]) if self.offsets else Offsets.of_one(self.count)
+        )
+        if self.bounds is not None:
+            self.row_sets = Offsets(self.bounds[self.unit_sets.edges])
 
     @functools.cached_property
     def groups(self) -> Array:
@@ -67,12 +86,17 @@ class Design:
 
     @property
     def is_stratified(self) -> bool:
-        return len(self.sizes) > (len(self.places) if self.ordered else 1)
+        return bool(self.shared_traits & designs.STRATIFIED)
 
     @property
     def is_balanced(self) -> bool:
         """Every stratum is shared equally among the groups, which could so change places."""
-        return not self.ordered and bool((self.sizes == self.sizes[:, :1]).all())
+        return bool(self.shared_traits & designs.BALANCED)
+
+    @property
+    def keeps_rows(self) -> bool:
+        """No arrangement changes the number of rows in a group."""
+        return bool(self.shared_traits & designs.KEEPS_ROWS)
 
     @property
     def n_samples(self) -> int:
@@ -80,10 +104,11 @@ class Design:
         return len(self.places) * len(self.pool) + len(self.fixed)
 
     def with_variables(self, variables: Sequence[Array]) -> "Design":
-        split = len(self.pool)
-        if all(map(operator.is_, variables, self.variables)):
-            return self
-        return replace(self, pool=tuple(variables[:split]), fixed=tuple(variables[split:]))
+        other, split = object.__new__(Design), len(self.pool)  # nothing has to be surveyed again
+        other.__dict__.update(
+            self.__dict__, pool=tuple(variables[:split]), fixed=tuple(variables[split:])
+        )
+        return other
 
     @functools.cached_property
     def _kinds_of_strata(self) -> tuple[list[list[int]], Array]:
@@ -96,7 +121,8 @@ class Design:
         within = 0 if self.ordered else log_factorials(self.sizes.ravel())
         return log_factorials(np.diff(self.edges)) - within
 
-    def arrangements_by_stratum(self) -> list[int]:
+    def count_arrangements(self) -> int:
+        """Those of a lone data set, however many."""
         kinds, which = self._kinds_of_strata
         counts = [
             math.factorial(sum(k))
@@ -104,7 +130,7 @@ class Design:
             else math.prod(math.comb(sum(k[: g + 1]), n) for g, n in enumerate(k))
             for k in kinds
         ]
-        return [counts[kind] for kind in which]
+        return math.prod(counts[kind] for kind in which)
 
     def per_unit(self, features: Array) -> Array:
         if self.bounds is None:
@@ -114,32 +140,60 @@ class Design:
     def per_row(self, values: Array) -> Array:
         return values if self.bounds is None else np.repeat(values, np.diff(self.bounds), axis=-1)
 
-    @functools.cached_property
-    def group_rows(self) -> list[int] | None:
-        """The rows in each group, or None if the arrangement changes them."""
+    def by_column(self, values: Array, columns: int) -> Array:
+        """A value for each data set, in a form that broadcasts against the columns."""
+        return values if self.n_sets in (1, columns) else np.tile(values, columns // self.n_sets)
+
+    @property
+    def group_rows(self) -> list[Any] | None:
+        """The rows in each group, in a batch for each data set. None if they can change."""
+        if not self.keeps_rows:
+            return None
+        if self.offsets:
+            return list(self._rows[: len(self.places)])
         if self.bounds is None:
             return [places.size for places in self.places]
-        rows, starts = np.diff(self.bounds), self.edges[:-1]
-        if (np.maximum.reduceat(rows, starts) != np.minimum.reduceat(rows, starts)).any():
-            return None
-        return [int(rows[places].sum()) for places in self.places]
+        return [int(np.diff(self.bounds)[places].sum()) for places in self.places]
 
-    def samples(
-        self, places: Sequence[Array] | None = None, outcome: int | None = None
-    ) -> list[Array]:
-        """The samples that these units make; by default the observed ones, of every outcome.
+    @property
+    def sample_sets(self) -> list[Offsets]:
+        """The data sets of each of the observed `samples`, where groups are the only samples."""
+        rows = self._rows[: len(self.places)]
+        groups = (
+            map(Offsets.of_sizes, rows)
+            if self.offsets
+            else map(Offsets.of_one, rows[:, 0].tolist())
+        )
+        return [own for own in groups for _ in self.pool]
 
-        Outcome numbers wrap round, since several quantiles share one outcome's data.
+    def column(self, number: int) -> tuple["Design", slice]:
+        """The design of one column alone, and where its units lie.
+
+        The numbers wrap round, since several quantiles share one column's data.
         """
-        variables = [v if outcome is None else v[outcome % len(v)] for v in self.variables]
-        pool, fixed = variables[: len(self.pool)], variables[len(self.pool) :]
+        outcome, own = divmod(number, self.n_sets)
+        variables = [v[outcome % len(v)] for v in self.variables]
+        if self.n_sets == 1:
+            return self.with_variables(variables), slice(None)
+        strata, units, rows = (
+            slice(*sets.edges[own : own + 2])
+            for sets in (self.strata_sets, self.unit_sets, self.row_sets)
+        )
+        ends, variables = (units.start, units.stop), [v[rows] for v in variables]
+        places = tuple(p[slice(*p.searchsorted(ends))] - units.start for p in self.places)
+        bounds = None if self.bounds is None else self.bounds[ends[0] : ends[1] + 1] - rows.start
+        alone = Design(self.pool, self.sizes[strata], places, bounds, self.ordered)
+        return alone.with_variables(variables), units
+
+    def samples(self, places: Sequence[Array] | None = None) -> list[Array]:
+        """The samples that these units make; by default the observed ones."""
         rows = list(self.places if places is None else places)
         if self.bounds is not None:
             for group, units in enumerate(rows):
                 sizes = np.diff(self.bounds)[units]
                 shifts = self.bounds[units] - (np.cumsum(sizes) - sizes)
                 rows[group] = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
-        return [np.take(v, r, axis=-1) for r in rows for v in pool] + fixed
+        return [v.take(r, axis=-1) for r in rows for v in self.pool] + [*self.fixed]
 
     def sources(self) -> list[Source]:
         return [
@@ -148,13 +202,15 @@ class Design:
             for variable in self.pool
         ]
 
-    def offset(self) -> float:
-        """The size of the data over the spread that rearranging can move, at worst."""
-        worst = self.least_offset
+    def offset(self) -> Array:
+        """For each data set, its size over the spread that rearranging can move, at worst."""
+        worst = np.full(self.n_sets, self.least_offset)
         for variable, edges in self._strata_of_rows():
+            sets = self.row_sets if self.offsets else Offsets.of_one(variable.shape[-1])
             firsts = np.repeat(variable[..., edges[:-1]], np.diff(edges), axis=-1)
-            size, spread = abs(variable).mean(axis=-1), abs(variable - firsts).mean(axis=-1)
-            worst = max(worst, float(np.max(size / np.where(spread > 0, spread, np.inf))))
+            size, spread = sets.sum(abs(variable)), sets.sum(abs(variable - firsts))
+            ratios = size / np.where(spread > 0, spread, np.inf)
+            worst = np.fmax(worst, ratios.reshape(-1, self.n_sets).max(axis=0))
         return worst
 
     def _strata_of_rows(self) -> list[tuple[Array, Array]]:
@@ -164,94 +220,3 @@ class Design:
             return [(variable, edges) for variable in self.pool]
         samples = self.samples()[: len(self.places)]
         return whole + [(sample, np.array([0, sample.shape[-1]])) for sample in samples]
-
-
-def require_room_for(strata: int, groups: int) -> None:
-    require_memory(
-        _BYTES_PER_CELL * strata * groups,
-        f"shuffling {groups:,} groups within {strata:,} strata",
-        "use fewer groups or strata",
-    )
-
-
-def _assemble(
-    groups: Sequence[Sequence[Array]], strata: Array | None, cluster: Array | None, used: int
-) -> Design:
-    """A design from each group's variables, and labels for all their rows laid end to end."""
-    lengths = [group[0].shape[-1] for group in groups]
-    pool = [np.concatenate(variable, axis=-1) for variable in zip(*groups)]
-    ends = np.cumsum(lengths).tolist()
-    if strata is None and cluster is None:
-        places = [np.arange(end - length, end) for length, end in zip(lengths, ends)]
-        return Design(tuple(pool), np.array([lengths]), tuple(places[:used]))
-    cell = np.repeat(np.arange(len(groups)), lengths)
-    if strata is not None:
-        cell += compact(strata) * len(groups)
-    cells = (int(cell.max()) // len(groups) + 1) * len(groups)
-    require_room_for(cells // len(groups), len(groups))
-    if cluster is None:
-        order, bounds = sort_by(compact(cell))[0], None
-        unit = np.empty_like(order)
-        unit[order] = np.arange(order.size)
-        places, cell_of_unit = np.split(unit, ends[:-1]), cell
-    else:
-        order, bounds = sort_by(cross(cell, cluster))
-        cell_of_unit = cell[order[bounds[:-1]]]
-        places = [np.flatnonzero(cell_of_unit % len(groups) == g) for g in range(len(groups))]
-    sizes = np.bincount(cell_of_unit, minlength=cells).reshape(-1, len(groups))
-    pool = [np.take(variable, order, axis=-1) for variable in pool]
-    return Design(tuple(pool), sizes, tuple(places[:used]), bounds)
-
-
-def _joined(labels: Sequence[Any]) -> Array | None:
-    return None if labels[0] is None else np.concatenate(labels)
-
-
-def independent(panels: Sequence[Panel], shared_labels: bool) -> Design:
-    """Units change groups within their stratum."""
-    strata, cluster = _joined([p.strata for p in panels]), _joined([p.cluster for p in panels])
-    design = _assemble([panel.samples for panel in panels], strata, cluster, len(panels))
-    if shared_labels and cluster is not None:
-        nested = compact(cluster) if strata is None else cross(strata, cluster)
-        if nested.max() + 1 < design.count:
-            raise ValueError(
-                "a cluster moves between groups whole, but some clusters have rows in more than "
-                "one group; give each cluster its own label (or each sample a tuple's own "
-                "labels), or use strata to permute within them"
-            )
-    if not (np.count_nonzero(design.sizes, axis=1) > 1).any():
-        raise ValueError("no stratum holds more than one group, so nothing can be permuted")
-    return design
-
-
-def exchanges(groups: Sequence[Sequence[Array]], panel: Panel, used: int) -> Design:
-    """Each row's values, or each cluster's together, change samples."""
-    if panel.cluster is not None:
-        labels = np.tile(panel.cluster, len(groups))
-        return _assemble(groups, labels, labels, used)
-    n, count = panel.size, len(groups)
-    pool = [np.stack(v, axis=-1).reshape(*v[0].shape[:-1], -1) for v in zip(*groups)]
-    places = [np.arange(g, n * count, count) for g in range(used)]
-    return Design(tuple(pool), np.ones((n, count), np.int64), tuple(places))
-
-
-def pairings(panel: Panel, keep_last: bool) -> Design:
-    """Each sample is shuffled on its own, within strata."""
-    moved = panel.samples[:-1] if keep_last else panel.samples
-    one = _assemble([panel.samples], panel.strata, panel.cluster, 1)
-    if one.group_rows is None:
-        raise ValueError(
-            "clusters can be re-paired whole only if they have equal sizes within each stratum; "
-            "test the clusters' means instead"
-        )
-    bounds = one.bounds
-    if bounds is not None:
-        bounds = np.concatenate([[0], np.cumsum(np.tile(np.diff(bounds), len(moved)))])
-    return Design(
-        pool=(np.concatenate(one.pool[: len(moved)], axis=-1),),
-        sizes=np.tile(one.sizes, (len(moved), 1)),
-        places=tuple(one.places[0] + index * one.count for index in range(len(moved))),
-        bounds=bounds,
-        ordered=True,
-        fixed=tuple(one.samples()[len(moved) :]),
-    )

@@ -1,9 +1,10 @@
-"""Scoring only some of a test's outcomes, once the others have stopped."""
+"""Scoring only some of a test's outcomes or data sets, once the others have stopped."""
 
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,19 +18,18 @@ from quincunx.statistics.base import Statistic
 _SAME = 1e-9  # relative to a score
 
 
-@dataclass(frozen=True)
-class Narrowing:
-    """``scorer_of(positions)`` makes a test's scorer for some of the data's ``n_outcomes``."""
+class Narrowing(NamedTuple):
+    """``scorer_of(positions)`` makes a test's scorer for some of its ``size`` outcomes.
 
-    n_outcomes: int
+    In a batch the positions are those of data sets.
+    """
+
+    size: int
     scorer_of: Callable[[Array], Scorer | None]
 
     @classmethod
     def of_samples(
-        cls,
-        statistic: Statistic,
-        samples: Samples,
-        scorer_for: Callable[..., Scorer | None],
+        cls, statistic: Statistic, samples: Samples, scorer_for: Callable[..., Scorer | None]
     ) -> "Narrowing":
         def scorer_of(positions: Array) -> Scorer | None:
             some = samples.outcome(np.unravel_index(positions, samples.shape))  # type: ignore[arg-type]
@@ -38,11 +38,20 @@ class Narrowing:
         return cls(math.prod(samples.shape), scorer_of)
 
 
+class Part(NamedTuple):
+    """The ``scorer`` of some ``rows`` of the whole one's scores, and the key of its shuffles."""
+
+    rows: Array
+    scorer: Scorer
+    key: Key
+
+
 class Narrower:
     """Gives a scorer of fewer outcomes only if it is seen to score them as the whole one does.
 
     A user's function may let outcomes borrow from each other, as a moderated t does, or fail on a
-    part of its table. All the outcomes are then scored to the end.
+    part of its table. All the outcomes are then scored to the end. A batch is narrowed to
+    fewer data sets, which never borrow.
     """
 
     def __init__(self, whole: Scorer, narrowing: Narrowing | None, key: Key) -> None:
@@ -56,29 +65,40 @@ class Narrower:
     def _expected(self) -> Array:
         return self._trial(self._whole)
 
-    def __call__(self, wanted: Array) -> tuple[Array, Scorer] | None:
-        """Rows of the whole scorer's scores that include those ``wanted``, and their scorer."""
-        whole, size = self._whole, self._whole.tails.observed.size
-        if self._narrowing is None or size % (count := self._narrowing.n_outcomes):
+    def __call__(self, wanted: Array) -> Part | None:
+        """One whose rows include those ``wanted``."""
+        size, narrowing = self._whole.tails.observed.size, self._narrowing
+        if narrowing is None:
             return None
-        positions = np.unique(wanted % count)
-        if positions.size == count:
+        count = narrowing.size
+        if size % count or (positions := np.unique(wanted % count)).size == count:
             return None
         # Several values of a statistic, such as quantiles, share one outcome's data.
         rows = np.add.outer(np.arange(0, size, count), positions).ravel()
+        if self._key.ndim == 1:
+            return self._of_outcomes(narrowing, positions, rows)
+        part = narrowing.scorer_of(positions)
+        assert part is not None
+        return Part(rows, self._measured(part, rows), self._key[positions])
+
+    def _measured(self, part: Scorer, rows: Array) -> Scorer:
+        if self._whole.tail == "absolute" and not self._whole.knows_its_null:
+            part.measure_from(self._whole.tails.centre[rows], np.ones(rows.size))
+        part.tails = replace(part.tails, scale=None)
+        return part
+
+    def _of_outcomes(self, narrowing: Narrowing, positions: Array, rows: Array) -> Part | None:
+        whole, size = self._whole, self._whole.tails.observed.size
         try:
             with gathered_warnings():  # the whole test has given them
-                part = self._narrowing.scorer_of(positions)
+                part = narrowing.scorer_of(positions)
             if part is None or part.tails.observed.size != rows.size:
                 return None
-            if whole.tail == "absolute" and not whole.knows_its_null:
-                part.measure_from(whole.tails.centre[rows], np.ones(rows.size))
-            part.tails = replace(part.tails, scale=None)
-            found = self._trial(part)
+            found = self._trial(self._measured(part, rows))
         except Exception:
             if whole.is_opaque:
                 return None
             raise
         slack = np.nan_to_num(np.broadcast_to(whole.rounding, size)[rows, None])
         is_same = np.isclose(found, self._expected[rows], _SAME, slack, equal_nan=True)
-        return (rows, part) if is_same.all() else None
+        return Part(rows, part, self._key) if is_same.all() else None

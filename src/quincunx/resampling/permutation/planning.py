@@ -1,5 +1,6 @@
 """Which design the samples call for, and the quickest exact way to score the statistic under it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel, Samples
+from quincunx.kernels.permutation.designs import EQUAL_ROWS
+from quincunx.resampling.permutation.assembly import exchanges, independent, pairings
 from quincunx.resampling.permutation.decimals import Decimals, differences
-from quincunx.resampling.permutation.design import exchanges, independent, pairings
 from quincunx.resampling.permutation.linear import (
     ClusterRankScorer,
     FlipScorer,
@@ -55,7 +58,7 @@ def require_movable(statistic: Statistic, kind: str, grouped: bool, n_samples: i
 def scorer_for(
     statistic: Statistic, samples: Samples, kind: str, tail: str
 ) -> tuple[Scorer, Array]:
-    """The scorer, and the statistic computed straight from the data."""
+    """The scorer, and the statistic computed straight from the data, in a batch for each set."""
     if statistic.kernel == "traced":
         return traced_scorer(statistic, samples, kind, tail)  # type: ignore[arg-type]
     if kind == "independent":
@@ -67,14 +70,25 @@ def scorer_for(
         return _within_rows(statistic, panel, tail)
     if statistic.labels and (scorer := _between_classes(statistic, samples, tail)):
         return scorer, statistic(panel.samples)
-    statistic, arrays = statistic.ranked_once(panel.samples, "pairings")
-    design = pairings(replace(panel, samples=tuple(arrays)), keep_last=not statistic.opaque)
+    statistic, arrays = statistic.ranked_once(panel.samples, "pairings", _sets([panel]))
+    panel = panel if arrays is panel.samples else replace(panel, samples=tuple(arrays))
+    design = pairings(panel, keep_last=not statistic.opaque)
     kind_of_scorer = Scorer
     if design.bounds is None and Sum.PRODUCTS in statistic.rises_with:
         kind_of_scorer = PairingScorer
     elif design.bounds is None and statistic.kernel == "pairs":
         kind_of_scorer = ConcordanceScorer
-    return kind_of_scorer(statistic, design, tail), statistic(arrays)
+    return kind_of_scorer(statistic, design, tail), _observed(statistic, arrays, [panel])
+
+
+def _observed(statistic: Statistic, arrays: Sequence[Array], panels: Sequence[Panel]) -> Array:
+    """``arrays`` stand for the panels' samples, or for the first of them."""
+    values = statistic.on_sets(arrays, _sets(panels))
+    return values if panels[0].offsets else values[..., 0]
+
+
+def _sets(panels: Sequence[Panel]) -> list[Offsets]:
+    return [panel.sets for panel in panels for _ in panel.samples]
 
 
 def _between_classes(statistic: Any, samples: Samples, tail: str) -> Scorer | None:
@@ -114,36 +128,36 @@ def _between_rivals(statistic: Any, panel: Panel, tail: str) -> Scorer:
 
 def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[Scorer, Array]:
     panels = samples.panels
-    statistic, arrays = statistic.ranked_once(samples.arrays, "independent")
+    statistic, arrays = statistic.ranked_once(samples.arrays, "independent", _sets(panels))
     if arrays[0] is not panels[0].samples[0]:
         panels = tuple(replace(panel, samples=(ranks,)) for panel, ranks in zip(panels, arrays))
     design, sums = independent(panels, samples.shared_labels), statistic.rises_with
     scorer = _SCORERS.get(statistic.kernel, Scorer)
-    if design.group_rows is None:
+    if not design.keeps_rows:
         if Sum.UNCENTRED_FIRST in sums:
             scorer = UncentredScorer
         elif Sum.CENTRED_FIRST in sums:
             scorer = ClusterRankScorer
     elif Sum.FIRST in sums:
         scorer = LinearScorer
-    elif Sum.BALANCED_FIRST in sums and len(set(design.group_rows)) == 1:
+    elif Sum.BALANCED_FIRST in sums and design.shared_traits & EQUAL_ROWS:
         # In lopsided strata the statistic's mean is not its value at the mean of the sum.
         scorer = LinearScorer if design.is_balanced or tail != "absolute" else scorer
-    return scorer(statistic, design, tail), statistic(arrays)
+    return scorer(statistic, design, tail), _observed(statistic, arrays, panels)
 
 
 def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer, Array]:
-    samples = panel.samples
+    samples, sets = panel.samples, _sets([panel])
     if (one_sample := statistic.of_differences) is not None:
-        signed = samples[0] if len(samples) == 1 else differences(*samples)
+        signed = samples[0] if len(samples) == 1 else differences(samples[0], samples[1], sets[0])
         if one_sample.kernel == "ranks":  # as whole numbers, equal decimals have equal sizes
-            whole = Decimals(signed.reshape(-1, panel.size)).scaled.reshape(signed.shape)
-            one_sample, (signed,) = one_sample.ranked_once([whole], "samples")
+            whole = Decimals(signed, sets[0]).scaled.reshape(signed.shape)
+            one_sample, (signed,) = one_sample.ranked_once([whole], "samples", sets)
             statistic, samples = one_sample, (signed,)
         design = exchanges([(signed,), (-signed,)], panel, used=1)
-        return FlipScorer(one_sample, design, tail), statistic(samples)
+        return FlipScorer(one_sample, design, tail), _observed(statistic, samples, [panel])
     if statistic.arity == 1 and len(samples) > 1:
-        statistic, ranks = statistic.ranked_once(samples, "samples")
+        statistic, ranks = statistic.ranked_once(samples, "samples", sets)
         samples = tuple(ranks)
     if statistic.arity == 2:
         design = exchanges([samples, samples[::-1]], panel, used=1)
@@ -153,4 +167,5 @@ def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer,
         design = exchanges([samples, (-samples[0],)], panel, used=1)
     else:
         design = exchanges([(sample,) for sample in samples], panel, used=len(samples))
-    return _SCORERS.get(statistic.kernel, Scorer)(statistic, design, tail), statistic(samples)
+    scorer = _SCORERS.get(statistic.kernel, Scorer)
+    return scorer(statistic, design, tail), _observed(statistic, samples, [panel])

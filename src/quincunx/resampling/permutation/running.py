@@ -1,6 +1,5 @@
 """Running a test: by convolution, by enumeration or at random, and stopping early if asked."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -14,19 +13,18 @@ from quincunx.data.options import as_count, as_flag, as_level
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Arrangements, Enumeration
 from quincunx.resampling.permutation.convolution import Convolutions
-from quincunx.resampling.permutation.narrowing import Narrower, Narrowing
+from quincunx.resampling.permutation.narrowing import Narrower, Narrowing, Part
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.standardising import standardise
-from quincunx.resampling.sequential import Scoring, SequentialTest, checkpoints
+from quincunx.resampling.sequential import Scoring, SequentialTest, SettlingTest
 from quincunx.results.pvalues import Tally
-from quincunx.results.tails import Tails
+from quincunx.results.tails import UNDEFINED, Tails
 from quincunx.runner import Runner, Task, require_memory
 
 _MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
 ALWAYS_ENUMERATED = 2**20
 _LONGEST_EXACT = 3600e9  # nanoseconds on one thread
 _WORTH_MAX_T = 30e9  # likewise, of an enumeration that convolution could replace
-_COUNTABLE = 2**46
 _VISIBLE = 1e-5  # less likely values of an exact law are not kept for its picture
 
 
@@ -64,7 +62,10 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Run:
-    """The checked options that say how long a test runs and what it keeps."""
+    """The checked options that say how long a test runs and what it keeps.
+
+    A batch has a row of its ``key`` for each data set, and is either all sampled or all enumerated.
+    """
 
     n_resamples: float
     keep: bool | None
@@ -98,21 +99,18 @@ class Run:
             stop_after=None if stop_after is None else as_count(stop_after, "stop_after"),
         )
 
-    def choose_adjustment(self, scorer: Scorer) -> None:
-        """Outcomes that may stop apart have no joint law, so they need no common scale."""
-        if self.stop_after is not None:
+    def choose_adjustment(self, scorer: Scorer, key: Key) -> None:
+        """Outcomes that may stop apart have no joint law, nor do data sets: no scale is needed."""
+        if self.stop_after is not None or key.ndim > 1:
             scorer.tails = replace(scorer.tails, scale=None)
 
     def of(
         self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
     ) -> Outcome:
-        design = scorer.design
-        count: float = math.inf
-        if design.log_arrangements() < math.log(_COUNTABLE):
-            count = math.prod(design.arrangements_by_stratum())
+        count = max(scorer.design.arrangements.tolist())
         if count > self.n_resamples:
             return self.at_random(scorer, observed, key, narrowing)
-        self.choose_adjustment(scorer)
+        self.choose_adjustment(scorer, key)
         is_long = count > ALWAYS_ENUMERATED and self.n_resamples < math.inf
         if self.stop_after is not None and is_long and not self.keep:
             return self._screened(scorer, observed, key, narrowing, int(count))
@@ -122,14 +120,15 @@ class Run:
         self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
     ) -> Outcome:
         count = int(self.n_resamples)
-        self.choose_adjustment(scorer)
+        self.choose_adjustment(scorer, key)
         keep = (self.stop_after is None or bool(self.keep)) and self._keeps(scorer, count)
         standardise(scorer, count, False, key, self.runner, self._batch(scorer))
-        if self.stop_after is not None:
-            narrower = Narrower(scorer, narrowing, key)
-            return self._in_sequence(scorer, observed, key, narrower, count, self.keep)
-        task = self._task(scorer, scorer.shuffles(key))
-        return self._visit(scorer, observed, task, count, keep, exact=False)
+        if self.stop_after is None and self.stop_at is None:
+            task = self._task(scorer, scorer.shuffles(key))
+            return self._visit(scorer, observed, task, count, keep, exact=False)
+        wanted = keep if self.stop_after is None else self.keep
+        narrower = Narrower(scorer, narrowing, key)
+        return self._in_sequence(scorer, observed, key, narrower, count, wanted)
 
     def _exactly(self, scorer: Scorer, observed: Array, key: Key, count: float) -> Outcome:
         design = scorer.design
@@ -141,11 +140,11 @@ class Run:
         laws = Convolutions.of(scorer, min(cost, _LONGEST_EXACT)) if may_convolve else None
         if laws is not None:
             tally = Tally(replace(scorer.tails, scale=None), laws.weigh(self.runner), 1.0, True)
-            count = math.prod(design.arrangements_by_stratum())
+            count = design.count_arrangements()
             return Outcome(observed, tally, None, count, law=lambda row: _visible(*laws.law(row)))
         if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
             power, digits = divmod(design.log_arrangements() / math.log(10), 1)
-            size = f"{count:,}" if task else f"{10**digits:.2f}e+{power:.0f}"
+            size = f"{count:,.0f}" if task else f"{10**digits:.2f}e+{power:.0f}"
             raise ValueError(
                 f"an exact test has {size} arrangements, which would take hours or more; use a "
                 "finite n_resamples, such as 10**6, whose p-value is just as valid"
@@ -169,7 +168,7 @@ class Run:
         exact = ~tally.stopped & ~np.isnan(tally.tails.observed)
         if not exact.any():
             return outcome
-        rows, part = narrower(np.flatnonzero(exact)) or (np.arange(exact.size), scorer)
+        rows, part, _ = narrower(np.flatnonzero(exact)) or Part(np.arange(exact.size), scorer, key)
         found = replace(self, keep=False)._exactly(part, part.tails.observed, key, count).tally
         counts = tally.counts.astype(np.float64)
         counts[exact] = found.counts[exact[rows]]
@@ -207,34 +206,41 @@ class Run:
         def scoring_of(wanted: Array) -> Scoring | None:
             if (found := narrower(wanted)) is None:
                 return None
-            rows, part = found
-            return Scoring(rows, part.tails, self._task(part, part.shuffles(key)))
+            rows, part, own = found
+            return Scoring(rows, part.tails, self._task(part, part.shuffles(own)))
 
-        assert self.stop_after is not None
+        kind = SettlingTest if self.stop_after is None else SequentialTest
         task = self._task(scorer, scorer.shuffles(key))
-        test = SequentialTest(scorer.tails, task, scoring_of, self.stop_after, keep)
+        test = kind(scorer.tails, task, scoring_of, self.stop_after or self.stop_at, keep)
         tally, scores = test.run(count, self.runner)
         null = None if scores is None else lambda: scorer.null_values(scores(), observed)
-        return Outcome(observed, tally, null, int(tally.total.max()), bool(tally.stopped.any()))
+        most = int(np.max(tally.total))
+        stopped = most < count if self.stop_after is None else bool(tally.stopped.any())
+        return Outcome(observed, tally, null, most, stopped)
 
     def _visit(
         self, scorer: Scorer, observed: Array, task: Task, count: int, keep: bool, exact: bool
     ) -> Outcome:
-        scores = np.empty((observed.size, count if keep else 0))
-        task = replace(task, compute=functools.partial(_count, scorer.tails, task.compute, keep))
-        looks = [] if exact or self.stop_at is None else checkpoints(count)
-        counts = np.zeros((observed.size, 5), np.int64)
-        with contextlib.closing(self.runner.chunks(task, count, checkpoints=looks)) as chunks:
-            for start, stop, (part, kept) in chunks:
-                counts += part
-                if keep:
-                    scores[:, start:stop] = kept
-                tally = Tally(scorer.tails, counts, stop, exact)
-                if self.stop_at is not None and stop in looks and tally.settles(self.stop_at):
-                    scores = scores[:, :stop].copy()
-                    break
+        tails, ends = scorer.tails, None
+        total: Any = count
+        if exact and scorer.design.n_sets > 1:
+            total = ends = scorer.design.by_column(
+                scorer.design.arrangements, observed.size
+            ).astype(int)
+        counting = functools.partial(_count, tails, task.compute, keep, ends)
+        task = Task(counting, task.cost, task.footprint, task.granule, task.batch, task.room)
+        scores: Any = None
+        counts: Any = 0
+        for start, stop, (part, kept) in self.runner.chunks(task, count):
+            counts = counts + part if start else part
+            if stop - start == count:
+                scores = kept
+            elif keep:
+                scores = scores if start else np.empty((observed.size, count))
+                scores[:, start:stop] = kept
         null = functools.partial(scorer.null_values, scores, observed) if keep else None
-        return Outcome(observed, tally, null, stop, stopped_early=stop < count)
+        tally = Tally(tails, counts, total, exact, self.stop_after if exact else None)
+        return Outcome(observed, tally, null, count)
 
 
 def _visible(values: Array, chances: Array) -> tuple[Array, Array]:
@@ -245,7 +251,17 @@ def _visible(values: Array, chances: Array) -> tuple[Array, Array]:
 
 
 def _count(
-    tails: Tails, score: Callable[[int, int], Array], keep: bool, start: int, stop: int
+    tails: Tails,
+    score: Callable[[int, int], Array],
+    keep: bool,
+    ends: Array | None,
+    start: int,
+    stop: int,
 ) -> tuple[Array, Array | None]:
+    """A row's replicates from its place in ``ends`` onwards are left out."""
     scores = score(start, stop)
-    return tails.count(scores), scores if keep else None
+    if ends is None:
+        return tails.count(scores), scores if keep else None
+    counts = tails.count(np.where(np.arange(start, stop) < ends[:, None], scores, np.nan))
+    counts[:, UNDEFINED] -= np.clip(stop - ends, 0, stop - start)
+    return counts, None

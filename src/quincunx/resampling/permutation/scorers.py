@@ -1,7 +1,6 @@
 """Scoring arrangements, and deciding which scores tie with the observed one."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array
+from quincunx.data.offsets import Offsets
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.gathering import building_task, evaluate, gather
-from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Shuffles
+from quincunx.resampling.permutation.arrangements import (
+    Arrangements,
+    ManyGroups,
+    Memberships,
+    Shuffles,
+)
 from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.ties import ExactSums, Resample, TieResolver
@@ -31,41 +36,61 @@ class Scorer:
 
     A built-in statistic is scored on data scaled to whole numbers where they are decimal, with
     the outcomes along one axis. ``units`` turns such a statistic back into the data's units.
+    One that `takes_batches` has a row of scores for each of the design's columns.
     """
 
     tails: Tails
     resolver: TieResolver | None = None
     is_opaque = False
     keeps_null = False  # as for any function, however quickly it is scored
+    takes_batches = False
     knows_its_null = False  # its tails have the exact centre and scale
 
     def __init__(self, statistic: Statistic, design: Design, tail: str) -> None:
         self.statistic, self.design, self.tail = statistic, design, tail
-        self.size = sum(variable.size for variable in design.variables)
-        self.rows = design.pool[0].shape[-1]
+        variables = design.variables
+        self.size = sum([variable.size for variable in variables])
+        self.rows = variables[0].shape[-1]
         self.units: Any = 1.0
         self.is_opaque = statistic.opaque
         if statistic.has_exact_ties:
-            found = [Decimals(v.reshape(-1, v.shape[-1])) for v in design.variables]
+            sets = design.offsets and design.row_sets
+            first, *others = found = [Decimals(variable, sets) for variable in variables]
             self.design = design.with_variables([variable.scaled for variable in found])
-            self.is_decimal = functools.reduce(np.logical_and, [v.is_decimal for v in found])
-            self.is_whole = functools.reduce(np.logical_and, [v.is_whole for v in found])
+            self.is_decimal, self.is_whole = first.is_decimal, first.is_whole
+            for other in others:
+                self.is_decimal = self.is_decimal & other.is_decimal
+                self.is_whole = self.is_whole & other.is_whole
             for variable, power in zip(found, statistic.dimension or ()):
                 self.units = self.units * variable.scale[:, None] ** power
         self.prepare()
 
     def prepare(self) -> None:
         """Set `tails`, and a `resolver` if one is needed."""
-        observed = self.statistic(self.design.samples()).ravel()
+        observed = self._on_design()
         if not self.statistic.has_exact_ties:
             self.tails = self._tails_by_trial(observed)
             return
-        unit, offset = self._natural_unit()
+        (unit, offset), root = self._natural_unit(), np.sqrt(self._rows_of(observed))
         size = np.where(np.isfinite(observed), abs(observed), 0.0)
-        rounding = 4 * EPSILON * (size + unit * (offset + math.sqrt(self.rows)))
-        rounding_error = np.where(self.is_decimal, 4 * math.sqrt(self.rows) * rounding, rounding)
-        self._set_tails(observed, np.full(observed.size, self._null_value), np.zeros(observed.size))
+        rounding = 4 * EPSILON * (size + unit * (offset + root))
+        rounding_error = np.where(self.is_decimal, 4 * root * rounding, rounding)
+        zeros = np.zeros(observed.size)
+        self._set_tails(observed, zeros + self._null_value, zeros)
         self._set_resolver(rounding_error + _BAND * (size + unit), rounding_error, self._score)
+
+    def _on_design(self) -> Array:
+        """The statistic of each column of the observed samples."""
+        samples = self.design.samples()
+        if not self.takes_batches:
+            return self.statistic(samples).ravel()
+        return self.statistic.on_sets(samples, self.design.sample_sets).ravel()
+
+    def _rows_of(self, columns: Array) -> Any:
+        """The pool's rows in each of the columns."""
+        if not self.design.offsets:
+            return self.rows
+        return self.design.by_column(self.design.row_sets.sizes, columns.size)
 
     @property
     def n_samples(self) -> int:
@@ -88,19 +113,34 @@ class Scorer:
 
     def _tails_by_trial(self, observed: Array) -> Tails:
         """Nothing is known of the statistic but its values on a few arrangements."""
-        pilot = self._built(Shuffles(self.design, PILOT_KEY), 0, PILOT)
-        tolerance = tolerance_for_function(observed, pilot, self.rows, self.design.offset())
+        offset = self.design.by_column(self.design.offset(), observed.size)
+        tolerance = tolerance_for_function(observed, self._pilot(), self._rows_of(observed), offset)
         centre = np.full(observed.size, self._null_value)
         return Tails(self.tail, observed, centre, tolerance, np.ones(observed.size))
+
+    def _pilot(self) -> Array:
+        return self._built(Shuffles(self.design, PILOT_KEY), 0, PILOT)
+
+    def _pilot_shuffles(self) -> Arrangements:
+        return self.shuffles(np.tile(PILOT_KEY, (self.design.n_sets, 1)))
+
+    def _spread(self, variable: Array) -> Array:
+        """The standard deviation of each column."""
+        sets = self.design.row_sets if self.design.offsets else Offsets.of_one(variable.shape[1])
+        deviations = variable - sets.to_rows(sets.sum(variable) / sets.sizes)
+        return np.sqrt(sets.sum(deviations * deviations) / sets.sizes).ravel()
 
     def _natural_unit(self) -> tuple[Any, Any]:
         """The size that the statistic's dimension gives it, and the data's offset in spreads."""
         unit, offset = 1.0, 1.0
         dimension = (*(self.statistic.dimension or ()), 0, 0)
         for variable, power in zip(self.design.variables, dimension):
-            spread = variable.std(axis=-1)
-            spread = np.where(spread > 0, spread, 1.0)
-            unit, offset = unit * spread**power, np.maximum(offset, abs(variable[:, 0]) / spread)
+            spread = self._spread(variable)
+            spread[spread == 0] = 1.0
+            unit = unit * spread**power
+            offset = np.maximum(
+                offset, abs(variable[:, self.design.row_sets.starts].ravel()) / spread
+            )
         return unit, offset
 
     def _score(self, samples: Sequence[Array], outcome: int) -> Any:
@@ -128,14 +168,18 @@ class Scorer:
     def _tolerate_or_resolve(
         self,
         error: Array,
-        resolution: float,
+        resolution: Any,
         score: Callable[..., Any],
         centre: Callable[[int], Any] | None = None,
     ) -> None:
-        """A tolerance of ``error`` decides ties exactly if true scores differ by much more."""
+        """Set the tolerance to ``error``, which decides ties exactly if true scores differ by more.
+
+        ``resolution`` is the least that they can differ by on whole numbers.
+        """
+        self.tails.tolerance[:] = error
         unsafe = self.is_decimal & ~(self.is_whole & (4 * error < resolution))
-        self.tails = replace(self.tails, tolerance=np.where(unsafe, 0.0, error))
-        if unsafe.any():
+        if unsafe.nonzero()[0].size:
+            self.tails.tolerance[unsafe] = 0.0
             self._set_resolver(np.where(unsafe, error, -1.0), error, score, centre)
 
     def task(self, arrangements: Arrangements) -> Task:
@@ -176,31 +220,49 @@ class Scorer:
         blocks = gather(sources, [orders] * len(sources))
         blocks += [np.repeat(v[..., None, :], stop - start, axis=-2) for v in self.design.fixed]
         scores = evaluate(self.statistic, blocks).reshape(-1, stop - start)
-        return self._ties_resolved(scores, functools.partial(self._in_order, orders))
+        return self._ties_resolved(scores, self._in_order(lambda: orders))
 
-    def _in_order(self, orders: Array, replicate: int, outcome: int) -> list[Array]:
-        return self.design.samples(
-            [orders[replicate, places] for places in self.design.places], outcome
-        )
+    def _in_order(self, orders_of: Callable[[], Array]) -> Resample:
+        """A function that builds the samples of one replicate of a chunk, from its orders."""
+        made: list[Array] = []
 
-    def _under_masks(self, arrangements: Arrangements, first_tile: int) -> Resample:
-        """A function that builds the samples of one replicate of a chunk."""
-        masks_of = functools.lru_cache(1)(lambda tile: arrangements.masks(first_tile + tile, 1))
-
-        def resample(replicate: int, outcome: int) -> list[Array]:
-            tile, lane = divmod(replicate, TILE)
-            chosen = masks_of(tile)[: len(self.design.places), 0] & np.uint64(1 << lane)
-            samples = self.design.samples([np.flatnonzero(group) for group in chosen], outcome)
-            # Sorted, equal resamples are recognised and judged once.
-            return [np.sort(s) for s in samples] if len(self.design.pool) == 1 else samples
+        def resample(replicate: int, column: int) -> list[Array]:
+            made[:] = made or [orders_of()]
+            design, units = self.design.column(column)
+            return design.samples([made[0][replicate, units][places] for places in design.places])
 
         return resample
+
+    def _under_masks(self, arrangements: Arrangements, first_tile: int) -> Resample:
+        """The same from its masks, of which one tile is held."""
+        held: dict[int, Array] = {}
+
+        def resample(replicate: int, column: int) -> list[Array]:
+            (tile, lane), (design, units) = divmod(replicate, TILE), self.design.column(column)
+            if tile not in held:
+                held.clear()
+                held[tile] = arrangements.masks(first_tile + tile, 1)
+            chosen = held[tile][: len(design.places), 0, units] & np.uint64(1 << lane)
+            samples = design.samples([np.flatnonzero(group) for group in chosen])
+            # Sorted, equal resamples are recognised and judged once.
+            return [np.sort(s) for s in samples] if len(design.pool) == 1 else samples
+
+        return resample
+
+    def _weights_under(self, arrangements: Arrangements, first_tile: int) -> Callable[..., Any]:
+        """A function of a chunk's tiles that gives each group's weights of (replicates, rows)."""
+
+        def weights_of(tile: int, count: int) -> list[Memberships]:
+            masks = arrangements.masks(first_tile + tile, count)[: len(self.design.places)]
+            return [*map(Memberships, self.design.per_row(masks))]
+
+        return weights_of
 
     def _ties_resolved(
         self, scores: Array, resample: Resample, sums: Callable[[], ExactSums] | None = None
     ) -> Array:
         if self.resolver is not None:
-            scores = np.require(scores, requirements="W")
+            scores = scores if scores.flags.carray else scores.copy()
             self.resolver.settle(scores, resample, sums)
         return scores
 

@@ -15,7 +15,8 @@ from quincunx.data.samples import Panel, Samples
 from quincunx.kernels.permutation.donors import deal_donors
 from quincunx.resampling.gathering import evaluate
 from quincunx.resampling.permutation.arrangements import Arrangements
-from quincunx.resampling.permutation.design import Design, require_room_for
+from quincunx.resampling.permutation.assembly import require_room_for
+from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.repeats import first_of_each
 from quincunx.resampling.whole_rows import OnRows, with_sources

@@ -17,10 +17,10 @@ from quincunx.resampling.permutation.arrangements import Enumeration
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.replicates import finite_moments
 from quincunx.runner import Runner
-from quincunx.seeds import derive_key
 
 _MOST_ENUMERATED = 2**20
 _PILOT_SHARE, _LEAST_PILOT, _MOST_PILOT = 10, 128, 4096
+_PILOT_STREAMS = np.uint64(0x70696C6F74)  # keys that differ in any bit have unrelated streams
 _CHANCE = 3.0  # standard errors within which a pilot's mean says nothing against the null value
 _ELSEWHERE = 0.5  # a null that lies this many standard deviations from 0 is not centred there
 _SCORES_AT_ONCE = 2**21
@@ -43,11 +43,11 @@ def _null_moments(
         task = scorer.task(Enumeration(scorer.design))
     else:
         key = np.zeros_like(key) if exact else key  # an exact test does not depend on the seed
-        task = scorer.task(scorer.shuffles(derive_key(key, "pilot")))
+        task = scorer.task(scorer.shuffles(key ^ _PILOT_STREAMS))
         count = int(np.clip(count // _PILOT_SHARE, _LEAST_PILOT, _MOST_PILOT))
     n, mean, squares = np.zeros((3, scorer.tails.observed.size))
-    # Blocks of a fixed size, so that the sums round alike however the run is timed.
-    size = max(1, _SCORES_AT_ONCE // mean.size // TILE) * TILE
+    # Blocks of a fixed size, so that the sums round alike however the run is timed or batched.
+    size = max(1, _SCORES_AT_ONCE // (mean.size * 2 // key.size) // TILE) * TILE
     for first in range(0, count, size):
         scores = runner.collect(replace(task, batch=batch), min(size, count - first), first=first)
         more, spread, n_undefined = finite_moments(scores)

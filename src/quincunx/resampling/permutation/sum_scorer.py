@@ -1,5 +1,6 @@
 """Scoring arrangements by each group's sums of features."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +10,12 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.random.streams import mix
-from quincunx.resampling.permutation.arrangements import Arrangements, members
+from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.ties import ExactSums
 from quincunx.resampling.summing import Summands
+from quincunx.resampling.tolerance import PILOT
 from quincunx.runner import Task
 from quincunx.statistics.base import Sum
 from quincunx.statistics.smooth import Smooth
@@ -24,68 +27,73 @@ class SumScorer(Scorer):
     """A function of each group's sums of features."""
 
     statistic: Smooth
+    takes_batches = True
 
     def prepare(self) -> None:
-        design, groups = self.design, len(self.design.places)
+        design, groups, sizes = self.design, len(self.design.places), self.design.group_rows
         variables = self.statistic.variables_of(design.pool)
-        self.summands = Summands(self.statistic, variables, design.group_rows, repeats=groups)
-        features = design.per_unit(self.summands.features(slice(1))[0])
-        self.shape = (groups, *features.shape[:-1])
-        self.features = features.reshape(-1, design.count)
-        if self.statistic.has_exact_ties:
-            self._choose_checksums(features)
+        self.summands = Summands(self.statistic, variables, sizes, groups, [design.row_sets])
+        self.terms = design.per_unit(self.summands.features(slice(1))[0])
+        self.shape = (groups, *self.terms.shape[:-1], design.n_sets)
+        self.features = self.terms.reshape(-1, design.count)
         super().prepare()
-        if self.resolver and Sum.BETWEEN_SQUARES in self.statistic.rises_with and design.group_rows:
-            band = self.resolver.band
-            if (self.is_whole & (4 * band < self._resolution_of_f(design.group_rows))).all():
-                self.tails, self.resolver = replace(self.tails, tolerance=band), None
+        if self.resolver and Sum.BETWEEN_SQUARES in self.statistic.rises_with and sizes:
+            band, rounding = self.resolver.band, self.resolver.rounding_error
+            is_safe = self.is_whole & (4 * band < self._resolution_of_f(sizes))
+            self.tails = replace(self.tails, tolerance=np.where(is_safe, band, 0.0))
+            self._set_resolver(
+                np.where(is_safe, -1.0, band), np.where(is_safe, band, rounding), self._score
+            )
 
-    def _choose_checksums(self, features: Array) -> None:
-        """Features whose sums prove a tie: the statistic's own, if those are exact."""
-        design, self.checksums = self.design, self.features
-        is_exact = self.is_whole & (abs(features).sum(axis=-1).max(axis=0) < 2**53)
+    def _pilot(self) -> Array:
+        return self._summed(self._pilot_shuffles(), 0, 1)[:, :PILOT]
+
+    @functools.cached_property
+    def _checksums(self) -> tuple[Array, Array]:
+        """Features whose sums prove a tie, and their observed sums: its own, if those are exact."""
+        design, terms, units = self.design, self.terms, self.design.unit_sets
+        largest = units.sum(abs(terms)).max(axis=0)
+        is_exact = self.is_whole.reshape(largest.shape) & (largest < 2**53)
         if not is_exact.all():
-            hashes = design.per_unit(_row_hashes(design.pool, len(features)))
-            features = np.where(is_exact[:, None], features, hashes)
-            self.checksums = features.reshape(self.features.shape)
-        self.observed_sums = np.concatenate([features[..., p].sum(axis=-1) for p in design.places])
+            hashes = _row_hashes(design.pool, len(terms), int(design.row_sets.sizes.max()))
+            terms = np.where(units.to_rows(is_exact), terms, design.per_unit(hashes))
+        groups = np.arange(self.shape[0])[:, None, None, None]
+        observed = units.sum(terms * (design.groups == groups)).reshape(-1, largest.size)
+        return self.features if terms is self.terms else terms.reshape(-1, design.count), observed
 
-    def _resolution_of_f(self, sizes: list[int]) -> Array:
+    def _resolution_of_f(self, sizes: list[Any]) -> Array:
         """F rises, at no less than a known rate, with the sum of (group total)² / (group size)."""
-        squares = self.rows * self.design.pool[0].var(axis=-1) + 1
-        rate = (self.rows - len(sizes)) / (len(sizes) - 1) / squares
-        return rate / min(math.lcm(*sizes), 10**30)
+        sets = self.design.row_sets
+        squares = (
+            sets.sizes * np.square(self._spread(self.design.pool[0])).reshape(-1, sets.count) + 1
+        )
+        rate = (sets.sizes - len(sizes)) / (len(sizes) - 1) / squares
+        multiples = np.lcm.reduce(np.array(sizes, object).reshape(len(sizes), -1))
+        return (rate / np.minimum(multiples, 10**30).astype(float)).ravel()
 
     def task(self, arrangements: Arrangements) -> Task:
-        count = self.shape[0] * len(self.features)
-        return self._tiled(
-            self._summed, arrangements, arrangements.cost(count) + 2 * count, 24 * count
-        )
+        count, values = self.shape[0] * len(self.features), math.prod(self.shape)
+        cost = arrangements.cost(count) + 2 * values
+        return self._tiled(self._summed, arrangements, cost, 24 * values)
 
     def _summed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        groups = self.shape[0]
-        sums = arrangements.sums(self.features, groups, first_tile, n_tiles).reshape(
-            *self.shape, -1
-        )
-        scores, cancelled = self.summands.values(sums)
-
-        def weights_of(tile: int, count: int) -> list[Array]:
-            masks = arrangements.masks(first_tile + tile, count)[:groups]
-            return list(self.design.per_row(members(masks)))
-
+        groups, width = self.shape[0], n_tiles * TILE
+        sums = arrangements.sums(self.features, groups, first_tile, n_tiles)
+        scores, cancelled = self.summands.values(sums.reshape(*self.shape, width))
+        weights_of = self._weights_under(arrangements, first_tile)
         self.summands.recompute_cancelled(scores, cancelled, weights_of)
 
         def exact_sums() -> ExactSums:
-            found = sums
-            if self.checksums is not self.features:
-                found = arrangements.sums(self.checksums, groups, first_tile, n_tiles)
-            return ExactSums(found.reshape(*self.observed_sums.shape, -1), self.observed_sums)
+            (checksums, observed), found = self._checksums, sums
+            if checksums is not self.features:
+                found = arrangements.sums(checksums, groups, first_tile, n_tiles)
+            return ExactSums(found.reshape(*observed.shape, width), observed)
 
         resample = self._under_masks(arrangements, first_tile)
-        return self._ties_resolved(scores.reshape(-1, sums.shape[-1]), resample, exact_sums)
+        return self._ties_resolved(scores.reshape(-1, width), resample, exact_sums)
 
 
-def _row_hashes(variables: Sequence[Array], count: int) -> Array:
+def _row_hashes(variables: Sequence[Array], count: int, rows: int) -> Array:
     """Random-looking whole numbers for each distinct row, small enough to add up exactly.
 
     Groups with the same sums of them hold the same values, but for a chance of 1e-18 or
@@ -94,4 +102,4 @@ def _row_hashes(variables: Sequence[Array], count: int) -> Array:
     words = np.arange(1, count + 1, dtype=np.uint64)[:, None, None]
     for variable in variables:
         words = _mix(_mix(words) ^ variable.view(np.uint64))
-    return (words >> np.uint64(11 + variables[0].shape[-1].bit_length())).astype(np.float64)
+    return (words >> np.uint64(11 + rows.bit_length())).astype(np.float64)

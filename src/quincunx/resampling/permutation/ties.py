@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.kernels.permutation.ties import count_near
 from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.results.tails import Tails
+from quincunx.runner import spread
 
 Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a replicate and an outcome
 
@@ -31,7 +33,7 @@ class TieResolver:
     The target is the observed score or, for the absolute rule, whichever of that and its mirror
     image is on the same side. A score within ``band`` of it is computed again from its resample:
     in floats, and if it is then still within ``rounding_error``, in Decimals. Outcomes that are not
-    decimal tie at that second step.
+    decimal tie at that second step. In a batch, each outcome of each data set counts as one.
 
     ``score(samples, outcome)`` works on floats and Decimals alike; ``centre(outcome)`` is exact,
     and is needed only where the float in ``tails`` is not.
@@ -59,6 +61,7 @@ class TieResolver:
         self._exact_observed: dict[int, Any] = {}
         if self.folded:
             self._separate_targets()
+        self._targets = np.array([tails.observed, tails.mirror if self.folded else tails.observed])
 
     def _given_centre(self, outcome: int) -> decimal.Decimal:
         return decimal.Decimal(self.tails.centre[outcome])
@@ -84,7 +87,7 @@ class TieResolver:
     def _exact_lead(self, outcome: int) -> Any:
         if outcome not in self._exact_observed:
             self._exact_observed[outcome] = self._exact(
-                self.design.samples(outcome=outcome), outcome
+                self.design.column(outcome)[0].samples(), outcome
             )
         return self._exact_observed[outcome]
 
@@ -98,14 +101,20 @@ class TieResolver:
     def settle(
         self, scores: Array, resample: Resample, exact_sums: Callable[[], ExactSums] | None = None
     ) -> None:
-        near = self._distance(scores, np.s_[:, None]) <= self.band[:, None]
-        outcomes, replicates = np.divmod(np.flatnonzero(near), scores.shape[1])
-        if outcomes.size == 0:
+        counts, cost = np.empty(len(scores), np.int64), 5 + 0.3 * scores.shape[1]
+        spread(count_near, len(scores), scores, self._targets, self.band, counts, cost=cost)
+        (rows,) = counts.nonzero()
+        if rows.size == 0:
             return
-        sums = exact_sums() if exact_sums else None
-        tied = self._snap_plain_ties(scores, outcomes, replicates, sums)
+        near = self._distance(scores[rows], rows[:, None]) <= self.band[rows, None]
+        among, at = np.divmod(np.flatnonzero(near), scores.shape[1])
+        outcomes, replicates = self._snap_rounded(scores, rows[among], at)
+        if sums := exact_sums() if exact_sums and outcomes.size else None:
+            same = (sums.null[:, outcomes, replicates] == sums.observed[:, outcomes]).all(axis=0)
+            scores[outcomes[same], replicates[same]] = self.tails.observed[outcomes[same]]
+            outcomes, replicates = outcomes[~same], replicates[~same]
         # In order of replicate, since masks are drawn a tile at a time.
-        for replicate, outcome in sorted(zip(replicates[~tied].tolist(), outcomes[~tied].tolist())):
+        for replicate, outcome in sorted(zip(replicates.tolist(), outcomes.tolist())):
             # Resamples with the same exact sums, or else the same values, are judged once.
             parts = [sums.null[:, outcome, replicate]] if sums else resample(replicate, outcome)
             key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
@@ -114,19 +123,15 @@ class TieResolver:
                 self._decided[key] = self._decide(samples, outcome)
             scores[outcome, replicate] = self._decided[key]
 
-    def _snap_plain_ties(
-        self, scores: Array, outcomes: Array, replicates: Array, sums: ExactSums | None
-    ) -> Array:
-        """Those with the observed exact sums, or within rounding where nothing is exact."""
-        found, observed = scores[outcomes, replicates], self.tails.observed[outcomes]
-        mirror = self.tails.mirror[outcomes] if self.folded else observed
+    def _snap_rounded(
+        self, scores: Array, outcomes: Array, replicates: Array
+    ) -> tuple[Array, Array]:
+        """Where nothing is exact, scores within rounding tie. This gives the others."""
+        found, (observed, mirror) = scores[outcomes, replicates], self._targets[:, outcomes]
         targets = np.where(abs(found - mirror) < abs(found - observed), mirror, observed)
         tied = ~self.is_decimal[outcomes] & (abs(found - targets) <= self.rounding_error[outcomes])
-        if sums is not None:
-            same = (sums.null[:, outcomes, replicates] == sums.observed[:, outcomes]).all(axis=0)
-            tied, targets = tied | same, np.where(same, observed, targets)
         scores[outcomes[tied], replicates[tied]] = targets[tied]
-        return tied
+        return outcomes[~tied], replicates[~tied]
 
     def _decide(self, samples: list[Array], outcome: int) -> float:
         again, tails = float(self.score(samples, outcome)), self.tails

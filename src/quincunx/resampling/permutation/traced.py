@@ -1,19 +1,34 @@
 """The quickest exact way to score a traced function under each design."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Panel, Samples
+from quincunx.kernels.permutation.designs import KEEPS_ROWS
+from quincunx.resampling.permutation.assembly import (
+    exchanges,
+    independent,
+    of_whole_samples,
+    regrouping,
+)
 from quincunx.resampling.permutation.decimals import differences
-from quincunx.resampling.permutation.design import Design, exchanges, independent, pairings
+from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.linear import FlipScorer, LinearScorer
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.resampling.permutation.traced_scorers import BuildingScorer, DotScorer, PoolScorer
-from quincunx.resampling.traced_summing import by_outcome
+from quincunx.resampling.permutation.traced_scorers import (
+    FAR,
+    BuildingScorer,
+    DotScorer,
+    PoolScorer,
+    pool_of_pairs,
+    relative_pairing,
+)
+from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.statistics.tracing.formula import Columns, Variable
 from quincunx.statistics.tracing.shape import slopes_of
 from quincunx.statistics.tracing.statistic import Traced
@@ -24,98 +39,143 @@ _SAME_SLOPE = 1e-12
 def traced_scorer(
     statistic: Traced, samples: Samples, kind: str, tail: str
 ) -> tuple[Scorer, Array]:
-    """The scorer, and the statistic computed straight from the data."""
-    if not statistic.is_fitted_to(samples.arrays):
-        statistic = statistic.tried_on(samples.arrays, statistic.dtypes)
+    """The scorer and the statistic, which comes from the same sums wherever there are any."""
+    shape = (*statistic.own_shape, *samples.shape, *samples.batch_shape)
     if kind == "pairings":
         scorer = _of_pairings(statistic, samples.panels[0], tail)
     else:
-        scorer = _of_pool(statistic, samples, kind, tail)
-    scorer = scorer or BuildingScorer(statistic, _of_samples(samples, kind), tail)
+        scorer = _Pool(statistic, samples, kind).scorer(tail)
+    if scorer is None:
+        if not statistic.is_fitted_to(samples.arrays):
+            statistic = statistic.tried_on(samples.arrays, statistic.dtypes)
+        scorer = BuildingScorer(statistic, of_whole_samples(samples, kind), tail)
+        observed = statistic.on_data
+    else:
+        observed = scorer.on_data if isinstance(scorer, _SumScorer) else scorer.tails.observed
     scorer.keeps_null = True
-    return scorer, statistic.on_data
+    return scorer, observed.reshape(shape).copy()
 
 
-def _of_samples(samples: Samples, kind: str) -> Design:
-    """The design in which each resample is built."""
-    if kind == "independent":
-        return independent(samples.panels, samples.shared_labels)
-    (panel,) = samples.panels
+def traced_kinds(
+    statistic: Traced, batch: Samples, kind: str, traits: Array
+) -> tuple[Array, Array]:
+    """For each data set, which of three ways scores it, and whether it must be scored alone."""
     if kind == "pairings":
-        return pairings(panel, keep_last=False)
-    forms = panel.samples if samples.paired else (panel.samples[0], -panel.samples[0])
-    return exchanges([(form,) for form in forms], panel, used=len(panel.samples))
+        panel = batch.panels[0]
+        variable, steps = (
+            statistic.variables_of(by_outcome(panel.samples)),
+            statistic.formula.steps_taken,
+        )
+        with np.errstate(invalid="ignore"):
+            is_far = pool_of_pairs(relative_pairing(panel), steps, variable).offset() > FAR
+        return np.zeros_like(traits), is_far | ~_has_finite_steps(statistic, panel)
+    pool = _Pool(statistic, batch, kind)
+    signs = pool.signs * (kind == "samples" or traits & KEEPS_ROWS > 0)
+    alone = ~pool.is_finite()
+    if not signs.all():
+        with np.errstate(invalid="ignore"):
+            alone |= (signs == 0) & (pool.of_steps().offset() > FAR)
+    return signs + 1, alone
 
 
-def _of_pool(statistic: Traced, samples: Samples, kind: str, tail: str) -> Scorer | None:
+class _Pool:
     """Each group takes some of a pool of rows, or each row takes one of its two forms.
 
-    So the work on rows is done once, on the pool. None if that is not so, or gives NaN.
+    So the work on rows is done once, on the pool.
+
+    Attributes
+    ----------
+    signs : for each data set, that of the slope if the statistic is linear in the first group's sum
+        of some score, and otherwise 0. The second group has the rest of every sum. A score is one
+        variable or the difference of two, so that decimals stay decimal.
     """
-    formula, panel = statistic.formula, samples.panels[0]
-    forms = [statistic.typed(by_outcome(own.samples)) for own in samples.panels]
-    if kind == "samples":
-        if len(forms[0]) > 2:
+
+    def __init__(self, statistic: Traced, samples: Samples, kind: str) -> None:
+        self.statistic, self.samples, self.kind = statistic, samples, kind
+        self.panels = list(samples.panels)
+        if kind == "samples":
+            (panel,) = self.panels
+            swapped = panel.samples[::-1] if samples.paired else (-panel.samples[0],)
+            self.panels.append(replace(panel, samples=swapped))
+        forms = [statistic.typed(by_outcome(panel.samples)) for panel in self.panels]
+        self.columns = [Columns(statistic.formula.steps, form) for form in forms]
+        self.slopes, self.signs = self._slopes(), np.zeros(self.panels[0].sets.count, int)
+        if len(self.slopes) in (1, 2):
+            slope, *others = self.slopes.values()
+            with np.errstate(invalid="ignore"):
+                is_one_sum = abs(slope + others[0]) <= _SAME_SLOPE * abs(slope) if others else True
+            self.signs += np.sign(np.where(np.isfinite(slope) & is_one_sum, slope, 0)).astype(int)
+
+    def _slopes(self) -> dict[int, Array]:
+        """Under each step, the slope in the first group's sum of it."""
+        formula, slopes = self.statistic.formula, dict[int, Array]()
+        if self.statistic.own_shape or len(self.columns) > 2 or formula.windows:
+            return slopes
+        sizes = [panel.sets.sizes for panel in self.samples.panels]
+        for (group, step), slope in slopes_of(formula, sizes).items():
+            slopes[step] = slopes.get(step, 0.0) + (-slope if group else slope)
+        return slopes
+
+    def is_finite(self) -> Any:
+        formula, totals, found = self.statistic.formula, self.statistic.lowered.totals, np.True_
+        for own, panel in zip(self.columns, self.panels):
+            offsets = [panel.offsets] * len(formula.groups) if panel.offsets else ()
+            found = found & formula.is_finite(own.of, totals, offsets)
+        return np.broadcast_to(found, self.signs.shape)
+
+    def _design(self, variables: Sequence[Sequence[Array]], is_checked: bool = True) -> Design:
+        if self.kind == "samples":
+            return exchanges(variables, self.panels[0], used=1)
+        panels = [replace(p, samples=tuple(v)) for p, v in zip(self.panels, variables)]
+        return independent(panels, self.samples.shared_labels) if is_checked else regrouping(panels)
+
+    def of_steps(self, is_checked: bool = False) -> Design:
+        steps = self.statistic.formula.steps_taken
+        return self._design([[own[i] for i in steps] for own in self.columns], is_checked)
+
+    def scorer(self, tail: str) -> Scorer | None:
+        """None if rows have more than two forms, or the work on them gives NaN."""
+        if (self.kind == "samples" and len(self.samples.arrays) > 2) or not self.is_finite().all():
             return None
-        swapped = panel.samples[::-1] if samples.paired else [-panel.samples[0]]
-        forms.append(statistic.typed(by_outcome(swapped)))
-    columns = [Columns(formula.steps, form) for form in forms]
-    if not all(formula.is_finite(own.of, statistic.lowered.totals) for own in columns):
-        return None
+        if sign := self.signs[0]:
+            (first, slope), *others = self.slopes.items()
+            scores = [sign * own[first] for own in self.columns]
+            for second, _ in others:
+                forms = zip(scores, self.columns, self.panels)
+                scores = [differences(score, sign * own[second], p.sets) for score, own, p in forms]
+            if self.kind == "samples":
+                signed = differences(scores[0], scores[1], self.panels[0].sets)
+                design = self._design([(signed,), (-signed,)])
+                return _FlipScorer(design, tail, self._linear_value(), abs(slope) / 2)
+            if (design := self._design([(score,) for score in scores])).keeps_rows:
+                return _SumScorer(design, tail, self._linear_value(), abs(slope))
+        return PoolScorer(self.statistic, self.of_steps(is_checked=True), tail)
 
-    def design_of(variables: Sequence[Sequence[Array]]) -> Design:
-        if kind == "samples":
-            return exchanges(variables, panel, used=1)
-        panels = [replace(p, samples=tuple(v)) for p, v in zip(samples.panels, variables)]
-        return independent(panels, samples.shared_labels)
-
-    if linear := _one_sum(statistic, samples, columns):
-        slope, scores = linear
-        if kind == "samples":
-            signed = differences(*scores)
-            return _FlipScorer(
-                design_of([(signed,), (-signed,)]), tail, statistic.on_data, slope / 2
-            )
-        if (design := design_of([(score,) for score in scores])).group_rows is not None:
-            return _SumScorer(design, tail, statistic.on_data, slope)
-    steps = formula.steps_taken
-    return PoolScorer(statistic, design_of([[own[i] for i in steps] for own in columns]), tail)
-
-
-def _one_sum(
-    statistic: Traced, samples: Samples, columns: Sequence[Columns]
-) -> tuple[float, list[Array]] | None:
-    """If it is linear in the first group's sum of some score: its slope, and each form's scores.
-
-    The second group has the rest of every sum. A score is one variable or the difference of two,
-    so that decimals stay decimal.
-    """
-    formula = statistic.formula
-    if statistic.own_shape or len(columns) > 2 or formula.windows:
-        return None
-    sizes = tuple(panel.size for panel in samples.panels)
-    slopes: dict[int, float] = {}
-    for (group, step), slope in slopes_of(formula, sizes).items():
-        slopes[step] = slopes.get(step, 0.0) + (-slope if group else slope)
-    if len(slopes) not in (1, 2) or not all(map(math.isfinite, slopes.values())):
-        return None
-    (first, slope), *others = sorted(slopes.items(), key=lambda item: -item[1])
-    if not others:
-        return (abs(slope), [np.sign(slope) * own[first] for own in columns]) if slope else None
-    if not (slope > 0 and math.isclose(slope, -others[0][1], rel_tol=_SAME_SLOPE)):
-        return None
-    return slope, [differences(own[first], own[others[0][0]]) for own in columns]
+    def _linear_value(self) -> Array:
+        """The statistic of each column, where it has only sums and they cannot cancel."""
+        panels = self.samples.panels
+        summands = TracedSummands(
+            self.statistic,
+            lambda variable: self.columns[variable.group][variable.step],
+            [panel.set_totals for panel in panels],
+            offsets=[panel.offsets for panel in panels],
+        )
+        sums = {
+            total: summands.sets[summands.group_of(total)].sum(summands.features.of(total))
+            for total in summands.summed
+        }
+        return summands.values({name: own.reshape(-1, 1) for name, own in sums.items()}, 1)[0][0]
 
 
 class _SumScorer(LinearScorer):
     """Scores a sum, with which the statistic rises at a constant ``slope``."""
 
-    def __init__(self, design: Design, tail: str, observed: Array, slope: float) -> None:
-        self._on_data, self._rate = observed.reshape(-1, 1), slope
+    def __init__(self, design: Design, tail: str, on_data: Array, slope: Array) -> None:
+        self.on_data, self._rate = on_data, slope
         super().__init__(Traced.of_scores, design, tail)
 
     def values(self, scores: Array) -> Array:
-        return self._on_data + (scores - self.tails.observed[:, None]) * (self._rate / self.units)
+        return self.on_data + (scores - self.tails.observed[:, None]) * (self._rate / self.units)
 
 
 class _FlipScorer(_SumScorer, FlipScorer):
@@ -135,7 +195,13 @@ def _of_pairings(statistic: Traced, panel: Panel, tail: str) -> Scorer | None:
         for w in formula.windows
     ):
         return None
-    variable = statistic.variables_of(by_outcome(panel.samples))
-    if not all(np.isfinite(variable(Variable(0, step))).all() for step in formula.steps_taken):
+    if not _has_finite_steps(statistic, panel).all():
         return None
-    return DotScorer(statistic, panel, variable, tail)
+    return DotScorer(statistic, panel, statistic.variables_of(by_outcome(panel.samples)), tail)
+
+
+def _has_finite_steps(statistic: Traced, panel: Panel) -> Any:
+    """For each data set."""
+    variable = statistic.variables_of(by_outcome(panel.samples))
+    steps = [np.isfinite(variable(Variable(0, step))) for step in statistic.formula.steps_taken]
+    return in_every_row(np.concatenate(steps), panel.sets).all(axis=0)

@@ -1,27 +1,33 @@
 """Scoring a traced function by its sums and windows."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.samples import Panel
-from quincunx.kernels.statistics.row_sums import permuted_dots
+from quincunx.kernels.permutation.designs import PAIRS
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips, Shuffles, members
+from quincunx.resampling.permutation.arrangements import (
+    Arrangements,
+    CoinFlips,
+    LaneShuffles,
+    dots_under,
+)
+from quincunx.resampling.permutation.assembly import pairings
 from quincunx.resampling.permutation.decimals import Decimals, differences
-from quincunx.resampling.permutation.design import Design, pairings
-from quincunx.resampling.permutation.scorers import PILOT_KEY, Scorer
+from quincunx.resampling.permutation.design import Design
+from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.resampling.traced_summing import TracedSummands
-from quincunx.runner import Task, spread
+from quincunx.runner import Task
 from quincunx.statistics.tracing.formula import Variable
 from quincunx.statistics.tracing.lowering import Known, Total, Window
 from quincunx.statistics.tracing.statistic import Traced
 
-_FAR = 1e3  # spreads from zero, beyond which the data's own rounding would blur ties
+FAR = 1e3  # spreads from zero, beyond which the data's own rounding would blur ties
 
 
 def _less_in_decimals(values: Array, origin: Array) -> Array:
@@ -32,7 +38,9 @@ class _Unmoved(Arrangements):
     """The data's own arrangement, whose score must be rounded as those of the others are."""
 
     def orders(self, start: int, stop: int) -> Array:
-        return np.tile(np.arange(self.design.count, dtype=np.uint32), (stop - start, 1))
+        units = self.design.unit_sets
+        order = np.arange(self.design.count) - units.to_rows(units.starts)
+        return np.tile(order.astype(np.uint32), (stop - start, 1))
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         is_in = self.design.groups == np.arange(self.design.sizes.shape[1])[:, None, None]
@@ -47,10 +55,11 @@ class BuildingScorer(Scorer):
 
 
 class _SumsScorer(Scorer):
-    """Scores a table of what varies with the arrangement: (rows, outcomes, replicates).
+    """Scores a table of what varies with the arrangement: (rows, columns, replicates).
 
     Ties are judged by a tolerance, as for any function. But decimal data that lie far from zero are
-    taken from their origins exactly, so that it need not grow with their offset.
+    taken from their origins exactly, so that it need not grow with their offset. Only a lone data
+    set may have such data.
 
     Attributes
     ----------
@@ -59,14 +68,15 @@ class _SumsScorer(Scorer):
     """
 
     statistic: Traced
+    takes_batches = True
     places: dict[Known, int]
 
     def __init__(
-        self, statistic: Traced, design: Design, tail: str, pool: Design, sizes: list[int] | None
+        self, statistic: Traced, design: Design, tail: str, pool: Design, sizes: list[Any] | None
     ) -> None:
         """The variables of ``pool`` are the formula's `steps_taken`."""
         formula, self.offset = statistic.formula, pool.offset()
-        if self.offset > _FAR and all(Decimals(values).is_whole.all() for values in pool.pool):
+        if self.offset[0] > FAR and all(Decimals(values).is_whole.all() for values in pool.pool):
             formula = replace(formula, subtract=_less_in_decimals)
             statistic = replace(statistic, formula=formula)
             deviations = [values - formula.origin_for(values) for values in pool.pool]
@@ -75,16 +85,18 @@ class _SumsScorer(Scorer):
         self.size, self.rows = len(pool.pool) * pool.pool[0].size, pool.pool[0].shape[-1]
         # The first step is otherwise asked only for its shape.
         self.variables = {0: pool.pool[0]} | dict(zip(formula.steps_taken, pool.pool))
-        self.summands = TracedSummands(statistic, self._variable, sizes, pooled=True)
+        offsets = [pool.offsets and pool.row_sets] * len(formula.groups)
+        self.summands = TracedSummands(statistic, self._variable, sizes, True, offsets)
 
     def _variable(self, variable: Variable) -> Array:
         return self.variables[variable.step]
 
     def _set_tolerance(self, score: Callable[[Arrangements], Array]) -> None:
         """``score`` gives the scores of the first few arrangements."""
-        shuffles = self.shuffles(PILOT_KEY)
+        shuffles = self._pilot_shuffles()
         observed, pilot = score(_Unmoved(shuffles.design))[:, 0].copy(), score(shuffles)
-        tolerance = tolerance_for_function(observed, pilot[:, :PILOT], self.rows, self.offset)
+        rows, offset = self._rows_of(observed), self.design.by_column(self.offset, observed.size)
+        tolerance = tolerance_for_function(observed, pilot[:, :PILOT], rows, offset)
         self._set_tails(observed, np.zeros(observed.size), tolerance)
 
 
@@ -105,12 +117,15 @@ class PoolScorer(_SumsScorer):
             name: self.groups * len(order) + i for i, name in enumerate(summands.windows)
         }
         units = design.per_row(np.arange(design.count))
-        self.sorted = [summands.sorted(windows, units) for windows in statistic.formula.windows]
+        self.sorted = [
+            summands.sorted(windows, units, design.unit_sets.edges)
+            for windows in statistic.formula.windows
+        ]
         self._set_tolerance(lambda arrangements: self._summed(arrangements, 0, 1))
 
-    @functools.cached_property
+    @property
     def _is_in_pairs(self) -> bool:
-        return self.design.sizes.shape[1] == 2 and bool((self.design.sizes == 1).all())
+        return bool(self.design.shared_traits & PAIRS)
 
     def shuffles(self, key: Array) -> Arrangements:
         return CoinFlips(self.design, key) if self._is_in_pairs else super().shuffles(key)
@@ -118,16 +133,17 @@ class PoolScorer(_SumsScorer):
     def task(self, arrangements: Arrangements) -> Task:
         count = self.groups * len(self.features) * self.summands.outcomes
         windows = len(self.summands.windows) * self.summands.outcomes
-        cost = arrangements.cost(count) + 2 * count + 0.1 * self.rows * windows
+        sets = self.design.n_sets
+        cost = arrangements.cost(count) + 2 * count * sets + 0.1 * self.rows * windows
         masks = 5 if self._is_in_pairs else bool(windows) * self.groups
-        footprint = 24 * count + 48 * windows + masks * self.design.count / 8
+        footprint = sets * (24 * count + 48 * windows) + masks * self.design.count / 8
         return self._tiled(
             self._summed, arrangements, cost, footprint + 16 * self.tails.observed.size
         )
 
     def _summed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         summands, windows = self.summands, []
-        table = np.empty((0, summands.outcomes, n_tiles * TILE))
+        table = np.empty((0, summands.columns, n_tiles * TILE))
         if self.features.size:
             features = self.features.reshape(-1, self.design.count)
             sums = arrangements.sums(features, self.groups, first_tile, n_tiles)
@@ -138,13 +154,21 @@ class PoolScorer(_SumsScorer):
             windows = summands.windows_under(self.sorted, masks, totals)
             table = np.concatenate([table, windows])
         values, cancelled = summands.of_tiles(table, self.places)
-
-        def weights_of(tile: int, count: int) -> list[Array]:
-            masks = arrangements.masks(first_tile + tile, count)[: self.groups]
-            return list(self.design.per_row(members(masks)))
-
+        weights_of = self._weights_under(arrangements, first_tile)
         summands.recompute_cancelled(values, cancelled, weights_of, windows)
         return values.reshape(-1, n_tiles * TILE)
+
+
+def relative_pairing(panel: Panel) -> Design:
+    """That in which one side is shuffled. Its variable is the number of each row."""
+    return pairings(Panel((np.arange(panel.size),), panel.strata, offsets=panel.offsets), False)
+
+
+def pool_of_pairs(
+    relative: Design, steps: list[int], variable: Callable[[Variable], Array]
+) -> Design:
+    variables = tuple(variable(Variable(0, step))[:, relative.pool[0]] for step in steps)
+    return replace(relative, pool=variables, ordered=False)
 
 
 class DotScorer(_SumsScorer):
@@ -152,6 +176,7 @@ class DotScorer(_SumsScorer):
 
     A function has an arrangement for each order of each sample, and they are enumerated so. At
     random only the first is shuffled, since the formula does not see the order of the pairs.
+    A batch is always shuffled at random.
     """
 
     def __init__(
@@ -162,19 +187,19 @@ class DotScorer(_SumsScorer):
         tail: str,
     ) -> None:
         formula, numbers = statistic.formula, np.arange(panel.size)
-        self.relative = pairings(Panel((numbers,), panel.strata), keep_last=False)
-        design = pairings(Panel((numbers,) * len(panel.samples), panel.strata), keep_last=False)
-        order = self.relative.pool[0]
-        variables = tuple(variable(Variable(0, step))[:, order] for step in formula.steps_taken)
-        pool = replace(self.relative, pool=variables, ordered=False)
-        super().__init__(statistic, design, tail, pool, [panel.size])
+        self.relative = design = relative_pairing(panel)
+        if panel.offsets is None:
+            design = pairings(Panel((numbers,) * len(panel.samples), panel.strata), keep_last=False)
+        pool = pool_of_pairs(self.relative, formula.steps_taken, variable)
+        super().__init__(statistic, design, tail, pool, [panel.set_totals])
+        self.takes_batches = not formula.windows
         summands, self.places, factors = self.summands, {}, list[tuple[Array, Array]]()
         for index, (_, rest) in summands.formula.windows_of(summands.variable).items():
             summands.fixed[Window(index)] = rest
         for total in summands.summed:
             moved, fixed = (self._side_of(total, side) for side in (1, 2))
             if moved is None or fixed is None:
-                summands.fixed[total] = summands.features.of(total).sum(axis=-1, keepdims=True)
+                summands.fixed[total] = panel.sets.sum(summands.features.of(total))
             else:
                 self.places[total] = len(factors)
                 factors.append((moved, fixed))
@@ -193,35 +218,44 @@ class DotScorer(_SumsScorer):
         return features.product(own, mask, 0) if own or is_masked else None
 
     def shuffles(self, key: Array) -> Arrangements:
-        return Shuffles(self.relative, key)
+        return LaneShuffles.if_few(self.relative, key)
 
     def task(self, arrangements: Arrangements) -> Task:
-        cost = 40 + arrangements.design.count + 0.2 * self.fixed.size + 0.5 * self.moved.size
-        footprint = 12 * self.rows + 24 * len(self.fixed) + 16 * self.tails.observed.size
-        return Task(functools.partial(self._dotted, arrangements), cost, footprint)
+        footprint = 24 * len(self.fixed) * self.design.n_sets + 16 * self.tails.observed.size
+        return arrangements.dotting(self._dotted, self.fixed.size + self.moved.size, footprint)
 
-    def _dotted(self, arrangements: Arrangements, start: int, stop: int) -> Array:
-        orders, n, summands = arrangements.orders(start, stop), self.rows, self.summands
+    def _orders(self, arrangements: Arrangements, start: int, stop: int) -> Array:
+        """Those of the first side against the other."""
+        orders, n = arrangements.orders(start, stop), self.rows
         if orders.shape[1] > n:
             both, orders = orders, np.empty((len(orders), n), np.uint32)
             np.put_along_axis(orders, both[:, n:] - n, both[:, :n], axis=1)
-        dots = np.empty((len(self.fixed), len(orders)))
-        cost = 5 + 0.2 * self.fixed.size + 0.5 * self.moved.size
-        spread(permuted_dots, len(orders), orders, self.moved, self.fixed, dots, cost=cost)
-        table = dots.reshape(-1, summands.outcomes, len(orders))
-        varying = {name: table[row] for name, row in self.places.items()}
-        values, cancelled = summands.values(varying, len(orders))
-        if cancelled is not None:
-            for outcome in np.flatnonzero(cancelled.any(axis=1)).tolist():
-                spoilt = cancelled[outcome]
-                values[:, outcome, spoilt] = self._directly(outcome, orders[spoilt])
-        return values.reshape(-1, len(orders))
+        return orders
 
-    def _directly(self, outcome: int, orders: Array) -> Array:
+    def _dotted(self, arrangements: Arrangements, start: int, stop: int) -> Array:
+        summands, count, edges = self.summands, stop - start, self.relative.unit_sets.edges
+        if arrangements.design is self.relative:
+            dots = arrangements.dots(self.moved, self.fixed, start, stop)
+        else:
+            dots = dots_under(
+                self._orders(arrangements, start, stop), edges, self.moved, self.fixed
+            )
+        table = dots.reshape(-1, summands.columns, count)
+        varying = {name: table[row] for name, row in self.places.items()}
+        values, cancelled = summands.values(varying, count)
+        if cancelled is not None:
+            orders = self._orders(arrangements, start, stop)
+            for column in np.flatnonzero(cancelled.any(axis=1)).tolist():
+                (outcome, own), spoilt = divmod(column, edges.size - 1), cancelled[column]
+                rows = slice(edges[own], edges[own + 1])
+                values[:, column, spoilt] = self._directly(outcome, rows, orders[spoilt, rows])
+        return values.reshape(-1, count)
+
+    def _directly(self, outcome: int, rows: slice, orders: Array) -> Array:
         formula = self.statistic.formula
 
         def variable(source: Variable) -> Array:
-            values = self.variables[source.step][outcome]
+            values = self.variables[source.step][outcome, rows]
             moves = formula.steps[source.step].uses == 1
             return values[orders] if moves else np.broadcast_to(values, orders.shape)
 

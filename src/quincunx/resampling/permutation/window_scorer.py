@@ -1,6 +1,5 @@
 """Scoring arrangements by windows of ranks."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,34 +18,37 @@ class WindowScorer(Scorer):
     """Quantiles and trimmed means, read off the sorted pool under each group's mask."""
 
     statistic: Windowed
+    takes_batches = True
 
     def prepare(self) -> None:
-        statistic, design = self.statistic, self.design
-        self.sorted = SortedSample.of(design.pool[0], design.per_row(np.arange(design.count)))
-        samples = design.samples()
-        by_group = np.array([statistic([sample]) for sample in samples])
+        statistic, design, sets = self.statistic, self.design, self.design.row_sets
+        units = design.per_row(np.arange(design.count))
+        self.sorted = SortedSample.of(design.pool[0], units, sets, design.unit_sets.edges)
+        samples = zip(design.samples(), design.sample_sets)
+        by_group = np.array([statistic.on_sets([sample], [own]) for sample, own in samples])
         observed = statistic.contrasted(list(by_group)).ravel()
-        quartiles = self.sorted.values[:, [self.rows // 4, 3 * self.rows // 4]]
-        size = np.maximum(abs(by_group).max(axis=0), abs(quartiles).max(axis=-1))
-        additions = 1 if statistic.fractions else math.sqrt(self.rows)
-        error = 8 * EPSILON * (additions * size + self.rows * np.ptp(quartiles, axis=-1)).ravel()
+        low, high = (self.sorted.values[:, sets.starts + k * sets.sizes // 4] for k in (1, 3))
+        size = np.maximum(abs(by_group).max(axis=0), np.maximum(abs(low), abs(high)))
+        additions = 1 if statistic.fractions else np.sqrt(sets.sizes)
+        error = 8 * EPSILON * (additions * size + sets.sizes * (high - low)).ravel()
 
-        # From here on each quantile of each outcome counts as an outcome of its own.
-        self._windows = observed.size // len(quartiles)
-        self.units = np.tile(self.units, (self._windows, 1))
-        self.is_decimal = np.tile(self.is_decimal, self._windows)
-        self.is_whole = np.tile(self.is_whole, self._windows)
-        self._set_tails(observed, np.zeros(observed.size), error)
-        self._tolerate_or_resolve(error, self._resolution(), self._score)
+        # From here on each quantile of each column counts as a column of its own.
+        self._columns, self._windows = low.size, observed.size // low.size
+        if self._windows > 1:
+            self.units = np.tile(self.units, (self._windows, 1))
+            self.is_decimal = np.tile(self.is_decimal, self._windows)
+            self.is_whole = np.tile(self.is_whole, self._windows)
+        self._set_tails(observed, np.zeros(observed.size), np.empty(observed.size))
+        self._tolerate_or_resolve(error, self._resolution(observed), self._score)
 
-    def _resolution(self) -> float:
+    def _resolution(self, observed: Array) -> Any:
         """The least gap between two different scores of whole numbers."""
         if levels := self.statistic.fractions:
             return 1 / max(level.denominator for level in levels)
-        return float(self.rows) ** (-4 if self.design.group_rows is None else -2)
+        return self._rows_of(observed) ** (-2.0 if self.design.keeps_rows else -4.0)
 
-    def _score(self, samples: Sequence[Array], outcome: int) -> Any:
-        return self.statistic(samples).ravel()[outcome // len(self.sorted.values)]
+    def _score(self, samples: Sequence[Array], column: int) -> Any:
+        return self.statistic(samples).ravel()[column // self._columns]
 
     def task(self, arrangements: Arrangements) -> Task:
         cost = arrangements.cost(0) + 0.1 * self.size * self._windows
@@ -57,7 +59,7 @@ class WindowScorer(Scorer):
         design, sizes = self.design, self.design.group_rows
         if sizes is None:
             rows = design.per_unit(np.ones((1, self.rows)))
-            sizes = list(arrangements.sums(rows, len(design.places), first_tile, n_tiles)[:, 0])
+            sizes = list(arrangements.sums(rows, len(design.places), first_tile, n_tiles))
         masks = arrangements.masks(first_tile, n_tiles)
         values = [self.sorted.weighted(self.statistic, *pair) for pair in zip(masks, sizes)]
         scores = self.statistic.contrasted(values).reshape(-1, n_tiles * TILE)

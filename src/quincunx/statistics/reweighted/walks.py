@@ -8,7 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import shown
-from quincunx.data.offsets import in_every_row
+from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.walks import pair_wins, precision_sums, widest_gaps
 from quincunx.statistics.base import PermutationType, Statistic
@@ -228,7 +228,7 @@ class OfScores(Reweighted):
         )
 
     def ranked_once(
-        self, samples: Sequence[Array], design: PermutationType
+        self, samples: Sequence[Array], design: PermutationType, sets: Sequence[Offsets] = ()
     ) -> tuple[Statistic, Sequence[Array]]:
         """Rival scores have their own scales, so it is their ranks that can change places."""
         if self.is_comparison(len(samples)):

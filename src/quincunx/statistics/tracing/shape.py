@@ -107,8 +107,11 @@ def kinds_of(nodes: tuple[Node, ...]) -> list[Kind]:
     return kinds
 
 
-def slopes_of(formula: Formula, sizes: Sequence[int]) -> dict[Variable, float]:
-    """The first output's slope in each variable's sum, if it is linear in them; else nothing."""
+def slopes_of(formula: Formula, sizes: Sequence[Array]) -> dict[Variable, Array]:
+    """The first output's slope in each variable's sum, if it is linear in them; else nothing.
+
+    Each group has a size for each data set, and each slope has a value for each.
+    """
     if kinds_of(formula.nodes)[formula.outputs[0]].degree > 1:
         return {}
     if any(subset.mask is not None for subset in formula.subsets.values()):
@@ -118,14 +121,15 @@ def slopes_of(formula: Formula, sizes: Sequence[int]) -> dict[Variable, float]:
 
     def leaf(node: Node) -> Split:
         if node[0] is op.INPUT:
-            rows = sizes[formula.variables[node[1]].group]
+            rows = sizes[formula.variables[node[1]].group][:, None]
             return Split(None, sums[inputs.index(node[1])] / rows)
-        is_count = node[0] is op.COUNT
-        return Split(float(sizes[formula.subsets[node[1]].group]) if is_count else node[1], None)
+        if node[0] is op.COUNT:
+            return Split(1.0 * sizes[formula.subsets[node[1]].group][:, None], None)
+        return Split(node[1], None)
 
     def reduce(operation: Operation, means: Array, subset: int, count: float) -> Array:
         return means if operation is MEAN else means * count
 
     with np.errstate(all="ignore"):
         slopes = Values(formula.nodes, leaf, reduce, by_numpy).parts[formula.outputs[0]].rest
-    return {} if slopes is None else dict(zip(formula.variables.values(), slopes.tolist()))
+    return {} if slopes is None else dict(zip(formula.variables.values(), slopes.T))

@@ -9,8 +9,9 @@ from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.samples import Panel
 from quincunx.resampling.permutation.arrangements import Arrangements
+from quincunx.resampling.permutation.assembly import exchanges, independent
 from quincunx.resampling.permutation.counted.cells import Cells, pooled
-from quincunx.resampling.permutation.design import Design, exchanges, independent
+from quincunx.resampling.permutation.design import Design
 
 
 def _numbered(panels: Sequence[Panel]) -> list[Panel]:

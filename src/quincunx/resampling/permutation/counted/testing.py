@@ -11,12 +11,12 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.samples import Panel, Samples
 from quincunx.resampling.bootstrap.plans.choice import UnderCounts
+from quincunx.resampling.permutation.assembly import independent
 from quincunx.resampling.permutation.counted.cells import Cells, Exchanged, Regrouped, Repaired
 from quincunx.resampling.permutation.counted.clusters import Clustered
 from quincunx.resampling.permutation.counted.listing import Listing, TooManyTablesError
 from quincunx.resampling.permutation.counted.scorers import TableScorer
 from quincunx.resampling.permutation.decimals import Decimals, differences
-from quincunx.resampling.permutation.design import independent
 from quincunx.resampling.permutation.narrowing import Narrowing
 from quincunx.resampling.permutation.planning import scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
@@ -51,7 +51,7 @@ def outcome_of(
 ) -> Outcome:
     if samples.counted and (scorer := _table_scorer(statistic, samples, kind, tail)):
         cells = scorer.cells
-        run.choose_adjustment(scorer)
+        run.choose_adjustment(scorer, key)
         of_tables = functools.partial(_table_scorer, kind=kind, tail=tail)
         narrowing = Narrowing.of_samples(statistic, samples, of_tables)
         if isinstance(cells, Clustered):
@@ -184,8 +184,8 @@ def _ranked_for_exchanges(statistic: Statistic, panel: Panel) -> tuple[Statistic
         return statistic, replace(panel, samples=(samples[0], *rivals))
     if one_sample is None or one_sample.kernel != "ranks":
         return statistic, panel
-    signed = samples[0] if len(samples) == 1 else differences(*samples)
-    whole = Decimals(signed.reshape(-1, panel.size)).scaled.reshape(signed.shape)
+    signed = samples[0] if len(samples) == 1 else differences(samples[0], samples[1])
+    whole = Decimals(signed).scaled.reshape(signed.shape)
     zeros = ((whole == 0) @ panel.occurrences)[..., None]
     ranks = np.sign(whole) * (_midranks(abs(whole), panel.occurrences) - zeros)
     return one_sample.ranked_once([whole], "samples")[0], replace(panel, samples=(ranks,))

@@ -1,0 +1,178 @@
+"""The design of each kind of permutation, for one data set or a batch of them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.labels import compact, cross, sort_by
+from quincunx.data.offsets import Offsets
+from quincunx.data.samples import Panel, Samples
+from quincunx.kernels.permutation.designs import MOVABLE
+from quincunx.resampling.permutation.design import Design
+from quincunx.runner import require_memory
+
+_BYTES_PER_CELL = 48  # the table of sizes, with the copies that counting arrangements makes
+
+
+def require_room_for(strata: int, groups: int) -> None:
+    require_memory(
+        _BYTES_PER_CELL * strata * groups,
+        f"shuffling {groups:,} groups within {strata:,} strata",
+        "use fewer groups or strata",
+    )
+
+
+def _owners(panels: Sequence[Panel]) -> Array | None:
+    """In a batch, the data set of each row of the panels laid end to end."""
+    if panels[0].offsets is None:
+        return None
+    return np.concatenate([panel.sets.owners() for panel in panels])
+
+
+def _within_sets(owners: Array, codes: Array | None) -> tuple[Array, Offsets]:
+    """Codes that no two data sets share, and those of each set."""
+    codes = owners if codes is None else cross(owners, codes)
+    owner_of = np.empty(codes.max() + 1, np.int64)
+    owner_of[codes] = owners
+    return codes, Offsets.of_sizes(np.bincount(owner_of))
+
+
+def _assemble(
+    groups: Sequence[Sequence[Array]],
+    owners: Array | None,
+    strata: Array | None,
+    cluster: Array | None,
+    used: int,
+) -> Design:
+    """A design from each group's variables, and labels for all their rows laid end to end."""
+    lengths = [group[0].shape[-1] for group in groups]
+    pool = [np.concatenate(variable, axis=-1) for variable in zip(*groups)]
+    ends, offsets = [0, *itertools.accumulate(lengths)], None
+    if owners is not None:
+        strata, offsets = _within_sets(owners, strata)
+    elif strata is not None:
+        strata = compact(strata)
+    elif cluster is None:
+        places = map(np.arange, ends[:used], ends[1:])
+        return Design(tuple(pool), np.array([lengths]), tuple(places))
+    cell = np.repeat(np.arange(len(groups)), lengths)
+    if strata is not None:
+        cell += strata * len(groups)
+    cells = (int(cell.max()) // len(groups) + 1) * len(groups)
+    require_room_for(cells // len(groups), len(groups))
+    if cluster is None:
+        order, bounds = sort_by(compact(cell))[0], None
+        unit = np.empty_like(order)
+        unit[order] = np.arange(order.size)
+        units, cell_of_unit = np.split(unit, ends[1:-1]), cell
+    else:
+        order, bounds = sort_by(cross(cell, cluster))
+        cell_of_unit = cell[order[bounds[:-1]]]
+        units = [np.flatnonzero(cell_of_unit % len(groups) == g) for g in range(len(groups))]
+    sizes = np.bincount(cell_of_unit, minlength=cells).reshape(-1, len(groups))
+    pool = [np.take(variable, order, axis=-1) for variable in pool]
+    return Design(tuple(pool), sizes, tuple(units[:used]), bounds, offsets=offsets)
+
+
+def _joined(labels: Sequence[Any]) -> Array | None:
+    return None if labels[0] is None else np.concatenate(labels)
+
+
+def regrouping(panels: Sequence[Panel]) -> Design:
+    """`independent`, without its checks."""
+    strata, cluster = _joined([p.strata for p in panels]), _joined([p.cluster for p in panels])
+    return _assemble([p.samples for p in panels], _owners(panels), strata, cluster, len(panels))
+
+
+def _splits_clusters(design: Design, panels: Sequence[Panel]) -> Any:
+    """For each data set, whether some cluster has rows in more than one group."""
+    if (cluster := _joined([p.cluster for p in panels])) is None:
+        return False
+    strata, owners = _joined([p.strata for p in panels]), _owners(panels)
+    nested = cluster if strata is None else cross(strata, cluster)
+    owners = np.zeros(nested.size, np.int64) if owners is None else owners
+    return _within_sets(owners, nested)[1].sizes < design.unit_sets.sizes
+
+
+def independent(panels: Sequence[Panel], shared_labels: bool) -> Design:
+    """Units change groups within their stratum."""
+    design = regrouping(panels)
+    if shared_labels and design.bounds is not None and _splits_clusters(design, panels).any():
+        raise ValueError(
+            "a cluster moves between groups whole, but some clusters have rows in more than "
+            "one group; give each cluster its own label (or each sample a tuple's own "
+            "labels), or use strata to permute within them"
+        )
+    if not design.shared_traits & MOVABLE:
+        raise ValueError("no stratum holds more than one group, so nothing can be permuted")
+    return design
+
+
+def interleaved(arrays: Sequence[Array]) -> Array:
+    """The first row of each, then the second of each, and so on."""
+    joined = np.empty((*arrays[0].shape, len(arrays)), np.result_type(*arrays))
+    for place, array in enumerate(arrays):
+        joined[..., place] = array
+    return joined.reshape(*arrays[0].shape[:-1], -1)
+
+
+def exchanges(groups: Sequence[Sequence[Array]], panel: Panel, used: int) -> Design:
+    """Each row's values, or each cluster's together, change samples."""
+    n, count = panel.size, len(groups)
+    if panel.cluster is not None:
+        labels = np.tile(panel.cluster, count)
+        return _assemble(groups, _owners([panel] * count), labels, labels, used)
+    pool = tuple(map(interleaved, zip(*groups)))
+    places = tuple([np.arange(g, n * count, count) for g in range(used)])
+    return Design(pool, np.ones((n, count), np.int64), places, offsets=panel.offsets)
+
+
+def pairings(panel: Panel, keep_last: bool) -> Design:
+    """Each sample is shuffled on its own, within strata. In a batch only one may move."""
+    moved = panel.samples[:-1] if keep_last else panel.samples
+    one = _assemble([panel.samples], _owners([panel]), panel.strata, panel.cluster, 1)
+    if not one.keeps_rows:
+        raise ValueError(
+            "clusters can be re-paired whole only if they have equal sizes within each stratum; "
+            "test the clusters' means instead"
+        )
+    bounds = one.bounds
+    if bounds is not None:
+        bounds = np.concatenate([[0], np.cumsum(np.tile(np.diff(bounds), len(moved)))])
+    return Design(
+        pool=(np.concatenate(one.pool[: len(moved)], axis=-1),),
+        sizes=np.concatenate([one.sizes] * len(moved)),
+        places=tuple(one.places[0] + index * one.count for index in range(len(moved))),
+        bounds=bounds,
+        ordered=True,
+        fixed=tuple(one.samples()[len(moved) :]),
+        offsets=one.offsets,
+    )
+
+
+def of_whole_samples(samples: Samples, kind: str) -> Design:
+    """The design in which each resample is built, as for a function of unknown form."""
+    if kind == "independent":
+        return independent(samples.panels, samples.shared_labels)
+    (panel,) = samples.panels
+    if kind == "pairings":
+        return pairings(panel, keep_last=False)
+    forms = panel.samples if samples.paired else (panel.samples[0], -panel.samples[0])
+    return exchanges([(form,) for form in forms], panel, used=len(panel.samples))
+
+
+def surveyed(batch: Samples, kind: str) -> tuple[Design, Array]:
+    """A design of blank data with the batch's traits, and which data sets it refuses."""
+    panels = [replace(p, samples=(np.empty(p.size, bool),)) for p in batch.panels]
+    if kind == "pairings":
+        return pairings(panels[0], keep_last=False), np.zeros(batch.batch_shape, bool)
+    if kind == "samples":
+        forms = [panels[0].samples] * max(2, len(batch.arrays))
+        return exchanges(forms, panels[0], used=1), np.zeros(batch.batch_shape, bool)
+    design = regrouping(panels)
+    is_split = batch.shared_labels and _splits_clusters(design, panels)
+    return design, is_split | (design.traits & MOVABLE == 0)

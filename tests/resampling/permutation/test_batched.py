@@ -1,0 +1,175 @@
+"""A batch of groups gives the bits of a loop over them."""
+
+import functools
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quincunx as qx
+from quincunx.resampling.permutation.batched import BatchedTest
+from quincunx.resampling.permutation.testing import PermutationTest
+
+
+@functools.cache
+def table(groups=24, most=30):
+    """Groups of every size from 4 rows up, holding continuous, rounded, far or few values."""
+    rng = np.random.default_rng(0)
+    sizes = np.concatenate([[4, 5, 6, 8, 8, 10, 12, 140], rng.integers(9, most, groups - 8)])
+    site = np.repeat(np.arange(groups), sizes)
+    place = np.arange(site.size) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    x, y = rng.normal(size=(2, site.size))
+    x += 0.5 * y + (place % 2) * (site % 3)
+
+    def recorded(values):
+        ways = [values, values.round(1), values.round().clip(0, 1), (values + 300).round(2)]
+        return np.choose(site % 4, ways)
+
+    frame = pd.DataFrame({"site": site, "x": recorded(x), "y": recorded(y), "z": x - y})
+    frame["arm"] = np.where(place < 4, place % 2, np.where(site % 3, place % 3 > 0, place % 2))
+    frame["three"], frame["block"], frame["pair"] = place % 3, place // 6, place // 2
+    frame["family"] = 2 * (place // (4 + site % 2)) + frame.arm
+    frame["litter"] = np.where(site % 5 == 4, frame.pair, frame.family)
+    return frame.iloc[rng.permutation(len(frame))]
+
+
+def outcome(frame, statistic, options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = qx.permutation_test(
+            frame, statistic, **{"by": "site", "rng": 1, "n_resamples": 199, **options}
+        )
+        return results, results.summary(), [str(warning.message) for warning in caught]
+
+
+def gap(x, y):
+    return x.mean() - y.mean()
+
+
+def spread_ratio(x, y):
+    return np.log(1 + x.var()) - np.log(1 + y.var())
+
+
+def median_gap(x, y):
+    return np.median(x) - np.median(y)
+
+
+def product(x, y):
+    return np.mean(x * y) - x.mean() * y.mean()
+
+
+def skewness(x):
+    return np.mean(x**3) / (1 + np.mean(x**2))
+
+
+ARMS, PAIRS = {"columns": "x", "group": "arm"}, {"columns": ["x", "y"]}
+SWAPS, REPAIRED = ({**PAIRS, "permutation_type": kind} for kind in ("samples", "pairings"))
+FLIPS = {"columns": "x", "permutation_type": "samples"}
+ABSOLUTE = {"two_sided": "absolute"}
+CASES = {
+    "mean": ("mean", ARMS),
+    "t": ("t", ARMS),
+    "absolute t": ("t", ARMS | ABSOLUTE),
+    "absolute mean in strata": ("mean", ARMS | ABSOLUTE | {"strata": "block"}),
+    "absolute std in strata": ("std", ARMS | ABSOLUTE | {"strata": "block"}),
+    "rank sum": ("rank_sum", ARMS | {"alternative": "less"}),
+    "rank sum of clusters": ("rank_sum", ARMS | {"cluster": "family"}),
+    "mean of clusters": ("mean", ARMS | {"cluster": "family"}),
+    "split clusters": ("sum", ARMS | {"cluster": "litter"}),
+    "f": ("f", {"columns": "x", "group": "three"}),
+    "kruskal": ("kruskal", {"columns": "x", "group": "three"}),
+    "outcomes": ("t", {"columns": ["x", "y", "z"], "group": "arm"}),
+    "median": ("median", ARMS),
+    "quantiles of outcomes": (qx.quantile([0.25, 0.6]), {"columns": ["x", "z"], "group": "arm"}),
+    "trimmed clusters": (qx.trimmed_mean(0.2), ARMS | {"cluster": "family"}),
+    "pearson": ("pearson", PAIRS),
+    "absolute spearman in strata": ("spearman", PAIRS | ABSOLUTE | {"strata": "block"}),
+    "flipped t": ("t", FLIPS),
+    "paired t of clusters": ("t", SWAPS | {"cluster": "pair"}),
+    "signed ranks": ("rank_sum", SWAPS),
+    "swapped medians": ("median", SWAPS),
+    "from means": (qx.from_means(lambda x: (x, x * x), lambda a, b: b - a * a), ARMS),
+    "traced sum": (gap, ARMS),
+    "traced swaps": (gap, SWAPS),
+    "traced moments": (spread_ratio, ARMS),
+    "traced medians": (median_gap, ARMS),
+    "traced pairs": (product, REPAIRED),
+    "traced flips": (skewness, FLIPS),
+    "stop_at": ("mean", ARMS | {"stop_at": 0.05, "n_resamples": 5000}),
+    "absolute stop_at": ("var", ARMS | ABSOLUTE | {"stop_at": 0.05, "n_resamples": 3000}),
+    "stop_after": ("t", ARMS | {"stop_after": 10, "n_resamples": 5000}),
+    "outcomes that stop": ("mean", ARMS | PAIRS | {"stop_after": 5, "n_resamples": 3000}),
+}
+
+
+def assert_same_as_loop(monkeypatch, frame, statistic, options, most_alone):
+    alone, test = [], PermutationTest.test
+    monkeypatch.setattr(PermutationTest, "test", lambda *given: alone.append(1) or test(*given))
+    batch, found, notes = outcome(frame, statistic, options)
+    assert len(alone) <= most_alone + len(batch.failures)
+    monkeypatch.setattr(BatchedTest, "of", lambda *given: None)
+    loop, expected, expected_notes = outcome(frame, statistic, options)
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
+    assert (batch.failures, notes) == (loop.failures, expected_notes)
+    last = list(loop)[-1]
+    np.testing.assert_array_equal(batch[last].null_distribution, loop[last].null_distribution)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_batch_gives_the_bits_of_the_loop(case, monkeypatch):
+    assert_same_as_loop(monkeypatch, table(), *CASES[case], most_alone=3)
+
+
+def test_many_samples_in_each_group(monkeypatch):
+    frame = pd.DataFrame({"site": np.repeat(range(5), 60), "arm": np.arange(300) % 17})
+    frame["x"] = np.random.default_rng(1).poisson(3, 300)
+    assert_same_as_loop(monkeypatch, frame, "f", ARMS, most_alone=1)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "columns"), [("t", ["x", "z"]), ("median", "z"), (spread_ratio, "x")]
+)
+def test_groups_that_fail_or_warn_are_reported_as_by_the_loop(statistic, columns, monkeypatch):
+    frame = table().copy()
+    frame.loc[frame.site == 9, "x"] = 0.1
+    frame.loc[frame.site == 10, "arm"] = 0
+    frame.loc[frame.site == 11, "block"] = frame.arm
+    frame.loc[(frame.site == 12) & (frame.three == 0), "z"] = np.nan
+    options = {"columns": columns, "group": "arm", "strata": "block", "nan_policy": "omit"}
+    assert_same_as_loop(monkeypatch, frame, statistic, options, most_alone=10)
+
+
+def test_a_group_does_not_depend_on_the_others_or_on_the_executor():
+    frame, own = table(40), ["statistic", "pvalue", "pvalue_low", "exact"]
+    whole = outcome(frame, "t", ARMS)[1][own]
+    some = outcome(frame[frame.site % 3 == 1], "t", ARMS)[1][own]
+    pd.testing.assert_frame_equal(some, whole.loc[some.index], check_exact=True)
+    with ThreadPoolExecutor(2) as executor:
+        dealt = outcome(frame, "t", ARMS | {"executor": executor})[1][own]
+    pd.testing.assert_frame_equal(dealt, whole, check_exact=True)
+
+
+def count_calls(function):
+    events = []
+    function()
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return events.count("call") + events.count("c_call")
+
+
+@pytest.mark.parametrize("case", ["mean", "rank sum", "pearson", "median", "traced moments"])
+def test_further_groups_cost_no_python(case):
+    rng = np.random.default_rng(2)
+
+    def calls(groups):
+        frame = pd.DataFrame(rng.normal(size=(20 * groups, 2)), columns=["x", "y"])
+        frame["site"], frame["arm"] = frame.index // 20, frame.index % 2
+        return count_calls(lambda: outcome(frame, *CASES[case]))
+
+    assert calls(1200) - calls(200) < 5 * 1000
