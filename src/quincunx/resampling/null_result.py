@@ -100,7 +100,7 @@ class NullTestResult(Result, Discoveries):
             count = labelled(each.reshape(shape), names) if shape else int(each[0])
         result = cls(
             statistic=labelled(statistic, names),
-            pvalue=labelled(tally.pvalue.reshape(shape), names),
+            pvalue=labelled(tally.pvalue.copy().reshape(shape), names),
             _null=null,
             exact=exact,
             n_resamples=int(tally.total) if count is None else count,
@@ -138,7 +138,7 @@ class NullTestResult(Result, Discoveries):
         return replace(
             first,
             statistic=labelled(statistic, names),
-            pvalue=labelled(tally.pvalue.reshape(statistic.shape), names),
+            pvalue=labelled(tally.pvalue.copy().reshape(statistic.shape), names),
             exact=all(part.exact for part in results),
             n_resamples=count,
             stopped_early=any(part.stopped_early for part in results),

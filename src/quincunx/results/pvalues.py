@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.kernels.permutation.pvalues import find_pvalues
 from quincunx.results.outcomes import Outcomes
 from quincunx.results.tails import DECIDING, FAMILY, GREATER, LESS, UNDEFINED, Tails
 
 _WRONG_SIDE = 1e-6  # the chance that stopping early lands on the other side than an endless run
-_ENOUGH_TO_SEE_MOVEMENT = 20
 _WORTH_SORTING = 100
 
 
@@ -34,12 +34,19 @@ def _beta_quantile(a: Array, b: Array, level: Array) -> Array:
     return betaincinv(a[first], b[first], np.broadcast_to(level, a.shape)[first])[which]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tally:
     """``counts`` out of ``total`` replicates, which are all the arrangements if ``exact``.
 
     Those two have a value for each outcome if the outcomes were tested apart, or if each was to
     stop at ``stop_after`` extreme replicates.
+
+    Attributes
+    ----------
+    pvalue : that of each outcome.
+    stopped : the outcomes whose last replicate brought them to ``stop_after`` extreme ones.
+    unmoved : those on which every replicate tied with the data, unless they had only a few.
+    degenerate : those that are unmoved, or undefined on the data or on some replicate.
     """
 
     tails: Tails
@@ -47,6 +54,20 @@ class Tally:
     total: Any
     exact: Any
     stop_after: int | None = None
+
+    def __post_init__(self) -> None:
+        deciding, count = DECIDING[self.tails.tail], self.counts.shape[0]
+        self.pvalue, flags = np.empty(count), np.empty((3, count), bool)
+        find_pvalues(
+            np.array(self.counts, np.float64, order="C"),
+            np.array(self.tails.observed, np.float64),
+            np.array(self.total, np.float64, ndmin=1),
+            np.array(self.exact, bool, ndmin=1),
+            (deciding[0], deciding[-1], 1.0 * (self.stop_after or math.inf)),
+            self.pvalue,
+            flags,
+        )
+        self.stopped, self.unmoved, self.degenerate = flags[0], flags[1], flags[2]
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Array, "Tally"]], about: Outcomes) -> "Tally":
@@ -77,26 +98,12 @@ class Tally:
         return self.counts[:, DECIDING[self.tails.tail][0]]
 
     @property
-    def stopped(self) -> Any:
-        """The outcomes whose last replicate brought them to ``stop_after`` extreme ones."""
-        if self.stop_after is None:
-            return False
-        return (self._extreme >= self.stop_after) & np.logical_not(self.exact)
-
-    @property
     def at_floor(self) -> Array:
         """The outcomes whose p-value is the least that their number of replicates can give."""
         return (self._extreme == 0) & np.logical_not(self.exact) & ~np.isnan(self.tails.observed)
 
     def _finish(self, share: Array) -> Array:
         return np.where(np.isnan(self.tails.observed), np.nan, np.minimum(self._sides * share, 1.0))
-
-    @property
-    def pvalue(self) -> Array:
-        # The data are one more draw from the null. Besag and Clifford's h / L allows for that.
-        extra = np.logical_not(self.exact | self.stopped)
-        with np.errstate(invalid="ignore"):
-            return self._finish((self._extreme + extra) / (self._defined + extra))
 
     @property
     def adjusted_pvalue(self) -> Array:
@@ -106,23 +113,12 @@ class Tally:
         """
         if self.tails.scale is None:
             return holm(self.pvalue)
-        adjusted, extra = self.pvalue, 0 if self.exact else 1
+        adjusted, extra = self.pvalue.copy(), 0 if self.exact else 1
         if adjusted.size > 1:
             order = self.tails._step_down[0][::-1]
             family = (self.counts[order, FAMILY] + extra) / (self.total + extra)
             adjusted[order] = np.maximum(np.maximum.accumulate(family), adjusted[order])
         return adjusted
-
-    @property
-    def unmoved(self) -> Array:
-        """The outcomes on which every replicate tied with the data, unless they had only a few."""
-        tied = np.minimum(self.counts[:, LESS], self.counts[:, GREATER]) >= self._defined
-        return tied & (self.exact | (self.total >= _ENOUGH_TO_SEE_MOVEMENT))
-
-    @property
-    def degenerate(self) -> Array:
-        """The outcomes that are `unmoved`, or undefined on the data or on some replicate."""
-        return self.unmoved | np.isnan(self.tails.observed) | (self.counts[:, UNDEFINED] > 0)
 
     def tail_shares(self, outcome: int) -> tuple[float, float]:
         """The shares of one outcome's null, at its low and its high end, that were counted."""
@@ -140,7 +136,7 @@ class Tally:
         confidence sequence. Where ``stop_after`` did, they are the negative binomial's.
         """
         if np.all(self.exact):
-            return self.pvalue, self.pvalue
+            return self.pvalue.copy(), self.pvalue.copy()
         tail = np.where(sequential, 0.05 / (self.total + 1), 0.025)
         hits, misses = self._extreme, self._defined - self._extreme
         low = np.where(hits > 0, _beta_quantile(np.maximum(hits, 1), misses + 1, tail), 0.0)

@@ -9,7 +9,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice
 from quincunx.kernels.permutation.stopping import WORD, mark_tails
-from quincunx.kernels.permutation.tallies import count_step_down, count_tails
+from quincunx.kernels.permutation.tallies import count_step_down, count_tails, find_cuts
 from quincunx.runner import spread
 from quincunx.runner.threads import thread_count
 
@@ -21,7 +21,13 @@ _PIECE = 2**14
 DECIDING = {"less": [LESS], "greater": [GREATER], "absolute": [OUTSIDE], "doubled": [LESS, GREATER]}
 
 
-@dataclass(frozen=True)
+def _floats(values: Array) -> Array:
+    """In the one form for which the kernels are compiled."""
+    is_ready = values.dtype == np.float64 and values.flags.carray
+    return values if is_ready else np.array(values, np.float64, order="C")
+
+
+@dataclass
 class Tails:
     """What counts as extreme. Every array has one value for each outcome.
 
@@ -44,13 +50,11 @@ class Tails:
     def mirror(self) -> Array:
         return 2 * self.centre - self.observed
 
-    @functools.cached_property
+    @property
     def cuts(self) -> Array:
-        low, high = np.minimum(self.observed, self.mirror), np.maximum(self.observed, self.mirror)
-        slack = self.tolerance
-        return np.array(
-            [self.observed + slack, self.observed - slack, low + slack, high - slack]
-        ).T.copy()
+        cuts = np.empty((self.observed.size, 4))
+        find_cuts(_floats(self.observed), _floats(self.centre), _floats(self.tolerance), cuts)
+        return cuts
 
     @functools.cached_property
     def _step_down(self) -> tuple[Array, Array]:
@@ -68,13 +72,12 @@ class Tails:
 
     def count(self, scores: Array) -> Array:
         """The table of counts for (outcomes, replicates) scores."""
-        scores = np.require(scores, np.float64, ["C", "W"])
+        scores = _floats(scores)
         outcomes, n = scores.shape
-        parts = np.empty((-(-n // _PIECE), outcomes, 4), np.int64)
-        cost = 5 + 0.3 * min(n, _PIECE)
-        spread(count_tails, len(parts) * outcomes, scores, self.cuts, parts, cost=cost)
-        counts = np.zeros((outcomes, 5), np.int64)
-        counts[:, :FAMILY] = parts.sum(axis=0)
+        parts = np.zeros((pieces := -(-n // _PIECE), outcomes, FAMILY + 1), np.int64)
+        cost = 5 + 0.3 * n / pieces
+        spread(count_tails, pieces * outcomes, scores, self.cuts, parts, cost=cost)
+        counts = parts[0] if pieces == 1 else parts.sum(axis=0)
         if outcomes > 1 and self.scale is not None:
             parts = np.zeros((max(thread_count(), n // 1024), outcomes), np.int64)
             cost = 0.3 * scores.size / len(parts)
@@ -84,7 +87,7 @@ class Tails:
 
     def marks(self, scores: Array) -> Array:
         """Which replicates `count` would count: the bits of (outcomes, words, columns)."""
-        scores = np.require(scores, np.float64, ["C", "W"])
+        scores = _floats(scores)
         marks = np.empty((len(scores), -(-scores.shape[1] // WORD), FAMILY), np.uint64)
         spread(mark_tails, marks.size // FAMILY, scores, self.cuts, marks, cost=0.3 * WORD)
         return marks

@@ -98,25 +98,34 @@ class Smooth(Statistic):
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
         groups = zip(self.variables_of(samples), self.grouped(sets))
-        return self.combine([self.two_pass(group, sets=own[0]) for group, own in groups])
+        values = self.combine([self.two_pass(group, sets=own[0]) for group, own in groups])
+        return values[..., None] if self._drops(sets[0]) else values
+
+    def _drops(self, sets: Offsets) -> bool:
+        """One set needs no axis, and plain arithmetic on scalars is quick and rounds alike."""
+        return sets.count == 1 and not self.users_own
 
     def two_pass(
         self, variables: Sequence[Array], weights: Array | None = None, sets: Offsets | None = None
     ) -> Moments:
         """Moments about the group's own means, where nothing cancels; or those of its ``sets``."""
 
+        has_axis = sets is not None and not self._drops(sets)
+
         def add_up(values: Array) -> Any:
             if sets:
-                return sets.sum(values)
+                return sets.sum(values) if has_axis else sets.sum(values).T[0].T
             return np.add.reduce(values if weights is None else values * weights, axis=-1)
 
         n = variables[0].shape[-1] if weights is None else weights.sum(axis=-1)
-        n = sets.sizes if sets else n
+        n = sets.sizes if sets and has_axis else n
         if not self.products:
             return Moments(n, [0] * len(variables), [add_up(v) for v in variables], ())
         with np.errstate(all="ignore"):
             means = [add_up(variable) / n for variable in variables]
-            origins = [sets.to_rows(m) if sets else np.asarray(m)[..., None] for m in means]
+            origins = [
+                sets.to_rows(m) if sets and has_axis else np.asarray(m)[..., None] for m in means
+            ]
             features = features_of(variables, origins, self.products)
             return Moments(n, means, [add_up(feature) for feature in features], self.products)
 

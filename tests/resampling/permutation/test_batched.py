@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,6 +34,7 @@ def table(groups=24, most=30):
     frame["three"], frame["block"], frame["pair"] = place % 3, place // 6, place // 2
     frame["family"] = 2 * (place // (4 + site % 2)) + frame.arm
     frame["litter"] = np.where(site % 5 == 4, frame.pair, frame.family)
+    frame["grade"] = (frame.z > 0) + 1 * (frame.z > 1.5)
     return frame.iloc[rng.permutation(len(frame))]
 
 
@@ -98,6 +100,14 @@ CASES = {
     "traced medians": (median_gap, ARMS),
     "traced pairs": (product, REPAIRED),
     "traced flips": (skewness, FLIPS),
+    "ks": ("ks", ARMS),
+    "ks of clusters": ("ks", ARMS | {"cluster": "family"}),
+    "kendall in strata": ("kendall", PAIRS | {"strata": "block"}),
+    "auc": ("auc", {"columns": ["arm", "x"]}),
+    "average precision": ("average_precision", {"columns": ["arm", "x"]}),
+    "chi2": ("chi2", {"columns": ["grade", "arm"]}),
+    "kappa": ("kappa", {"columns": ["grade", "three"]}),
+    "kendall between groups": ("kendall", PAIRS | {"group": "arm"}),
     "stop_at": ("mean", ARMS | {"stop_at": 0.05, "n_resamples": 5000}),
     "absolute stop_at": ("var", ARMS | ABSOLUTE | {"stop_at": 0.05, "n_resamples": 3000}),
     "stop_after": ("t", ARMS | {"stop_after": 10, "n_resamples": 5000}),
@@ -153,17 +163,24 @@ def test_a_group_does_not_depend_on_the_others_or_on_the_executor():
 
 
 def count_calls(function):
+    """Those that the package makes, to its own functions and to any others."""
     events = []
+
+    def note(frame, event, _):
+        caller = frame.f_back if event == "call" else frame
+        if event in ("call", "c_call") and caller and "quincunx" in caller.f_globals["__name__"]:
+            events.append(event)
+
     function()
-    sys.setprofile(lambda frame, event, argument: events.append(event))
+    sys.setprofile(note)
     try:
         function()
     finally:
         sys.setprofile(None)
-    return events.count("call") + events.count("c_call")
+    return len(events)
 
 
-@pytest.mark.parametrize("case", ["mean", "rank sum", "pearson", "median", "traced moments"])
+@pytest.mark.parametrize("case", ["mean", "rank sum", "pearson", "median", "traced moments", "auc"])
 def test_further_groups_cost_no_python(case):
     rng = np.random.default_rng(2)
 
@@ -172,4 +189,25 @@ def test_further_groups_cost_no_python(case):
         frame["site"], frame["arm"] = frame.index // 20, frame.index % 2
         return count_calls(lambda: outcome(frame, *CASES[case]))
 
-    assert calls(1200) - calls(200) < 5 * 1000
+    assert calls(1200) - calls(200) < 5 * 1000  # a lone test makes hundreds
+
+
+@pytest.mark.parametrize(
+    ("statistic", "rows", "most"),
+    [("mean", 15, 440), ("t", 12, 620), ("rank_sum", 15, 500), ("pearson", 15, 500)],
+)
+def test_a_small_test_makes_few_calls(statistic, rows, most):
+    x, y = np.random.default_rng(3).normal(size=(2, 15))
+    assert count_calls(lambda: qx.permutation_test((x, y[:rows]), statistic, rng=1)) <= most
+
+
+def test_nulls_are_not_kept():
+    frame = pd.DataFrame({"x": np.random.default_rng(4).normal(size=40_000)})
+    frame["site"], frame["arm"] = frame.index // 20, frame.index % 2
+    outcome(frame[:100], "mean", ARMS)
+    tracemalloc.start()
+    results = qx.permutation_test(frame, "mean", **ARMS, by="site", rng=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(results) == 2000
+    assert peak < 2000 * 9999 * 8 / 4

@@ -46,7 +46,7 @@ def _places(values: Array, rule: tuple[int, float]) -> float:
 def scale_to_whole(
     start: int, stop: int, values: Array, edges: Array, scaled: Array, scales: Array, flags: Array
 ) -> None:
-    """An item is one outcome of one data set. ``flags`` gets whether it is decimal, and whole."""
+    """Items are outcomes of data sets. ``flags`` gets whether it is decimal, whole, changed."""
     for item in range(start, stop):
         j, own = divmod(item, edges.size - 1)
         row, into = values[j, edges[own] : edges[own + 1]], scaled[j, edges[own] : edges[own + 1]]
@@ -69,5 +69,5 @@ def scale_to_whole(
         scale = 10.0**places if is_whole else scale
         for i in range(row.size):
             into[i] = np.rint(row[i] * scale) if is_whole else row[i] * scale
-        scales[item], flags[1, item] = scale, is_whole
+        scales[item], flags[1, item], flags[2, item] = scale, is_whole, is_whole or is_extreme
         flags[0, item] = is_whole or not (is_extreme or math.isnan(places))

@@ -7,10 +7,21 @@ from quincunx.jit.compile import inline, kernel
 
 
 @kernel
+def find_cuts(observed: Array, centre: Array, tolerance: Array, cuts: Array) -> None:
+    """The ends of the lower and the upper tail, and of the two that mirror each other."""
+    for j in range(observed.size):
+        score, slack = observed[j], tolerance[j % tolerance.size]
+        mirror = 2 * centre[j % centre.size] - score
+        low, high = np.minimum(score, mirror), np.maximum(score, mirror)
+        cuts[j, 0], cuts[j, 1] = score + slack, score - slack
+        cuts[j, 2], cuts[j, 3] = low + slack, high - slack
+
+
+@kernel
 def count_tails(start: int, stop: int, scores: Array, cuts: Array, counts: Array) -> None:
     """Count, for each outcome, scores <= cut 0, >= cut 1, outside cuts 2 and 3, and NaN.
 
-    ``counts`` is (pieces, outcomes, 4), for equal pieces of the replicates.
+    ``counts`` is (pieces, outcomes, 4 or more), for equal pieces of the replicates.
     """
     pieces, outcomes, n = counts.shape[0], scores.shape[0], scores.shape[1]
     for item in range(start, stop):

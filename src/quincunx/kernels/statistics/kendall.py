@@ -85,30 +85,41 @@ def _insert(tree: Array, starts: Array, code: int) -> None:
 
 @kernel
 def permuted_leads(
-    start: int, stop: int, orders: Array, places: Array, x: Array, y: Array, leads: Array
+    start: int,
+    stop: int,
+    orders: Array,
+    edges: Array,
+    places: Array,
+    x: Array,
+    y: Array,
+    leads: Array,
 ) -> None:
     """Concordant less discordant pairs, when sorted ``x`` meets the codes ``y[order[places]]``.
 
     The codes seen so far are counted in a tree with 16 branches to a node, each of which holds the
     count of those to its left. So a query reads one number a level, and an entry adds one vector.
+    An item is one order of one data set, whose rows lie between ``edges`` and are numbered from 0.
     """
-    n, codes, levels = x.shape[1], y.max() + 1, 1
+    codes, levels = 1 + y[:, edges[start // len(orders)] : edges[-(-stop // len(orders))]].max(), 1
     while codes >> _DIGIT * levels:
         levels += 1
     starts, size = np.empty(levels, np.int64), 0
     for level in range(levels):
         starts[level] = size
         size += (codes >> _DIGIT * level | _FAN - 1) + 1
-    tree, met = np.empty(size, np.int32), np.empty(n, np.int64)
-    for r in range(start, stop):
+    tree, met = np.empty(size, np.int32), np.empty(x.shape[1], np.int64)
+    for item in range(start, stop):
+        own, r = divmod(item, len(orders))
+        low, n = edges[own], edges[own + 1] - edges[own]
         for j in range(len(x)):
             tree[:] = 0
+            ranks, seconds, where, order = x[j, low:], y[j, low:], places[j, low:], orders[r]
             for i in range(n):
-                met[i] = y[j, orders[r, np.uint64(places[j, i])]]
+                met[i] = seconds[order[np.uint64(where[i])]]
             lead = entered = 0
             for i in range(n):
-                while x[j, np.uint64(entered)] != x[j, i]:  # rows tied in x wait for each other
+                while ranks[np.uint64(entered)] != ranks[i]:  # rows tied in x wait for each other
                     _insert(tree, starts, met[np.uint64(entered)])
                     entered += 1
                 lead += _below(tree, starts, met[i]) + _below(tree, starts, met[i] + 1) - entered
-            leads[j, r] = lead
+            leads[j, item] = lead

@@ -217,22 +217,32 @@ def widest_gaps(
 
 @kernel
 def permuted_gaps(
-    start: int, stop: int, masks: Array, units: Array, ends_tie: Array, firsts: int, out: Array
+    start: int,
+    stop: int,
+    masks: Array,
+    edges: Array,
+    units: Array,
+    ends_tie: Array,
+    firsts: Array,
+    out: Array,
 ) -> None:
     """`widest_gaps` in pairs of rows, where each lane of (tiles, units) masks picks ``firsts``.
 
-    The pairs must number under 2³¹. ``out`` is (outcomes, replicates).
+    The pairs must number under 2³¹. ``out`` is (outcomes * data sets, replicates), and a set's rows
+    lie between two ``edges``.
     """
-    rise, fall = simd.splat(np.int32(units.shape[1] - firsts), _HALF), np.int32(-firsts)
     for item in range(start, stop):
-        index, j = divmod(item, len(units))
+        index, column = divmod(item, len(out))
+        j, own = divmod(column, firsts.size)
+        order, ends = units[j, edges[own] : edges[own + 1]], ends_tie[j, edges[own] :]
+        rise, fall = simd.splat(np.int32(order.size - firsts[own]), _HALF), np.int32(-firsts[own])
         for lane in range(0, TILE, _HALF):
             gap = highest = lowest = simd.splat(np.int32(0), _HALF)
-            for i in range(units.shape[1]):
-                bits = masks[index, np.uint64(units[j, i])] >> np.uint64(lane)
+            for i in range(order.size):
+                bits = masks[index, np.uint64(order[i])] >> np.uint64(lane)
                 gap = gap + simd.select(simd.from_bits(bits, _HALF), rise, fall)
-                if ends_tie[j, i]:
+                if ends[i]:
                     highest = simd.select(gap > highest, gap, highest)
                     lowest = simd.select(gap < lowest, gap, lowest)
             widest = simd.select(highest > -lowest, highest, -lowest)
-            simd.store(out, j * out.shape[1] + index * TILE + lane, _floats(widest))
+            simd.store(out, column * out.shape[1] + index * TILE + lane, _floats(widest))

@@ -77,10 +77,11 @@ def dots_under(orders: Array, edges: Array, moved: Array, fixed: Array) -> Array
 class Shuffles(Arrangements):
     """``key`` has a row for each data set of a batch."""
 
+    _layout: tuple[Array, Array, Array | None] | None = None
+
     def __init__(self, design: Design, key: Key) -> None:
         self.design, self.key, self._keys = design, key, key.reshape(-1, 2)
 
-    @functools.cached_property
     def _segments(self) -> tuple[Array, Array, Array | None]:
         """Each set's strata as the kernel takes them, and the pieces into which large ones are cut.
 
@@ -120,7 +121,8 @@ class Shuffles(Arrangements):
     def _run(
         self, features: Array, groups: int, first_tile: int, n_tiles: int, kept: Array
     ) -> Array:
-        (sets, segments, pieces), design = self._segments, self.design
+        self._layout = self._layout or self._segments()
+        (sets, segments, pieces), design = self._layout, self.design
         sizes, items, count = design.sizes, design.n_sets * n_tiles, features.shape[0]
         sums = np.zeros((groups, count, items * TILE))
         shares = np.empty(
@@ -237,6 +239,19 @@ class Enumeration(Arrangements):
 
     def cost(self, n_features: int) -> float:
         return self._step_cost + self.design.count * 0.02 * n_features
+
+
+class Unmoved(Arrangements):
+    """The data's own arrangement, whose score must be rounded as those of the others are."""
+
+    def orders(self, start: int, stop: int) -> Array:
+        units = self.design.unit_sets
+        order = np.arange(self.design.count) - units.to_rows(units.starts)
+        return np.tile(order.astype(np.uint32), (stop - start, 1))
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        is_in = self.design.groups == np.arange(self.design.sizes.shape[1])[:, None, None]
+        return np.repeat(is_in * ~np.uint64(0), n_tiles, axis=1)
 
 
 class CoinFlips(Shuffles):

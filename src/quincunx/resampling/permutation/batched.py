@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,8 +14,15 @@ from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.batches import ALONE, Columns
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.assembly import surveyed
+from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.narrowing import Narrowing
-from quincunx.resampling.permutation.planning import scorer_for
+from quincunx.resampling.permutation.planning import (
+    MOST_MASKED_CLASSES,
+    MOST_MASKED_ROWS,
+    by_class,
+    scorer_for,
+)
+from quincunx.resampling.permutation.reweighted import MOST_FILLED_OUT
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.testing import PermutationTest
@@ -28,98 +35,115 @@ from quincunx.statistics.tracing.statistic import Traced
 
 _COLUMNS = ("statistic", "pvalue", "pvalue_low", "pvalue_high", "n_resamples", "exact")
 _COPIES = 12  # of the data, in ranks, designs and features
-_UNEVENNESS = 4  # the most by which the numbers of arrangements differ among sets listed together
+_MOST_CLASSES = 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class BatchedTest:
     """A `Batched`. No null distribution is kept, and outcomes are not adjusted by max-T."""
 
     job: PermutationTest
     fitted: Fitted
-    cost: float
-    footprint: float
+    cost: float = 0
+    footprint: float = 0
 
     @classmethod
     def of(cls, job: PermutationTest, pilots: Samples) -> "BatchedTest | None":
         """None if each data set has to be tested on its own."""
-        if job.kind == "shuffle" or pilots.counted or job.statistic.labels:
+        lists_tables = job.statistic.kernel == "tables" and job.run.n_resamples == math.inf
+        if job.kind == "shuffle" or pilots.counted or lists_tables:
             return None
         try:
             job = job.settled_by(pilots)
         except ValueError:  # which each group's own run reports
             return None
-        fitted = Fitted.of(job.statistic, pilots, job.fitted)
-        if fitted is None or (job.kind == "pairings" and pilots.clustered):
+        if job.kind == "pairings" and (pilots.clustered or (job.statistic.labels and pilots.shape)):
             return None
-        if (scorer := cls(job, fitted, 0, 0)._example(pilots)) is None or not scorer.takes_batches:
+        if (fitted := Fitted.of(job.statistic, pilots, job.fitted)) is None:
             return None
-        run, columns = job.run, scorer.tails.observed.size
-        if run.stop_at is not None and (
-            pilots.shape or columns > 1
-        ):  # they stop together, by max-T
+        batched, run = cls(job, fitted), job.run
+        if (scorer := batched._example(pilots)) is None or not scorer.takes_batches:
+            return None
+        columns = scorer.tails.observed.size
+        if run.stop_at is not None and (pilots.shape or columns > 1):  # max-T stops them together
             return None
         count = ALWAYS_ENUMERATED if run.n_resamples == math.inf else run.n_resamples
         task = scorer.task(scorer.shuffles(np.zeros(2, np.uint64)))
-        footprint = task.footprint * TILE * thread_count() + 8 * _COPIES * scorer.size
+        batched.cost = count * task.cost + 50 * scorer.size
+        batched.footprint = task.footprint * TILE * thread_count() + 8 * _COPIES * scorer.size
         if job.tail == "absolute" and not scorer.knows_its_null:  # whose centre is found first
-            footprint += 16 * columns * min(count, ALWAYS_ENUMERATED)
-        return cls(job, fitted, count * task.cost + 50 * scorer.size, footprint)
+            batched.footprint += 16 * columns * min(count, ALWAYS_ENUMERATED)
+        return batched
 
     def _example(self, pilots: Samples) -> Scorer | None:
         """The scorer of a data set of middling size."""
-        job = self.job
-        numbers = np.flatnonzero(self.fitted.kinds(pilots) != ALONE)
-        if numbers.size:
-            numbers = numbers[~surveyed(pilots.take(numbers), job.kind)[1]]
-        for number in numbers[np.argsort(pilots.panels[0].sets.sizes[numbers])][
-            numbers.size // 2 :
-        ][:1]:
-            samples = pilots.alone(number)
-            with gathered_warnings():
-                return scorer_for(self.fitted.to(samples), samples, job.kind, job.tail)[0]
-        return None
-
-    def _deciding_traits(self) -> int:
-        """Those by which a lone test chooses its scorer, its shuffles or the centre of its null."""
-        job, statistic = self.job, self.fitted.example
-        traits = designs.FEW_UNITS if job.kind == "pairings" else designs.KEEPS_ROWS
-        if Sum.BALANCED_FIRST in statistic.rises_with:
-            traits |= designs.EQUAL_ROWS
-        if job.tail == "absolute":
-            traits |= designs.BALANCED | designs.STRATIFIED
-        return traits | designs.PAIRS * isinstance(statistic, Traced)
-
-    def kinds(self, samples: Samples) -> Array:
-        job, forms = self.job, self.fitted.kinds(samples)
-        design, alone = surveyed(samples, job.kind)
-        alone |= (forms == ALONE) | (design.traits & designs.SHORT_STRATA == 0)
-        counts, ways = design.arrangements, np.zeros_like(forms)
-        for has_nan, form in self.fitted.forms.items():
-            if (
-                isinstance(form, Traced)
-                and (own := np.flatnonzero(~alone & (forms == has_nan))).size
-            ):
-                ways[own], alone[own] = traced_kinds(
-                    form, samples.take(own), job.kind, design.traits[own]
-                )
-        if job.kind == "pairings" and isinstance(self.fitted.example, Traced):
-            alone |= (
-                counts ** len(samples.arrays) <= job.run.n_resamples
-            )  # each side has its orders
-            counts = np.full_like(counts, math.inf)
-        is_exact = counts <= job.run.n_resamples
-        alone |= is_exact & (counts > ALWAYS_ENUMERATED)
-        lengths = np.where(is_exact & ~alone, counts, 0)
-        if job.tail != "absolute":  # whose centre is the mean over just the set's own arrangements
-            lengths = (lengths > 0) * np.ceil(
-                np.log(np.maximum(lengths, TILE) - 0.5) / math.log(_UNEVENNESS)
-            )
-        parts = lengths.astype(int), design.traits & self._deciding_traits(), ways, forms * ~alone
-        return np.where(alone, ALONE, np.ravel_multi_index(parts, [p.max() + 1 for p in parts]))
+        is_fit = (self.fitted.kinds(pilots) != ALONE) & ~self._surveyed(pilots)[1]
+        if not (numbers := np.flatnonzero(is_fit)).size:
+            return None
+        by_size = np.argsort(pilots.panels[0].sets.sizes[numbers])
+        samples = pilots.alone(numbers[by_size[numbers.size // 2]])
+        with gathered_warnings():
+            return self._scorer(self.fitted.to(samples), samples)[0]
 
     def _scorer(self, statistic: Statistic, samples: Samples) -> tuple[Scorer, Array]:
         return scorer_for(statistic, samples, self.job.kind, self.job.tail)
+
+    @property
+    def _is_traced(self) -> bool:
+        return self.fitted.example.kernel == "traced"
+
+    def _surveyed(self, samples: Samples) -> tuple[Design, Array, Any]:
+        """`surveyed`, and where pairs are regrouped by class, which classes each data set has."""
+        job, panel = self.job, samples.panels[0]
+        if job.kind != "pairings" or not job.statistic.labels:
+            return *surveyed(samples, job.kind), 0
+        classes, codes = np.unique(panel.samples[0], return_inverse=True)
+        if classes.size > _MOST_CLASSES:
+            return surveyed(samples, job.kind)[0], np.ones(samples.batch_shape, bool), 0
+        panels = by_class(panel, codes)
+        design, alone = surveyed(samples.with_panels(panels), "independent")
+        present = np.array([own.sets.sizes > 0 for own in panels])
+        alone |= present.sum(axis=0) > MOST_MASKED_CLASSES
+        if job.tail == "absolute":  # an empty class hides whether the others are balanced
+            alone |= ~present.all(axis=0)
+        return design, alone, 2 ** np.arange(classes.size) @ present
+
+    def _deciding_traits(self) -> int:
+        """Those by which a lone test chooses its scorer, its shuffles or the centre of its null."""
+        job = self.job
+        traits = designs.FEW_UNITS if job.kind == "pairings" else designs.KEEPS_ROWS
+        if Sum.BALANCED_FIRST in self.fitted.example.rises_with:
+            traits |= designs.EQUAL_ROWS
+        if job.tail == "absolute":
+            traits |= designs.BALANCED | designs.STRATIFIED
+        return traits | designs.PAIRS * self._is_traced
+
+    def _lengths(self, design: Design, n_samples: int) -> Array:
+        """0 for a data set that is sampled, and otherwise a measure of its arrangements."""
+        counts, most = design.arrangements, self.job.run.n_resamples
+        if self.job.kind == "pairings" and self._is_traced:  # each side has its own orders
+            return np.where(np.minimum(counts, 2.0**53) ** n_samples <= most, ALONE, 0)
+        lengths = np.minimum(counts, ALWAYS_ENUMERATED).astype(np.int64)
+        # Within a factor of 4 they go together, unless the mean over just their own is needed.
+        if self.job.tail != "absolute":
+            lengths = (np.frexp(np.maximum(lengths, TILE) - 1)[1] + 1) // 2
+        return np.where(counts > most, 0, np.where(counts > ALWAYS_ENUMERATED, ALONE, lengths))
+
+    def kinds(self, samples: Samples) -> Array:
+        forms, (design, alone, ways) = self.fitted.kinds(samples), self._surveyed(samples)
+        lengths, rows = self._lengths(design, len(samples.arrays)), design.row_sets.sizes
+        alone |= (forms == ALONE) | (lengths == ALONE) | (design.traits & designs.SHORT_STRATA == 0)
+        ways = ways + np.zeros_like(forms)
+        for has_nan, form in self.fitted.forms.items():
+            own = np.flatnonzero(~alone & (forms == has_nan))
+            if self._is_traced and own.size:
+                given = samples.take(own), self.job.kind, design.traits[own]
+                ways[own], alone[own] = traced_kinds(cast(Traced, form), *given)
+        if (kernel := self.fitted.example.kernel) in ("walk", "gaps", "tables", "pairs"):
+            alone |= rows > (MOST_MASKED_ROWS if kernel == "tables" else MOST_FILLED_OUT)
+            forms = 2 * np.frexp(rows)[1] + forms  # so that few rows are needed to fill them out
+        parts = np.array([lengths, design.traits & self._deciding_traits(), ways, forms]) * ~alone
+        return np.where(alone, ALONE, np.ravel_multi_index(tuple(parts), parts.max(axis=1) + 1))
 
     def outcome(self, samples: Samples, keys: Array, runner: Runner) -> Outcome:
         """That of data sets of one kind. Its tally has a row for each quantity of each set."""
@@ -127,36 +151,29 @@ class BatchedTest:
         narrowing = Narrowing(
             len(keys), lambda sets: self._scorer(statistic, samples.take(sets))[0]
         )
-        is_sampled = self.job.kind == "pairings" and isinstance(statistic, Traced)
-        test = run.at_random if is_sampled else run.of
+        test = run.at_random if self.job.kind == "pairings" and self._is_traced else run.of
         return test(*self._scorer(statistic, samples), keys, narrowing)
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
         outcome, run = self.outcome(samples, keys, runner), self.job.run
-        tally, shape = outcome.tally, outcome.observed.shape
+        tally, observed = outcome.tally, outcome.observed
         limits = tally.interval(run.stop_at is not None and tally.total < run.n_resamples)
-        found = (outcome.observed.ravel(), tally.pvalue, *limits, tally.total, tally.exact)
-        columns = {
-            name: np.moveaxis(np.broadcast_to(values, math.prod(shape)).reshape(shape), -1, 0)
-            for name, values in zip(_COLUMNS, found)
-        }
+        each = (np.full(observed.size, values) for values in (tally.total, tally.exact))
+        found = zip(_COLUMNS, (observed, tally.pvalue, *limits, *each))
+        sets_first = (-1, *range(observed.ndim - 1))
+        columns = {name: v.reshape(observed.shape).transpose(sets_first) for name, v in found}
         warns: Any = tally.degenerate.reshape(-1, len(keys)).any(axis=0)
-        if isinstance(
-            self.fitted.example, Traced
-        ):  # alone, one that is undefined may run as written
-            warns = np.where(
-                np.isfinite(outcome.observed).reshape(-1, len(keys)).all(0), warns, ALONE
-            )
+        if self._is_traced:  # alone, a function that is undefined may run as written
+            warns = np.where(np.isfinite(observed).reshape(-1, len(keys)).all(axis=0), warns, ALONE)
         return columns, warns
 
     def columns_of(self, result: NullTestResult) -> Columns | None:
         if not result.traced or (result.exact and result.n_resamples > ALWAYS_ENUMERATED):
             return None
-        exact = np.resize(result._tally.exact, np.shape(result.statistic))
-        found: Any = (result.statistic, result.pvalue, *result.pvalue_interval)
-        found = zip(_COLUMNS, (*found, result.n_resamples, exact))
         shape = (1, *np.shape(result.statistic))
-        return {name: np.broadcast_to(values, shape) for name, values in found}
+        found = (result.statistic, result.pvalue, *result.pvalue_interval, result.n_resamples)
+        exact = np.resize(result._tally.exact, shape)
+        return dict(zip(_COLUMNS, (*(np.broadcast_to(values, shape) for values in found), exact)))
 
     def run(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
         if not self.job.statistic.opaque:

@@ -22,6 +22,7 @@ class Decimals:
     scaled : (outcomes, rows), the values times their column's ``scale``.
     is_decimal : the columns whose ties must be decided exactly.
     is_whole : those among them whose scaled values floats hold exactly.
+    is_scaled : whether any value may have changed.
     """
 
     def __init__(self, values: Array, sets: Offsets | None = None) -> None:
@@ -31,10 +32,11 @@ class Decimals:
         values = values.reshape(-1, values.shape[-1])
         count = values.shape[0] * sets.count
         self.scaled, self.scale = np.empty(values.shape), np.empty(count)
-        flags = np.empty((2, count), bool)
+        flags = np.empty((3, count), bool)
         arguments = (values, sets.edges, self.scaled, self.scale, flags)
         spread(scale_to_whole, count, *arguments, cost=500 + 3 * values.size / count)
         self.is_decimal, self.is_whole = flags[0], flags[1]
+        self.is_scaled = flags[2].nonzero()[0].size > 0
 
 
 def as_decimals(arrays: Sequence[Array]) -> list[Array]:

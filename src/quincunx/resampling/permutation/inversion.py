@@ -27,7 +27,7 @@ def can_invert(statistic: Statistic, samples: Samples, kind: str, shape: tuple[i
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Inversion:
     """Runs the test again, on the same arrangements, with the first sample shifted."""
 

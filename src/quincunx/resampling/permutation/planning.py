@@ -34,6 +34,8 @@ from quincunx.resampling.permutation.traced import traced_scorer
 from quincunx.resampling.permutation.window_scorer import WindowScorer
 from quincunx.statistics.base import Kernel, Statistic, Sum
 
+# A table of more classes or rows is quicker to draw whole than by the masks that a batch needs.
+MOST_MASKED_CLASSES, MOST_MASKED_ROWS = 4, 256
 _SCORERS: dict[Kernel, type[Scorer]] = {
     "sums": SumScorer,
     "windows": WindowScorer,
@@ -68,8 +70,8 @@ def scorer_for(
         return _between_rivals(statistic, panel, tail), statistic(panel.samples)
     if kind == "samples":
         return _within_rows(statistic, panel, tail)
-    if statistic.labels and (scorer := _between_classes(statistic, samples, tail)):
-        return scorer, statistic(panel.samples)
+    if statistic.labels and (found := _between_classes(statistic, samples, tail)):
+        return found
     statistic, arrays = statistic.ranked_once(panel.samples, "pairings", _sets([panel]))
     panel = panel if arrays is panel.samples else replace(panel, samples=tuple(arrays))
     design = pairings(panel, keep_last=not statistic.opaque)
@@ -78,27 +80,34 @@ def scorer_for(
         kind_of_scorer = PairingScorer
     elif design.bounds is None and statistic.kernel == "pairs":
         kind_of_scorer = ConcordanceScorer
-    return kind_of_scorer(statistic, design, tail), _observed(statistic, arrays, [panel])
+    return _with_observed(kind_of_scorer(statistic, design, tail), statistic, arrays, [panel])
 
 
-def _observed(statistic: Statistic, arrays: Sequence[Array], panels: Sequence[Panel]) -> Array:
+def _with_observed(
+    scorer: Scorer, statistic: Statistic, arrays: Sequence[Array], panels: Sequence[Panel]
+) -> tuple[Scorer, Array]:
     """``arrays`` stand for the panels' samples, or for the first of them."""
-    values = statistic.on_sets(arrays, _sets(panels))
-    return values if panels[0].offsets else values[..., 0]
+    if not scorer.takes_batches:
+        return scorer, statistic(arrays)
+    if (values := scorer.on_data) is None:
+        values = statistic.on_sets(arrays, _sets(panels))
+    else:
+        shape = (*arrays[0].shape[:-1], scorer.design.n_sets)
+        values = values.reshape(shape if statistic.components is None else (-1, *shape))
+    return scorer, values if panels[0].offsets else values[..., 0]
 
 
 def _sets(panels: Sequence[Panel]) -> list[Offsets]:
     return [panel.sets for panel in panels for _ in panel.samples]
 
 
-def _between_classes(statistic: Any, samples: Samples, tail: str) -> Scorer | None:
+def _between_classes(statistic: Any, samples: Samples, tail: str) -> tuple[Scorer, Array] | None:
     """Re-pairing with labels is regrouping, which has fewer arrangements and lets clusters differ.
 
     None if the labels do not make groups of whole clusters, the same for every outcome.
     """
     (panel,) = samples.panels
-    labels, values = panel.samples
-    labels = labels.reshape(-1, panel.size)
+    labels = panel.samples[0].reshape(-1, panel.size)
     classes = np.unique(labels[0])
     codes = np.searchsorted(classes, labels[0])
     if classes.size == 1 or (labels != labels[0]).any():
@@ -107,14 +116,24 @@ def _between_classes(statistic: Any, samples: Samples, tail: str) -> Scorer | No
         cluster
     ).max():
         return None
-    order, edges = sort_by(codes)
-    panels = [replace(panel, samples=(values,)).take(rows) for rows in np.split(order, edges[1:-1])]
+    panels = by_class(panel, codes)
     if (of_groups := statistic.between_classes) is not None:
         panels = panels if classes[0] == statistic.positive else panels[::-1]
-        return _between_groups(of_groups, samples.with_panels(panels), tail)[0]
-    is_tabulated = statistic.kernel == "tables" and panel.cluster is None
-    scorer = TabulatingScorer if is_tabulated else ClassScorer
-    return scorer(statistic, independent(panels, shared_labels=True), tail, classes)
+        return _between_groups(of_groups, samples.with_panels(panels), tail)
+    is_large = classes.size > MOST_MASKED_CLASSES or panel.sets.sizes.max() > MOST_MASKED_ROWS
+    is_tabulated = statistic.kernel == "tables" and panel.cluster is None and is_large
+    design = independent(panels, shared_labels=True)
+    scorer = (TabulatingScorer if is_tabulated else ClassScorer)(statistic, design, tail, classes)
+    return _with_observed(scorer, statistic, panel.samples, [panel])
+
+
+def by_class(panel: Panel, codes: Array) -> list[Panel]:
+    """The second sample of pairs, as a group for each code of the first."""
+    (order, edges), second = sort_by(codes), replace(panel, samples=panel.samples[1:])
+    return [
+        second.take(rows, panel.offsets and panel.offsets.of_chosen(codes == code))
+        for code, rows in enumerate(np.split(order, edges[1:-1]))
+    ]
 
 
 def _between_rivals(statistic: Any, panel: Panel, tail: str) -> Scorer:
@@ -143,7 +162,7 @@ def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[
     elif Sum.BALANCED_FIRST in sums and design.shared_traits & EQUAL_ROWS:
         # In lopsided strata the statistic's mean is not its value at the mean of the sum.
         scorer = LinearScorer if design.is_balanced or tail != "absolute" else scorer
-    return scorer(statistic, design, tail), _observed(statistic, arrays, panels)
+    return _with_observed(scorer(statistic, design, tail), statistic, arrays, panels)
 
 
 def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer, Array]:
@@ -155,7 +174,7 @@ def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer,
             one_sample, (signed,) = one_sample.ranked_once([whole], "samples", sets)
             statistic, samples = one_sample, (signed,)
         design = exchanges([(signed,), (-signed,)], panel, used=1)
-        return FlipScorer(one_sample, design, tail), _observed(statistic, samples, [panel])
+        return _with_observed(FlipScorer(one_sample, design, tail), statistic, samples, [panel])
     if statistic.arity == 1 and len(samples) > 1:
         statistic, ranks = statistic.ranked_once(samples, "samples", sets)
         samples = tuple(ranks)
@@ -168,4 +187,4 @@ def _within_rows(statistic: Statistic, panel: Panel, tail: str) -> tuple[Scorer,
     else:
         design = exchanges([(sample,) for sample in samples], panel, used=len(samples))
     scorer = _SCORERS.get(statistic.kernel, Scorer)
-    return scorer(statistic, design, tail), _observed(statistic, samples, [panel])
+    return _with_observed(scorer(statistic, design, tail), statistic, samples, [panel])

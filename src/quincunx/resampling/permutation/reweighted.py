@@ -4,45 +4,51 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array
+from quincunx.data.offsets import Offsets
 from quincunx.kernels.statistics.kendall import permuted_leads
 from quincunx.kernels.statistics.lanes import unpack_masks
 from quincunx.kernels.statistics.walks import permuted_gaps
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips
+from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips, Unmoved
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.runner import Task, require_memory, spread
 from quincunx.runner.threads import thread_count
-from quincunx.statistics.reweighted.base import Reweighted, in_order, in_rows
-from quincunx.statistics.reweighted.kendall import untied
+from quincunx.statistics.reweighted.base import Reweighted, filled_out, in_order, in_rows
 from quincunx.statistics.reweighted.ranking import dense_ranks
 from quincunx.statistics.reweighted.tables import Tabulated
 
 _BYTES_PER_ROW = 64  # of a prepared row, with the copies that sorting it makes
+MOST_FILLED_OUT = 1024  # rows of a data set that may share a `MaskScorer` with others
 
 
 class _CountingScorer(Scorer):
     """For statistics made of whole counts, which only the last few operations round."""
 
-    def _observe(self, observed: Array, rows: int) -> None:
-        observed = observed.ravel()
+    takes_batches = True
+
+    def _observe(self, observed: Array, rows: Any) -> None:
+        self.on_data = observed = observed.ravel()
         terms = rows if math.isinf(self.statistic.range[1]) else 1  # chi-square's add up to n
-        tolerance = 8 * EPSILON * math.sqrt(rows) * (terms + np.nan_to_num(abs(observed)))
+        tolerance = 8 * EPSILON * np.sqrt(rows) * (terms + np.nan_to_num(abs(observed)))
         self._set_tails(observed, np.full(observed.size, self._null_value), tolerance)
 
 
 class MaskScorer(_CountingScorer):
-    """Every group holds the whole pool, and an arrangement weights each row by 0 or 1."""
+    """Every group holds the whole pool, and an arrangement weights each row by 0 or 1.
+
+    One more unit is for rows that never move, with weight 1, or for those that fill out a batch.
+    """
 
     statistic: Reweighted
 
-    def _rows(self, units: list[Array]) -> tuple[list[Array], list[Array]]:
+    def _rows(self, pool: Sequence[Array], units: list[Array]) -> tuple[list[Array], list[Array]]:
         """The statistic's samples and their units, given each group's units for the pool."""
-        pool = self.design.pool
         return [*pool] * len(units), [own for own in units for _ in pool]
 
     def prepare(self) -> None:
@@ -53,12 +59,20 @@ class MaskScorer(_CountingScorer):
             f"the {self.statistic.name} of {self.rows:,} rows in {groups.size:,} groups",
             "use fewer rows or columns at a time",
         )
-        units = design.per_row(np.arange(design.count)) + design.count * groups[:, None]
-        samples, own_units = self._rows(list(units))
-        self.prepared = self.statistic.prepared(samples, own_units)
-        # One more unit, which always has weight 1, is for rows that never move.
-        weights = np.append(design.groups == groups[:, None], 1.0)[None]
-        self._observe(self.statistic.under(self.prepared, weights), own_units[0].size)
+        pool, last = design.pool, groups.size * design.count
+        units = list(design.per_row(np.arange(design.count)) + design.count * groups[:, None])
+        if design.offsets:
+            pool = tuple(
+                filled_out(variable, units[0], design.row_sets, last)[0] for variable in pool
+            )
+            units = [filled_out(design.pool[0], own, design.row_sets, last)[1] for own in units]
+        samples, units = self._rows(pool, units)
+        self.prepared = self.statistic.prepared(samples, units)
+        weights = np.append(design.groups == groups[:, None], float(not design.offsets))[None]
+        if design.row_sets.sizes.max() <= MOST_FILLED_OUT:  # empty cells change no bit of a tile's
+            weights = weights.astype(np.uint8)[..., None].repeat(TILE, -1)
+        rows = (units[0] != last).sum(axis=-1).ravel() if design.offsets else units[0].size
+        self._observe(self.statistic.under(self.prepared, weights)[:, 0], rows)
 
     def task(self, arrangements: Arrangements) -> Task:
         cost, footprint = np.sum([(part.cost, part.footprint) for part in self.prepared], axis=0)
@@ -68,7 +82,7 @@ class MaskScorer(_CountingScorer):
     def _weighted(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         masks = arrangements.masks(first_tile, n_tiles)
         tiles = np.empty((n_tiles, masks[:, 0].size + 1, TILE), np.uint8)
-        tiles[:, -1] = 1
+        tiles[:, -1] = not self.design.offsets
         spread(unpack_masks, n_tiles, masks, tiles, cost=2.0 * tiles.shape[1])
         return self.statistic.under(self.prepared, tiles)
 
@@ -77,24 +91,26 @@ class GapScorer(MaskScorer):
     """Two groups of fixed sizes, whose distribution functions are read straight from the masks."""
 
     def prepare(self) -> None:
-        design = self.design
-        self.firsts = int(design.sizes[:, 0].sum())
-        self.pairs = self.firsts * (self.rows - self.firsts)
-        self.is_direct = design.bounds is None and self.pairs < 2**31
+        design, sets = self.design, self.design.row_sets
+        self.firsts = design.strata_sets.sum(design.sizes[:, 0])
+        pairs = self.firsts * (sets.sizes - self.firsts)
+        self.is_direct = design.bounds is None and pairs.max() < 2**31
         if not self.is_direct:
             super().prepare()
             return
         pool = in_rows(design.pool[0])
-        order = np.argsort(pool)
+        order = sets.argsort(pool)
+        # The gap is zero after a set's last row, so what follows that does not matter.
         self.layout = order, np.diff(in_order(pool, order), append=np.inf) > 0
-        observed = (design.groups == 0).astype(np.uint64)[None]
-        self._observe(self._gaps(observed)[:, 0], self.rows)
+        self.pairs = np.tile(pairs, len(pool))[:, None]
+        observed = self._gaps((design.groups == 0).astype(np.uint64)[None])[:, 0]
+        self._observe(observed, self._rows_of(observed))
 
     def _gaps(self, masks: Array) -> Array:
-        gaps = np.empty((len(self.layout[0]), len(masks) * TILE))
-        arguments = masks, *self.layout, self.firsts, gaps
-        spread(permuted_gaps, len(masks) * len(gaps), *arguments, cost=4.0 * self.rows)
-        return gaps / self.pairs
+        gaps, sets = np.empty((len(self.pairs), len(masks) * TILE)), self.design.row_sets
+        arguments = masks, sets.edges, *self.layout, self.firsts, gaps
+        spread(permuted_gaps, len(masks) * len(gaps), *arguments, cost=4.0 * self.rows / sets.count)
+        return np.divide(gaps, self.pairs, out=gaps)
 
     def _masked(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         return self._gaps(arrangements.masks(first_tile, n_tiles)[0])
@@ -102,12 +118,14 @@ class GapScorer(MaskScorer):
     def task(self, arrangements: Arrangements) -> Task:
         if not self.is_direct:
             return super().task(arrangements)
-        cost, footprint = 0.06 * self.size, 0.3 * self.rows + 16 * len(self.layout[0])
+        cost, footprint = 0.06 * self.size, 0.3 * self.rows + 16 * len(self.pairs)
         return self._tiled(self._masked, arrangements, cost + arrangements.cost(0), footprint)
 
 
 class SwapScorer(MaskScorer):
     """Two predictions change places. The ``still`` rows, where they agree, are not arranged."""
+
+    takes_batches = False
 
     def __init__(
         self, statistic: Reweighted, design: Design, tail: str, still: Sequence[Array]
@@ -115,9 +133,9 @@ class SwapScorer(MaskScorer):
         self.still = still
         super().__init__(statistic, design, tail)
 
-    def _rows(self, units: list[Array]) -> tuple[list[Array], list[Array]]:
+    def _rows(self, pool: Sequence[Array], units: list[Array]) -> tuple[list[Array], list[Array]]:
         always = np.full(self.still[0].shape[-1], 2 * self.design.count)
-        pool = [np.concatenate(parts, axis=-1) for parts in zip(self.design.pool, self.still)]
+        pool = [np.concatenate(parts, axis=-1) for parts in zip(pool, self.still)]
         return pool * 2, [np.append(own, always) for own in units for _ in pool]
 
     def shuffles(self, key: Array) -> Arrangements:
@@ -132,16 +150,17 @@ class ClassScorer(MaskScorer):
         # The statistic still takes two samples, however many groups there are.
         super().__init__(statistic, replace(design, places=design.places[:2]), tail)
 
-    def _rows(self, units: list[Array]) -> tuple[list[Array], list[Array]]:
-        second = np.tile(self.design.pool[0], len(units))
-        first = np.broadcast_to(np.repeat(self.classes, self.rows), second.shape)
-        return [first, second], [np.concatenate(units)] * 2
+    def _rows(self, pool: Sequence[Array], units: list[Array]) -> tuple[list[Array], list[Array]]:
+        second = np.tile(pool[0], len(units))
+        first = np.broadcast_to(np.repeat(self.classes, pool[0].shape[-1]), second.shape)
+        return [first, second], [np.concatenate(units, axis=-1)] * 2
 
 
 class TabulatingScorer(ClassScorer):
     """Single rows keep the table's margins, so one pass over a shuffle gives the statistic."""
 
     statistic: Tabulated
+    takes_batches = False
 
     def prepare(self) -> None:
         first = self.classes[self.design.groups]
@@ -165,24 +184,37 @@ class TabulatingScorer(ClassScorer):
 class ConcordanceScorer(Scorer):
     """The score is concordant less discordant pairs. Re-pairing leaves the ties as they are."""
 
-    def prepare(self) -> None:
-        moved, fixed = (dense_ranks(in_rows(v)) for v in self.design.variables)
-        order = np.argsort(fixed)
-        self.layout = self.design.places[0][order], in_order(fixed, order), moved
-        pairs = [[untied(row).sum() / 2 for row in codes] for codes in (moved, fixed)]
-        self.units = np.sqrt(np.prod(pairs, axis=0))[:, None]
-        self.units[self.units == 0] = np.nan
-        observed = self._leads(np.arange(self.rows, dtype=np.uint32)[None]) + 0 * self.units
-        self._set_tails(observed.ravel(), np.zeros(len(moved)), np.zeros(len(moved)))
+    takes_batches = True
 
-    def _leads(self, orders: Array) -> Array:
-        leads = np.empty((len(self.units), len(orders)))
-        spread(permuted_leads, len(orders), orders, *self.layout, leads, cost=3.0 * self.size)
-        return leads
+    def prepare(self) -> None:
+        sets, variables = self.design.unit_sets, map(in_rows, self.design.variables)
+        moved, fixed = (sets.within(_dense_ranks, variable) for variable in variables)
+        order = sets.argsort(fixed)
+        self.layout = sets.edges, self.design.places[0][order], in_order(fixed, order), moved
+        self.units = np.sqrt(_untied_pairs(moved, sets) * _untied_pairs(fixed, sets)).reshape(-1, 1)
+        self.units[self.units == 0] = np.nan
+        observed = self._between(Unmoved(self.design), 0, 1) + 0 * self.units
+        self.on_data = np.clip(observed / self.units, -1, 1)
+        self._set_tails(observed.ravel(), np.zeros(observed.size), np.zeros(observed.size))
 
     def _between(self, arrangements: Arrangements, start: int, stop: int) -> Array:
-        return self._leads(arrangements.orders(start, stop))
+        orders, sets = arrangements.orders(start, stop), self.design.n_sets
+        leads = np.empty((len(self.units) // sets, sets * len(orders)))
+        arguments = (orders, *self.layout, leads)
+        spread(permuted_leads, leads.shape[1], *arguments, cost=3.0 * self.size / sets)
+        return leads.reshape(-1, len(orders))
 
     def task(self, arrangements: Arrangements) -> Task:
-        compute = functools.partial(self._between, arrangements)
-        return Task(compute, 60 + self.rows + 3 * self.size, 4 * self.rows + 16 * len(self.units))
+        cost = 60 * self.design.n_sets + self.rows + 3 * self.size
+        footprint = 4 * self.rows + 16 * len(self.units)
+        return Task(functools.partial(self._between, arrangements), cost, footprint)
+
+
+def _dense_ranks(values: Array) -> Array:
+    return dense_ranks(in_rows(values)).reshape(values.shape)
+
+
+def _untied_pairs(codes: Array, sets: Offsets) -> Array:
+    """For each outcome and data set, the pairs of rows whose codes differ."""
+    cells = codes + sets.to_rows(sets.starts) + codes.shape[1] * np.arange(len(codes))[:, None]
+    return (sets.sizes**2 - sets.sum(np.bincount(cells.ravel())[cells])) / 2

@@ -28,7 +28,7 @@ _WORTH_MAX_T = 30e9  # likewise, of an enumeration that convolution could replac
 _VISIBLE = 1e-5  # less likely values of an exact law are not kept for its picture
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     """``n_resamples`` is the most that any outcome had. ``law(row)`` is an exact null's picture."""
 
@@ -60,7 +60,7 @@ class Outcome:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     """The checked options that say how long a test runs and what it keeps.
 
@@ -107,7 +107,8 @@ class Run:
     def of(
         self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
     ) -> Outcome:
-        count = max(scorer.design.arrangements.tolist())
+        arrangements = scorer.design.arrangements
+        count = float(arrangements[arrangements.argmax()])
         if count > self.n_resamples:
             return self.at_random(scorer, observed, key, narrowing)
         self.choose_adjustment(scorer, key)

@@ -41,6 +41,7 @@ class Scorer:
 
     tails: Tails
     resolver: TieResolver | None = None
+    on_data: Any = None  # the statistic of each column, where the scorer has had to find it
     is_opaque = False
     keeps_null = False  # as for any function, however quickly it is scored
     takes_batches = False
@@ -52,12 +53,13 @@ class Scorer:
         self.size = sum([variable.size for variable in variables])
         self.rows = variables[0].shape[-1]
         self.units: Any = 1.0
-        self.is_opaque = statistic.opaque
+        self.is_opaque, self._is_unscaled = statistic.opaque, True
         if statistic.has_exact_ties:
             sets = design.offsets and design.row_sets
             first, *others = found = [Decimals(variable, sets) for variable in variables]
             self.design = design.with_variables([variable.scaled for variable in found])
             self.is_decimal, self.is_whole = first.is_decimal, first.is_whole
+            self._is_unscaled = not (others or first.is_scaled)
             for other in others:
                 self.is_decimal = self.is_decimal & other.is_decimal
                 self.is_whole = self.is_whole & other.is_whole
@@ -84,7 +86,13 @@ class Scorer:
         samples = self.design.samples()
         if not self.takes_batches:
             return self.statistic(samples).ravel()
-        return self.statistic.on_sets(samples, self.design.sample_sets).ravel()
+        return self._noted(self.statistic.on_sets(samples, self.design.sample_sets).ravel())
+
+    def _noted(self, observed: Array) -> Array:
+        """It is `on_data` too, unless rows were scaled or put in the order of their clusters."""
+        if self._is_unscaled and self.design.bounds is None:
+            self.on_data = observed.copy()
+        return observed
 
     def _rows_of(self, columns: Array) -> Any:
         """The pool's rows in each of the columns."""
@@ -151,7 +159,7 @@ class Scorer:
     def _set_tails(
         self, observed: Array, centre: Array, tolerance: Array, scale: Any = None
     ) -> None:
-        scale = np.ones(observed.size) / np.ravel(self.units) if scale is None else scale
+        scale = (np.ones((observed.size, 1)) / self.units).ravel() if scale is None else scale
         self.tails = Tails(self.tail, observed, centre, tolerance, scale)
 
     def _set_resolver(

@@ -14,7 +14,7 @@ from quincunx.resampling.permutation.inversion import Inversion, can_invert
 from quincunx.resampling.permutation.kinds import (
     described,
 )
-from quincunx.resampling.permutation.planning import require_movable
+from quincunx.resampling.permutation.planning import MOST_MASKED_ROWS, require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
 from quincunx.resampling.permutation.shuffling import on_donors
 from quincunx.resampling.repeats import counted_if_quicker, fitted_with_counts, is_small, repeated
@@ -31,7 +31,7 @@ _INVERTED_AT_RANDOM = 99_999
 _QUIET = Runner(progress=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class PermutationTest:
     statistic: Statistic
     kind: str
@@ -78,7 +78,9 @@ class PermutationTest:
             statistic, rows = on_donors(statistic, rows, self.moved)
         elif has_sources(statistic, samples):
             statistic, rows = with_sources(statistic, samples, self.kind)
-        elif statistic.kernel == "tables":
+        elif statistic.kernel == "tables" and (
+            self.run.n_resamples == math.inf or sum(p.size for p in rows.panels) > MOST_MASKED_ROWS
+        ):
             rows = counted_if_quicker(samples, self._draws)
         statistic, rows = fitted_with_counts(statistic, rows, self.fitted, self._draws)
         refuse_undefined(statistic, samples)

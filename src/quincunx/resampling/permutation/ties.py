@@ -127,7 +127,9 @@ class TieResolver:
         self, scores: Array, outcomes: Array, replicates: Array
     ) -> tuple[Array, Array]:
         """Where nothing is exact, scores within rounding tie. This gives the others."""
-        found, (observed, mirror) = scores[outcomes, replicates], self._targets[:, outcomes]
+        found: Array = scores[outcomes, replicates]
+        observed: Array = self._targets[0, outcomes]
+        mirror: Array = self._targets[1, outcomes]
         targets = np.where(abs(found - mirror) < abs(found - observed), mirror, observed)
         tied = ~self.is_decimal[outcomes] & (abs(found - targets) <= self.rounding_error[outcomes])
         scores[outcomes[tied], replicates[tied]] = targets[tied]

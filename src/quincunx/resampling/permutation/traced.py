@@ -51,7 +51,7 @@ def traced_scorer(
         scorer = BuildingScorer(statistic, of_whole_samples(samples, kind), tail)
         observed = statistic.on_data
     else:
-        observed = scorer.on_data if isinstance(scorer, _SumScorer) else scorer.tails.observed
+        observed = scorer.on_data
     scorer.keeps_null = True
     return scorer, observed.reshape(shape).copy()
 

@@ -14,6 +14,7 @@ from quincunx.resampling.permutation.arrangements import (
     Arrangements,
     CoinFlips,
     LaneShuffles,
+    Unmoved,
     dots_under,
 )
 from quincunx.resampling.permutation.assembly import pairings
@@ -34,24 +35,11 @@ def _less_in_decimals(values: Array, origin: Array) -> Array:
     return differences(values, np.broadcast_to(origin, values.shape))
 
 
-class _Unmoved(Arrangements):
-    """The data's own arrangement, whose score must be rounded as those of the others are."""
-
-    def orders(self, start: int, stop: int) -> Array:
-        units = self.design.unit_sets
-        order = np.arange(self.design.count) - units.to_rows(units.starts)
-        return np.tile(order.astype(np.uint32), (stop - start, 1))
-
-    def masks(self, first_tile: int, n_tiles: int) -> Array:
-        is_in = self.design.groups == np.arange(self.design.sizes.shape[1])[:, None, None]
-        return np.repeat(is_in * ~np.uint64(0), n_tiles, axis=1)
-
-
 class BuildingScorer(Scorer):
     """For designs in which each resample has to be built."""
 
     def prepare(self) -> None:
-        self.tails = self._tails_by_trial(self._built(_Unmoved(self.design), 0, 1)[:, 0])
+        self.tails = self._tails_by_trial(self._built(Unmoved(self.design), 0, 1)[:, 0])
 
 
 class _SumsScorer(Scorer):
@@ -94,10 +82,11 @@ class _SumsScorer(Scorer):
     def _set_tolerance(self, score: Callable[[Arrangements], Array]) -> None:
         """``score`` gives the scores of the first few arrangements."""
         shuffles = self._pilot_shuffles()
-        observed, pilot = score(_Unmoved(shuffles.design))[:, 0].copy(), score(shuffles)
+        observed, pilot = score(Unmoved(shuffles.design))[:, 0].copy(), score(shuffles)
         rows, offset = self._rows_of(observed), self.design.by_column(self.offset, observed.size)
         tolerance = tolerance_for_function(observed, pilot[:, :PILOT], rows, offset)
         self._set_tails(observed, np.zeros(observed.size), tolerance)
+        self.on_data = observed
 
 
 class PoolScorer(_SumsScorer):

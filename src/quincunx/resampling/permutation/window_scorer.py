@@ -26,7 +26,7 @@ class WindowScorer(Scorer):
         self.sorted = SortedSample.of(design.pool[0], units, sets, design.unit_sets.edges)
         samples = zip(design.samples(), design.sample_sets)
         by_group = np.array([statistic.on_sets([sample], [own]) for sample, own in samples])
-        observed = statistic.contrasted(list(by_group)).ravel()
+        observed = self._noted(statistic.contrasted(list(by_group)).ravel())
         low, high = (self.sorted.values[:, sets.starts + k * sets.sizes // 4] for k in (1, 3))
         size = np.maximum(abs(by_group).max(axis=0), np.maximum(abs(low), abs(high)))
         additions = 1 if statistic.fractions else np.sqrt(sets.sizes)

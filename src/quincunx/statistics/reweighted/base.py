@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
 from quincunx.jit.compile import Compiled
 from quincunx.kernels.statistics.weighted_sums import TILE
@@ -78,6 +79,18 @@ def in_rows(sample: Array) -> Array:
 def in_order(values: Array, order: Array) -> Array:
     """Each outcome's values in its own order."""
     return values[0][order] if len(values) == 1 else np.take_along_axis(values, order, -1)
+
+
+def filled_out(sample: Array, units: Array, sets: Offsets, blank: int) -> tuple[Array, Array]:
+    """A batch's sample and its units with the data sets as further outcomes, all of one length.
+
+    The added rows repeat their set's first, under the unit ``blank``, whose weight must be zero.
+    """
+    places = np.arange(sets.sizes.max())
+    is_real = places < sets.sizes[:, None]
+    rows = sets.starts[:, None] + is_real * places
+    sample, units = sample.take(rows, -1), np.where(is_real, units[rows], blank)
+    return sample, np.array(np.broadcast_to(units, sample.shape), order="C")
 
 
 def unsorted(values: Array, order: Array) -> Array:

@@ -19,7 +19,7 @@ from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import count_clusters
 from quincunx.runner import Runner, Task
 from quincunx.runner.tiling import Tiled
-from quincunx.statistics.reweighted.base import Prepared, Reweighted
+from quincunx.statistics.reweighted.base import Prepared, Reweighted, filled_out
 
 # With more units than this, they are left out by a formula that costs O(n log n). A cluster's
 # influence is then the sum of its rows' own, which agrees with leaving it out to first order.
@@ -29,8 +29,8 @@ _MOST_LEFT_OUT = 256
 class ReweightedPlan(TilePlan):
     """In a batch, data sets are further outcomes, filled out to one length with blank rows.
 
-    A blank row repeats its set's first, under a last unit whose weight is always zero. Sums of
-    whole weights are exact, so it changes no bit.
+    Those have a last unit whose weight is always zero. Sums of whole weights are exact, so they
+    change no bit.
     """
 
     statistic: Reweighted
@@ -49,11 +49,7 @@ class ReweightedPlan(TilePlan):
         for (sample, placement), sets in zip(self.placed, self.samples.offsets):
             own = placement.unit_of_rows()
             if sets is not None:
-                places = np.arange(sets.sizes.max())
-                is_real = places < sets.sizes[:, None]
-                rows = sets.starts[:, None] + is_real * places
-                sample, own = sample.take(rows, -1), np.where(is_real, own[rows], self.units.count)
-                own = np.array(np.broadcast_to(own, sample.shape), order="C")
+                sample, own = filled_out(sample, own, sets, self.units.count)
             samples.append(sample)
             units.append(own)
         return self.statistic.prepared(samples, units)
