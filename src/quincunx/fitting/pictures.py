@@ -20,6 +20,7 @@ from quincunx.results.plots.canvas import PALETTE, Axes
 from quincunx.results.plots.models import Series, level_means, mean_curves
 
 _PLACES, _MOST_LEVELS = 120, 40
+_PLACES_ON_AN_EDGE = 16  # where a formula's maximum lies on one, each takes two slow profiles
 _WIDE = 20.0  # a ratio of the largest x to the smallest, from which a log scale is considered
 
 
@@ -176,7 +177,9 @@ class _Means:
         layout, first = self.layout, int(rows.argmax())
         x = layout.x[rows]
         if layout.levels is None:
-            places = (np.geomspace if self.is_log else np.linspace)(x.min(), x.max(), _PLACES)
+            is_on_edge = self.model.quantity and self.fit._peaks[0].root is None
+            count = _PLACES_ON_AN_EDGE if is_on_edge else _PLACES
+            places = (np.geomspace if self.is_log else np.linspace)(x.min(), x.max(), count)
             data: dict[str, Any] = {layout.name: places}
         else:
             places, examples = np.unique(x, return_index=True)

@@ -144,3 +144,15 @@ def test_coverage_at_the_far_end_of_twelve_uneven_rows(name):
         shares.append(truth.cdf(high) - truth.cdf(low - truth.discrete))
     assert_rate(sum(means), len(means), 0.8)
     assert abs(np.mean(shares) - 0.95) < 3.3 * stats.sem(shares) + 0.01
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+def test_a_maximum_on_an_edge_has_the_band_of_a_shifted_intercept(link):
+    data = {"x": np.arange(8.0), "y": [1, 1, 3, 4, 6, 9, 10, 10]}
+    fit = qx.fit(qx.Binomial, "y ~ x", data, n=10, link=link)
+    assert fit.standard_error.isna().all()
+    band = fit.predict({"x": [1.5, 5]}, interval="confidence")
+    for x, ends in zip([1.5, 5], band[["low", "high"]].to_numpy()):
+        shifted = qx.fit(qx.Binomial, f"y ~ I(x - {x})", data, n=10, link=link).interval()
+        intercept = np.array(shifted)[:, 0]
+        assert_allclose(ends, 10 * (np.exp(intercept) if link == "log" else intercept), 1e-4)

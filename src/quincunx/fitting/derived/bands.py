@@ -10,7 +10,7 @@ from quincunx.arrays import Array
 from quincunx.data.frames import index_of
 from quincunx.errors import warn
 from quincunx.fitting.derived.geometry import Geometry
-from quincunx.fitting.derived.ranges import Piece, Range
+from quincunx.fitting.derived.ranges import Piece
 from quincunx.fitting.derived.rows import NewRows
 from quincunx.fitting.derived.spread import allowance
 from quincunx.fitting.estimates import Estimates
@@ -82,13 +82,10 @@ class Band:
         means = self.rows.mean_at(around)[:, self.profiled]
         kinds = np.unique(means, axis=1, return_inverse=True)[1].ravel()
         drops = np.maximum(self.allowance.drop(self.level), self.least_drop)
-        limits = np.array(np.broadcast_arrays(self.rows.low, self.rows.high, self.mean)[:2], float)
         for kind in range(kinds.max() + 1):
             rows = self.profiled[kinds == kind]
-            quantity = self.rows.quantity(rows[0], geometry.setup.free)
-            likely = Range(geometry, quantity, drops[rows[0]])
-            pieces = likely.pieces(self.mean.item(rows[0]), limits[:, rows[0]].tolist())
-            found.append((rows, (pieces[0][0], pieces[-1][1])))
+            row = rows.item(0)
+            found.append((rows, self.rows.profiled(row, geometry, drops[row], self.mean.item(row))))
         return found
 
     def prediction(self) -> Array:

@@ -19,6 +19,7 @@ from quincunx.fitting.derived.geometry import Geometry
 from quincunx.fitting.derived.penalty import Quantity, penalised
 from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
+from quincunx.fitting.maxima.spreads import is_spurious
 
 _STIFFNESS = 100.0  # the penalty's curvature over the profile's; much more, and climbs crawl
 _MOST_STEPS, _MOST_HALVINGS, _MOST_WALKS, _MOST_LEAPS = 300, 100, 8, 3
@@ -117,7 +118,8 @@ class Range:
         height = solver.values(point).item()
         if height > self.top + CLEARLY_HIGHER + 100 * self.setup.noise + 1e-11 * abs(height):
             free = self.setup.free
-            if find_collapse(solver, solver.maximise(point, free).points[0], free):
+            top = solver.maximise(point, free).points[0]
+            if is_spurious(self.setup, point) or find_collapse(solver, top, free):
                 return math.inf  # a spike, such as a Student t has when df is tiny, is no fit
             raise FitError(
                 f"profiling found a higher likelihood ({height:.10g} against {self.top:.10g}), so "

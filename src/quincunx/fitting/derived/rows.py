@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.distributions.family import family_of
+from quincunx.expressions.graph import Formula
+from quincunx.expressions.symbols import Symbol, Tracer
+from quincunx.fitting.derived.geometry import Geometry
 from quincunx.fitting.derived.penalty import Quantity
+from quincunx.fitting.derived.ranges import Piece, Range
 from quincunx.fitting.derived.scales import InRange, OnLink, Scaled
 from quincunx.models.family import FamilyModel
-from quincunx.models.regression.links import models_the_mean
+from quincunx.models.regression.links import Link, models_the_mean
+from quincunx.models.regression.objective import sum_of_products
+from quincunx.models.summands import Operand
 
 
 class NewRows:
@@ -51,8 +57,12 @@ class NewRows:
 
     def _mean_from(self, known: Mapping[str, Any], linear: Array) -> Array:
         """The mean at some values of the formula's linear predictor."""
+        link = self.model.predictors[str(self.model.quantity)].link
+        return self._mean_of(known, link.inverse(linear))
+
+    def _mean_of(self, known: Mapping[str, Any], value: Array) -> Array:
+        """The same at some values of what the formula gives."""
         family, name = self.model.family, str(self.model.quantity)
-        value = self.model.predictors[name].link.inverse(linear)
         if models_the_mean(family):
             return np.maximum(value, 0)
         value = np.clip(value, *family._domains[name][:2])
@@ -76,17 +86,42 @@ class NewRows:
         domain = next(p for p in model.family.parameters if p.name == name)
         return InRange(partial(self.value_of, name), domain.low, domain.high)
 
-    def quantity(self, row: int, free: Array) -> Quantity:
-        """One row's mean. A formula gives it without the other rows."""
+    def profiled(self, row: int, geometry: Geometry, drop: float, estimate: float) -> Piece:
+        """The ends of the profile interval for one row's mean, whose ``estimate`` is given."""
+        free = geometry.setup.free
         if not isinstance(mean := self.mean, OnLink):
+            limits = [np.broadcast_to(end, self.size).item(row) for end in (self.low, self.high)]
             slots = np.flatnonzero(free)
-            return Quantity.as_written(lambda at: self.mean_at(at)[:, row], slots, self.point)
-        known = {name: v[row] if np.size(v) > 1 else v for name, v in self.known.items()}
-        weights = np.zeros(free.size)
+            quantity = Quantity.as_written(lambda at: self.mean_at(at)[:, row], slots, self.point)
+            pieces = Range(geometry, quantity, drop).pieces(estimate, limits)
+            return pieces[0][0], pieces[-1][1]
+        # The formula's own parameter has exact derivatives, without which climbs crawl on an edge.
+        name, weights = str(self.model.quantity), np.zeros(free.size)
         weights[mean.uses] = mean.design[:, row]
-        used, offset = np.flatnonzero(weights), np.broadcast_to(mean.offsets, self.size)[row]
-        return Quantity.as_written(
-            lambda points: self._mean_from(known, points[:, used] @ weights[used] + offset),
-            used[free[used]],
-            self.point,
+        offset = np.broadcast_to(mean.offsets, self.size)[row]
+        quantity = _through_link(self.model.predictors[name].link, weights, offset)
+        limits = list(self.model.family._domains[name][:2])
+        pieces = Range(geometry, quantity, drop).pieces(
+            quantity.at(self.point[None]).item(), limits
         )
+        known = {name: v[row] if np.size(v) > 1 else v for name, v in self.known.items()}
+        ends = [
+            end._replace(value=self._mean_of(known, np.array([end.value])).item())
+            for end in (pieces[0][0], pieces[-1][1])
+        ]
+        return (ends[1], ends[0]) if ends[1].value < ends[0].value else (ends[0], ends[1])
+
+
+def _through_link(link: Link, weights: Array, offset: float) -> Quantity:
+    """The inverse link of a weighted sum of the parameters."""
+    used = np.flatnonzero(weights)
+    inputs = tuple(np.append(weights[used], offset)[:, None])
+    operand = Operand(_linked_sum(link, used.size), tuple(range(used.size)), inputs)
+    return Quantity(lambda at: link.inverse(at[:, used] @ weights[used] + offset), used, operand)
+
+
+@cache
+def _linked_sum(link: Link, width: int) -> Formula:
+    tracer = Tracer()
+    total = tracer.graph.include(sum_of_products(width, True), tuple(range(width)), 0, 0)
+    return tracer.graph.formula(link.inverse(Symbol(tracer, total)).node)

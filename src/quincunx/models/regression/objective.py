@@ -78,7 +78,7 @@ def objective_of(summands: Sequence[Summand], size: int, spans: Array | None = N
 
 
 @functools.cache
-def _sum_of_products(width: int, is_one_row: bool) -> Formula:
+def sum_of_products(width: int, is_one_row: bool) -> Formula:
     graph, part = Graph(), SHARED if is_one_row else 0
     total = graph.input(width, part)
     for j in range(width):
@@ -92,7 +92,7 @@ def _written_out(summand: Summand) -> Summand:
     for name, operand in summand.operands.items():
         if found := _predictor_in(operand):
             offsets = np.zeros(summand.rows) if found.offsets is None else found.offsets
-            formula = _sum_of_products(len(found.design), summand.rows == 1)
+            formula = sum_of_products(len(found.design), summand.rows == 1)
             operands[name] = Operand(formula, operand.slots, (*found.design, offsets))
     return summand._replace(operands=operands)
 
