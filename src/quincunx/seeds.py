@@ -15,6 +15,12 @@ Seed: TypeAlias = (
 )
 
 
+@functools.lru_cache(maxsize=256)
+def _key_of_number(seed: int) -> Key:
+    """Loops over data sets often repeat a seed, and mixing one takes a tenth of a small call."""
+    return np.random.SeedSequence(seed).generate_state(2, np.uint64)
+
+
 def key_from(rng: Seed, random_state: Seed = None) -> Key:
     """The key of a seed. Generators are advanced; NumPy's global state is never used.
 
@@ -24,6 +30,8 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
         if rng is not None:
             raise TypeError("rng and random_state are the same option; give only rng")
         rng = random_state
+    if type(rng) is int and rng >= 0:
+        return _key_of_number(rng).copy()
     if rng is None:
         return np.frombuffer(bytearray(os.urandom(16)), np.uint64)
     if isinstance(rng, np.random.BitGenerator):

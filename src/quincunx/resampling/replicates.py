@@ -9,13 +9,13 @@ from quincunx.kernels.intervals.moments import row_moments
 from quincunx.kernels.intervals.selection import row_quantiles
 from quincunx.runner import spread
 
+_FLOAT = np.dtype(np.float64)
+
 
 def as_rows(values: Array) -> Array:
     """Values along the last axis, in the one type of matrix that kernels are compiled for."""
     rows = values.reshape(-1, values.shape[-1])
-    return (
-        rows if rows.flags.carray and rows.dtype == np.float64 else np.array(rows, float, order="C")
-    )
+    return rows if rows.flags.carray and rows.dtype == _FLOAT else np.array(rows, float, order="C")
 
 
 def quantiles_of_sorted(rows: Array, levels: Array) -> Array:
@@ -32,7 +32,7 @@ def finite_moments(replicates: Array) -> tuple[Array, Array, Any]:
     spread(row_moments, len(rows), rows, moments, n_undefined, cost=20 + 0.6 * rows.shape[1])
     moments = moments.reshape(2, *shape)
     return (
-        moments[0, ...],
-        moments[1, ...],
+        moments[0],
+        moments[1],
         n_undefined.reshape(shape) if shape else n_undefined.item(),
     )

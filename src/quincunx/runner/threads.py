@@ -17,7 +17,9 @@ from quincunx.jit.user_functions import calls_python, compile_ahead, has_own_thr
 from quincunx.runner import host
 
 # In nanoseconds of work on one thread.
-_WORTH_A_LAUNCH = 120e3
+_WORTH_A_LAUNCH = 80e3
+# The first launch loads or compiles the driver, which the smallest jobs repay only in a loop.
+_WORTH_THE_FIRST_LAUNCH, _WORTH_IT_IN_ALL = 120e3, 2e6
 _WORTH_A_LAUNCH_WHEN_BUSY = 20e6
 _SHORTEST_PIECE = 15e3
 _PIECES_PER_THREAD = 32
@@ -37,6 +39,7 @@ class _Pool:
 
     def __init__(self) -> None:
         self.addresses: dict[tuple[Compiled, int], int] = {}
+        self.work_in_all = 0.0
         self.reset(forked=host.is_forked())
 
     def reset(self, forked: bool = True) -> None:
@@ -66,6 +69,9 @@ class _Pool:
         self.helped_last = helped or not self.helped_last
 
     def is_worth_a_launch(self, work: float) -> bool:
+        self.work_in_all += work
+        if work < _WORTH_THE_FIRST_LAUNCH and self.work_in_all < _WORTH_IT_IN_ALL:
+            return False
         is_idle = time.monotonic() >= self.busy_until
         return JIT_ENABLED and (is_idle or work >= _WORTH_A_LAUNCH_WHEN_BUSY)
 

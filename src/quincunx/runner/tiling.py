@@ -7,7 +7,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.statistics.weighted_sums import TILE
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tiled:
     """Turns ``compute(first_tile, n_tiles)`` into a function of any range of replicates."""
 

@@ -228,8 +228,9 @@ def test_more_groups_take_no_more_python_calls(statistic):
         return sum(events)
 
     few, many = table([1, 30] + [20] * 300), table([1, 30] * 300 + [20] * 1200)
-    calls(few)
-    assert calls(many) < calls(few) + 4 * 1500  # a lone bootstrap makes hundreds
+    # A kernel's first launch loads code, and on a busy machine it may come in any call.
+    least, more = (min(calls(data) for _ in range(5)) for data in (few, many))
+    assert more < least + 4 * 1500  # a lone bootstrap makes hundreds
 
 
 def test_replicates_are_not_kept():

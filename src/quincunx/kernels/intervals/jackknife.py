@@ -18,6 +18,7 @@ def jackknife_summaries(
     copies: Array,
     strata: Array,
     groups: Array,
+    counts: Array,
     least_range: float,
     out: Array,
 ) -> None:
@@ -29,7 +30,8 @@ def jackknife_summaries(
     resamples show. ``copies``, unless empty, counts the rows that each value stands for.
 
     Values that are not finite are skipped. Then, as where nothing varies by more than rounding or
-    ``least_range`` of its size, only the acceleration is given and the rest are NaN.
+    ``least_range`` of its size, only the acceleration is known. The rest are then those of
+    `describe_strata`'s ``counts``, with a standard error of 0, or NaN if that is empty.
     """
     width, n_groups, count = strata.shape[1], groups.size - 1, out.shape[1]
     counted, stratum, means = copies.size > 0, pointer(strata, 0), empty(width)
@@ -98,4 +100,8 @@ def jackknife_summaries(
         own[count] = known * widest * sqrt(variance)
         own[2 * count] = known * select(most_df < df, most_df, df)
         own[3 * count] = known * sqrt(variance / shown)
+        if counts.size:
+            by_counts = pointer(counts, item - row * n_groups)
+            if math.isnan(own[2 * count] + by_counts[0]):
+                own[count], own[2 * count], own[3 * count] = 0.0, by_counts[0], by_counts[n_groups]
         item += 1

@@ -27,4 +27,4 @@ class BootstrapDistribution:
     ) -> "BootstrapDistribution":
         estimate = np.array(estimate, np.float64)
         mean, deviation, n_undefined = finite_moments(replicates)
-        return cls(estimate, replicates, mean - estimate, deviation, n_undefined, refinements)
+        return cls(estimate, replicates, mean - estimate[()], deviation, n_undefined, refinements)

@@ -3,6 +3,7 @@
 import copy
 import operator
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,8 @@ _SORTED_AT_ONCE = 2**20
 _numbers_of = operator.attrgetter(*NUMBERS)
 _UNCORRECTED = Correction(np.inf)
 _DEFAULTS = _numbers_of(_UNCORRECTED)
-_BLANK = np.zeros(c.WIDTH)
-_BLANK[: len(NUMBERS)], _BLANK[c.COUNT] = _DEFAULTS, -1.0
+_BLANK = np.zeros((1, c.WIDTH))
+_BLANK[0, : len(NUMBERS)], _BLANK[0, c.COUNT] = _DEFAULTS, -1.0
 
 
 def tail_of(level: float, alternative: str) -> float:
@@ -50,30 +51,27 @@ class Intervals:
 
     def __init__(self, distribution: BootstrapDistribution, method: str, runner: Runner) -> None:
         link()
-        known, replicates, unit = distribution.refinements, distribution.replicates, None
-        table = np.empty((*distribution.estimate.shape, c.WIDTH))
-        table[...] = _BLANK
+        known, self.rows = distribution.refinements, as_rows(distribution.replicates)
+        self.table = _BLANK.repeat(len(self.rows), 0)
+        columns = self.table.T.reshape(c.WIDTH, *distribution.estimate.shape)  # still a view
         self.method, self.correction = _BITS[method], _UNCORRECTED
-        if method == "studentized":
-            replicates, unit = known.get("pivots", runner)
         if method in ("corrected", "BCa") and known.acceleration is not None:
-            table[..., c.ACCELERATION] = known.get("acceleration", runner)
+            columns[c.ACCELERATION] = known.get("acceleration", runner)
             self.method |= c.ACCELERATED
         if method == "corrected":
             self.correction = known.get("correction", runner)
-            for column, number in enumerate(_numbers_of(self.correction)):
-                if number is not _DEFAULTS[column]:
-                    table[..., column] = number
+            numbers = _numbers_of(self.correction)
+            for column in compress(range(len(NUMBERS)), map(operator.is_not, numbers, _DEFAULTS)):
+                columns[column] = numbers[column]
             if self.correction.distance_power:
                 self.method = c.CORRECTED | c.DISTANCE
-        table[..., c.ESTIMATE] = distribution.estimate
-        table[..., c.BIAS] = distribution.bias
-        table[..., c.DEVIATION] = distribution.deviation
-        table[..., c.N_UNDEFINED] = distribution.n_undefined
-        table[..., c.UNIT] = distribution.deviation if unit is None else unit
-        self.rows, self.table = as_rows(replicates), table.reshape(-1, c.WIDTH)
+        columns[c.ESTIMATE], columns[c.BIAS] = distribution.estimate, distribution.bias
+        columns[c.DEVIATION] = columns[c.UNIT] = distribution.deviation
+        columns[c.N_UNDEFINED] = distribution.n_undefined
         if method == "studentized":
-            self.rows = np.where(self.table[:, c.UNIT, None] == 0, 0.0, self.rows)
+            pivots, own_error = known.get("pivots", runner)
+            columns[c.UNIT] = distribution.deviation if own_error is None else own_error
+            self.rows = np.where(self.table[:, c.UNIT, None] == 0, 0.0, as_rows(pivots))
 
     def pair(self, column: int) -> Array:
         """A view of the table's columns for the low end and the high."""

@@ -23,12 +23,17 @@ _ALL_ALONE = (
 
 
 def _summaries(
-    jackknife: Array, copies: Array, strata: Array, groups: Array, least_range: float
+    jackknife: Array, copies: Array, strata: Array, groups: Array, counts: Array, least_range: float
 ) -> Array:
-    rows = as_rows(jackknife)
-    items = len(rows) * (len(groups) - 1)
-    out, cost = np.empty((4, items)), 30 + 4.0 * rows.shape[1] / (len(groups) - 1)
-    spread(jackknife_summaries, items, rows, copies, strata, groups, least_range, out, cost=cost)
+    rows, n_groups = as_rows(jackknife), len(groups) - 1
+    out = np.empty((4, len(rows) * n_groups))
+    arguments = rows, copies, strata, groups, counts, least_range, out
+    spread(
+        jackknife_summaries,
+        len(rows) * n_groups,
+        *arguments,
+        cost=30 + 4.0 * rows.shape[1] / n_groups,
+    )
     return out
 
 
@@ -40,7 +45,7 @@ def summarise_jackknife(jackknife: Array, strata: Array, copies: Array | None = 
     ends = np.cumsum(strata[0])
     table = np.array([ends - strata[0], ends, strata[1], strata[2]], np.float64)
     copies = _NONE if copies is None else copies.astype(np.float64)
-    found = _summaries(jackknife, copies, table, np.array([0, ends.size]), 0.0)
+    found = _summaries(jackknife, copies, table, np.array([0, ends.size]), np.empty((2, 0)), 0.0)
     return found.reshape(4, *jackknife.shape[:-1])
 
 
@@ -126,25 +131,20 @@ class Strata:
         return Correction(counts[0], inflation=counts[1], by_quantiles=True, reason=self.reason)
 
     def summarise(self, jackknife: Array) -> Array:
-        """The acceleration, standard error, degrees of freedom and inflation, on a first axis."""
+        """The acceleration, standard error, degrees of freedom and inflation, on a first axis.
+
+        Where the jackknife fails, the last three are those of `by_counts`.
+        """
         # One row of billions may move the estimate by little more than its rounding.
         least_range = _ABOVE_ROUNDING if self.copies.size else 0.0
-        found = _summaries(jackknife, self.copies, self.table, self.groups, least_range)
+        found = _summaries(
+            jackknife, self.copies, self.table, self.groups, self.counts, least_range
+        )
         return found.reshape(4, *jackknife.shape[:-1], *self.shape)
 
     def by_jackknife(self, summary: Array) -> Correction:
-        """The correction of a smooth statistic, from `summarise`, or the counts where it failed."""
-        error, df, inflation = summary[1, ...], summary[2, ...], summary[3, ...]
-        if not (count(failed := np.isnan(df)) or self.reason):
-            return Correction(df, error, inflation)
-        counts = self.by_counts()
-        failed = failed | np.isnan(counts.df)
-        return Correction(
-            np.where(failed, counts.df, df),
-            np.where(failed, 0.0, error),
-            np.where(failed, counts.inflation, inflation),
-            reason=self.reason,
-        )
+        """The correction of a smooth statistic, from `summarise`."""
+        return Correction(summary[2], summary[1], summary[3], reason=self.reason)
 
     def of_series(self, length: float | Array, jackknife: Array | None) -> Correction:
         """The correction for blocks, which lose the dependence across their joins.

@@ -1,0 +1,49 @@
+"""A small bootstrap's time goes on Python's calls, so those are counted."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import quincunx as qx
+from quincunx.runner import threads
+
+RNG = np.random.default_rng(0)
+
+
+def calls_in(job):
+    """Of Python's functions and of C's, once kernels are loaded and caches filled."""
+    job()
+    events = []
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    try:
+        job()
+    finally:
+        sys.setprofile(None)
+    return events.count("call") + events.count("c_call")
+
+
+def bootstrap_calls(data, statistic, **options):
+    return calls_in(lambda: qx.bootstrap(data, statistic, n_resamples=199, rng=1, **options))
+
+
+@pytest.mark.parametrize(
+    ("samples", "statistic", "most"),
+    [(1, "mean", 450), (1, "median", 450), (2, "mean", 570), (2, "pearson", 590)],
+)
+def test_a_small_bootstrap_makes_few_calls(samples, statistic, most):
+    assert bootstrap_calls(tuple(RNG.normal(size=(samples, 30))), statistic) <= most
+
+
+@pytest.mark.parametrize("method", ["corrected", "BCa", "percentile", "basic", "normal"])
+def test_another_interval_makes_few_calls_however_many_outcomes_it_has(method):
+    for outcomes in (1, 40):
+        result = qx.bootstrap((RNG.normal(size=(30, outcomes)),), "mean", n_resamples=199, rng=1)
+        assert calls_in(lambda result=result: result.interval(0.8, method=method)) <= 55
+
+
+def test_the_smallest_jobs_get_threads_only_once_they_are_repeated():
+    pool = threads._Pool()
+    launches = [pool.is_worth_a_launch(threads._WORTH_A_LAUNCH) for _ in range(100)]
+    assert (launches[0], launches[-1]) == (False, threads.JIT_ENABLED)
+    assert threads._Pool().is_worth_a_launch(1e6) == threads.JIT_ENABLED
