@@ -39,7 +39,7 @@ def scipy_bootstrap(data, statistic, count, **options):
 
 
 @pytest.mark.parametrize(
-    ("n", "count", "floor"), [(30, B, 2), (350, B, 4), (10_000, B, 7), (10**6, 1000, 15)]
+    ("n", "count", "floor"), [(30, B, 3.5), (350, B, 4), (10_000, B, 7), (10**6, 1000, 15)]
 )
 def test_bootstrap_mean(race, n, count, floor):
     x = RNG.gamma(2, size=n)
