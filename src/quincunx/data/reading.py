@@ -138,10 +138,11 @@ def _read_arrays(data: Any, request: Request) -> Dataset:
 
 def _with_labels(columns: list[Column], about: Samples, request: Request) -> Dataset:
     """The samples in their panels, beside the labels, counts and weights of their rows."""
-    panels: list[dict[Any, Column]] = (
-        [dict(enumerate(columns))] if request.paired else [{0: column} for column in columns]
-    )
-    sizes, titles = [panel[0].values.shape[-1] for panel in panels], {}
+    panels: list[dict[Any, Column]] = []
+    sizes, titles = [], {}
+    for own in [columns] if request.paired else zip(columns):
+        panels.append(dict(enumerate(own)))
+        sizes.append(own[0].values.shape[-1])
     for argument, labels in request.labels().items():
         titles[argument], found = _labels_of_panels(labels, argument, sizes)
         for panel, column in zip(panels, found):

@@ -64,7 +64,7 @@ def _distinct_quickly(panel: Panel) -> Panel:
 
 def without_repeats(samples: Samples) -> Samples:
     """Heavily tied samples as distinct rows with counts, and any others as they are."""
-    rows = sum(panel.size for panel in samples.panels)
+    rows = samples.size // len(samples.panels[0].samples)
     if rows < _LEAST_SEARCHED or samples.shape or samples.clustered or samples.counted:
         return samples
     allowed = rows // _WORTHWHILE

@@ -8,9 +8,9 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.offsets import Offsets, by_sizes
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.statistics.programs import Program, program_for
-from quincunx.statistics.smooth import Smooth
-from quincunx.statistics.sums import Moments, features_of
+from quincunx.statistics.programs import Program, program_for, table_program_for
+from quincunx.statistics.smooth import Smooth, origins_of
+from quincunx.statistics.sums import Moments, features_of, moments_in
 
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -92,9 +92,10 @@ class Summands(Summing):
 
     Attributes
     ----------
-    origins : for each variable of each group, (*outcomes, data sets).
+    origins : for each group, (variables, *outcomes, data sets).
     """
 
+    origins: list[Array]
     _program: tuple[Program, Array] | None = None
 
     def __init__(
@@ -106,60 +107,77 @@ class Summands(Summing):
         sets: Sequence[Offsets] | None = None,
     ) -> None:
         sets = sets or [Offsets.of_one(group[0].shape[-1]) for group in variables]
-        self.statistic, self.variables, self.sizes = statistic, list(variables) * repeats, sizes
-        self.sets = list(sets) * repeats
-        self.origins = [statistic.origins_for(*pair) for pair in zip(variables, sets)] * repeats
+        self.statistic, self.variables, self.sizes = statistic, [*variables] * repeats, sizes
+        self.sets, self.origins = [*sets] * repeats, []
+        for group, own in zip(variables, sets):
+            stacked = np.array(group) if len(group) > 1 else group[0][None]
+            self.origins.append(origins_of(stacked, own, only_if_far=not statistic.products))
+        self.origins *= repeats
 
     def features(self, groups: slice = slice(None)) -> list[Array]:
         """For each group, (terms, outcomes, rows)."""
         result = []
         for variables, origins, sets in zip(self.variables[groups], self.origins, self.sets):
-            terms = features_of(variables, [*map(sets.to_rows, origins)], self.statistic.products)
+            terms = features_of(variables, sets.to_rows(origins), self.statistic.products)
             if self.sizes is None:
                 terms.append(np.ones_like(terms[0]))
             result.append(terms[0][None] if len(terms) == 1 else np.array(terms))
         return result
 
-    def of_group(
-        self, group: int, sums: Array, align: Callable[[Any], Any] | None = None, dropped: int = 0
-    ) -> Moments:
-        """``sums`` have the data sets along their last axis, or wherever ``align`` puts them."""
-        n = sums[-1] if self.sizes is None else self.sizes[group] - dropped
-        origins = self.origins[group]
-        if align is not None:
-            n, origins = n if self.sizes is None else align(n), [*map(align, origins)]
-        return Moments(n, origins, sums, self.statistic.products)
-
     def moments(self, sums: Array) -> list[Moments]:
         """From sums that are laid out as for `values`."""
-        align = _before_replicates if sums.ndim > self.origins[0][0].ndim + 2 else None
-        return [self.of_group(group, own, align) for group, own in enumerate(sums)]
+        found, has_sets = [], sums.ndim > self.origins[0].ndim + 1
+        for group, own in enumerate(sums):
+            origins = [origin[..., None] if has_sets else origin for origin in self.origins[group]]
+            n = (
+                own[-1]
+                if self.sizes is None
+                else np.reshape(self.sizes[group], (-1,) + (1,) * has_sets)
+            )
+            found.append(Moments(n, origins, own, self.statistic.products))
+        return found
 
-    def combine(
-        self, groups: Sequence[Moments], wholes: Sequence[Moments] | None = None
-    ) -> tuple[Array, Array | None]:
-        """The statistic, and a mask of the values that cancellation may have spoilt, if any."""
-        values = self.statistic.combine(groups)
-        if not self.statistic.products:
-            return values, None
-        cancelled = np.zeros(values.shape, bool)
-        with np.errstate(all="ignore"):
-            for index, group in enumerate(groups):
-                cancelled |= group.cancelled(wholes[index] if wholes else None)
-        return values, cancelled if cancelled.any() else None
+    @property
+    def rows_of_table(self) -> int:
+        variables, products = len(self.origins[0]), len(self.statistic.products)
+        return (
+            variables + 1 + (variables + products + (self.sizes is None)) * (2 if products else 1)
+        )
+
+    def of_table(self, table: Array, shape: tuple[int, ...]) -> tuple[Array, Array | None]:
+        """`values` where all that is known varies, as (groups, rows, outcomes, places).
+
+        The rows are those of `moments_in`, and ``shape`` is that of the outcomes.
+        """
+        statistic, layout = self.statistic, (*table.shape[:2], len(self.origins[0]))
+        if statistic.users_own:
+            groups = table.reshape(*layout[:2], *shape, -1)
+            return statistic.combine([moments_in(g, layout[2], ())[0] for g in groups]), None
+        program, columns = (
+            table_program_for(statistic, statistic.formula, *layout),
+            layout[0] * layout[1],
+        )
+        constants = np.empty((table.shape[2], 0))
+        values, cancelled = program.run(
+            constants, table.reshape(columns, *shape, -1), range(columns)
+        )
+        return values[0], cancelled
 
     def _compiled(self) -> tuple[Program, Array]:
         layout = len(self.origins), len(self.origins[0]), self.sizes is None
         program = program_for(self.statistic, self.statistic.formula, *layout)
         given: list[Any] = []
         for group, origins in enumerate(self.origins):
-            given += origins if self.sizes is None else (*origins, self.sizes[group])
+            given += [*origins] if self.sizes is None else (*origins, self.sizes[group])
         return program, program.constants(given, given[0].shape)
 
     def values(self, sums: Array) -> tuple[Array, Array | None]:
-        """`combine` for whole tiles, laid out as (groups, terms, outcomes, [sets,] replicates)."""
+        """The statistic, and a mask of the values that cancellation may have spoilt, if any.
+
+        ``sums`` are whole tiles, as (groups, terms, outcomes, [sets,] replicates).
+        """
         if self.statistic.users_own:
-            return self.combine(self.moments(sums))
+            return self.statistic.combine(self.moments(sums)), None
         program, constants = self._program = self._program or self._compiled()
         terms = sums.reshape(-1, *sums.shape[2:])
         values, cancelled = program.run(constants, terms, range(len(terms)))
@@ -172,7 +190,3 @@ class Summands(Summing):
         return self.statistic.combine(
             [two_pass([pick(g, v) for v in vs], w) for g, (vs, w) in groups]
         )
-
-
-def _before_replicates(values: Any) -> Any:
-    return np.asarray(values)[..., None]

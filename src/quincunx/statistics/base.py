@@ -38,10 +38,12 @@ def are_binary(samples: Sequence[Array], offsets: Sequence[Offsets | None] = ())
 
     Where none is, the answer is False itself.
     """
-    first = samples[0][..., offsets[0].starts] if offsets and offsets[0] else samples[0].T[0].T
-    binary = (first == 0) | (first == 1) if first.ndim else first in (0.0, 1.0)
+    first = samples[0][..., offsets[0].starts] if offsets and offsets[0] else samples[0][..., 0]
+    if first.size == 1 and first.item() not in (0.0, 1.0):
+        return False
+    binary = (first == 0) | (first == 1)
     for sample, own in itertools.zip_longest(samples, offsets):
-        if binary is False or not np.count_nonzero(binary):  # the first row settles most data
+        if not np.count_nonzero(binary):  # the first row settles most data
             return False
         binary = binary & in_every_row((sample == 0) | (sample == 1), own)
     return binary if np.count_nonzero(binary) else False
@@ -248,14 +250,14 @@ class Statistic:
 
     def null_on(self, n_samples: int) -> float | None:
         """Its null value on this many samples. That of a difference between groups is 0."""
-        if self.is_contrast and self.count_groups(n_samples) == 2:
+        if n_samples > 1 and self.is_contrast and self.count_groups(n_samples) == 2:
             return float(self.contrast == "ratio")
         return self.null_value
 
     def range_on(self, n_samples: int) -> tuple[float, float]:
         """The least and the greatest value on this many samples, contrasts included."""
         low, high = self.range
-        if not self.is_contrast or n_samples == self.arity:
+        if n_samples == self.arity or not self.is_contrast:
             return low, high
         if self.contrast == "ratio":
             return (0.0 if low >= 0 else -math.inf), math.inf

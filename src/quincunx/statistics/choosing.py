@@ -146,11 +146,11 @@ def _require_finite_features(statistic: Smooth, samples: Samples) -> None:
 
 def describe(statistic: Statistic, samples: Samples) -> str:
     """What was computed, in the user's names, and which group was taken from which."""
-    names = [str(name) for name in samples.names]
+    names = [*map(str, samples.names)]
     if statistic.is_comparison(len(samples.arrays)):
         rivals = (" / " if statistic.contrast == "ratio" else " - ").join(names[1:])
         return f"{statistic.name}, {rivals}, against {names[0]}"
-    if samples.one_table:
+    if samples.variable is not None:
         names = names[:: len(samples.panels[0].samples)]
     if len(names) > 4:
         names = [*names[:3], "..."]

@@ -16,7 +16,7 @@ from quincunx.kernels.statistics import programs
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.runner import spread
 from quincunx.statistics.smooth import Smooth
-from quincunx.statistics.sums import Moments
+from quincunx.statistics.sums import Moments, moments_in
 
 
 @functools.lru_cache(maxsize=64)
@@ -56,14 +56,14 @@ class Program:
 
         ``sums`` is (terms, outcomes, replicates), and column i is the term ``places[i]``.
         """
-        values: Array = np.empty((len(self._given[1]) - 1, len(constants), sums.shape[-1]))
-        flags = np.empty(values[0].size // TILE, np.uint64)
-        layouts = _layouts(places, values[0].size)
-        program = evaluator(interpret), self._code, layouts, self._work_size
-        arguments = (*program, constants, sums.reshape(-1), values, flags)
-        spread(programs.run_program, flags.size, *arguments, cost=10 + self._cost)
-        values = values.reshape(len(values), *sums.shape[1:])
-        if not np.count_nonzero(flags):
+        size, outputs = len(constants) * sums.shape[-1], len(self._given[1]) - 1
+        values: Array = np.empty((outputs, len(constants), sums.shape[-1]))
+        flags = np.empty(size // TILE, np.uint64)
+        program = evaluator(interpret), self._code, _layouts(places, size), self._work_size
+        arguments = (*program, constants, sums.ravel(), values, flags)
+        spread(programs.run_program, size // TILE, *arguments, cost=10 + self._cost)
+        values = values.reshape((outputs, *sums.shape[1:]))
+        if not flags.tobytes().strip(b"\0"):
             return values, None
         bits = np.unpackbits(flags.astype("<u8").view(np.uint8), bitorder="little")
         return values, bits.view(bool).reshape(sums.shape[1:])
@@ -88,3 +88,18 @@ def program_for(
         moments.append(Moments(n, known[:variables], sums, statistic.products))
         cancelled = cancelled + moments[-1].cancelled()
     return Program(graph, [statistic.of_groups(moments).node, cancelled.node])
+
+
+@functools.lru_cache(maxsize=256)
+def table_program_for(
+    statistic: Smooth, formula: Callable[..., Any], groups: int, rows: int, variables: int
+) -> Program:
+    """The same with no parameters. Each group has so many columns, which `moments_in` reads."""
+    tracer = Tracer()
+    moments, cancelled = [], Symbol(tracer, ZERO)
+    for group in range(groups):
+        columns = [Symbol(tracer, tracer.graph.input(group * rows + i, 0)) for i in range(rows)]
+        part, whole = moments_in(columns, variables, statistic.products)
+        moments.append(part)
+        cancelled = cancelled + part.cancelled(whole)
+    return Program(tracer.graph, [statistic.of_groups(moments).node, cancelled.node])

@@ -133,9 +133,6 @@ class Smooth(Statistic):
         sums = sums_of_powers(values, 1 + len(self.products))
         return Moments(values.shape[-1], sums[:1], sums[1:], self.products)
 
-    def origins_for(self, variables: Sequence[Array], sets: Offsets) -> list[Array]:
-        return [origins_of(values, sets, only_if_far=not self.products) for values in variables]
-
 
 @dataclass(frozen=True)
 class _Features:

@@ -21,11 +21,13 @@ MOST_POWERS = 4  # that `sums_of_powers` gives
 
 
 def features_of(
-    variables: Sequence[Array], origins: Sequence[Any], products: Sequence[Product]
+    variables: Sequence[Array], origins: Sequence[Any] | Array, products: Sequence[Product]
 ) -> list[Array]:
     """Each variable about its origin, and then the products of those."""
     centred = list(map(operator.sub, variables, origins))
-    return centred + [functools.reduce(operator.mul, (centred[v] for v in p)) for p in products]
+    for product in products:
+        centred.append(functools.reduce(operator.mul, map(centred.__getitem__, product)))
+    return centred
 
 
 def sums_of_powers(values: Array, degree: int) -> Array:
@@ -87,3 +89,10 @@ class Moments:
                 subtracted = (whole or self)._raw(variable, variable)
                 spoilt = spoilt | (self.cross(variable, variable) < limit * subtracted)
         return spoilt
+
+
+def moments_in(rows: Any, variables: int, products: Sequence[Product]) -> tuple[Moments, Moments]:
+    """From origins, a size and sums; and from the whole sums that follow if there are products."""
+    origins, n, sums = rows[:variables], rows[variables], rows[variables + 1 :]
+    wholes = sums[len(sums) // 2 :]
+    return Moments(n, origins, sums, products), Moments(n, origins, wholes, products)

@@ -1,4 +1,4 @@
-"""The jackknife of quantiles and trimmed means."""
+"""The jackknife of sums, and of quantiles and trimmed means."""
 
 import math
 
@@ -6,6 +6,49 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit.pointers import empty, pointer, pointer_kernel
+
+
+@pointer_kernel
+def sums_without_each(
+    features: Array,
+    totals: Array,
+    origins: Array,
+    sizes: Array,
+    first_unit: int,
+    owners: Array,
+    low: int,
+    high: int,
+    table: Array,
+) -> None:
+    """Fill (rows, outcomes, places) with one group's origins, size, sums and any whole sums.
+
+    Places from ``low`` to ``high`` are counted through the data sets, each whole, and then through
+    the units, each left out of its set in ``owners``. The last is repeated to fill the table. The
+    group's own units start at ``first_unit``. With no ``sizes``, its last sum counts its rows.
+    """
+    rows, outcomes, width = table.shape
+    sets = owners[-1] + 1 if owners.size else 1
+    variables, terms = origins.size // (outcomes * sets), totals.size // (outcomes * sets)
+    count = features.size // (outcomes * terms)
+    for row in range(rows):
+        term = (row - variables - 1) % terms  # which for the size is the last
+        is_size, is_sum = (
+            (row == variables) & (sizes.size > 0),
+            variables <= row <= variables + terms,
+        )
+        for j in range(outcomes):
+            whole = pointer(totals, (term * outcomes + j) * sets)
+            whole = pointer(origins, (row * outcomes + j) * sets) if row < variables else whole
+            own = pointer(features, (term * outcomes + j) * count)
+            out = pointer(table, (row * outcomes + j) * width)
+            for i in range(width):
+                place = low + i if low + i < high else high - 1
+                unit = place - sets - first_unit
+                at = place if place < sets else pointer(owners, place - sets)[0] if sets > 1 else 0
+                value = np.float64(pointer(sizes, at)[0]) if is_size else whole[at]
+                if is_sum and 0 <= unit < count:
+                    value -= 1.0 if is_size else own[unit]
+                out[i] = value
 
 
 @pointer_kernel

@@ -1,7 +1,7 @@
 """One bootstrap: from checked options and clean samples to its result."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ from quincunx.statistics.choosing import (
     fitted_to,
     quantity_names,
 )
+
+_ALWAYS_ROOM = 10**5  # replicates
 
 
 def _draws(samples: Samples) -> float:
@@ -114,13 +116,14 @@ class Bootstrap:
 
     def _plan(self, given: Samples, key: Key) -> tuple[Statistic, Plan]:
         """The statistic as it applies to these samples, and the way to resample it."""
-        is_series = isinstance(self.scheme, SeriesScheme)
-        samples = repeated(given, "blocks need them in their order") if is_series else given
-        statistic = self.statistic
-        if has_sources(statistic, samples):
+        statistic, samples = self.statistic, given
+        if given.counted and isinstance(self.scheme, SeriesScheme):
+            samples = repeated(given, "blocks need them in their order")
+        if statistic.users_own and has_sources(statistic, samples):
             statistic, samples = with_sources(statistic, samples)
         statistic, samples = fitted_with_counts(statistic, samples, self.fitted, _draws)
-        refuse_undefined(statistic, given)
+        if given.sources:
+            refuse_undefined(statistic, given)
         if given.counted and statistic.opaque and not given.clustered and not given.weighted:
             scheme = self.scheme.fitted_to(statistic, samples)
             return statistic, RepeatedPlan(statistic, samples, scheme, key, given)
@@ -144,14 +147,14 @@ class Bootstrap:
 
     def replicates(self, plan: Plan, runner: Runner, first: int = 0) -> Array:
         size = plan.estimate().size
-        require_memory(
-            (PIVOT_BYTES if self.method == "studentized" else 16) * size * (first + self.count),
-            f"{self.count:,} resamples of {size:,} value(s)",
-            "lower n_resamples",
-        )
+        if size * (first + self.count) > _ALWAYS_ROOM:
+            require_memory(
+                (PIVOT_BYTES if self.method == "studentized" else 16) * size * (first + self.count),
+                f"{self.count:,} resamples of {size:,} value(s)",
+                "lower n_resamples",
+            )
         task = plan.task()
-        if plan.batch_shape or plan.batch:
-            task = replace(task, batch=plan.batch, room=CHUNK_BYTES * len(plan.batch_shape))
+        task.batch, task.room = plan.batch, CHUNK_BYTES if plan.batch_shape else task.room
         return runner.collect(task, self.count, first=first)
 
     def _continued(self, plan: Plan, result: Any, runner: Runner) -> Array:

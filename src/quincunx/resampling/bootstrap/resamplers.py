@@ -7,7 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.kernels.bootstrap.blocks import block_rows, block_sums
-from quincunx.kernels.bootstrap.counts import MOST_ROWS, count_sums
+from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums
 from quincunx.kernels.bootstrap.indices import count_rows, draw_rows
 from quincunx.kernels.bootstrap.weights import dirichlet_sums, dirichlet_weights, multinomial_counts
 from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
@@ -90,6 +90,8 @@ class RowResampler(Resampler):
         super().__init__(units, key)
         self._segments = spans = units.spans
         self._edges = units.sets.edges
+        if units.count < LEAST_POISSON_ROWS * len(spans):
+            self.cost_per_unit = 0.6  # small strata draw every row
         self._pieces: tuple[Array, Array] | None = None
         if units.count > MOST_ROWS and (spans[:, 1] - spans[:, 0]).max() > MOST_ROWS:
             self._cut_large_strata()

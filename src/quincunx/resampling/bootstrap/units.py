@@ -93,6 +93,12 @@ class Units:
     def sets(self) -> Offsets:
         return self.offsets or Offsets.of_one(len(self.spans))
 
+    @functools.cached_property
+    def owners(self) -> Array:
+        """In a batch, each unit's data set; otherwise empty."""
+        slots = self.placements[: self.slots] if self.offsets else ()
+        return np.concatenate([np.empty(0, np.int64), *(at.sets.owners() for at in slots)])
+
     def copies_in(self, panels: Sequence[Panel]) -> Array:
         """The count of each unit, where the units are rows."""
         return np.concatenate(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.labels import sort_by
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
@@ -67,12 +68,11 @@ class ReweightedPlan(TilePlan):
     @functools.cached_property
     def _places(self) -> tuple[Array, Array]:
         """Each unit's data set, and its number there."""
-        owners, places, before = [], [], np.zeros(self.units.sets.count, np.int64)
-        for sets in (at.sets for at in self.units.placements[: self.units.slots]):
-            owners.append(own := sets.owners())
-            places.append(np.arange(own.size) + (before - sets.starts)[own])
-            before = before + sets.sizes
-        return np.concatenate(owners), np.concatenate(places)
+        owners = self.units.owners if self.batch_shape else np.zeros(self.units.count, np.int64)
+        order, edges = sort_by(owners)
+        places = np.empty_like(owners)
+        places[order] = np.arange(owners.size) - edges[owners[order]]
+        return owners, places
 
     @property
     def _is_small(self) -> bool:

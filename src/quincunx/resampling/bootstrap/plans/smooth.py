@@ -1,21 +1,30 @@
 """The bootstrap of a function of sums."""
 
-import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.data.samples import Samples
+from quincunx.data.offsets import Offsets
+from quincunx.data.samples import Panel, Samples
+from quincunx.kernels.bootstrap.removals import sums_without_each
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.sums import SumPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.summing import Summands
 from quincunx.runner import Runner
 from quincunx.statistics.smooth import Smooth
 
+_VARYING = np.empty(0, np.int64)
+
+
+def _rows_of(panel: Panel, sets: Offsets) -> Array:
+    return sets.sizes if panel.counts is None else sets.sum(panel.counts)
+
 
 class SmoothPlan(SumPlan):
-    """``totals`` has each group's sums over the data, as (terms, outcomes, data sets)."""
+    """For each group, ``per_unit`` has its features and ``totals`` each data set's sums of them."""
 
     statistic: Smooth
     summands: Summands
@@ -23,24 +32,23 @@ class SmoothPlan(SumPlan):
     def __init__(self, statistic: Smooth, samples: Samples, scheme: Scheme, key: Key) -> None:
         super().__init__(statistic, samples, scheme, key)
         self.panels, self.placements = samples.panels, self.units.placements
-        if (each := statistic.count_groups(len(self.panels[0].samples))) > 1:
+        variables, copies = statistic.variables_of(samples.arrays), self.copies
+        if (each := len(variables) // len(self.panels)) > 1:
             self.panels = tuple(panel for panel in self.panels for _ in range(each))
             self.placements = tuple(at for at in self.placements for _ in range(each))
-        sizes = None if samples.clustered else [panel.set_totals for panel in self.panels]
-        variables, sets = statistic.variables_of(samples.arrays), [p.sets for p in self.panels]
-        self.summands = Summands(statistic, variables, sizes, sets=sets)
+        sets = [panel.sets for panel in self.panels]
+        sizes = None if samples.clustered else [*map(_rows_of, self.panels, sets)]
+        self.summands = Summands(statistic, variables, sizes, 1, sets)
         self.per_unit, self.totals = [], []
         for features, panel, at in zip(self.summands.features(), self.panels, self.placements):
-            if panel.counts is not None and self.copies is None:
-                features = (
-                    features * panel.counts
-                )  # a row counts in its cluster as often as it occurs
+            if panel.counts is not None and copies is None:
+                # A row counts in its cluster as often as it occurs.
+                features = features * panel.counts
             self.per_unit.append(features := at.per_unit(features))
-            if self.copies is not None:
-                features = features * self.copies[at.first : at.first + at.count]
+            if copies is not None:
+                features = features * copies[at.first : at.first + at.count]
             self.totals.append(at.sets.sum(features))
         self.features = self._side_by_side()
-        self._wholes = [*map(self.summands.of_group, range(len(sets)), self.totals)]
 
     def _side_by_side(self) -> Array:
         """Groups that share units are further features; the others are further units."""
@@ -52,13 +60,31 @@ class SmoothPlan(SumPlan):
     def _by_group(self, sums: Array) -> Array:
         return sums.reshape(len(self.per_unit), len(self.per_unit[0]), *self.shape, -1)
 
-    def _find_estimate(self) -> Array:
-        values, cancelled = self.summands.combine(self._wholes)
-        if self.copies is not None and self.statistic.products:  # an origin may be a rare row
-            cancelled = np.ones(values.shape, bool)
+    def _at_places(self, low: int, high: int) -> Array:
+        """The statistic of whole data sets, and then without each unit: see `_redo`."""
+        summands, sizes = self.summands, self.summands.sizes
+        rows, width = summands.rows_of_table, high - low
+        table = np.empty(
+            (len(self.totals), rows, math.prod(self.samples.shape), width + -width % TILE)
+        )
+        for g, at in enumerate(self.placements):
+            sums = self.per_unit[g].ravel(), self.totals[g].ravel()
+            known = summands.origins[g].ravel(), _VARYING if sizes is None else sizes[g]
+            sums_without_each(*sums, *known, at.first, self.units.owners, low, high, table[g])
+        values, cancelled = summands.of_table(table, self.samples.shape)
+        if low == 0 and self.copies is not None and self.statistic.products:
+            cancelled = np.zeros(values.shape, bool) if cancelled is None else cancelled
+            cancelled[..., 0] = True  # the origin may be a rare row, so the estimate is redone
         if cancelled is not None:
-            self._redo(values, cancelled)
-        return values.reshape(values.shape[:-1] + self.batch_shape)
+            cancelled[..., width:] = False
+            self._redo(values, cancelled, low)
+        return values[..., :width]
+
+    def _find_estimate(self) -> Array:
+        """The first block of the jackknife comes with it."""
+        sets = self.units.sets.count
+        self._first = self._at_places(0, sets + min(self.units.count, self._block))
+        return self._first[..., :sets] if self.batch_shape else self._first[..., 0]
 
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         values, cancelled = self.summands.values(self._by_group(sums))
@@ -67,22 +93,13 @@ class SmoothPlan(SumPlan):
         return values
 
     def jackknife(self, runner: Runner) -> Array:
-        summands, parts = self.summands, []
-        for placement, low, high in self._jackknife_blocks():
-            align = functools.partial(placement.sets.to_rows, low=low, high=high)
-            wholes = self._wholes
-            if self.batch_shape:
-                wholes = [summands.of_group(g, align(t), align) for g, t in enumerate(self.totals)]
-            groups = list(wholes)
-            for g, own in enumerate(self.placements):
-                if own.first == placement.first:
-                    rest = wholes[g].sums - self.per_unit[g][..., low:high]
-                    groups[g] = summands.of_group(g, rest, align if self.batch_shape else None, 1)
-            values, cancelled = summands.combine(groups, wholes)
-            if cancelled is not None:
-                self._redo(values, cancelled, placement, low)
-            parts.append(values)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        self.estimate()
+        sets, done = self.units.sets.count, self._first.shape[-1]
+        if done == (end := sets + self.units.count):
+            return self._first[..., sets:]
+        starts = range(done, end, self._block)
+        parts = [self._at_places(low, min(low + self._block, end)) for low in starts]
+        return np.concatenate([self._first[..., sets:], *parts], axis=-1)
 
     def _combined(self, sums: Array) -> Array:
         return self.statistic.combine(self.summands.moments(self._by_group(sums)))

@@ -60,33 +60,23 @@ class SumPlan(TilePlan):
 
         return weights_of
 
-    def _jackknife_blocks(self) -> list[tuple[Placement, int, int]]:
-        """Stretches of units whose sums stay in cache. None is a single unit, if that can be."""
-        step, blocks = max(4, _JACKKNIFE_BLOCK // (len(self.features) or 1)), []
-        for at in self.units.placements[: self.units.slots]:
-            count = -(-at.count // step)
-            for block in range(count):
-                blocks.append((at, at.count * block // count, at.count * (block + 1) // count))
-        return blocks
+    @property
+    def _block(self) -> int:
+        """The units whose sums stay in cache together."""
+        return max(TILE, _JACKKNIFE_BLOCK // (len(self.features) or 1))
 
     def _redo(
-        self,
-        values: Array,
-        spoilt: Array,
-        losing: Placement | None = None,
-        low: int = 0,
-        windows: Sequence[Array] = (),
+        self, values: Array, spoilt: Array, first: int = 0, windows: Sequence[Array] = ()
     ) -> None:
-        """Go back to the rows for some values, whose last axis has the data sets.
+        """Go back to the rows for some values, whose last axis has the places from ``first``.
 
-        If a placement is ``losing`` a unit, that axis has its units from ``low`` instead.
+        Places are counted through the data sets, each whole, and then through the units left out.
         """
-        spoilt = spoilt.reshape(-1, spoilt.shape[-1])
+        spoilt, count = spoilt.reshape(-1, spoilt.shape[-1]), self.units.sets.count
         outcomes, places = np.nonzero(spoilt)
-        sets, left_out = places, np.full(places.size, -1)
-        if losing is not None:
-            sets = np.searchsorted(losing.sets.edges, low + places, "right") - 1
-            left_out = losing.first + low + places
+        sets, left_out = np.zeros_like(places), first + places - count
+        if count > 1:
+            sets = np.append(np.arange(count), self.units.owners)[first + places]
 
         def weigh(group: int, items: Array, rows: Array) -> Array:
             units, counts = self._rows[group]
@@ -95,7 +85,7 @@ class SumPlan(TilePlan):
             return weights if counts is None else weights * counts[rows]
 
         own = [np.broadcast_to(window, spoilt.shape)[outcomes, places] for window in windows]
-        found = self.summands.from_rows(outcomes * self.units.sets.count + sets, weigh, own)
+        found = self.summands.from_rows(outcomes * count + sets, weigh, own)
         values.reshape(-1, *spoilt.shape)[:, outcomes, places] = found
 
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:

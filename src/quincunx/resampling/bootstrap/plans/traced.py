@@ -167,20 +167,15 @@ class TracedPlan(SumPlan):
 
     def jackknife(self, runner: Runner) -> Array:
         parts: list[Array] = []
-        for losing, blocks in itertools.groupby(self._jackknife_blocks(), lambda b: b[0].first):
-            parts += self._without_each(losing, list(blocks))
+        for at in self.units.placements[: self.units.slots]:
+            parts += self._without_each(at)
         values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
         return values.reshape(*self.statistic.own_shape, *self.samples.shape, -1)
 
-    def _without_each(self, first: int, blocks: list[tuple[Placement, int, int]]) -> list[Array]:
-        """Blocks of the jackknife of the units from ``first``."""
-        summands, same, moved, at = (
-            self.summands,
-            self.summands.fixed | self._on_data,
-            {},
-            blocks[0][0],
-        )
-        losing = [placement.first == first for placement in self.placements]
+    def _without_each(self, at: Placement) -> list[Array]:
+        """Blocks of the jackknife of some units."""
+        summands, same, moved = self.summands, self.summands.fixed | self._on_data, {}
+        losing = [placement.first == at.first for placement in self.placements]
         for name, value in same.items():
             if isinstance(name, Total) and losing[summands.group_of(name)]:
                 if name in summands.fixed:
@@ -190,8 +185,9 @@ class TracedPlan(SumPlan):
         windows = self._windows_without_each(losing)
         # Taking away nearly all of a sum leaves only its rounding. At most one unit can do that.
         limits = {total: at.sets.sum(abs(own)) / (1 + CANCELLED) for total, own in moved.items()}
-        parts = []
-        for _, low, high in blocks:
+        # Even blocks leave no unit by itself, which would take other arithmetic.
+        parts, blocks = [], -(-at.count // self._block)
+        for low, high in itertools.pairwise(at.count * b // blocks for b in range(blocks + 1)):
             align = functools.partial(at.sets.to_rows, low=low, high=high)
             known = {name: align(value) for name, value in same.items()}
             known |= {total: known[total] - own[:, low:high] for total, own in moved.items()}
@@ -202,7 +198,8 @@ class TracedPlan(SumPlan):
             if flags and np.count_nonzero(
                 spoilt := np.any(flags, axis=0) | (cancelled is not None and cancelled)
             ):
-                self._redo(values, spoilt, at, low, [known[name] for name in summands.windows])
+                first = at.sets.count + at.first + low
+                self._redo(values, spoilt, first, [known[name] for name in summands.windows])
             parts.append(values)
         return parts
 
