@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import quincunx as qx
 from quincunx.resampling.bootstrap import api, batched
@@ -207,6 +208,27 @@ def test_an_executor_changes_nothing(groups):
         remote = answer(data, "mean", columns="y", executor=executor)[0]
     assert remote.summary().equals(answer(data, "mean", columns="y")[0].summary())
     assert remote[3].estimate == remote.summary().estimate[3]
+
+
+def test_ctrl_c_stops_the_whole_call(monkeypatch):
+    chunks = []
+
+    def interrupted(self, samples, keys, runner):
+        chunks.append(len(keys))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(batched.BatchedBootstrap, "columns", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        qx.bootstrap(table([12] * 900), "mean", columns="y", by="site", rng=1)
+    assert len(chunks) == 1
+    assert chunks[0] < 450
+
+
+def test_a_plot_shows_any_quantity():
+    results = answer(DATA, qx.quantile([0.25, 0.75]), columns="y")[0]
+    drawn = results.plot(Figure().subplots(), quantity=0.75).lines[0].get_xdata()
+    assert drawn[9] == results[9].estimate[1]
+    assert np.isnan(drawn[6])  # a single row
 
 
 def test_one_bar_counts_the_groups(capsys):

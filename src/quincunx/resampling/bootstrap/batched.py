@@ -41,8 +41,11 @@ class BatchedBootstrap:
         fitted = Fitted.of(job.statistic, pilots, job.fitted)
         if fitted is None or (pilots.weighted and not fitted.example.takes_weights):
             return cls(job, None)
-        size = pilots.size / pilots.batch_shape[0]
-        footprint = 24 * math.prod(pilots.shape) * job.count + 8 * fitted.example.copies() * size
+        size, example = pilots.size / pilots.batch_shape[0], fitted.example
+        values = math.prod(pilots.shape) * max(1, len(example.components or ()))
+        if example.kernel == "traced":
+            values = math.prod(example.shape_on(pilots.shape, len(pilots.arrays)))
+        footprint = 24 * values * job.count + 8 * example.copies() * size
         return cls(job, fitted, job.count * (20 + size), footprint)
 
     def kinds(self, samples: Samples) -> Array:
