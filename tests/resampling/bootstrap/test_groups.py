@@ -101,7 +101,9 @@ def test_one_sample(monkeypatch, name, design):
 
 
 @pytest.mark.parametrize("design", [{}, {"strata": "stratum"}, {"cluster": "apart"}], ids=str)
-@pytest.mark.parametrize("statistic", ["mean", "t", "iqr", qx.trimmed_mean(0.1), spread_of_two])
+@pytest.mark.parametrize(
+    "statistic", ["mean", "t", "iqr", ONE["quantiles"], ONE["trimmed"], spread_of_two]
+)
 def test_two_samples(monkeypatch, statistic, design):
     data = table([30, 40, 25, 40, 30, 22, 2, 6, 50, 31, 29, 33])
     same_as_loop(monkeypatch, statistic, data, columns="x", group="arm", **design)
@@ -115,7 +117,7 @@ def test_pairs(monkeypatch, statistic, design):
     same_as_loop(monkeypatch, statistic, columns=["x", "y"], **DESIGNS[design])
 
 
-@pytest.mark.parametrize("statistic", ["mean", "var", "median"])
+@pytest.mark.parametrize("statistic", ["mean", "var", "median", ONE["quantiles"]])
 @pytest.mark.parametrize("columns", ["gaps", ["x", "y"], ["gaps", "y", "holes"]], ids=str)
 def test_missing_values_and_many_outcomes(monkeypatch, statistic, columns):
     options = {"columns": columns, "group": "arm", "nan_policy": "omit"}

@@ -84,13 +84,12 @@ class WindowPlan(TilePlan):
         parts = []
         for losing in self.units.placements[: self.units.slots]:
             values = [
-                without_each(self.statistic, sample, placement)
+                without_each(self.statistic, sample, placement).reshape(*estimate.shape[:-1], -1)
                 if placement.first == losing.first
                 else losing.sets.to_rows(estimate)
                 for sample, placement, estimate in zip(self.sorted, placements, fixed)
             ]
-            part = self._contrasted(values)
-            parts.append(part.reshape(*fixed[0].shape[:-1], losing.count))
+            parts.append(self._contrasted(values))
         return np.concatenate(parts, axis=-1)
 
 
