@@ -57,6 +57,8 @@ from .resampling.distances import permanova as permanova
 from .resampling.distances.variance import PermanovaResult as PermanovaResult
 from .resampling.null_result import NullTestResult as NullTestResult
 from .resampling.permutation import permutation_test as permutation_test
+from .resampling.power import power as power
+from .resampling.power.result import PowerResult as PowerResult
 from .resampling.simulation import gene_flips as gene_flips
 from .resampling.simulation import monte_carlo_test as monte_carlo_test
 from .resampling.simulation import simulate as simulate

@@ -218,6 +218,7 @@ def test_ctrl_c_is_answered_and_leaves_the_library_usable(run):
         lambda n: qx.permutation_test((big, big), "t", n_resamples=n, keep=False),
         lambda n: qx.gene_flips(np.full(10**5, 0.3), n),
         lambda n: qx.simulate(qx.Normal(0, 1), "mean", size=10**5, n_resamples=n),
+        lambda n: qx.power([qx.Normal(0, 1)] * 2, "t", size=100, n_simulations=n),
     ]
     for call in calls:
         call(300)
@@ -230,7 +231,7 @@ def test_ctrl_c_is_answered_and_leaves_the_library_usable(run):
             print(time.process_time() - began < 2 * (0.4 + 0.5))
     print(job(1) == expected)
     """
-    assert run(body).split() == ["True"] * 5
+    assert run(body).split() == ["True"] * 6
 
 
 def test_set_num_threads_is_respected_and_nothing_global_changes(run):

@@ -66,6 +66,9 @@ def test_executors_change_nothing(executor):
             for e in (executor, None)
         )
         assert (there.pvalue, there.n_resamples) == (here.pvalue, here.n_resamples)
+    model, options = (qx.Normal(1), qx.Normal()), {"size": [4, 9], "n_simulations": 500, "rng": 1}
+    there, here = (qx.power(model, "t", executor=e, **options) for e in (executor, None))
+    np.testing.assert_array_equal(there.power, here.power)
 
 
 def test_a_workers_exception_is_the_users_own(executor):

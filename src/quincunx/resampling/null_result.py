@@ -23,7 +23,7 @@ from quincunx.results.tails import UNDEFINED
 if TYPE_CHECKING:
     import pandas as pd
 
-_RULES = {
+RULES = {
     "doubled": "two-sided: twice the smaller tail",
     "absolute": "two-sided: by distance from the null's centre",
 }
@@ -285,7 +285,7 @@ class NullTestResult(Result, Discoveries):
             f"{self._title} of the {self.label} ({how})",
             *[f"  {self.design}"] * bool(self.design),
         ]
-        rule = _RULES.get(tail, tail)
+        rule = RULES.get(tail, tail)
         if np.size(self.statistic) > 1:
             method = "Holm's method" if self._tally.tails.scale is None else "max-T"
             lines += [f"  p-values ({rule}), adjusted by {method}"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.data.options import as_count
 from quincunx.data.samples import Panel, Samples
 from quincunx.distributions.base import Distribution, draw_samples
 from quincunx.resampling.gathering import building_task, evaluate
@@ -16,6 +17,24 @@ from quincunx.runner.memory import empty_together
 from quincunx.runner.threads import thread_count
 from quincunx.seeds import derive_key
 from quincunx.statistics.base import Statistic
+
+
+def sources_and_sizes(model: Any, size: Any, function: str) -> tuple[list[Distribution], list[int]]:
+    """A distribution and a size for each sample. ``function`` is what else a model may be."""
+    sources = list(model) if isinstance(model, list | tuple) else [model]
+    if not sources or not all(isinstance(source, Distribution) for source in sources):
+        raise TypeError(
+            f"model is {model!r:.60} but must be a distribution such as qx.Normal(0, 1), a tuple "
+            f"of them, or a function {function}"
+        )
+    if size is None and all(len(source.batch_shape) == 1 for source in sources):
+        size = [source.batch_shape[0] for source in sources]
+    sizes = list(size) if np.ndim(size) else [size] * len(sources)
+    if len(sizes) != len(sources):
+        raise ValueError(
+            f"size is {size!r} but must be one number for each of {len(sources)} sample(s)"
+        )
+    return sources, [as_count(n, "size") for n in sizes]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from quincunx.distributions.families.normal import Normal
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.resampling.replicates import finite_moments, quantiles_of_sorted
 from quincunx.resampling.simulation.experiments import experiment_task
-from quincunx.resampling.simulation.sampling import Populations
+from quincunx.resampling.simulation.sampling import Populations, sources_and_sizes
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
 from quincunx.results.plots import histograms
 from quincunx.results.plots.canvas import Axes
@@ -165,7 +165,7 @@ def simulate(
         task, names = experiment_task(model, key_from(rng))
         label = "experiment"
     else:
-        sources, sizes = _sources_and_sizes(model, size)
+        sources, sizes = sources_and_sizes(model, size, "experiment(rng)")
         chosen = as_statistic(statistic, vectorized)
         task, label, chosen = _sampling_task(
             sources, sizes, chosen, how, count, batch, key_from(rng)
@@ -190,23 +190,6 @@ def simulate(
         _names=names,
         _components=components,
     )
-
-
-def _sources_and_sizes(model: Any, size: Any) -> tuple[list[Distribution], list[int]]:
-    sources = list(model) if isinstance(model, list | tuple) else [model]
-    if not sources or not all(isinstance(source, Distribution) for source in sources):
-        raise TypeError(
-            f"model is {model!r:.60} but must be a distribution such as qx.Normal(0, 1), a tuple "
-            "of them, or a function experiment(rng)"
-        )
-    if size is None and all(len(source.batch_shape) == 1 for source in sources):
-        size = [source.batch_shape[0] for source in sources]
-    sizes = list(size) if np.ndim(size) else [size] * len(sources)
-    if len(sizes) != len(sources):
-        raise ValueError(
-            f"size is {size!r} but must be one number for each of {len(sources)} sample(s)"
-        )
-    return sources, [as_count(n, "size") for n in sizes]
 
 
 def _sampling_task(
