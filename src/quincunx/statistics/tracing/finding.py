@@ -108,7 +108,9 @@ def _record(function: Function, recorder: Recorder) -> Formula:
         [v.node if isinstance(v, Number) else graph.number(v) for v in values]
     )
     if not (formula.variables or formula.windows):
-        raise UntraceableError("it does not depend on its samples' values")
+        raise UntraceableError(
+            "it adds up and sorts no values; count chosen rows with np.sum(x > 0)"
+        )
     return formula
 
 

@@ -86,7 +86,8 @@ class Values:
     """Every node's value, in any arithmetic. Calling it gives one node's, with its parts added.
 
     ``reduce(operation, values, subset, count)`` gives a total or a mean, and
-    ``apply(operation, *operands)`` does all else.
+    ``apply(operation, *operands)`` does all else. In a formula with ``jumps`` a last digit may
+    matter, so ``(mean - 0.5) * 10`` is not multiplied out.
     """
 
     def __init__(
@@ -95,9 +96,10 @@ class Values:
         leaf: Callable[[Node], Split],
         reduce: Callable[[Operation, Any, int, Any], Any],
         apply: Callable[..., Any],
+        jumps: bool = False,
     ) -> None:
         self.parts: list[Split] = []
-        self._nodes, self._reduce, self._apply = nodes, reduce, apply
+        self._nodes, self._reduce, self._apply, self._jumps = nodes, reduce, apply, jumps
         for node in nodes:
             self.parts.append(leaf(node) if node[0].is_leaf else Split(*self._of(*node)))
 
@@ -116,7 +118,7 @@ class Values:
             if operation is op.TOTAL and base is not None:
                 base = apply(op.MULTIPLY, base, last.base)
             return base, self._reduce(operation, first.rest, subset, last.base)
-        if operation is op.ADD or operation is op.SUBTRACT:
+        if operation in (op.ADD, op.SUBTRACT) and not self._jumps:
             return [self._joined(operation, a, b) for a, b in zip(first, last)]
         if operation is op.NEGATIVE:
             return [self._joined(op.SUBTRACT, None, part) for part in first]
@@ -238,7 +240,7 @@ class Formula:
             return np.where(abs(mean - first) < _ROUNDED_MEAN * abs(first), first, mean)
 
         with np.errstate(all="ignore"):
-            return Values(self.nodes, leaf, reduce, by_numpy)
+            return Values(self.nodes, leaf, reduce, by_numpy, self.jumps)
 
     def windows_of(
         self, variable: Callable[[Variable], Array], *, centred: bool = True

@@ -102,6 +102,11 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a
 
 
+def _nan_to_num(x: Any) -> Any:
+    """NumPy's own leaves an array of results as it is, since they are objects."""
+    return elementwise(np.nan_to_num, _array(x, copy=False))
+
+
 def _where(condition: Any, x: Any, y: Any) -> Any:
     return elementwise(np.where, condition, x, y)
 
@@ -158,6 +163,7 @@ _TAKING_LISTS: dict[Any, Callable[..., Any]] = {
     np.hstack: functools.partial(_concatenate, axis=-1),
     np.cov: reductions.cov,
     np.corrcoef: reductions.corrcoef,
+    np.nan_to_num: _nan_to_num,
 }
 FUNCTIONS |= {
     **_TAKING_LISTS,
@@ -179,7 +185,6 @@ FUNCTIONS |= {
     np.moveaxis: _moveaxis,
     np.ones_like: lambda a: elementwise(np.ones_like, a),
     np.zeros_like: lambda a: elementwise(np.zeros_like, a),
-    np.nan_to_num: lambda x: elementwise(np.nan_to_num, x),
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,

@@ -20,6 +20,7 @@ from numba.extending import is_jitted
 from quincunx.expressions.symbols import UntraceableError
 from quincunx.statistics.tracing.functions import STAND_INS, either
 from quincunx.statistics.tracing.scipy_stats import FORMULAS
+from quincunx.statistics.tracing.symbols import Traceable
 
 STATEFUL = "it keeps state between calls"
 _RANDOM = "it draws random numbers"
@@ -167,6 +168,10 @@ class Isolation:
         return copy
 
 
-def _series(data: Any, index: Any = None) -> dict[Any, Any]:
+def _series(data: Any, index: Any = None) -> dict[Any, Any] | list[Any]:
     """Named values, as a function may return them."""
-    return data if index is None else dict(zip(index, data, strict=True))
+    if isinstance(data, Traceable):  # its methods would have NumPy's meaning, such as ddof 0
+        raise UntraceableError("it makes a pandas Series of a sample")
+    if index is None:
+        return data if isinstance(data, dict) else list(data)
+    return dict(zip(index, data, strict=True))

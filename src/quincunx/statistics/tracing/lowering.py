@@ -61,11 +61,11 @@ class Lowered:
     multiplied : the variables that enter products, which must be centred.
     """
 
-    def __init__(self, nodes: tuple[Node, ...], outputs: tuple[int, ...]) -> None:
-        self._given = nodes, outputs
+    def __init__(self, nodes: tuple[Node, ...], outputs: tuple[int, ...], jumps: bool) -> None:
+        self._given = nodes, outputs, jumps
         self.graph, self._inputs = Graph(), dict[Known, int]()
         self._cancelled = ZERO
-        value_of = Values(nodes, self._leaf, self._reduce, self._apply)
+        value_of = Values(nodes, self._leaf, self._reduce, self._apply, jumps)
         self.outputs = [*(value_of(node)[()] for node in outputs), self._cancelled]
         self.known = list(self._inputs)
         self.totals = [known for known in self.known if isinstance(known, Total)]
@@ -182,5 +182,5 @@ class Lowered:
 
 
 @functools.lru_cache(maxsize=256)
-def lowered(nodes: tuple[Node, ...], outputs: tuple[int, ...]) -> Lowered:
-    return Lowered(nodes, outputs)
+def lowered(nodes: tuple[Node, ...], outputs: tuple[int, ...], jumps: bool) -> Lowered:
+    return Lowered(nodes, outputs, jumps)

@@ -9,6 +9,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.expressions import operations as op
+from quincunx.expressions.graph import ZERO
 from quincunx.statistics.tracing.symbols import ACROSS_OUTCOMES, FLOAT, Number, Rows, elementwise
 
 
@@ -67,7 +68,16 @@ def _mean(a: Rows) -> Any:
 def total(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Any:
-    return _alone(a) * 1 if isinstance(a, Number) else _total(_along_rows(a, axis, dtype, where))
+    if isinstance(a, Number):
+        return _alone(a) * 1
+    a = _along_rows(a, axis, dtype, where)
+    value, recorder = _total(a), a.recorder
+    if all(part.subset.mask is None or part.step is not None for part in a.parts):
+        return value
+    # A sum of no rows is 0, even if what was fed back into them is then undefined.
+    counts = (recorder.count(part.subset) for part in a.parts)
+    count = functools.reduce(functools.partial(recorder.apply, op.ADD), counts)
+    return Number(recorder, recorder.apply(op.WHERE, count, value.node, ZERO), value.dtype_)
 
 
 def mean(

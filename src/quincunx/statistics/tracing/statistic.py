@@ -45,7 +45,7 @@ class Traced(Function):
 
     @functools.cached_property
     def lowered(self) -> Lowered:
-        return lowered(self.formula.nodes, self.formula.outputs)
+        return lowered(self.formula.nodes, self.formula.outputs, self.formula.jumps)
 
     def variables_of(self, samples: Sequence[Array]) -> Callable[[Variable], Array]:
         columns = self.formula.columns(self.typed(samples))

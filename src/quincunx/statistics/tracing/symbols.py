@@ -243,7 +243,9 @@ class Rows(Traceable):
         recorder, subsets = self.recorder, [part.subset for part in self.parts]
         if not isinstance(other, Rows):
             other = np.asarray(other)
-            if len(subsets) > 1 or subsets[0].mask is not None or other.dtype.kind not in "biuf":
+            if other.dtype.kind not in "biuf":
+                recorder.refuse(f"it computes with {other.dtype}")
+            if len(subsets) > 1 or subsets[0].mask is not None:
                 recorder.refuse("it combines its rows with an array that is not among the data")
             part = Part(subsets[0], recorder.fixed_column(other, subsets[0].group))
             return self.like([part], other.dtype, False)
