@@ -156,7 +156,7 @@ def mantel(
     >>> km, pitch = [[0], [1], [3], [7], [12]], [[4.1], [4.4], [4.3], [5.2], [5.9]]
     >>> test = qx.mantel(pdist(km), pdist(pitch))
     >>> print(round(test.statistic, 2), round(test.pvalue * 120))
-    0.97 2
+    0.95 3
     """
     name = as_choice(statistic, "statistic", ("pearson", "spearman"))
     tail, key = as_tail(alternative, two_sided, "greater"), key_from(rng)

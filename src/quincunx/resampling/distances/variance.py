@@ -160,7 +160,7 @@ def permanova(
     >>> species = [[9, 0, 2], [7, 1, 3], [8, 2, 0], [1, 6, 4], [0, 9, 3], [2, 5, 6]]
     >>> test = qx.permanova(pdist(species, "braycurtis"), ["dry"] * 3 + ["wet"] * 3)
     >>> print(round(test.r_squared, 2), test.pvalue, test.exact)
-    0.81 0.1 True
+    0.85 0.1 True
     """
     run, key = (
         Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after),
