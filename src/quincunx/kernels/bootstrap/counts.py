@@ -23,7 +23,7 @@ LEAST_POISSON_ROWS = 56
 _MOST_DRAWS = 2 * MOST_ROWS
 _CELLS = 65536.0
 _TABLED = 7
-_SIGN = 0x8000  # fields are compared as signed numbers, which takes AVX2 one instruction
+_SIGN = 0x8000  # fields are read as signed numbers, which AVX2 compares in one instruction
 
 
 @inline
@@ -59,7 +59,7 @@ def _poisson_counts(
     state, total, waiting = load_lanes(stream), simd.splat(np.uint16(0), TILE), np.uint64(0)
     for row in range(counts.shape[0]):
         state, fields = short_fields(state)
-        signed = simd.reinterpret(fields ^ _SIGN, np.int16)
+        signed = simd.reinterpret(fields, np.int16)
         drawn = _past(signed, c0) + _past(signed, c1) + _past(signed, c2)
         drawn = drawn + _past(signed, c3) + _past(signed, c4) + _past(signed, c5)
         simd.store(counts, row * TILE, simd.convert(drawn, np.uint8))
