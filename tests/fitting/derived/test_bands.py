@@ -156,3 +156,18 @@ def test_a_maximum_on_an_edge_has_the_band_of_a_shifted_intercept(link):
         shifted = qx.fit(qx.Binomial, f"y ~ I(x - {x})", data, n=10, link=link).interval()
         intercept = np.array(shifted)[:, 0]
         assert_allclose(ends, 10 * (np.exp(intercept) if link == "log" else intercept), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.OverdispersionWarning")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("family", [qx.Poisson, qx.Binomial], ids=["counts", "trials"])
+def test_a_band_and_an_interval_slide_alike_along_an_edge(family, seed):
+    rng = np.random.default_rng(seed)
+    data = {"x": (x := rng.uniform(0, 2, 45)), "g": np.arange(45) % 3}
+    data["y"] = rng.poisson(3 * x * (x > 1)) if family is qx.Poisson else rng.random(45) < x / 2
+    fit, shifted = (
+        qx.fit(family, f"y ~ {term} + C(g)", data, link="identity") for term in ("x", "I(x - 0.5)")
+    )
+    assert fit.standard_error.isna().all()
+    band = fit.predict({"x": 0.5, "g": 0}, interval="confidence").loc[0, ["low", "high"]]
+    assert_allclose(np.ravel(shifted.interval(parameters="Intercept")), band, 1e-3)

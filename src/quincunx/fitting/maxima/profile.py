@@ -4,7 +4,7 @@ import numpy as np
 
 from quincunx.arrays import Array, count
 from quincunx.fitting.maxima.collapse import find_collapse
-from quincunx.fitting.maxima.solver import Solver
+from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.starts import across_kinks
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
 
@@ -94,6 +94,9 @@ class Profile:
                 table[4] + (np.diag(sizes)[others] * _NUDGES).reshape(-1, near.size)
             )
             heights = solver.values(table)
+            if heights.max() == -np.inf and solver.model is not None and solver.model.predictors:
+                table = solver.around(replaced(near, index, np.array([held]))[0], others)
+                heights = solver.values(table)  # several coefficients may have to give way at once
         return table[heights.argmax()], float(heights.max())
 
     def _record(self, point: Array, value: float, level: float) -> None:

@@ -19,6 +19,7 @@ from quincunx.runner import spread
 FINE, COARSE = 1e-13, 1e-6  # the gain at which a climb takes its last step
 _ROUGH = 1e-10  # a rough information's score is no more accurate than this
 _MOST_STEPS = 600
+_WAYS_OFF, _STEPS_OFF = 128, np.array([1, 0.2, 1e-2, 1e-5])[:, None, None]  # of a point's size
 _BARRIERS = (1e-2, 1e-4, 1e-6, 1e-8)  # each weight costs about as much log-likelihood
 _FIRST_SET = np.zeros(1, np.int64)
 _USUAL_STEPS = 8
@@ -159,11 +160,21 @@ class Solver:
             points, own = tops.points[rows], _of_rows(rows, free, sets)
             for weight in _BARRIERS:
                 eased = Solver(self._with_barrier(weight), self.low, self.high, self.kinds)
+                if weight == _BARRIERS[0] and rows.size == 1:  # no climb can leave the very edge
+                    around = self.around(points[0], own[0])
+                    points = around[[eased.values(around, own[1]).argmax()]]
                 points = eased.climb(points, *own, **options).points
             found = self.climb(points, *own, **options)
             is_higher = found.values > tops.values[rows]
             tops[rows[is_higher]] = found[is_higher]
         return tops
+
+    def around(self, point: Array, free: Array) -> Array:
+        """A point, and others in many directions from it, of which some lead out of a corner."""
+        sizes = np.abs(np.where(np.isfinite(point), point, 0))
+        ways = np.sin(np.outer(np.arange(_WAYS_OFF), np.sqrt(np.arange(2, 2 + point.size) + 0.5)))
+        steps = _STEPS_OFF * ways * (sizes + sizes.mean() / 10) * free
+        return self.clip(point + steps.reshape(-1, point.size))
 
     def ends(self, peak: Peak, drop: float, wanted: Sequence[int] | None = None) -> Array:
         """Each parameter's low and high profile end, or NaN where the way there is not smooth.
