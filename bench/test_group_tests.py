@@ -10,13 +10,13 @@ import pytest
 from scipy import stats
 
 import quincunx as qx
-from bench.timing import shortened
+from bench.timing import best_time, shortened
 
 RNG = np.random.default_rng(0)
 B = 999
 SIZES = {
     "small": RNG.integers(10, 51, 2000),
-    "unequal": np.minimum(10 + RNG.pareto(0.8, 1000) * 5, 20_000).astype(int),
+    "unequal": np.minimum(10 + RNG.pareto(0.8, 400) * 5, 10_000).astype(int),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
@@ -113,3 +113,14 @@ def test_tests_of_groups(race, job, sizes):
         agree=agree,
         floor=12,
     )
+
+
+@pytest.mark.parametrize(("statistic", "rows"), [("mean", 15), ("t", 12), ("pearson", 15)])
+def test_fixed_cost(figures, statistic, rows):
+    data = RNG.normal(size=15), RNG.normal(size=rows)
+
+    def call():
+        return qx.permutation_test(data, statistic, n_resamples=99, rng=1)
+
+    assert call().n_resamples == 99
+    figures[f"a test of the {statistic} on 99 resamples"] = f"{1e6 * best_time(call):.0f} µs"

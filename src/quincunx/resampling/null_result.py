@@ -130,7 +130,7 @@ class NullTestResult(Result, Discoveries):
         tally = Tally.joined([(at, part._tally) for at, part in parts], about)
         names = about.names_for(statistic.shape)
         is_kept = all(part._null is not None for part in results)
-        if tally.stop_after is None or tally.exact.all():
+        if tally.stop_after is None:
             count = max(part.n_resamples for part in results)
         else:
             each = ((at, np.broadcast_to(p.n_resamples, np.shape(p.statistic))) for at, p in parts)

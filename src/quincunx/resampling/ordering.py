@@ -7,7 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.offsets import Offsets
-from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
+from quincunx.kernels.statistics.weighted_sums import PART, TILE, tile_sums
 from quincunx.kernels.statistics.windows import window_means
 from quincunx.runner import spread
 from quincunx.statistics.order import Windowed
@@ -81,8 +81,9 @@ class SortedSample:
         """
         width, sets = len(tiles) * TILE, self.sets.count
         ends = np.maximum(statistic.windows(n), 0.0)  # an empty group then gives NaN
-        windows = np.empty((len(ends), 2, sets * width))
-        windows.reshape(-1, sets, width)[...] = ends.reshape(2 * len(ends), sets, -1)
+        lanes = PART if ends.size == 2 * len(ends) * sets else width
+        windows = np.empty((len(ends), 2, sets * lanes))
+        windows.reshape(-1, sets, lanes)[...] = ends.reshape(2 * len(ends), sets, -1)
         if statistic not in self._starts:
             self._starts[statistic] = self._start_near(statistic, tiles.shape[1])
         anchors, *below = self._starts[statistic]

@@ -4,6 +4,7 @@ The i-th smallest value, from 0, covers the ranks from i to i + 1. A window of w
 at (n - 1) q is then exactly NumPy's default, linearly interpolated, quantile.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,11 @@ from quincunx.data.numbers import finite_floats
 from quincunx.data.offsets import Offsets
 from quincunx.data.options import as_real
 from quincunx.statistics.base import Statistic
+
+
+@functools.lru_cache(maxsize=256)
+def _as_fraction(level: float) -> Fraction:
+    return Fraction(level).limit_denominator(10**7)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,7 +53,9 @@ class Windowed(Statistic):
         means = []
         for low, high in self.windows(Decimal(n) if ordered.dtype == object else n):
             first, last = math.floor(low), math.ceil(high)
-            overlaps = np.diff(np.clip(np.arange(first, last + 1).astype(ordered.dtype), low, high))
+            ranks = np.arange(first, last + 1).astype(ordered.dtype)
+            ranks[0], ranks[-1] = low, high
+            overlaps = ranks[1:] - ranks[:-1]
             means.append((ordered[..., first:last] * overlaps).sum(axis=-1) / (high - low))
         return self.shaped(means)
 
@@ -72,7 +80,7 @@ class Quantile(Windowed):
 
     @property
     def fractions(self) -> list[Fraction]:
-        return [Fraction(q).limit_denominator(10**7) for q in np.atleast_1d(self.q).tolist()]
+        return [*map(_as_fraction, self.q if isinstance(self.q, tuple) else [self.q])]
 
     def windows(self, n: Any) -> list[tuple[Any, Any]]:
         levels: Any = self.q if isinstance(self.q, tuple) else (self.q,)

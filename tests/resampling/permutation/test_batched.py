@@ -152,6 +152,12 @@ def test_groups_that_fail_or_warn_are_reported_as_by_the_loop(statistic, columns
     assert_same_as_loop(monkeypatch, frame, statistic, options, most_alone=10)
 
 
+def test_outcomes_with_their_own_rows_have_their_own_numbers_of_arrangements(monkeypatch):
+    frame = table().assign(z=lambda frame: frame.z.mask(frame.index % 7 == 0))
+    options = {"columns": ["x", "z"], "group": "arm", "nan_policy": "omit", "stop_after": 5}
+    assert_same_as_loop(monkeypatch, frame, "mean", options, most_alone=6)
+
+
 def test_a_group_does_not_depend_on_the_others_or_on_the_executor():
     frame, own = table(40), ["statistic", "pvalue", "pvalue_low", "exact"]
     whole = outcome(frame, "t", ARMS)[1][own]

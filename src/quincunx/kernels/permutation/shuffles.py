@@ -9,9 +9,10 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel, routine
-from quincunx.kernels.random.bounded import FIELDS, fill_below, fill_below_each
-from quincunx.kernels.random.streams import WIDE, Stream, seed
+from quincunx.kernels.random.bounded import FIELDS, fill_below_each, lowest_lane, short_fields
+from quincunx.kernels.random.streams import WIDE, Stream, load_lanes, next_below, save_lanes, seed
 from quincunx.kernels.statistics.gather import add_up
+from quincunx.kernels.statistics.row_sums import dots_in_order
 from quincunx.kernels.statistics.weighted_sums import TILE
 
 MOST_IN_LANES = 128  # rows, beyond which insertion is slower than Fisher-Yates
@@ -42,6 +43,29 @@ def shuffle_rows(
         own, r = divmod(item, len(orders))
         seed(stream, keys[own], first + r)
         _shuffle(stream, choices[edges[own] :], draws, orders[r, edges[own] : edges[own + 1]])
+
+
+@kernel
+def shuffled_dots(
+    start: int,
+    stop: int,
+    keys: Array,
+    first: int,
+    edges: Array,
+    choices: Array,
+    moved: Array,
+    fixed: Array,
+    dots: Array,
+) -> None:
+    """`permuted_dots` in the same shuffles, each while it is still in the cache."""
+    stream, draws = np.empty(WIDE, np.uint64), np.empty(_RUN, np.uint32)
+    places, shuffled = np.empty(fixed.shape[1], np.uint32), np.empty(fixed.shape[1])
+    for item in range(start, stop):
+        own, r = divmod(item, dots.shape[1] // len(keys))
+        low, order = edges[own], places[: edges[own + 1] - edges[own]]
+        seed(stream, keys[own], first + r)
+        _shuffle(stream, choices[low:], draws, order)
+        dots_in_order(order, low, moved, fixed, shuffled, dots, item)
 
 
 @kernel
@@ -76,19 +100,28 @@ def shuffled_sums(
 
 
 @routine
-def _insert(stream: Stream, choices: Array, draws: Array, ranks: Array) -> None:
+def _insert(stream: Stream, choices: Array, ranks: Array) -> None:
     """Each row in turn takes a uniform rank in its stratum, and those from there on move up one.
 
     Every order comes from just one sequence of ranks. No lane needs an address of its own.
     """
+    state = load_lanes(stream)
     for row in range(choices.size):
         size = np.int64(choices[row])
-        fill_below(stream, size, draws, TILE)
-        rank = simd.convert(simd.load(draws, 0, TILE), np.uint8) + np.uint8(row + 1 - size)
+        state, fields = short_fields(state)
+        bounds = simd.splat(np.uint16(size), TILE)
+        rank = simd.convert(simd.multiply_high(fields, bounds), np.uint8) + np.uint8(row + 1 - size)
+        simd.store(ranks, row * TILE, rank)
+        # Lemire's rejection: the few fields that would bias a rank are replaced by exact draws.
+        rejected = simd.to_bits(fields * bounds < np.uint16(np.uint32(2**16) % choices[row]))
+        while rejected:
+            ranks[row * TILE + lowest_lane(rejected)] = row + 1 - size + next_below(stream, size)
+            rejected &= rejected - np.uint64(1)
+        rank = simd.load(ranks, row * TILE, TILE)
         for earlier in range(row + 1 - size, row):
             other = simd.load(ranks, earlier * TILE, TILE)
             simd.store(ranks, earlier * TILE, simd.select(other < rank, other, other + 1))
-        simd.store(ranks, row * TILE, rank)
+    save_lanes(stream, state)
 
 
 @routine
@@ -121,13 +154,12 @@ def shuffle_in_lanes(
 
     An item is one tile of one data set.
     """
-    stream, draws = np.empty(WIDE, np.uint64), np.empty(TILE, np.uint32)
-    ranks = np.empty(MOST_IN_LANES * TILE, np.uint8)
+    stream, ranks = np.empty(WIDE, np.uint64), np.empty(MOST_IN_LANES * TILE, np.uint8)
     for item in range(start, stop):
         own, tile = divmod(item, dots.shape[1] // (TILE * len(keys)))
         low, high = edges[own], edges[own + 1]
         seed(stream, keys[own], first_tile + tile)
-        _insert(stream, choices[low:high], draws, ranks)
+        _insert(stream, choices[low:high], ranks)
         for j in range(len(fixed)):
             values = moved[j % len(moved), low:high]
             _lane_dots(ranks, values, fixed[j, low:high], dots[j, item * TILE :])

@@ -4,7 +4,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.compile import inline, kernel
+from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.vector_type import Vector
 
 _LANES = 8
@@ -54,32 +54,39 @@ def power_sums(start: int, stop: int, rows: Array, sums: Array) -> None:
                 sums[1 + power, row] = powers[power]
 
 
+@routine
+def dots_in_order(
+    order: Array, low: int, moved: Array, fixed: Array, shuffled: Array, dots: Array, item: int
+) -> None:
+    """``dots[j, item] = fixed[j, low:] @ moved[j, low + order]``. One ``moved`` may serve all j."""
+    n = order.size
+    short, long = n - n % _LANES, n - n % _DOT_LANES
+    for j in range(fixed.shape[0]):
+        if j < moved.shape[0]:
+            values = moved[j, low:]
+            for i in range(n):
+                shuffled[i] = values[order[i]]
+        weights = fixed[j, low:]
+        wide, narrow = simd.splat(0.0, _DOT_LANES), simd.splat(0.0, _LANES)
+        for i in range(0, long, _DOT_LANES):
+            part = simd.load(weights, i, _DOT_LANES)
+            wide = simd.multiply_add(part, simd.load(shuffled, i, _DOT_LANES), wide)
+        for i in range(long, short, _LANES):
+            rest = simd.load(weights, i, _LANES)
+            narrow = simd.multiply_add(rest, simd.load(shuffled, i, _LANES), narrow)
+        dot = simd.total(wide) + simd.total(narrow)
+        for i in range(short, n):
+            dot += weights[i] * shuffled[i]
+        dots[j, item] = dot
+
+
 @kernel
 def permuted_dots(
     start: int, stop: int, orders: Array, edges: Array, moved: Array, fixed: Array, dots: Array
 ) -> None:
-    """``dots[j, r] = fixed[j] @ moved[j][orders[r]]``. One row of ``moved`` may serve every j.
-
-    An item is one order of one data set, whose rows lie between ``edges`` and are numbered from 0.
-    """
+    """An item is one order of one data set, whose rows lie between ``edges`` and count from 0."""
     shuffled = np.empty(fixed.shape[1])
     for item in range(start, stop):
         own, r = divmod(item, len(orders))
-        low, n = np.uint64(edges[own]), edges[own + 1] - edges[own]
-        short, long = n - n % _LANES, n - n % _DOT_LANES
-        for j in range(fixed.shape[0]):
-            if j < moved.shape[0]:
-                for i in range(n):
-                    shuffled[i] = moved[j, low + orders[r, low + np.uint64(i)]]
-            first = j * fixed.shape[1] + edges[own]
-            wide, narrow = simd.splat(0.0, _DOT_LANES), simd.splat(0.0, _LANES)
-            for i in range(0, long, _DOT_LANES):
-                weights = simd.load(fixed, first + i, _DOT_LANES)
-                wide = simd.multiply_add(weights, simd.load(shuffled, i, _DOT_LANES), wide)
-            for i in range(long, short, _LANES):
-                weights = simd.load(fixed, first + i, _LANES)
-                narrow = simd.multiply_add(weights, simd.load(shuffled, i, _LANES), narrow)
-            dot = simd.total(wide) + simd.total(narrow)
-            for i in range(short, n):
-                dot += fixed[j, low + np.uint64(i)] * shuffled[i]
-            dots[j, item] = dot
+        order = orders[r, edges[own] : edges[own + 1]]
+        dots_in_order(order, edges[own], moved, fixed, shuffled, dots, item)

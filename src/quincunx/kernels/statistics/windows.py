@@ -27,22 +27,23 @@ def window_means(
     """The mean of each weighted resample between two ranks.
 
     ``ordered[j]`` is outcome j sorted, and ``units[j]`` says which row of the tile weights each
-    value. ``windows`` is (windows, 2, replicates), and ``means`` (windows, outcomes, replicates).
+    value. ``means`` is (windows, outcomes, replicates). ``windows`` is (windows, 2, replicates), or
+    has just `PART` lanes for each data set if its replicates share them.
     The walk goes both ways from the row ``anchors[set, window]``, until every lane has left its
     window. On entry ``means`` holds the weight of the rows below that row. An item is a tile of one
     data set, whose rows lie between its ``edges``, and the sets' replicates follow each other.
     """
     outcomes, width = ordered.shape[0], means.shape[2]
+    length, own, index = windows.shape[2], start // weights.shape[0], start % weights.shape[0]
     for column in range(start * TILE, stop * TILE, PART):
-        own, lane = column // TILE // weights.shape[0], column % TILE
-        tile, first, end = (
-            weights[column // TILE - own * weights.shape[0]],
-            edges[own],
-            edges[own + 1],
-        )
+        lane = column & TILE - 1
+        if lane == 0 and column > start * TILE:
+            own, index = (own, index + 1) if index + 1 < weights.shape[0] else (own + 1, 0)
+        tile, first, end = weights[index], edges[own], edges[own + 1]
+        place = column if length == width else own * PART
         for w in range(windows.shape[0]):
-            low = simd.load(windows, 2 * w * width + column, PART)
-            high = simd.load(windows, (2 * w + 1) * width + column, PART)
+            low = simd.load(windows, 2 * w * length + place, PART)
+            high = simd.load(windows, (2 * w + 1) * length + place, PART)
             for j in range(outcomes):
                 at = (w * outcomes + j) * width + column
                 rank, total = simd.load(means, at, PART), simd.splat(0.0, PART)

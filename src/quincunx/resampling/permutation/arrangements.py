@@ -9,7 +9,12 @@ from quincunx.arrays import Array, Key
 from quincunx.kernels.permutation.designs import FEW_UNITS, SHORT_STRATA
 from quincunx.kernels.permutation.enumeration import enumerate_masks, enumerate_orders
 from quincunx.kernels.permutation.masks import MOST_ROWS, flip_sums, group_sums, share_places
-from quincunx.kernels.permutation.shuffles import shuffle_in_lanes, shuffle_rows, shuffled_sums
+from quincunx.kernels.permutation.shuffles import (
+    shuffle_in_lanes,
+    shuffle_rows,
+    shuffled_dots,
+    shuffled_sums,
+)
 from quincunx.kernels.random.bounded import FIELDS
 from quincunx.kernels.statistics.row_sums import permuted_dots
 from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
@@ -117,6 +122,14 @@ class Shuffles(Arrangements):
         cost = 40 + self.design.count / units.count
         spread(shuffle_rows, units.count * len(orders), *arguments, cost=cost)
         return orders
+
+    def dots(self, moved: Array, fixed: Array, start: int, stop: int) -> Array:
+        units, count = self.design.unit_sets, stop - start
+        dots = np.empty((len(fixed), units.count * count))
+        arguments = (self._keys, start, units.edges, self._choices, moved, fixed, dots)
+        cost = 45 + (self.design.count + 0.2 * fixed.size + 0.5 * moved.size) / units.count
+        spread(shuffled_dots, units.count * count, *arguments, cost=cost)
+        return dots.reshape(len(fixed) * units.count, count)
 
     def _run(
         self, features: Array, groups: int, first_tile: int, n_tiles: int, kept: Array

@@ -47,6 +47,7 @@ def _assemble(
     strata: Array | None,
     cluster: Array | None,
     used: int,
+    ordered: bool = False,
 ) -> Design:
     """A design from each group's variables, and labels for all their rows laid end to end."""
     lengths = [group[0].shape[-1] for group in groups]
@@ -58,7 +59,7 @@ def _assemble(
         strata = compact(strata)
     elif cluster is None:
         places = map(np.arange, ends[:used], ends[1:])
-        return Design(tuple(pool), np.array([lengths]), tuple(places))
+        return Design(tuple(pool), np.array([lengths]), tuple(places), None, ordered)
     cell = np.repeat(np.arange(len(groups)), lengths)
     if strata is not None:
         cell += strata * len(groups)
@@ -75,7 +76,7 @@ def _assemble(
         units = [np.flatnonzero(cell_of_unit % len(groups) == g) for g in range(len(groups))]
     sizes = np.bincount(cell_of_unit, minlength=cells).reshape(-1, len(groups))
     pool = [np.take(variable, order, axis=-1) for variable in pool]
-    return Design(tuple(pool), sizes, tuple(units[:used]), bounds, offsets=offsets)
+    return Design(tuple(pool), sizes, tuple(units[:used]), bounds, ordered, offsets=offsets)
 
 
 def _joined(labels: Sequence[Any]) -> Array | None:
@@ -134,13 +135,16 @@ def exchanges(groups: Sequence[Sequence[Array]], panel: Panel, used: int) -> Des
 def pairings(panel: Panel, keep_last: bool) -> Design:
     """Each sample is shuffled on its own, within strata. In a batch only one may move."""
     moved = panel.samples[:-1] if keep_last else panel.samples
-    one = _assemble([panel.samples], _owners([panel]), panel.strata, panel.cluster, 1)
+    one = _assemble([panel.samples], _owners([panel]), panel.strata, panel.cluster, 1, ordered=True)
     if not one.keeps_rows:
         raise ValueError(
             "clusters can be re-paired whole only if they have equal sizes within each stratum; "
             "test the clusters' means instead"
         )
-    bounds = one.bounds
+    fixed, bounds = tuple(one.samples()[len(moved) :]), one.bounds
+    if len(moved) == 1:
+        one.pool, one.fixed = one.pool[:1], fixed
+        return one
     if bounds is not None:
         bounds = np.concatenate([[0], np.cumsum(np.tile(np.diff(bounds), len(moved)))])
     return Design(
@@ -149,8 +153,7 @@ def pairings(panel: Panel, keep_last: bool) -> Design:
         places=tuple(one.places[0] + index * one.count for index in range(len(moved))),
         bounds=bounds,
         ordered=True,
-        fixed=tuple(one.samples()[len(moved) :]),
-        offsets=one.offsets,
+        fixed=fixed,
     )
 
 

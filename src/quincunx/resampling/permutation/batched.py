@@ -168,7 +168,7 @@ class BatchedTest:
         return columns, warns
 
     def columns_of(self, result: NullTestResult) -> Columns | None:
-        if not result.traced or (result.exact and result.n_resamples > ALWAYS_ENUMERATED):
+        if not result.traced or (result.exact and np.max(result.n_resamples) > ALWAYS_ENUMERATED):
             return None
         shape = (1, *np.shape(result.statistic))
         found = (result.statistic, result.pvalue, *result.pvalue_interval, result.n_resamples)

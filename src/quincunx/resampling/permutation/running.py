@@ -240,7 +240,9 @@ class Run:
                 scores = scores if start else np.empty((observed.size, count))
                 scores[:, start:stop] = kept
         null = functools.partial(scorer.null_values, scores, observed) if keep else None
-        tally = Tally(tails, counts, total, exact, self.stop_after if exact else None)
+        # So that the summary counts its arrangements, as it does beside it for sampled groups.
+        stop_after = self.stop_after if exact and self.n_resamples < math.inf else None
+        tally = Tally(tails, counts, total, exact, stop_after)
         return Outcome(observed, tally, null, count)
 
 
