@@ -1,11 +1,13 @@
 """A batch of groups gives the bits of a loop over them."""
 
 import functools
+import pickle
 import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -164,8 +166,10 @@ def test_a_group_does_not_depend_on_the_others_or_on_the_executor():
     some = outcome(frame[frame.site % 3 == 1], "t", ARMS)[1][own]
     pd.testing.assert_frame_equal(some, whole.loc[some.index], check_exact=True)
     with ThreadPoolExecutor(2) as executor:
-        dealt = outcome(frame, "t", ARMS | {"executor": executor})[1][own]
-    pd.testing.assert_frame_equal(dealt, whole, check_exact=True)
+        results, dealt, _ = outcome(frame, "t", ARMS | {"executor": executor})
+    pd.testing.assert_frame_equal(dealt[own], whole, check_exact=True)
+    # The work travels to other processes as these do, and an executor cannot.
+    assert pickle.loads(cloudpickle.dumps(results))[20].pvalue == whole.pvalue[20]
 
 
 def count_calls(function):

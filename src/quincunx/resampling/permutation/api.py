@@ -136,7 +136,9 @@ def permutation_test(
       p-value 0.0555556 (two-sided: twice the smaller tail)
     """
     chosen = as_statistic(statistic, vectorized)
-    run = Run.checked(n_resamples, keep, stop_at, batch, Runner(executor, progress), stop_after)
+    runner = Runner(executor, progress)
+    own = runner if by is None else Runner()  # a test of groups travels to the executor's workers
+    run = Run.checked(n_resamples, keep, stop_at, batch, own, stop_after)
     reading = reading_for(chosen, data, columns)
     whole_rows = "whole_rows" in reading
     moved: list[Any] = []
@@ -172,4 +174,4 @@ def permutation_test(
         **reading,
     )
     key, together = key_from(rng, random_state), functools.partial(BatchedTest.of, job)
-    return analyse(data, request, key, job.test, run.runner, chosen, together)
+    return analyse(data, request, key, job.test, runner, chosen, together)

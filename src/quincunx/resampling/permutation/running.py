@@ -225,9 +225,8 @@ class Run:
         tails, ends = scorer.tails, None
         total: Any = count
         if exact and scorer.design.n_sets > 1:
-            total = ends = scorer.design.by_column(
-                scorer.design.arrangements, observed.size
-            ).astype(int)
+            design = scorer.design
+            total = ends = design.by_column(design.arrangements.astype(np.int64), observed.size)
         counting = functools.partial(_count, tails, task.compute, keep, ends)
         task = Task(counting, task.cost, task.footprint, task.granule, task.batch, task.room)
         scores: Any = None

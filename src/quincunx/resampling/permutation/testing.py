@@ -11,9 +11,7 @@ from quincunx.data.samples import Samples
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.counted.testing import draws_for, outcome_of
 from quincunx.resampling.permutation.inversion import Inversion, can_invert
-from quincunx.resampling.permutation.kinds import (
-    described,
-)
+from quincunx.resampling.permutation.kinds import described
 from quincunx.resampling.permutation.planning import MOST_MASKED_ROWS, require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
 from quincunx.resampling.permutation.shuffling import on_donors
@@ -21,11 +19,7 @@ from quincunx.resampling.repeats import counted_if_quicker, fitted_with_counts, 
 from quincunx.resampling.whole_rows import has_sources, refuse_undefined, with_sources
 from quincunx.runner import Runner
 from quincunx.statistics.base import Statistic, Sum
-from quincunx.statistics.choosing import (
-    describe,
-    fitted_to,
-    quantity_names,
-)
+from quincunx.statistics.choosing import describe, fitted_to, quantity_names
 
 _INVERTED_AT_RANDOM = 99_999
 _QUIET = Runner(progress=False)
