@@ -23,10 +23,13 @@ _NAMES = ("ndtr", "ndtri", "log_ndtr", "stdtrit", "gammainc", "gammaincc")
 @functools.cache
 def link() -> None:
     """Cython exports a function of several types under numbered names; the capsule has the type."""
-    for exported, capsule in importlib.import_module(_MODULE).__pyx_capi__.items():
-        name = exported.removeprefix("__pyx_fuse_").lstrip("0123456789")
-        if name in _NAMES and re.search(r'"double \((double, )+int ', repr(capsule)):
-            binding.add_symbol(f"quincunx_{name}", get_cython_function_address(_MODULE, exported))
+    exports = {
+        exported.removeprefix("__pyx_fuse_").lstrip("0123456789"): exported
+        for exported, capsule in importlib.import_module(_MODULE).__pyx_capi__.items()
+        if re.search(r'"double \((double, )+int ', repr(capsule))
+    }
+    for name in _NAMES:
+        binding.add_symbol(f"quincunx_{name}", get_cython_function_address(_MODULE, exports[name]))
 
 
 def _call(name: str, *kinds: Any) -> Any:

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from quincunx.arrays import Array
 from quincunx.jit.pointers import empty, pointer, pointer_kernel
 from quincunx.jit.simd import absolute, select, sqrt
@@ -65,7 +67,8 @@ def jackknife_summaries(
             )
             h += 1
 
-        squares, cubes, variance, shown, noise, most_df = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        squares, cubes, shown, noise, most_df = 0.0, 0.0, 0.0, 0.0, 0.0
+        variance = np.float64(0.0)  # so that 0/0 is NaN without compilation too
         h = group[0]
         is_lost = complete & (highest - lowest < least_range * absolute(lowest))
         while h < group[1]:
