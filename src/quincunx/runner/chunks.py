@@ -44,14 +44,6 @@ class Task:
     batch: int | None = None
     room: float = 0
 
-    def is_one_chunk(self, count: int) -> bool:
-        """Whether so many replicates are within every limit, even with one thread."""
-        return (
-            0 < count <= (self.batch or count)
-            and count * self.cost <= 1e9 * _LOCAL_SECONDS
-            and count * max(self.footprint, _LEAST_FOOTPRINT) <= _CHUNK_BYTES_PER_THREAD
-        )
-
 
 class _Pacer:
     """Cuts ranges that take about a set time, learning from those already run."""
@@ -124,9 +116,8 @@ class Runner:
 
         A chunk ends at every checkpoint. Elsewhere the cuts depend on timing.
         """
-        is_unseen = self.executor is None and not self.progress
-        if is_unseen and not len(checkpoints) and task.is_one_chunk(count):
-            return _whole(task, first, first + count)  # nothing to pace, and no time for a bar
+        if not len(checkpoints) and self._runs_whole(task, count):
+            return _whole(task, first, first + count)
         pacer = _Pacer(task, _LOCAL_SECONDS if self.executor is None else _REMOTE_SECONDS)
         ranges = pacer.ranges(first, [*checkpoints, first + count])
         if self.executor is None:
@@ -152,6 +143,16 @@ class Runner:
                     stack.enter_context(bar)
                 yield start, stop, answer
 
+    def _runs_whole(self, task: Task, count: int) -> bool:
+        """Whether there is nothing to pace, and no time for a bar."""
+        return (
+            self.executor is None
+            and not self.progress
+            and 0 < count <= (task.batch or count)
+            and count * task.cost <= 1e9 * _LOCAL_SECONDS
+            and count * max(task.footprint, _LEAST_FOOTPRINT) <= _CHUNK_BYTES_PER_THREAD
+        )
+
     def _wants_bar(self, seconds: float, unfinished: bool) -> bool:
         if self.progress is None:
             return unfinished and seconds > _SECONDS_BEFORE_BAR and _is_watched()
@@ -162,6 +163,9 @@ class Runner:
 
         Callers check with `require_memory` first, in their own words.
         """
+        if self._runs_whole(task, count):
+            whole: Array = task.compute(first, first + count)
+            return whole
         whole = np.empty(0)
         for start, stop, answer in self.chunks(task, count, first=first):
             if stop - start == count:

@@ -51,6 +51,9 @@ class Smooth(Statistic):
     variables: Callable[..., Sequence[Array]] | None = field(default=None, compare=False)
     smooth: bool = True
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # programs are looked up in every call, and all fields take long
+
     @property
     def is_contrast(self) -> bool:
         return not self.joint

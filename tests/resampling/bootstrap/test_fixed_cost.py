@@ -29,7 +29,7 @@ def bootstrap_calls(data, statistic, **options):
 
 @pytest.mark.parametrize(
     ("samples", "statistic", "most"),
-    [(1, "mean", 450), (1, "median", 450), (2, "mean", 570), (2, "pearson", 590)],
+    [(1, "mean", 420), (1, "median", 420), (2, "mean", 510), (2, "pearson", 450)],
 )
 def test_a_small_bootstrap_makes_few_calls(samples, statistic, most):
     assert bootstrap_calls(tuple(RNG.normal(size=(samples, 30))), statistic) <= most

@@ -22,7 +22,7 @@ class Answers:
 
     Attributes
     ----------
-    faults : the flags of `columns` that call for a warning, or 0.
+    faults : the sum of those flags of `columns` that call for a warning, or 0.
     reason : why a quantity may have no corrected interval.
     """
 
@@ -65,23 +65,27 @@ class Answers:
         understated: bool = False,
     ) -> "Answers":
         """If ``understated``, the standard error is the correction's, as for strata or clusters."""
-        error, shape = distribution.deviation, distribution.estimate.shape
+        error = distribution.deviation
         if understated:
             error = distribution.refinements.get("correction", runner).error_given(error)
         intervals = Intervals(distribution, method, runner)
-        ends = intervals.at(tail_of(level, alternative), alternative).T.copy().reshape(2, *shape)
+        intervals.at(tail_of(level, alternative), alternative)
+        columns = intervals.columns
         if alternative == "greater":
-            ends[1] = np.inf
+            columns[c.END + 1] = np.inf
         elif alternative == "less":
-            ends[0] = -np.inf
+            columns[c.END] = -np.inf
+        low, high, faults = columns[c.END], columns[c.END + 1], columns[c.FAULTS]
+        if columns.ndim > 1:  # views would keep the whole table
+            low, high, faults = low.copy(), high.copy(), faults.copy()
         return cls(
             distribution.estimate,
             error,
             distribution.bias,
-            ends[0],
-            ends[1],
+            low,
+            high,
             distribution.n_undefined,
-            intervals.table[:, c.FAULTS].astype(np.uint8).reshape(shape),
+            faults,
             method,
             distribution.replicates.shape[-1],
             intervals.correction.reason,
@@ -93,8 +97,9 @@ class Answers:
         ``undefined`` words the warning about failures. None asks only about the interval.
         """
         faults = self.faults if group is None else self.faults[..., group]
-        if not faults.tobytes().strip(b"\0"):
+        if not (faults.any() if faults.ndim else faults):
             return ""
+        faults = faults.astype(np.int64)
         found = int(np.bitwise_or.reduce(faults, axis=None))
         found &= _OF_INTERVALS if undefined is None else ~0
 

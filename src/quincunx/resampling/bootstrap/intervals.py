@@ -45,7 +45,10 @@ def tail_of(level: float, alternative: str) -> float:
 
 
 class Intervals:
-    """``rows`` has each quantity's replicates or pivots, and ``table`` its `columns`."""
+    """``rows`` has each quantity's replicates or pivots, and ``table`` its `columns`.
+
+    ``columns`` is a view of the table, with each column shaped as the estimate.
+    """
 
     is_sorted = False
 
@@ -53,7 +56,7 @@ class Intervals:
         link()
         known, self.rows = distribution.refinements, as_rows(distribution.replicates)
         self.table = _BLANK.repeat(len(self.rows), 0)
-        columns = self.table.T.reshape(c.WIDTH, *distribution.estimate.shape)  # still a view
+        self.columns = columns = self.table.T.reshape(c.WIDTH, *distribution.estimate.shape)
         self.method, self.correction = _BITS[method], _UNCORRECTED
         if method in ("corrected", "BCa") and known.acceleration is not None:
             columns[c.ACCELERATION] = known.get("acceleration", runner)

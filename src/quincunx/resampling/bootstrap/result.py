@@ -120,7 +120,8 @@ class BootstrapResult(Result):
         )
         if message := found.warning(label, undefined):
             warn(message, DegenerateDataWarning)
-        return cls(
+        result = cls.__new__(cls)
+        vars(result).update(  # a frozen class's own constructor takes three times as long
             confidence_level=confidence_level,
             method=method,
             alternative=alternative,
@@ -138,6 +139,7 @@ class BootstrapResult(Result):
             _ends=(found.low, found.high),
             _deriving=deriving,
         )
+        return result
 
     @classmethod
     def joined(
