@@ -26,7 +26,7 @@ from quincunx.runner import Task
 
 REJECTED, UNDEFINED, EXACT = range(3)  # the rows of a table of verdicts
 _PILOTS = 32  # studies
-_ROOM = 2**25  # bytes: a batch has a fixed cost of milliseconds
+_ROOM = 2**26  # bytes: a batch has a fixed cost of milliseconds
 _TOO_WIDE_TO_STOP = 16  # a set runs until its last study stops, so looking would only cost time
 _COST_ALONE = 1e7
 
