@@ -32,7 +32,8 @@ ALONE = -1  # the kind of a data set that cannot share a batch
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
 _ROWS_TO_KEEP = 10_000  # a larger group's result takes no more room than its rows
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
-CHUNK_BYTES = 2**24
+# Well above the chunks of replicates within it, or glibc would page those in afresh each time.
+CHUNK_BYTES = 2**25
 _ROWS_AT_ONCE = 2**18
 _PILOTS = 256
 _MOST_REMEMBERED = 32

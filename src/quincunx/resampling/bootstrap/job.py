@@ -9,7 +9,6 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
 from quincunx.errors import warn
-from quincunx.resampling.batches import CHUNK_BYTES
 from quincunx.resampling.bootstrap.derived import ByJackknife
 from quincunx.resampling.bootstrap.design import Sampling, part_to_continue, unequal_sizes_error
 from quincunx.resampling.bootstrap.plans.base import PIVOT_BYTES, Plan
@@ -154,7 +153,7 @@ class Bootstrap:
                 "lower n_resamples",
             )
         task = plan.task()
-        task.batch, task.room = plan.batch, CHUNK_BYTES if plan.batch_shape else task.room
+        task.batch = plan.batch
         return runner.collect(task, self.count, first=first)
 
     def _continued(self, plan: Plan, result: Any, runner: Runner) -> Array:
