@@ -83,7 +83,7 @@ def fitted_to(
         dtypes = list(samples.dtypes)
         if ways.get("weighted"):
             arrays, dtypes = [*arrays, np.ones_like(arrays[0])], [*dtypes, np.float64]
-        ready = traced(replace(statistic, **ways).tried_on(arrays, dtypes), samples, resampling)
+        ready = traced(statistic.changed(**ways).tried_on(arrays, dtypes), samples, resampling)
         if ready.copies() > statistic.copies():
             _require_room(ready, samples)
         return ready

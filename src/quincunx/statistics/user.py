@@ -5,7 +5,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
@@ -125,8 +125,14 @@ class Function(Statistic):
     def cost_on(self, size: int) -> float:
         return self.cost
 
+    def changed(self, **fields: Any) -> Self:
+        """As ``dataclasses.replace``, which is slow over so many fields."""
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), **fields)
+        return new
+
     def with_dtypes(self, dtypes: Sequence[Any]) -> Self:
-        return replace(self, dtypes=tuple(dtypes))
+        return self.changed(dtypes=tuple(dtypes))
 
     def tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
         """Compile the function or learn its ways, before any resampling."""
@@ -143,11 +149,11 @@ class Function(Statistic):
 
     def _tried_on(self, samples: Sequence[Array], dtypes: Sequence[Any]) -> "Function":
         exact = [t if abs(s).max() <= 2**53 else np.float64 for s, t in zip(samples, dtypes)]
-        ready = replace(self, dtypes=tuple(exact))
+        ready = self.changed(dtypes=tuple(exact))
         if is_jitted(self.function):
             try:
                 compile_for(self.function, len(samples))
-                ready = replace(ready, compiled=True, vectorized=False)
+                ready = ready.changed(compiled=True, vectorized=False)
             except TypeError:
                 # It may need whole numbers, as indices; it then runs from Python.
                 if np.float64 in exact and len(set(exact)) == 1:
@@ -158,11 +164,11 @@ class Function(Statistic):
             cost = ready._timed(samples)[-1]
         if ready.compiled:  # that call was mostly Python's
             cost = max(cost - 3e4, 20.0 + sum(sample.size for sample in samples))
-        ready = replace(ready, on_data=value, names=names, cost=cost)
+        ready = ready.changed(on_data=value, names=names, cost=cost)
         if not ready.vectorized:
             return ready
         size = max(1, VALUES_PER_CALL // sum(sample.size for sample in samples))
-        return replace(ready, replicate_axis=ready._find_axis(samples), block_size=size)
+        return ready.changed(replicate_axis=ready._find_axis(samples), block_size=size)
 
     def _timed(self, samples: Sequence[Array]) -> tuple[Array, Any, float]:
         began = time.perf_counter()

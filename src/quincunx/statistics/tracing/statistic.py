@@ -128,7 +128,9 @@ class Traced(Function):
         codes = np.zeros((*layout, len(sources)), np.uint8)  # positions in `_SPANS`
         for column, source in enumerate(sources.values()):
             values, at = variable(source), samples.panels[source.group].offsets
-            codes[..., column] = 1 * in_every_row(values >= 0, at) + are_binary([values], [at])
+            codes[..., column] = in_every_row(values >= 0, at)
+            if (binary := are_binary([values], [at])) is not False:
+                codes[..., column] += binary
         rows = codes.view(f"V{len(sources)}").ravel().tolist()
         kinds, places, found = shape.kinds_of(formula.nodes), {}, list[Any]()
         for row in set(rows):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array, Key, count
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
@@ -114,11 +114,11 @@ class TracedPlan(SumPlan):
     def task(self) -> Task:
         if not self.formula.windows:
             return super().task()
-        count, columns = len(self.summands.windows), self.summands.columns
+        windows, columns = len(self.summands.windows), self.summands.columns
         if self._needs_only_order_statistics:
             footprint = 8 * len(self.formula.nodes) * columns
-            return Task(Tiled(self._by_order_statistics), 20.0 * count * columns, footprint, TILE)
-        cost = 0.06 * self.size * count + 0.02 * self.features.size
+            return Task(Tiled(self._by_order_statistics), 20.0 * windows * columns, footprint, TILE)
+        cost = 0.06 * self.size * windows + 0.02 * self.features.size
         return self.tile_task(self.by_tiles, cost, 48 * len(self.rows) * columns)
 
     def _by_order_statistics(self, first_tile: int, n_tiles: int) -> Array:
@@ -152,7 +152,7 @@ class TracedPlan(SumPlan):
         One of counts often lies at its bound, as a precision does, so it is widened as if opaque.
         """
         known = super().correction(runner)
-        if not (is_ratio := self.statistic.may_have_bounds(known.low, known.high)).any():
+        if not count(is_ratio := self.statistic.may_have_bounds(known.low, known.high)):
             return known
         known.by_quantiles = known.by_quantiles | is_ratio
         sources = self.formula.sources.values()
@@ -194,10 +194,11 @@ class TracedPlan(SumPlan):
             known |= {name: values[:, low:high] for name, values in windows.items()}
             given = [known[name] for name in summands.lowered.known]
             values, cancelled = summands.lowered.values(given, summands.outcomes, high - low)
-            flags = [abs(moved[total][:, low:high]) > align(most) for total, most in limits.items()]
-            if flags and np.count_nonzero(
-                spoilt := np.any(flags, axis=0) | (cancelled is not None and cancelled)
-            ):
+            spoilt = cancelled
+            for total, most in limits.items():
+                if count(is_most := abs(moved[total][:, low:high]) > align(most)):
+                    spoilt = is_most if spoilt is None else spoilt | is_most
+            if spoilt is not None:
                 first = at.sets.count + at.first + low
                 self._redo(values, spoilt, first, [known[name] for name in summands.windows])
             parts.append(values)
