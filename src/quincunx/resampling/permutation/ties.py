@@ -8,11 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.kernels.permutation.ties import count_near
 from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
-from quincunx.results.tails import Tails
-from quincunx.runner import spread
+from quincunx.results.tails import GREATER, LESS, UNDEFINED, Tails
 
 Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a replicate and an outcome
 
@@ -61,7 +59,7 @@ class TieResolver:
         self._exact_observed: dict[int, Any] = {}
         if self.folded:
             self._separate_targets()
-        self._targets = np.array([tails.observed, tails.mirror if self.folded else tails.observed])
+        self._targets = (tails.observed, tails.mirror) if self.folded else (tails.observed,)
 
     def _given_centre(self, outcome: int) -> decimal.Decimal:
         return decimal.Decimal(self.tails.centre[outcome])
@@ -98,12 +96,19 @@ class TieResolver:
                 return abs(abs(scores - centre) - abs(observed - centre))
             return abs(scores - observed)
 
+    def _count_near(self, scores: Array) -> Array:
+        """With the band for a tolerance, scores near a target lie in both of its tails."""
+        near: Any = 0
+        for target in self._targets:
+            counts = Tails("less", target, target, self.band, None).count(scores)
+            both = counts[:, LESS] + counts[:, GREATER] + counts[:, UNDEFINED] - scores.shape[1]
+            near = near + np.maximum(both, 0)
+        return np.asarray(near)
+
     def settle(
         self, scores: Array, resample: Resample, exact_sums: Callable[[], ExactSums] | None = None
     ) -> None:
-        counts, cost = np.empty(len(scores), np.int64), 5 + 0.3 * scores.shape[1]
-        spread(count_near, len(scores), scores, self._targets, self.band, counts, cost=cost)
-        (rows,) = counts.nonzero()
+        (rows,) = self._count_near(scores).nonzero()
         if rows.size == 0:
             return
         near = self._distance(scores[rows], rows[:, None]) <= self.band[rows, None]
@@ -128,8 +133,8 @@ class TieResolver:
     ) -> tuple[Array, Array]:
         """Where nothing is exact, scores within rounding tie. This gives the others."""
         found: Array = scores[outcomes, replicates]
-        observed: Array = self._targets[0, outcomes]
-        mirror: Array = self._targets[1, outcomes]
+        observed: Array = self._targets[0][outcomes]
+        mirror: Array = self._targets[-1][outcomes]
         targets = np.where(abs(found - mirror) < abs(found - observed), mirror, observed)
         tied = ~self.is_decimal[outcomes] & (abs(found - targets) <= self.rounding_error[outcomes])
         scores[outcomes[tied], replicates[tied]] = targets[tied]
