@@ -15,11 +15,11 @@ from quincunx.fitting.checking.cautions import warn_of
 from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.estimates import Estimates
 from quincunx.fitting.maxima.search import find_maxima, other_cause
-from quincunx.fitting.maxima.spreads import unbounded_spread
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.fitting.separation import means_at
 from quincunx.fitting.setup import Setup
+from quincunx.fitting.spreads import unbounded_spread
 from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
 from quincunx.results.base import Interval

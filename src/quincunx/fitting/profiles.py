@@ -13,9 +13,9 @@ from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.profile import Profile
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
 from quincunx.fitting.maxima.solver import replaced
-from quincunx.fitting.maxima.spreads import is_spurious
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
+from quincunx.fitting.spreads import is_spurious
 from quincunx.results.base import Result, read_only
 from quincunx.results.plots import curves
 from quincunx.results.plots.canvas import Axes

@@ -4,9 +4,9 @@ from quincunx.arrays import Array
 from quincunx.data.options import listed
 from quincunx.errors import OverdispersionWarning, warn
 from quincunx.fitting.checking.dispersion import overdispersion
-from quincunx.fitting.maxima.spreads import unbounded_spread
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
+from quincunx.fitting.spreads import unbounded_spread
 
 
 def warn_of(setup: Setup, peak: Peak, higher: Array | None, in_group: bool) -> None:

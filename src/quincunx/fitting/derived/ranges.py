@@ -19,7 +19,7 @@ from quincunx.fitting.derived.geometry import Geometry
 from quincunx.fitting.derived.penalty import Quantity, penalised
 from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
-from quincunx.fitting.maxima.spreads import is_spurious
+from quincunx.fitting.spreads import is_spurious
 
 _STIFFNESS = 100.0  # the penalty's curvature over the profile's; much more, and climbs crawl
 _MOST_STEPS, _MOST_HALVINGS, _MOST_WALKS, _MOST_LEAPS = 300, 100, 8, 3

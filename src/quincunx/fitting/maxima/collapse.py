@@ -43,16 +43,13 @@ def find_collapse(solver: Solver, point: Array, free: Array) -> Collapse | None:
         is_extreme = not 1e-100 < abs(gap) < 1e100
         factors = np.append(_FACTORS, 1 / _FACTORS) ** (15 if is_extreme else 1)
         heights = solver.values(solver.clip(replaced(point, index, end + gap * factors)))
-        for shrinks, (closest, closer, *wider) in zip(
-            (True, False), heights.reshape(2, -1).tolist()
-        ):
+        for shrinks, (closest, closer, *wider) in zip((True, False), heights.reshape(2, -1)):
             rise, falls = closer - value, (wider[0] - wider[1], wider[1] - wider[2])
             if rise > _CLEAR_CHANGE and abs((closest - closer) / rise - 1) < 0.1:
                 found.append((rise, Collapse(index, shrinks)))
             elif falls[0] > _CLEAR_CHANGE and abs(falls[1] / falls[0] - 1) < 0.1:
-                is_spent = (is_extreme and shrinks == (abs(gap) < 1)) or is_needle(
-                    solver, point, free
-                )
+                is_spent = is_extreme and shrinks == (abs(gap) < 1)
+                is_spent = is_spent or is_needle(solver, point, free)
                 # A location beside the spike falls far more than the spread's own few steps back.
                 if is_spent and 0 < value - wider[0] < 4 * falls[0]:
                     found.append((falls[0], Collapse(index, shrinks)))
@@ -62,7 +59,5 @@ def find_collapse(solver: Solver, point: Array, free: Array) -> Collapse | None:
 def is_needle(solver: Solver, point: Array, free: Array) -> bool:
     """Whether the height hangs on the last few digits of a parameter."""
     nudges = _LAST_DIGITS * np.eye(free.size)[free & ~solver.on_bound(point)]
-    heights = solver.values(
-        solver.clip(point * (1 + np.vstack([0 * point.clip(0, 0), nudges, -nudges])))
-    )
+    heights = solver.values(solver.clip(np.vstack([point, point * (1 + np.r_[nudges, -nudges])])))
     return bool((np.abs(heights[1:] - heights[0]) > 0.01).reshape(2, -1).all(axis=0).any())

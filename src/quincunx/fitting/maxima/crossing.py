@@ -49,10 +49,8 @@ def crossing(profile: Profile, side: int, level: float, *, roughly: bool = False
                 found = walk.station(found, value)
         if isinstance(found, float):
             return found
-        inside, step = (
-            found,
-            side * (abs(found.held - inside.held) + abs(found.held - walk.origin) / 20),
-        )
+        reach = abs(found.held - inside.held) + abs(found.held - walk.origin) / 20
+        inside, step = found, side * reach
     return inside.held
 
 
@@ -65,10 +63,8 @@ class _Walk:
         self.goal, self.origin = math.sqrt(2 * (profile.peak.value - level)), point.item(index)
         if math.isinf(self.origin):  # set out from where it first begins to fall
             rungs = solver.clip(replaced(point, index, 10.0 ** np.arange(20, -10, -1)))
-            is_near = np.append(
-                solver.values(rungs) > profile.peak.value - self.goal**2 / 100, False
-            )
-            self.origin = rungs.item(max(0, int(is_near.argmin()) - 1), index)
+            is_near = solver.values(rungs) > profile.peak.value - self.goal**2 / 100
+            self.origin = rungs.item(max(0, int(np.append(is_near, False).argmin()) - 1), index)
             step = self.origin / 2
         else:
             step = 0.6 * self.goal * profile.error or solver.conditional_scale(point, index, side)
@@ -123,9 +119,8 @@ class _Walk:
         """Whether a rise or a fall on the way to infinity is only the function's rounding."""
         profile, change = self.profile, new.depth**2 / 2 if new.depth > self.goal else rise
         is_far = math.isinf(self.end) and abs(new.held) >= 2 * abs(self.origin)
-        return is_far and SAME_HEIGHT < change < 30 * profile.solver.noise_at(
-            profile.last, profile.free
-        )
+        noise_at = profile.solver.noise_at
+        return is_far and SAME_HEIGHT < change < 30 * noise_at(profile.last, profile.free)
 
     def between(self, inside: _Station, outside: _Station) -> float | _Station:
         """The crossing, by false position; or a place farther out, if a climb had only failed."""
@@ -136,15 +131,11 @@ class _Walk:
             below = (goal - low) / 2 ** max(0, -streak - 1)
             above = (high - goal) / 2 ** max(0, streak - 1)
             share = below / (below + above) if high < np.inf and (turn < 12 or turn % 2) else 0.5
-            if y in (0, self.end) and (
-                turn or high == np.inf
-            ):  # close in on it by ever more decades
+            if y in (0, self.end) and (turn or high == np.inf):  # close in by ever more decades
                 if abs(x - y) <= _AT_ITS_POLE * min(abs(self.origin - y), 1) + 1e-14 * abs(y):
                     return y if y == self.end or (far := self.station(-x)).depth > goal else far
-                held, ratio = (
-                    y + (x - y) * max(ratio, 1e-15 * abs(y / (x - y))),
-                    max(ratio**2, 1e-8),
-                )
+                held = y + (x - y) * max(ratio, 1e-15 * abs(y / (x - y)))
+                ratio = max(ratio**2, 1e-8)
             elif high == np.inf and x == self.origin and not turn:
                 held = x + (y - x) * 1e-11  # most likely the estimate is itself on this edge
             elif x * y > 0 and not 0.25 < y / x < 4:
@@ -158,12 +149,9 @@ class _Walk:
                 inside, streak = new, max(streak, 0) + 1
             else:
                 outside, streak = new, min(streak, 0) - 1
-            size = (
-                1e-2 * abs(inside.held - self.origin) if self.roughly else 1e-10 * abs(inside.held)
-            )
-            is_closed = abs(outside.held - inside.held) < (size or 1e-10 * width)
-            is_closed &= outside.held not in (0, self.end)
-            if is_closed:
+            x, y = inside.held, outside.held
+            size = 1e-2 * abs(x - self.origin) if self.roughly else 1e-10 * abs(x)
+            if abs(y - x) < (size or 1e-10 * width) and y not in (0, self.end):
                 break
         if outside.depth < np.inf and (again := self.station(outside.held)).depth < goal:
             return again  # from so near a start, the climb did not fail

@@ -8,9 +8,7 @@ from quincunx.fitting.maxima.tops import Peak
 
 _MOST_TURNS = 8
 _AGREES = 0.1  # two measures of the information, relative to it
-_FAR_FROM_QUADRATIC = (
-    2.5  # a ratio of the fall over one standard error to the half that it should be
-)
+_FAR_FROM_QUADRATIC = 2.5  # times the half that the fall over one standard error should be
 
 
 def falls(solver: Solver, peak: Peak, steps: Array) -> Array:
@@ -27,9 +25,7 @@ def with_information(solver: Solver, peak: Peak, free: Array) -> Peak:
     if root is None:
         return peak
     whole = np.zeros((free.size, free.size))
-    whole[np.ix_(moving, moving)] = np.linalg.qr(
-        root[:, moving]
-    ).R  # its diagonal shows what varies
+    whole[np.ix_(moving, moving)] = np.linalg.qr(root[:, moving]).R  # a diagonal shows what varies
     return Peak(peak.point, peak.value, whole)
 
 

@@ -11,9 +11,9 @@ from quincunx.arrays import Array, count, indices
 from quincunx.fitting.maxima import starts
 from quincunx.fitting.maxima.labelling import nearest_cycle, relabelled
 from quincunx.fitting.maxima.solver import Solver
-from quincunx.fitting.maxima.spreads import is_free_mixture, spurious
 from quincunx.fitting.maxima.tops import MOST_PEAKS, SAME_HEIGHT, Tops
 from quincunx.fitting.setup import Setup
+from quincunx.fitting.spreads import is_free_mixture, spurious
 from quincunx.kernels.solver.newton import POINT
 from quincunx.models.joint import JointModel
 
@@ -90,12 +90,8 @@ class Multistart:
         found = solver.maximise(points, free, roots=True)
         if not found.all_converged:
             # Far out on a ridge a function loses its digits, and can seem highest there.
-            best = max(
-                [
-                    *found.values[found.converged],
-                    tops.values[0] if tops and tops.first_converged else -np.inf,
-                ]
-            )
+            best = tops.values[0] if tops and tops.first_converged else -np.inf
+            best = found.values[found.converged].max(initial=best)
             for row in indices(~found.converged & (found.values > best)):
                 found.noises[row] = max(found.noises[row], solver.noise_at(found.points[row], free))
         return self.ranked(found if tops is None else tops + found)
@@ -133,9 +129,8 @@ class Multistart:
         scanned = self.free & ~model.positive
         for _ in range(3 if len(tops) and 0 < count(scanned) <= starts.MOST_GUESSED else 0):
             best = tops.values[0]
-            tops = self.join(
-                tops, starts.other_hills(solver, self._pool, tops.points[0], scanned, 4)
-            )
+            hills = starts.other_hills(solver, self._pool, tops.points[0], scanned, 4)
+            tops = self.join(tops, hills)
             if tops.values[0] < best + SAME_HEIGHT:
                 break
         return tops
@@ -147,9 +142,8 @@ class Multistart:
             return None
         self._sample = Multistart(replace(self.setup, model=small))
         rough = self._sample.explore(1)
-        tops = self.join(
-            None, rough.points[rough.values > rough.values[:1].sum() - starts.WORTH_FOLLOWING]
-        )
+        is_near = rough.values > rough.values[:1].sum() - starts.WORTH_FOLLOWING
+        tops = self.join(None, rough.points[is_near])
         return tops if tops.first_converged else None
 
     @cached_property
@@ -167,9 +161,8 @@ class Multistart:
             probes = self._pool.sample(self.plain_start, free, 8, 0)
             probes[0] = self.plain_start
             heights = Solver(squares.objective, low, high, 0 * linear).values(probes)
-            linear = starts.linear_parameters(
-                squares.curve, probes[starts.best_few(heights.tolist(), 4)], free, low, high
-            )
+            probes = probes[starts.best_few(heights.tolist(), 4)]
+            linear = starts.linear_parameters(squares.curve, probes, free, low, high)
         return Solver(squares.objective, low, high, linear), free
 
     def _from_least_squares(
@@ -196,9 +189,8 @@ class Multistart:
 
     def _completed(self, point: Array) -> list[Array]:
         """Starts in which the family's own parameters are estimated from the data."""
-        return [
-            self.setup.inside(p) for p in self.model.completions(np.where(self.own, np.nan, point))
-        ]
+        found = self.model.completions(np.where(self.own, np.nan, point))
+        return [self.setup.inside(start) for start in found]
 
     def _users_starts(self, effort: int) -> list[Array]:
         """The user's start, with the family's parameters as given or as the data suggest."""
@@ -233,10 +225,8 @@ class Multistart:
             known = self.solver.objective.noise
             scales = tops.roots[0].sum(axis=0) if tops.first_converged and not known else None
             noise = self.solver.noise_at(tops.points[0], self.free, scales)
-            if (
-                noise < _HARMLESS_NOISE * (10 + abs(tops.values[0]))
-                or known / 30 < noise < 30 * known
-            ):
+            is_harmless = noise < _HARMLESS_NOISE * (10 + abs(tops.values[0]))
+            if is_harmless or known / 30 < noise < 30 * known:
                 break
             self.setup = replace(self.setup, noise=noise)
             self.solver = self.setup.solver
@@ -246,7 +236,7 @@ class Multistart:
 
     def _like_the_start(self, tops: Tops) -> Tops:
         """The tops, led by the labelling of the first that is most like the start."""
-        top, start, objective = tops.point(0), self.plain_start, self.solver.objective
+        top, start, objective = tops.points[0], self.plain_start, self.solver.objective
         solver, free = (self._sample or self)._least_squares or (self.solver, self.guessed)
         point = relabelled(solver, top, start, free & self.guessed)
         periodic = objective.periodic if objective.is_exact else self.guessed

@@ -43,24 +43,18 @@ class Profile:
         if value > -np.inf and count(others):
             top = solver.maximise(point, others if self._held is None else others & ~self._held)
             stayed = np.abs(top.points[0]) <= _RAN_AWAY * np.abs(point)
-            if (
-                not (top.first_converged or stayed.all())
-                and solver.noise_at(top.points[0], others) > SAME_HEIGHT
-            ):
+            ran_away = not (top.first_converged or stayed.all())
+            if ran_away and solver.noise_at(top.points[0], others) > SAME_HEIGHT:
                 top = solver.maximise(point, others & stayed)  # its height was mostly rounding
             if limit is not None and self._must_move(limit, top):
-                back = solver.maximise(
-                    np.where(limit.signs * others, limit.near, point), others
-                ).ranked()
+                near = np.where(limit.signs * others, limit.near, point)
+                back = solver.maximise(near, others).ranked()
                 if len(back):  # if it stalls, some parameters are on their way to infinity again
                     slack = 0 if back.first_converged else 10 * SAME_HEIGHT + 30 * back.noises[0]
                     top = back if back.values[0] > top.values[0] + slack else top
             point, value = top.points[0], float(top.values[0])
-            if (
-                value > self.peak.value + 1
-                and not top.first_converged
-                and find_collapse(solver, point, others)
-            ):
+            is_suspect = value > self.peak.value + 1 and not top.first_converged
+            if is_suspect and find_collapse(solver, point, others):
                 return -np.inf  # a spike, such as a Student t has when df is tiny, is no fit
         self._record(point, value, level)
         return value
@@ -82,17 +76,15 @@ class Profile:
         ahead = np.array([[(held - a) / (a - b)], [np.log(held / a) / np.log(a / b)]])
         # Through a pole the others run to infinity and come back from the far side.
         inverse = near + (near - far) * (1 / np.float64(held) - 1 / a) / (1 / a - 1 / b)
-        table = np.vstack(
-            [near + (near - far) * ahead, near * (near / far) ** ahead, near, inverse]
-        )
+        lines = near + (near - far) * ahead, near * (near / far) ** ahead
+        table = np.vstack([*lines, near, inverse])
         table = np.where((table > solver.low) & (table < solver.high) & others, table, near)
         table[:, index] = held
         heights = solver.values(table)
         if heights.max() == -np.inf and count(others):
             sizes = np.nan_to_num(np.abs(near), posinf=0) + abs(held) + (near == 0)
-            table = solver.clip(
-                table[4] + (np.diag(sizes)[others] * _NUDGES).reshape(-1, near.size)
-            )
+            nudges = (np.diag(sizes)[others] * _NUDGES).reshape(-1, near.size)
+            table = solver.clip(table[4] + nudges)
             heights = solver.values(table)
             if heights.max() == -np.inf and solver.model is not None and solver.model.predictors:
                 table = solver.around(replaced(near, index, np.array([held]))[0], others)

@@ -9,10 +9,10 @@ from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse, is_needle
 from quincunx.fitting.maxima.diagnosis import examine, no_maximum, smooth_peak
 from quincunx.fitting.maxima.multistart import Multistart
-from quincunx.fitting.maxima.spreads import is_spurious, only_spurious
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.separation import peak_at_infinity
 from quincunx.fitting.setup import Setup
+from quincunx.fitting.spreads import is_spurious, only_spurious
 from quincunx.models.joint import JointModel
 from quincunx.models.summands import Summand, negated
 

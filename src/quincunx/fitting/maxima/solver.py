@@ -90,10 +90,8 @@ class Solver:
                 held.take_higher(self._climb(points, own & moving, own_sets, *options))
                 tops[rows] = held
 
-        rows, axis = (
-            np.flatnonzero(is_far & (tops.statuses == STALLED)),
-            np.arange(tops.size) == index,
-        )
+        rows = np.flatnonzero(is_far & (tops.statuses == STALLED))
+        axis = np.arange(tops.size) == index
         take_higher(rows, np.where(axis, np.inf, tops.points[rows]), ~axis)
 
         rows = np.flatnonzero(is_far & (tops.points[:, index] == np.inf))
@@ -158,9 +156,10 @@ class Solver:
         if self._with_barrier is not None and BLOCKED in tops.statuses.tolist():
             rows = np.flatnonzero(tops.statuses == BLOCKED)
             points, own = tops.points[rows], _of_rows(rows, free, sets)
+            has_corners = rows.size == 1 and self.model and self.model.arguments
             for weight in _BARRIERS:
                 eased = Solver(self._with_barrier(weight), self.low, self.high, self.kinds)
-                if weight == _BARRIERS[0] and rows.size == 1:  # no climb can leave the very edge
+                if weight == _BARRIERS[0] and has_corners:  # no climb can leave the very edge
                     around = self.around(points[0], own[0])
                     points = around[[eased.values(around, own[1]).argmax()]]
                 points = eased.climb(points, *own, **options).points
@@ -203,9 +202,8 @@ class Solver:
             distances = size * decades
             line = replaced(point, index, point[index] + side * np.append(0, distances))
             heights = self.values(self.clip(line))
-            if (
-                near := int(np.argmin(np.append(heights[1:] > heights[0] - 0.5, False)))
-            ) < distances.size:
+            near = int(np.argmin(np.append(heights[1:] > heights[0] - 0.5, False)))
+            if near < distances.size:
                 break
         else:
             return float(size)
@@ -222,14 +220,11 @@ class Solver:
             moving = indices(free & ~self.on_bound(point))
             scales = np.zeros(point.size)
             scales[moving] = [self.conditional_scale(point, index, 1) for index in moving]
-        line = (
-            point + np.arange(1, 9)[:, None] * (1e-2 if self.objective.is_smooth else 3e-3) * scales
-        )
+        is_smooth = self.objective.is_smooth
+        line = point + np.arange(1, 9)[:, None] * (1e-2 if is_smooth else 3e-3) * scales
         wander = np.sort(np.abs(np.diff(self.values(self.clip(line)), 4))) / 6
         # One large difference among small ones is a kink, unless it is too slight to matter as one.
-        noise = (
-            wander[-1] if self.objective.is_smooth or wander[-1] < _SLIGHTEST_KINK else wander[1]
-        )
+        noise = wander[-1] if is_smooth or wander[-1] < _SLIGHTEST_KINK else wander[1]
         errors = noise, self.model.rounding(point) if self.model else 0.0
         return max((float(error) for error in errors if error < np.inf), default=0.0)
 

@@ -42,9 +42,8 @@ def _draws(wanted: int, varied: tuple[bool, ...], columns: int, seed: int) -> tu
     column = np.maximum(*random.integers(max(columns, 1), size=(2, *shape)))
     own, first_size = np.arange(size), 2 * size + _PLACES * columns
     place = 2 * size + _PLACES * column + random.integers(_PLACES, size=shape)
-    which = np.where(
-        random.random(shape) < 0.2, 4 * columns, 4 * column + random.integers(4, size=shape)
-    )
+    is_one = random.random(shape) < 0.2
+    which = np.where(is_one, 4 * columns, 4 * column + random.integers(4, size=shape))
     choices = own, size + own, place if columns else size + own, first_size + which * (columns > 0)
     index = np.choose(kind, choices)
     sign = np.where((kind % 2 == 1) & (random.random(shape) < 0.25), -1, 1)
@@ -249,6 +248,5 @@ def across_kinks(solver: Solver, top: Array, free: Array, kinked: Array) -> Tops
         lines.append(replaced(top, index, np.concatenate(values)))
     others = free & (np.arange(top.size) != np.repeat(some, [len(line) for line in lines])[:, None])
     held = solver.climb(solver.clip(np.concatenate(lines)), others, steps=_FIRST_STEPS // 2)
-    return solver.climb(
-        held.points[best_few(held.values.tolist(), min(8, 1 + int(budget / 4000)))], free
-    )
+    best = best_few(held.values.tolist(), min(8, 1 + int(budget / 4000)))
+    return solver.climb(held.points[best], free)

@@ -69,14 +69,11 @@ class Tops:
     def roots(self) -> Array:
         return self.table[:, POINT + self.size :].reshape(len(self.table), self.size, self.size)
 
-    def point(self, row: int) -> Array:
-        return self.table[row, POINT : POINT + self.size]
-
     def peak(self, row: int = 0) -> "Peak":
         table, size, root = self.table, self.size, None
         if table.item(row, STATUS) == CONVERGED:
             root = table[row, POINT + size :].reshape(size, size)
-        return Peak(self.point(row), table.item(row, HEIGHT), root)
+        return Peak(table[row, POINT : POINT + size], table.item(row, HEIGHT), root)
 
     def take_higher(self, other: "Tops") -> None:
         """Replace each top by the other's, where that is higher, or as high and converged."""
