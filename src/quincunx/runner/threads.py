@@ -18,8 +18,7 @@ from quincunx.runner import host
 
 # In nanoseconds of work on one thread.
 _WORTH_A_LAUNCH = 80e3
-# The first launch loads or compiles the driver, which the smallest jobs repay only in a loop.
-_WORTH_THE_FIRST_LAUNCH, _WORTH_IT_IN_ALL = 120e3, 2e6
+_WORTH_THE_FIRST_LAUNCH = 1e6  # of all jobs so far, since it loads or compiles the driver
 _WORTH_A_LAUNCH_WHEN_BUSY = 20e6
 _SHORTEST_PIECE = 15e3
 _PIECES_PER_THREAD = 32
@@ -70,7 +69,7 @@ class _Pool:
 
     def is_worth_a_launch(self, work: float) -> bool:
         self.work_in_all += work
-        if work < _WORTH_THE_FIRST_LAUNCH and self.work_in_all < _WORTH_IT_IN_ALL:
+        if self.work_in_all < _WORTH_THE_FIRST_LAUNCH:
             return False
         is_idle = time.monotonic() >= self.busy_until
         return JIT_ENABLED and (is_idle or work >= _WORTH_A_LAUNCH_WHEN_BUSY)
