@@ -41,6 +41,9 @@ def numbers_by_parameter(model: Model, option: Any, argument: str) -> list[float
     """A point from such a dict, with NaN for the parameters that it leaves out."""
     point = [math.nan] * len(model.names)
     for index, value in by_parameter(model, option, argument).items():
+        if type(value) in (int, float) and math.isfinite(value):
+            point[index] = float(value)
+            continue
         point[index] = number = as_real(value, name := f"{argument}[{model.names[index]!r}]")
         if not (math.isfinite(number) or (number == math.inf and model.has_limit[index])):
             raise ValueError(f"{name} is {value} but must be finite")

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
@@ -42,6 +43,9 @@ class Ragged:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[str]:
+    if type(function) is FunctionType and not vars(function):  # ten times quicker than a signature
+        code = function.__code__
+        return list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     try:
         return list(inspect.signature(function).parameters)
     except ValueError:  # built-in functions such as max have no signature

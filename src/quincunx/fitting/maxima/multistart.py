@@ -40,7 +40,7 @@ class Multistart:
         self.setup, self.solver = setup, setup.solver
         self.model, self.free, self.plain_start = setup.model, setup.free, setup.start
         self.own = self.free & self.model.own
-        self.guessed = self.free ^ self.own
+        self.guessed, self._n_own = self.free ^ self.own, count(self.own)
         self._is_mixture = is_free_mixture(setup)
         self._is_complete = not math.isnan(sum(setup.start.tolist()))
         if not self._is_complete:
@@ -120,7 +120,7 @@ class Multistart:
         tops = self.join(tops, points)
         if size > 2 and effort == 1 and len(tops) > 1:  # of several peaks, some may be unseen
             return self.ranked(tops + self.explore(_ON_TROUBLE))
-        has_spreads = count(self.own) > 1 and not isinstance(model, JointModel) and len(tops)
+        has_spreads = self._n_own > 1 and not isinstance(model, JointModel) and len(tops)
         if has_spreads and count(spreads := self.own & (model.low >= 0)) > 1:
             centre = self._completed(tops.points[0])[0]
             tops = self.join(tops, starts.other_spreads(solver, centre, spreads))
@@ -172,7 +172,7 @@ class Multistart:
         fitted = starts.least_squares_tops(squares, self._pool, self.plain_start, curved, effort)
         fitted = fitted.ranked()
         points, heights = fitted.points, fitted.values.tolist()
-        if count(self.own) > 1:
+        if self._n_own > 1:
             points, has_more = np.array([s for p in points for s in self._completed(p)]), True
         else:
             starts.set_sigma(self.solver, points, self.own > curved, fitted, squares.objective.rows)
@@ -197,7 +197,7 @@ class Multistart:
         points = [self.setup.start] * self._is_complete
         if isinstance(self.model, JointModel):
             return points + self._from_each_part(self.model)
-        is_enough = self._is_complete and (effort == 1 or not count(self.own))
+        is_enough = self._is_complete and (effort == 1 or not self._n_own)
         return points if is_enough else points + self._completed(self.setup.start)
 
     def _from_each_part(self, model: JointModel) -> list[Array]:

@@ -175,7 +175,7 @@ def set_sigma(solver: Solver, points: Array, unset: Array, fitted: Tops, rows: A
     """Give least-squares points their root mean square for a sigma that is among the ``unset``."""
     names = solver.model.names if solver.model else ()
     if "sigma" in names and unset[index := names.index("sigma")]:
-        points[:, index] = np.exp(fitted.values / -rows)
+        np.exp(fitted.values / -rows, out=points[:, index])
 
 
 def _followed(solver: Solver, starts: Array, free: Array) -> Tops:

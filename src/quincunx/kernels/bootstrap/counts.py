@@ -61,13 +61,13 @@ def _poisson_counts(
         state, fields = short_fields(state)
         signed = simd.reinterpret(fields, np.int16)
         drawn = _past(signed, c0) + _past(signed, c1) + _past(signed, c2)
-        drawn = drawn + _past(signed, c3) + _past(signed, c4) + _past(signed, c5)
-        simd.store(counts, row * TILE, simd.convert(drawn, np.uint8))
-        total = total + drawn
-        leftover = simd.to_bits(signed > c6)
-        if leftover:
+        drawn = drawn + _past(signed, c3) + _past(signed, c4)
+        if simd.to_bits(signed > c5):  # in one row of forty
+            drawn, leftover = drawn + _past(signed, c5), simd.to_bits(signed > c6)
             pending[waiting, 0], pending[waiting, 1] = row, leftover
             waiting += np.uint64(1)
+        simd.store(counts, row * TILE, simd.convert(drawn, np.uint8))
+        total = total + drawn
     simd.store(totals, 0, total)
     save_lanes(stream, state)
     for index in range(waiting):

@@ -14,6 +14,7 @@ from quincunx.arrays import Array
 from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.expressions import operations as op
+from quincunx.expressions.graph import Node
 from quincunx.statistics import moments
 from quincunx.statistics.base import Statistic, are_binary
 from quincunx.statistics.tracing import shape
@@ -23,6 +24,20 @@ from quincunx.statistics.tracing.lowering import Lowered, lowered
 from quincunx.statistics.user import VALUES_PER_CALL, Function
 
 _SPANS = (shape.ANY, shape.POSITIVE, shape.SHARE)
+
+
+@functools.lru_cache(maxsize=256)
+def _ranges(
+    nodes: tuple[Node, ...], outputs: tuple[int, ...], inputs: tuple[int, ...], codes: bytes
+) -> Array:
+    """Each output's ends, where each input lies in the span of `_SPANS` that its code names."""
+    # A location is left alone, since its interval must move with a shift of the data.
+    spans, of_locations = (
+        shape.spans_of(nodes, tuple((i, given[code]) for i, code in zip(inputs, codes)))
+        for given in (_SPANS, (shape.ANY, shape.ANY, shape.SHARE))
+    )
+    kinds = shape.kinds_of(nodes)
+    return np.array([(of_locations if kinds[i].degree < 2 else spans)[i] for i in outputs])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -132,18 +147,10 @@ class Traced(Function):
             if (binary := are_binary([values], [at])) is not False:
                 codes[..., column] += binary
         rows = codes.view(f"V{len(sources)}").ravel().tolist()
-        kinds, places, found = shape.kinds_of(formula.nodes), {}, list[Any]()
-        for row in set(rows):
-            # A location is left alone, since its interval must move with a shift of the data.
-            spans, of_locations = (
-                shape.spans_of(formula.nodes, tuple((i, given[c]) for i, c in zip(sources, row)))
-                for given in (_SPANS, (shape.ANY, shape.ANY, shape.SHARE))
-            )
-            places[row] = len(found)
-            found.append(
-                [(of_locations if kinds[i].degree < 2 else spans)[i] for i in formula.outputs]
-            )
-        low, high = np.array(found)[[*map(places.__getitem__, rows)]].T
+        ranges = {
+            row: _ranges(formula.nodes, formula.outputs, tuple(sources), row) for row in {*rows}
+        }
+        low, high = np.array([*map(ranges.__getitem__, rows)]).T
         return low.reshape(self.own_shape + layout), high.reshape(self.own_shape + layout)
 
     def may_have_bounds(self, low: Array, high: Array) -> Array:
