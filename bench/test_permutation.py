@@ -42,7 +42,7 @@ def mean_difference(x, y, axis):
 
 
 @pytest.mark.parametrize(
-    ("n", "count", "floor"), [(30, B, 5), (350, B, 20), (10_000, B, 60), (10**6, 1000, 40)]
+    ("n", "count", "floor"), [(30, B, 5), (350, B, 20), (10_007, B, 60), (10**6, 1000, 40)]
 )
 def test_permutation_mean(race, n, count, floor):
     pooled, first = RNG.normal(size=n), round(0.43 * n)
