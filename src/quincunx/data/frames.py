@@ -29,7 +29,7 @@ def is_frame(value: Any) -> bool:
 
 
 def is_table(data: Any) -> bool:
-    return type(data) not in _NO_TABLES and (is_frame(data) or isinstance(data, Mapping))
+    return type(data) not in _NO_TABLES and (is_frame(data) or isinstance(data, _MAPPINGS))
 
 
 def column_names(table: Any) -> list[Any]:

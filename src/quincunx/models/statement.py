@@ -24,6 +24,7 @@ from quincunx.models.censoring import censor, read_censoring, require_both_limit
 from quincunx.models.counted import counted_rows
 from quincunx.models.curve import Curve, split_arguments
 from quincunx.models.family import FamilyModel
+from quincunx.results.base import brief
 
 if TYPE_CHECKING:
     from quincunx.models.regression.formulas import Formulas
@@ -281,7 +282,7 @@ class Statement:
                 _, labels, free = self.functions[name]
                 said[name] = f"{name}=f({', '.join(labels + free)})"
             elif name in self.constants:
-                said[name] = f"{name}={self.constants[name]:.6g}"
+                said[name] = f"{name}={brief(self.constants[name])}"
             elif name in self.descriptions:
                 said[name] = f"{name}={self.sources.get(name, '[...]')}"
             else:
