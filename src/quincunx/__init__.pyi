@@ -61,9 +61,9 @@ from .resampling.power import power as power
 from .resampling.power.result import PowerResult as PowerResult
 from .resampling.simulation import gene_flips as gene_flips
 from .resampling.simulation import monte_carlo_test as monte_carlo_test
-from .resampling.simulation import simulate as simulate
 from .resampling.simulation.genes import GeneFlipsResult as GeneFlipsResult
 from .resampling.simulation.simulate import SimulationResult as SimulationResult
+from .resampling.simulation.simulate import simulate as simulate
 from .results.base import Interval as Interval
 from .results.grouped import GroupedResults as GroupedResults
 from .statistics import from_means as from_means

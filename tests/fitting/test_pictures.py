@@ -58,6 +58,13 @@ def test_doubling_doses_get_a_log_scale_and_single_trials_are_pooled():
     assert_allclose(ax.collections[0].get_offsets()[:, 1], data.groupby("dose").died.mean())
 
 
+def test_a_control_at_dose_0_stays_on_the_log_scale():
+    doses = {"dose": [0, 1, 3, 10, 30, 100], "dead": [1, 2, 4, 9, 15, 19]}
+    ax = qx.fit(qx.Binomial, "dead ~ np.log1p(dose)", doses, n=20).plot()
+    assert ax.get_xscale() == "symlog"
+    assert ax.get_xlim()[0] < 0 == ax.lines[0].get_xdata()[0]
+
+
 def test_two_numbers_give_residuals():
     fit = qx.fit(qx.Normal, "y ~ x + time", TABLE)
     dots = fit.plot().collections[0].get_offsets()

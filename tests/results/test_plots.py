@@ -115,6 +115,20 @@ def test_a_far_observed_value_does_not_squash_the_null():
     assert "off the scale" in ax.get_legend().get_texts()[-1].get_text()
 
 
+def test_many_p_values_are_set_against_those_of_no_effects():
+    x, y = np.random.default_rng(1).normal(size=(2, 20, 300))
+    x[:, :4] += 3
+    test = qx.permutation_test((x, y), "t", keep=False, rng=1)
+    ax, found = test.plot(), np.count_nonzero(test.qvalue <= 0.05)
+    assert found == len(ax.lines[1].get_xdata()) >= 4
+    points = np.vstack([line.get_xydata() for line in ax.lines[1:]])
+    np.testing.assert_allclose(10 ** -points[:, 0], np.arange(1, 301) / 301)
+    np.testing.assert_allclose(10 ** -points[:, 1], np.sort(test.pvalue))
+    kept = qx.permutation_test((x, y), "t", rng=1)
+    assert kept.plot().get_ylabel() == "density"
+    assert kept.plot(kind="qq").get_ylabel() == ax.get_ylabel()
+
+
 def test_contours_lie_at_likelihood_ratio_levels():
     grid = normal_grid()
     mu, sigma = grid.plot().collections[3].get_paths()[0].vertices.T  # the 95% line

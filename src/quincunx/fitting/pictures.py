@@ -179,7 +179,7 @@ class _Means:
         if layout.levels is None:
             is_on_edge = self.model.quantity and self.fit._peaks[0].root is None
             count = _PLACES_ON_AN_EDGE if is_on_edge else _PLACES
-            places = (np.geomspace if self.is_log else np.linspace)(x.min(), x.max(), count)
+            places = _places(x, count, self.is_log)
             data: dict[str, Any] = {layout.name: places}
         else:
             places, examples = np.unique(x, return_index=True)
@@ -203,9 +203,20 @@ class _Means:
         return np.vstack([band.mean, band.confidence()])
 
 
+def _places(x: Array, count: int, is_log: bool) -> Array:
+    """Where to draw a curve. From a control at 0, a log scale is even up to the least dose."""
+    if not (is_log and x.any()):
+        return np.linspace(x.min(), x.max(), count)
+    least = x[x > 0].min()
+    below = np.linspace(0, least, count // 8 * (x.min() == 0), endpoint=False)
+    return np.r_[below, np.geomspace(least, x.max(), count)]
+
+
 def _is_geometric(x: Array) -> bool:
-    """Whether values are spread far more evenly on a log scale, as doses usually are."""
-    low, middle, high = np.quantile(np.unique(x), [0, 0.5, 1])
+    """Whether values other than 0 lie far more evenly on a log scale, as doses usually do."""
+    if not x.any():
+        return False
+    low, middle, high = np.quantile(np.unique(x[x != 0]), [0, 0.5, 1])
     if not 0 < _WIDE * low < high:
         return False
     plain, logged = (middle - low) / (high - low), np.log(middle / low) / np.log(high / low)

@@ -4,19 +4,20 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.options import as_level
+from quincunx.data.options import as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, gathered_warnings, warn
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
-from quincunx.results.discoveries import Discoveries, warn_of_floor
+from quincunx.results.discoveries import Discoveries, benjamini_hochberg, warn_of_floor
 from quincunx.results.outcomes import Outcomes
 from quincunx.results.plots import histograms
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.plots.histograms import Histogram
+from quincunx.results.plots.pvalues import qq
 from quincunx.results.pvalues import Tally
 from quincunx.results.tails import UNDEFINED
 
@@ -254,12 +255,25 @@ class NullTestResult(Result, Discoveries):
             columns, index=quantity_index(self.label, np.shape(self.statistic), labels)
         )
 
-    def plot(self, ax: Axes | None = None, *, quantity: Any = None) -> Axes:
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        quantity: Any = None,
+        kind: Literal["null", "qq"] | None = None,
+    ) -> Axes:
         """The null distribution, the observed value and the tail that gives the p-value.
 
         Of many outcomes it shows ``quantity``, or else the one with the smallest p-value.
+        ``kind="qq"`` sets all their p-values against those expected of no effects, and is the
+        default if their null distributions were not kept.
         """
         pvalues = np.ravel(self.pvalue)
+        if kind is None:
+            has_null = self._null is not None or self._law is not None
+            kind = "null" if has_null or pvalues.size == 1 or quantity is not None else "qq"
+        if as_choice(kind, "kind", ("null", "qq")) == "qq":
+            return qq(ax, pvalues, benjamini_hochberg(pvalues))
         with gathered_warnings():  # of q-values, which the picture does not show
             if quantity is None:
                 quantity = self.summary().index[np.argmin(np.nan_to_num(pvalues, nan=2))]

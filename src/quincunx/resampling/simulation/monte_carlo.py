@@ -84,7 +84,7 @@ def monte_carlo_test(
     rvs : a quincunx distribution, which is sampled in the kernel, or a function ``rvs(size=...)``;
         or one of these for each sample. A function owns its randomness, so it cannot be combined
         with ``rng`` or ``executor``.
-    statistic, and the keywords : as for `permutation_test`.
+    statistic : as for `permutation_test`, and so are the keywords.
 
     Returns
     -------

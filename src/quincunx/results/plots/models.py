@@ -53,7 +53,11 @@ def mean_curves(ax: Axes | None, series: Sequence[Series], names: Sequence[Any],
         colour = ACCENT if len(series) == 1 else INK
         ax.fill([], [], color=colour, alpha=0.2, linewidth=0, label="95% confidence band")
     if log:
-        ax.set_xscale("log")
+        x = np.concatenate([one.x for one in series])
+        if x.all():
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=x[x > 0].min(), linscale=0.4)
         ax.xaxis.set_major_formatter("{x:g}")
     _keep_to_the_data(ax, series)
     return finish(ax, *names)
