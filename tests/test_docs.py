@@ -10,6 +10,8 @@ import matplotlib
 import pytest
 from matplotlib import pyplot
 
+import quincunx as qx
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
@@ -25,6 +27,8 @@ def test_code_runs(page, tmp_path, monkeypatch, capsys):
     script = types.ModuleType("__main__")
     monkeypatch.setitem(sys.modules, "__main__", script)
     for code, shown in BLOCK.findall(page.read_text()):
+        if page.stem == "gallery":  # each study must run by itself
+            script = types.ModuleType("__main__")
         exec(compile(code, page.name, "exec"), vars(script))
         printed = capsys.readouterr().out
         if shown:
@@ -39,6 +43,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: quincunx\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.M)
+    assert sorted(listed) == sorted(qx.__all__)
 
 
 def test_the_tour(capsys):
