@@ -22,7 +22,9 @@ KEY, TILES = np.array([1, 2], np.uint64), 4000
 )
 def test_multinomial_counts(copies):
     counts, total = np.empty((TILES, 3, 64)), sum(copies)
-    multinomial_counts(0, TILES, KEY, 0, np.array([[0, 3, 0]]), np.array(copies), counts)
+    multinomial_counts(
+        0, TILES, KEY, 0, np.array([[0, 3, 0]]), np.array([0, 1]), np.array(copies), counts
+    )
     assert (counts.sum(axis=1) == total).all()
     for row, size in enumerate(copies):
         assert_integers_fit_or_equal(counts[:, row].ravel(), stats.binom(total, size / total))

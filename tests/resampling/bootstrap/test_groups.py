@@ -183,6 +183,43 @@ def test_options(monkeypatch, statistic, options):
     same_as_loop(monkeypatch, statistic, columns="x", **options)
 
 
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [
+        ("mean", {"columns": "x", "strata": "stratum", "cluster": "cluster"}),
+        ("std", {"columns": ["x", "y"], "group": "arm"}),
+        ("pearson", {"columns": ["x", "y"]}),
+        (ONE["from_means"], {"columns": "x"}),
+        (variation, {"columns": "x", "strata": "stratum"}),
+        ("median", {"columns": "x", "cluster": "cluster"}),
+        (spread_of_two, {"columns": "y", "group": "arm"}),
+        ("auc", {"columns": ["truth", "x"]}),
+        ("mean", {"columns": "x", "scheme": qx.Blocks()}),
+    ],
+)
+def test_studentized(monkeypatch, statistic, options):
+    same_as_loop(monkeypatch, statistic, method="studentized", **options)
+
+
+SERIES = table([60, 30, 25, 40, 90, 42, 1, 2, 3, 70, 40, 33, 400, 30, 60, 60]).sort_index()
+SERIES["y"] = SERIES.y.rolling(4, min_periods=1).mean().mask(SERIES.index == 5, 1e12)
+
+
+@pytest.mark.parametrize("scheme", [qx.Blocks(), qx.Stationary(), qx.Blocks(3)], ids=repr)
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [
+        ("mean", {"columns": "y", "group": "arm", "strata": "truth"}),
+        ("var", {"columns": ["x", "y"], "group": "arm"}),
+        (variation, {"columns": "y"}),
+        ("median", {"columns": "y"}),
+        ("pearson", {"columns": ["x", "y"]}),
+    ],
+)
+def test_blocks(monkeypatch, statistic, options, scheme):
+    same_as_loop(monkeypatch, statistic, SERIES, scheme=scheme, **options)
+
+
 def test_large_and_heavily_tied_groups_among_small_ones(monkeypatch):
     data = table([20, 2000, 30, 17_000, 9, 12, 2000, 20, 17_000, 15, 20, 11])
     same_as_loop(monkeypatch, "std", data, columns="x")

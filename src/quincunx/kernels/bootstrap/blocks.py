@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel, routine
 from quincunx.kernels.bootstrap.weights import exponentials
@@ -19,6 +19,7 @@ from quincunx.kernels.random.streams import (
     seed,
 )
 from quincunx.kernels.statistics.gather import add_up
+from quincunx.kernels.statistics.weighted_sums import TILE
 
 
 @routine
@@ -53,59 +54,122 @@ def _draw_blocks(
     return count
 
 
+@routine
+def _most_rows(spans: Array) -> int:
+    most = 0
+    for span in range(spans.shape[0]):
+        n = spans[span, 1] - spans[span, 0]
+        most = n if n > most else most
+    return most
+
+
+@kernel
+def tabulate_series(
+    spans: Array, lengths: Array, features: Array, running: Array, whole: Array
+) -> None:
+    """Fill the tables of `block_sums`, given the length of each span's blocks."""
+    for j in range(features.shape[0]):
+        for span in range(spans.shape[0]):
+            low, n = spans[span, 0], spans[span, 1] - spans[span, 0]
+            series, total, length = running[j, 2 * low :], 0.0, int(lengths[span])
+            for i in range(n):
+                total += features[j, low + i]
+                series[i + 1] = total
+            for i in range(1, n):
+                series[n + i] = series[i] + total
+            for i in range(n):
+                whole[j, low + i] = series[i + length] - series[i]
+
+
 @kernel
 def block_sums(
     start: int,
     stop: int,
-    key: Key,
-    first: int,
+    keys: Array,
+    first_tile: int,
     spans: Array,
-    length: float,
+    sets: Array,
+    mean_lengths: Array,
     geometric: bool,
     running: Array,
     whole: Array,
     sums: Array,
 ) -> None:
-    """Add up features a block at a time.
+    """Add up features a block at a time. Items and data sets are as for `count_sums`.
 
     From column ``2 * first row``, ``running`` holds each span's cumulative sums, from zero and
     twice round. ``whole`` holds the sum of the fixed block that starts at each row.
     """
-    stream, room = np.empty(WIDE, np.uint64), running.shape[1] // 2 + FIELDS
+    stream, room = np.empty(WIDE, np.uint64), _most_rows(spans) + FIELDS
     firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
-    for r in range(start, stop):
-        seed(stream, key, first + r)
-        for span in range(spans.shape[0]):
+    n_tiles = sums.shape[2] // TILE // mean_lengths.size
+    for item in range(start, stop):
+        own = item // n_tiles
+        seed(stream, keys[2 * own :], first_tile + item % n_tiles)
+        for span in range(sets[own], sets[own + 1]):
             low, n = spans[span, 0], spans[span, 1] - spans[span, 0]
-            count = _draw_blocks(stream, n, length, geometric, firsts, lengths)
-            for j in range(running.shape[0]):
-                series, total = running[j, 2 * low :], 0.0
-                if not geometric:
-                    total = add_up(whole[j, low:], firsts, count - 1)
-                for block in range(0 if geometric else count - 1, count):
-                    begin = np.uint64(firsts[np.uint64(block)])
-                    total += series[begin + np.uint64(lengths[np.uint64(block)])] - series[begin]
-                sums[spans[span, 2], j, r] += total
+            for r in range(item * TILE, (item + 1) * TILE):
+                count = _draw_blocks(stream, n, mean_lengths[own], geometric, firsts, lengths)
+                for j in range(running.shape[0]):
+                    series, total = running[j, 2 * low :], 0.0
+                    if not geometric:
+                        total = add_up(whole[j, low:], firsts, count - 1)
+                    for block in range(0 if geometric else count - 1, count):
+                        begin = np.uint64(firsts[np.uint64(block)])
+                        end = begin + np.uint64(lengths[np.uint64(block)])
+                        total += series[end] - series[begin]
+                    sums[spans[span, 2], j, r] += total
+
+
+@kernel
+def block_counts(
+    start: int,
+    stop: int,
+    keys: Array,
+    first_tile: int,
+    spans: Array,
+    sets: Array,
+    mean_lengths: Array,
+    geometric: bool,
+    counts: Array,
+) -> None:
+    """Add the same resamples that `block_sums` adds up to tiles of counts."""
+    stream, room = np.empty(WIDE, np.uint64), _most_rows(spans) + FIELDS
+    firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
+    for item in range(start, stop):
+        own, tile = divmod(item, len(counts))
+        seed(stream, keys[2 * own :], first_tile + tile)
+        for span in range(sets[own], sets[own + 1]):
+            series, length = counts[tile, spans[span, 0] : spans[span, 1]], mean_lengths[own]
+            n = len(series)
+            for lane in range(TILE):
+                count = _draw_blocks(stream, n, length, geometric, firsts, lengths)
+                for block in range(count):
+                    size = lengths[block] if geometric or block == count - 1 else int(length)
+                    for row in range(np.int64(firsts[block]), firsts[block] + size):
+                        series[np.uint64(row if row < n else row - n), lane] += 1
 
 
 @kernel
 def block_rows(
     start: int,
     stop: int,
-    key: Key,
+    keys: Array,
     first: int,
     spans: Array,
-    length: float,
+    sets: Array,
+    mean_lengths: Array,
     geometric: bool,
     drawn: Array,
 ) -> None:
-    """The row numbers of the same resamples that `block_sums` adds up."""
-    stream, room = np.empty(WIDE, np.uint64), drawn.shape[1] + FIELDS
+    """Resamples of the same law as row numbers. Items and data sets are as for `draw_rows`."""
+    stream, room = np.empty(WIDE, np.uint64), _most_rows(spans) + FIELDS
     firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
-    for r in range(start, stop):
-        seed(stream, key, first + r)
-        for span in range(spans.shape[0]):
-            low, high = spans[span, 0], spans[span, 1]
+    for item in range(start, stop):
+        own, r = divmod(item, len(drawn))
+        seed(stream, keys[2 * own :], first + r)
+        for span in range(sets[own], sets[own + 1]):
+            low, high, length = spans[span, 0], spans[span, 1], mean_lengths[own]
             end, count = low, _draw_blocks(stream, high - low, length, geometric, firsts, lengths)
             for block in range(count):
                 size = lengths[block] if geometric or block == count - 1 else int(length)

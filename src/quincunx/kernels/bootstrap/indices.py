@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel
 from quincunx.kernels.random.bounded import FIELDS, fill_below
@@ -13,12 +13,18 @@ _RUN = 2048
 
 
 @kernel
-def draw_rows(start: int, stop: int, key: Key, first: int, spans: Array, drawn: Array) -> None:
-    """For every row, draw a row of the same span (first row, end row), with replacement."""
+def draw_rows(
+    start: int, stop: int, keys: Array, first: int, spans: Array, sets: Array, drawn: Array
+) -> None:
+    """For every row, draw a row of the same span (first row, end row), with replacement.
+
+    An item is a replicate of one data set, which has the spans between its edges in ``sets``.
+    """
     stream, draws = np.empty(WIDE, np.uint64), np.empty(_RUN + FIELDS, np.uint32)
-    for r in range(start, stop):
-        seed(stream, key, first + r)
-        for span in range(spans.shape[0]):
+    for item in range(start, stop):
+        own, r = divmod(item, len(drawn))
+        seed(stream, keys[2 * own :], first + r)
+        for span in range(sets[own], sets[own + 1]):
             low, high = spans[span, 0], spans[span, 1]
             for begin in range(low, high, _RUN):
                 part = drawn[r, begin : begin + _RUN if begin + _RUN < high else high]
@@ -34,15 +40,6 @@ def skip_rows(start: int, stop: int, skipped: Array, kept: Array) -> None:
         row, gap = kept[r], skipped[r]
         for i in range(row.size):
             row[i] = i + (i >= gap)
-
-
-@kernel
-def count_rows(start: int, stop: int, drawn: Array, counts: Array) -> None:
-    """Turn row numbers into tiles of counts."""
-    for tile in range(start, stop):
-        for i in range(drawn.shape[1]):
-            for lane in range(TILE):
-                counts[tile, drawn[tile * TILE + lane, i], lane] += 1
 
 
 @kernel

@@ -49,8 +49,8 @@ def bootstrap_quantiles(
 
     A draw is ``ordered[floor(n U)]``, which rises with the uniform U, so only the order
     statistics of n uniforms are needed. Their gaps are gamma variates over their common total.
-    An item is a tile of one data set. Unless ``ends`` is empty, there is one set, whose values have
-    counts with those running totals.
+    An item is a tile of one data set. Unless ``ends`` is empty, the values have counts, and it has
+    their running totals within each set.
     """
     stream, n_tiles = np.empty(WIDE, np.uint64), values.shape[1] // TILE // len(lows)
     totals = np.empty((2 * lows.shape[1] + 1, TILE))
@@ -59,7 +59,8 @@ def bootstrap_quantiles(
         own = item // n_tiles
         seed(stream, keys[2 * own :], first_tile + item % n_tiles)
         first, count, rank = edges[own], 0, -1
-        n = ends[-1] if ends.size else edges[own + 1] - first
+        own_ends = ends[first : edges[own + 1]]
+        n = own_ends[-1] if ends.size else edges[own + 1] - first
         while rank < n:
             previous, rank = rank, _next_rank(lows[own], rank, n)
             for at in range(count * TILE, (count + 1) * TILE, _LANES):
@@ -73,7 +74,7 @@ def bootstrap_quantiles(
             for lane in range(TILE):
                 row = int(totals[j, lane] / totals[count - 1, lane] * n)
                 row = row if row < n else n - 1
-                totals[j, lane] = ordered[first + (_row_of(row, ends) if ends.size else row)]
+                totals[j, lane] = ordered[first + (_row_of(row, own_ends) if ends.size else row)]
         for w in range(len(places)):
             below = simd.load(totals, places[w, 0] * TILE, TILE)
             step = simd.load(totals, places[w, 1] * TILE, TILE) - below

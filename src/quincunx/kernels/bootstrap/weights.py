@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel
 from quincunx.jit.vector_math import log
@@ -24,13 +24,24 @@ def exponentials(words: Vector) -> Vector:
 
 @kernel
 def multinomial_counts(
-    start: int, stop: int, key: Key, first_tile: int, spans: Array, copies: Array, counts: Array
+    start: int,
+    stop: int,
+    keys: Array,
+    first_tile: int,
+    spans: Array,
+    sets: Array,
+    copies: Array,
+    counts: Array,
 ) -> None:
-    """Bootstrap counts for rows that stand for ``copies`` rows each, by conditional binomials."""
+    """Bootstrap counts for rows that stand for ``copies`` rows each, by conditional binomials.
+
+    Items and data sets are as for `count_sums`.
+    """
     stream = np.empty(WIDE, np.uint64)
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
-        for span in range(spans.shape[0]):
+    for item in range(start, stop):
+        own, tile = divmod(item, len(counts))
+        seed(stream, keys[2 * own :], first_tile + tile)
+        for span in range(sets[own], sets[own + 1]):
             size = 0
             for row in range(spans[span, 0], spans[span, 1]):
                 size += copies[row]
@@ -44,13 +55,21 @@ def multinomial_counts(
 
 @kernel
 def dirichlet_weights(
-    start: int, stop: int, key: Key, first_tile: int, spans: Array, copies: Array, weights: Array
+    start: int,
+    stop: int,
+    keys: Array,
+    first_tile: int,
+    spans: Array,
+    sets: Array,
+    copies: Array,
+    weights: Array,
 ) -> None:
     """Bayesian weights for rows that stand for ``copies`` rows: exponentials add up to a gamma."""
     stream = np.empty(WIDE, np.uint64)
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
-        for span in range(spans.shape[0]):
+    for item in range(start, stop):
+        own, tile = divmod(item, len(weights))
+        seed(stream, keys[2 * own :], first_tile + tile)
+        for span in range(sets[own], sets[own + 1]):
             for lane in range(0, TILE, TABLES):
                 size, total = 0, simd.splat(0.0, TABLES)
                 first = tile * copies.size * TILE + lane

@@ -16,7 +16,7 @@ from quincunx.resampling.bootstrap.job import Bootstrap
 from quincunx.resampling.bootstrap.plans.choice import PLANS, merges_repeats, plan_for
 from quincunx.resampling.bootstrap.result import BootstrapResult
 from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
-from quincunx.resampling.bootstrap.units import count_clusters, share_clusters
+from quincunx.resampling.bootstrap.units import Units, count_clusters, share_clusters
 from quincunx.resampling.pilots import Fitted
 from quincunx.resampling.repeats import heavily_tied
 from quincunx.runner import Runner
@@ -35,8 +35,7 @@ class BatchedBootstrap:
 
     @classmethod
     def of(cls, job: Bootstrap, pilots: Samples) -> "BatchedBootstrap":
-        needs_own_plan = isinstance(job.scheme, SeriesScheme) or job.method == "studentized"
-        if needs_own_plan or pilots.counted:
+        if pilots.counted or (isinstance(job.scheme, SeriesScheme) and pilots.clustered):
             return cls(job, None)
         fitted = Fitted.of(job.statistic, pilots, job.fitted)
         if fitted is None or (pilots.weighted and not fitted.example.takes_weights):
@@ -60,6 +59,8 @@ class BatchedBootstrap:
         for panel in panels:
             if panel.weights is not None:
                 alone |= in_every_row(panel.weights == 0, panel.offsets)
+        if isinstance(scheme := self.job.scheme, SeriesScheme):
+            alone |= ~scheme.suits(Units.of_panels(panels))
         if samples.clustered:
             alone |= np.any([count_clusters([panel]) < 2 for panel in panels], axis=0)
             kinds = 2 * kinds + (samples.shared_labels and share_clusters(panels))

@@ -4,36 +4,49 @@ Politis and White (2004), Automatic block-length selection for the dependent boo
 Reviews 23, 53-70, as corrected by Patton, Politis and White (2009), the same journal, 28, 372-375.
 """
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import compact, sort_by
-from quincunx.data.samples import Samples
+from quincunx.data.labels import cross, sort_by
+from quincunx.data.samples import Panel, Samples
 from quincunx.statistics.base import Statistic
 
 _QUIET_RUN = 5  # so many negligible autocorrelations in a row mark the end of the dependence
 
 
-def length_for(statistic: Statistic, samples: Samples, geometric: bool) -> float:
-    """The longest that any series calls for, up to a third of the shortest stratum.
+def lengths_for(statistic: Statistic, samples: Samples, geometric: bool) -> Array:
+    """For each data set, the longest that any series calls for, to a third of the shortest stratum.
 
     A statistic of sums has a series for each thing that it adds up: a variance depends on the
     memory of the squares. A sample's strata are centred and pooled.
     """
-    longest, shortest = 1.0, math.inf
-    for panel in samples.panels:
-        whole = slice(None), np.array([0, panel.size])
-        order, edges = whole if panel.strata is None else sort_by(compact(panel.strata))
-        sizes = np.diff(edges)
-        shortest = min(shortest, sizes.min())
-        for values in statistic.terms_of(panel.samples):
-            values = values.reshape(-1, panel.size)[:, order]
-            means = np.add.reduceat(values, edges[:-1], axis=-1) / sizes
-            centred = values - np.repeat(means, sizes, axis=-1)
-            longest = max(longest, optimal_lengths(centred, geometric).max())
-    return float(max(min(longest, shortest / 3), 1.0))
+    found = [
+        p.sets.each(functools.partial(_longest, statistic, p, geometric), np.arange(p.size))
+        for p in samples.panels
+    ]
+    longest, shortest = np.swapaxes(found, 0, 1)
+    return np.asarray(np.maximum(np.minimum(longest.max(axis=0), shortest.min(axis=0) / 3), 1.0))
+
+
+def _longest(statistic: Statistic, panel: Panel, geometric: bool, rows: Array) -> Array:
+    """The longest length and the shortest stratum, for data sets with these (..., n) rows."""
+    n = rows.shape[-1]
+    order: Any = slice(None)
+    edges = np.arange(0, rows.size + 1, n)
+    if panel.strata is not None:
+        order, edges = sort_by(cross(np.arange(rows.size) // n, panel.strata[rows.ravel()]))
+    sizes, lengths = np.diff(edges), []
+    for values in statistic.terms_of([sample.take(rows, -1) for sample in panel.samples]):
+        values = values.reshape(-1, rows.size)[:, order]
+        means = np.add.reduceat(values, edges[:-1], axis=-1) / sizes
+        centred = values - np.repeat(means, sizes, axis=-1)
+        lengths.append(optimal_lengths(centred.reshape(-1, n), geometric).reshape(len(values), -1))
+    shortest = np.minimum.reduceat(sizes, np.flatnonzero(edges[:-1] % n == 0))
+    return np.reshape([np.concatenate(lengths).max(axis=0), shortest], (2, *rows.shape[:-1]))
 
 
 @np.errstate(all="ignore")

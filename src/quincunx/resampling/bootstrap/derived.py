@@ -47,7 +47,7 @@ class ByJackknife(Deriving):
         def correction(runner: Runner) -> Correction:
             is_smooth = plan.statistic.smooth
             if isinstance(plan.scheme, SeriesScheme):
-                memory = plan.scheme.memory(strata.sizes)
+                memory = plan.scheme.memory(plan.units)
                 return strata.of_series(memory, jackknife() if is_smooth else None)
             if is_smooth:
                 return strata.by_jackknife(strata.summarise(jackknife()))

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.kernels.bootstrap.blocks import block_rows, block_sums
+from quincunx.data.offsets import Offsets
+from quincunx.kernels.bootstrap.blocks import block_counts, block_rows, block_sums, tabulate_series
 from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums
-from quincunx.kernels.bootstrap.indices import count_rows, draw_rows
+from quincunx.kernels.bootstrap.indices import draw_rows
 from quincunx.kernels.bootstrap.weights import dirichlet_sums, dirichlet_weights, multinomial_counts
 from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
 from quincunx.resampling.bootstrap.units import Units
@@ -24,7 +25,7 @@ _SAMPLED = 256
 class Resampler:
     """Draws the replicates of a key. `sums` and `tiles` describe the same resamples.
 
-    `RowResampler` and `Dirichlet` give those two for a batch too, whose keys lie end to end.
+    `indices` has the same law, with other draws. The keys of a batch lie end to end.
     """
 
     bytes_per_weight: ClassVar[int] = 1
@@ -75,16 +76,16 @@ class Resampler:
         spread(worker, sets * n_tiles, self.key, *arguments, sums, kept, cost=cost)
         return sums
 
-
-def _multinomial(key: Key, spans: Array, copies: Array, first_tile: int, n_tiles: int) -> Array:
-    counts = np.empty((n_tiles, copies.size, TILE))
-    cost = 40.0 * TILE * copies.size
-    spread(multinomial_counts, n_tiles, key, first_tile, spans, copies, counts, cost=cost)
-    return counts
+    def _fill(self, worker: Any, first: int, out: Array, *law: Any, cost: float) -> Array:
+        """Have a kernel draw tiles or replicates from ``first``, at this cost for each."""
+        units, sets = self.units, self.units.sets
+        arguments = (self.key, first, units.spans, sets.edges, *law, out)
+        spread(worker, sets.count * len(out), *arguments, cost=cost / sets.count)
+        return out
 
 
 class RowResampler(Resampler):
-    """The ordinary bootstrap. `indices` has the same law as `tiles`, with other draws."""
+    """The ordinary bootstrap."""
 
     def __init__(self, units: Units, key: Key) -> None:
         super().__init__(units, key)
@@ -92,7 +93,7 @@ class RowResampler(Resampler):
         self._edges = units.sets.edges
         if units.count < LEAST_POISSON_ROWS * len(spans):
             self.cost_per_unit = 0.6  # small strata draw every row
-        self._pieces: tuple[Array, Array] | None = None
+        self._pieces: CountedRowResampler | None = None
         if units.count > MOST_ROWS and (spans[:, 1] - spans[:, 0]).max() > MOST_ROWS:
             self._cut_large_strata()
 
@@ -110,16 +111,13 @@ class RowResampler(Resampler):
             for begin, end in itertools.pairwise(edges):
                 segments.append((begin, end, slot, len(copies)))
                 copies.append(end - begin)
-        self._segments, self._pieces = np.array(segments), (np.array(spans), np.array(copies))
+        self._segments, key = np.array(segments), derive_key(self.key, "pieces")
+        self._pieces = CountedRowResampler(Units(np.array(spans), ()), key, np.array(copies))
         assert self.units.offsets is None  # so large a data set is run alone
         self._edges = np.array([0, len(segments)])
 
     def _run(self, features: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
-        shares = _NO_WEIGHTS
-        if self._pieces is not None:
-            shares = _multinomial(
-                derive_key(self.key, "pieces"), *self._pieces, first_tile, n_tiles
-            )
+        shares = _NO_WEIGHTS if self._pieces is None else self._pieces.tiles(first_tile, n_tiles)
         arguments = (first_tile, self._segments, self._edges, shares, features)
         return self._drawn(count_sums, len(features), n_tiles, *arguments, kept=kept)
 
@@ -133,9 +131,8 @@ class RowResampler(Resampler):
 
     def indices(self, start: int, stop: int) -> Array:
         drawn = np.empty((stop - start, self.units.count), np.uint32)
-        cost = 40 + 0.5 * self.units.count
-        spread(draw_rows, len(drawn), self.key, start, self.units.spans, drawn, cost=cost)
-        return drawn
+        cost = 40 * self.units.sets.count + 0.5 * self.units.count
+        return self._fill(draw_rows, start, drawn, cost=cost)
 
 
 class CountedRowResampler(Resampler):
@@ -149,7 +146,8 @@ class CountedRowResampler(Resampler):
         self.copies = copies
 
     def tiles(self, first_tile: int, n_tiles: int) -> Array:
-        return _multinomial(self.key, self.units.spans, self.copies, first_tile, n_tiles)
+        counts, cost = np.empty((n_tiles, self.units.count, TILE)), TILE * self.cost(0)
+        return self._fill(multinomial_counts, first_tile, counts, self.copies, cost=cost)
 
 
 class Dirichlet(Resampler):
@@ -185,62 +183,58 @@ class CountedDirichlet(Dirichlet):
         return Resampler.sums(self, features, first_tile, n_tiles)
 
     def tiles(self, first_tile: int, n_tiles: int) -> Array:
-        weights = np.empty((n_tiles, self.units.count, TILE))
-        arguments = (self.key, first_tile, self.units.spans, self.copies, weights)
-        spread(dirichlet_weights, n_tiles, *arguments, cost=TILE * self.cost(0))
-        return weights
+        weights, cost = np.empty((n_tiles, self.units.count, TILE)), TILE * self.cost(0)
+        return self._fill(dirichlet_weights, first_tile, weights, self.copies, cost=cost)
+
+
+def _has_huge_row(sizes: Array) -> Array:
+    """Whether some value along the last axis would drown the others in a running sum."""
+    some = sizes[..., :: -(-sizes.shape[-1] // _SAMPLED)]
+    middle = np.count_nonzero(some, axis=-1, keepdims=True) // 2
+    typical = np.take_along_axis(np.sort(np.where(some > 0, some, np.inf)), middle, -1)[..., 0]
+    return np.asarray(sizes.max(axis=-1) > _DOMINATES * typical)
 
 
 class BlockResampler(Resampler):
-    """Blocks of consecutive rows; each stratum is a series of its own."""
+    """Blocks of consecutive rows, with a length for each data set. Each stratum is a series."""
 
-    bytes_per_weight = 5
-
-    def __init__(self, units: Units, key: Key, length: float, geometric: bool) -> None:
+    def __init__(self, units: Units, key: Key, lengths: Array, geometric: bool) -> None:
         super().__init__(units, key)
-        self._law = (units.spans, float(length), geometric)
-        self._running: tuple[Any, tuple[Array, Array] | None] = (None, None)
-        self.cost_per_unit = 2 / length
+        self._law = (lengths, geometric)
+        self._tables: tuple[Array, ...] = ()
+        self.cost_per_unit = 2 / lengths.mean()
 
-    def _cumulative(self, features: Array) -> tuple[Array, Array] | None:
-        """Running sums and those of whole blocks; None if a huge row would drown the others."""
-        seen, tables = self._running
-        if seen is features:
+    def _tabulated(self, features: Array) -> tuple[Array, ...]:
+        """The features, the tables of `block_sums`, and the data sets that cannot use those."""
+        if (tables := self._tables) and tables[0] is features:
             return tables
+        spans, order = self.units.spans, np.argsort(self.units.spans[:, 0])
+        series, owners = Offsets(np.append(0, spans[order, 1])), self.units.sets.owners()[order]
         running, whole = np.zeros((len(features), 2 * self.units.count)), np.empty_like(features)
-        length = int(self._law[1])
-        for low, high, _ in self.units.spans.tolist():
-            series, n = running[:, 2 * low : 2 * high], high - low
-            np.cumsum(features[:, low:high], axis=1, out=series[:, 1 : n + 1])
-            np.add(series[:, 1:n], series[:, n, None], out=series[:, n + 1 :])
-            np.subtract(series[:, length : length + n], series[:, :n], out=whole[:, low:high])
-        sizes = abs(features)
-        some = sizes[:, :: -(-self.units.count // _SAMPLED)]
-        typical = np.sort(np.where(some > 0, some, np.inf))[
-            np.arange(len(some)), np.count_nonzero(some, axis=1) // 2
-        ]
-        tables = None if (sizes.max(axis=1) > _DOMINATES * typical).any() else (running, whole)
-        self._running = (features, tables)
+        tabulate_series(spans[order], self._law[0][owners], features, running, whole)
+        drowned = np.zeros(self.units.sets.count, bool)
+        drowned[owners[series.each(_has_huge_row, abs(features)).any(axis=0)]] = True
+        self._tables = tables = features, running, whole, drowned
         return tables
 
     def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
-        tables = self._cumulative(features)
-        if tables is None:
-            parts = [Resampler.sums(self, features, first_tile + t, 1) for t in range(n_tiles)]
-            return np.concatenate(parts, axis=-1)
-        sums = np.zeros((self.units.slots, len(features), n_tiles * TILE))
-        arguments = (self.key, first_tile * TILE, *self._law, *tables, sums)
-        spread(block_sums, n_tiles * TILE, *arguments, cost=50 + self.cost(0))
+        (_, *tables, drowned), units = self._tabulated(features), self.units
+        sums = np.zeros((units.slots, len(features), drowned.size * n_tiles * TILE))
+        arguments = (self.key, first_tile, units.spans, units.sets.edges, *self._law, *tables, sums)
+        cost = TILE * self.cost(0) / drowned.size
+        spread(block_sums, drowned.size * n_tiles, *arguments, cost=cost)
+        if drowned.any():
+            by_set = sums.reshape(*sums.shape[:2], drowned.size, n_tiles, TILE)
+            for tile in range(n_tiles):
+                by_rows = super().sums(features, first_tile + tile, 1)
+                by_set[:, :, drowned, tile] = by_rows.reshape(*by_set.shape[:3], -1)[:, :, drowned]
         return sums
 
     def indices(self, start: int, stop: int) -> Array:
         drawn = np.empty((stop - start, self.units.count), np.uint32)
-        cost = 50 + 0.5 * self.units.count
-        spread(block_rows, len(drawn), self.key, start, *self._law, drawn, cost=cost)
-        return drawn
+        cost = 50 * self.units.sets.count + 0.5 * self.units.count
+        return self._fill(block_rows, start, drawn, *self._law, cost=cost)
 
     def tiles(self, first_tile: int, n_tiles: int) -> Array:
-        drawn = self.indices(first_tile * TILE, (first_tile + n_tiles) * TILE)
         counts = np.zeros((n_tiles, self.units.count, TILE), np.uint8)
-        spread(count_rows, n_tiles, drawn, counts, cost=drawn.size / n_tiles)
-        return counts
+        return self._fill(block_counts, first_tile, counts, *self._law, cost=1.5 * counts[0].size)

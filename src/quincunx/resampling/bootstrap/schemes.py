@@ -8,7 +8,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.options import as_count, as_real
 from quincunx.data.samples import Samples
-from quincunx.resampling.bootstrap.block_length import length_for
+from quincunx.resampling.bootstrap.block_length import lengths_for
 from quincunx.resampling.bootstrap.methods import METHODS
 from quincunx.resampling.bootstrap.resamplers import (
     BlockResampler,
@@ -61,9 +61,16 @@ class Bayesian(Scheme):
         return Dirichlet(units, key) if copies is None else CountedDirichlet(units, key, copies)
 
 
+def _shortest(units: Units) -> Array:
+    """The rows of each data set's shortest stratum."""
+    return units.sets.reduce(np.minimum, units.spans[:, 1] - units.spans[:, 0])
+
+
 @dataclass(frozen=True)
 class SeriesScheme(Scheme):
-    length: float | None = None
+    """Once it is fitted to a batch, a length that was chosen is an array, by data set."""
+
+    length: Any = None
     _chosen: bool = field(default=False, compare=False, repr=False, kw_only=True)
     methods = ("corrected", "percentile", "basic", "normal", "studentized")
     geometric: ClassVar[bool]
@@ -73,30 +80,38 @@ class SeriesScheme(Scheme):
         kind = "stationary blocks of mean" if self.geometric else "circular blocks of"
         return f", in {kind} length {self.length:.4g}" + " (chosen from the data)" * self._chosen
 
-    def memory(self, rows: Array) -> Any:
-        """The span of dependence to allow for in series of these sizes.
+    def memory(self, units: Units) -> Any:
+        """The span of dependence to allow for in each stratum.
 
         The rule for the length overlooks correlations that are lost in their own noise, so what it
         chose counts for at least the cube root of the size, the rate at which best lengths grow.
         """
-        assert self.length is not None
-        return np.maximum(self.length, np.cbrt(rows)) if self._chosen else self.length
+        lengths, rows = units.sets.to_rows(self.length), units.spans[:, 1] - units.spans[:, 0]
+        return np.maximum(lengths, np.cbrt(rows)) if self._chosen else lengths
+
+    def suits(self, units: Units) -> Array:
+        """Which data sets have only series that are longer than a block can be."""
+        return np.asarray(_shortest(units) > (self.length or 1))
 
     def fitted_to(self, statistic: Statistic, samples: Samples) -> Self:
         if samples.clustered:
             raise ValueError(f"{self} cannot be combined with cluster; use strata for each series")
         if self.length is not None:
             return self
-        length = length_for(statistic, samples, self.geometric)
-        return replace(self, length=length if self.geometric else round(length), _chosen=True)
+        lengths = lengths_for(statistic, samples, self.geometric)
+        lengths = lengths if self.geometric else np.rint(lengths).astype(np.int64)
+        return replace(
+            self, length=lengths if samples.batch_shape else lengths.item(), _chosen=True
+        )
 
     def resampler(self, units: Units, key: Key, copies: Array | None = None) -> Resampler:
-        assert self.length is not None
         assert copies is None  # a series is given its repeated rows
-        shortest = (units.spans[:, 1] - units.spans[:, 0]).min()
-        if self.length >= shortest:
-            raise ValueError(f"{self} needs a series longer than that, but one has {shortest} rows")
-        return BlockResampler(units, key, self.length, self.geometric)
+        lengths, shortest = np.full(units.sets.count, self.length, np.float64), _shortest(units)
+        if (lengths >= shortest).any():
+            raise ValueError(
+                f"{self} needs a series longer than that, but one has {shortest.min()} rows"
+            )
+        return BlockResampler(units, key, lengths, self.geometric)
 
 
 @dataclass(frozen=True)
@@ -109,7 +124,7 @@ class Blocks(SeriesScheme):
     geometric = False
 
     def __post_init__(self) -> None:
-        if self.length is not None:
+        if self.length is not None and not self._chosen:
             as_count(self.length, "length")
 
 
@@ -123,5 +138,7 @@ class Stationary(SeriesScheme):
     geometric = True
 
     def __post_init__(self) -> None:
-        if self.length is not None and not 1 <= as_real(self.length, "length") < np.inf:
+        if self.length is None or self._chosen:
+            return
+        if not 1 <= as_real(self.length, "length") < np.inf:
             raise ValueError(f"length is {self.length!r} but must be at least 1")

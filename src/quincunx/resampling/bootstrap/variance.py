@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quincunx.arrays import Array, count
+from quincunx.data.labels import cross, sort_by
 from quincunx.errors import warn
 from quincunx.kernels.intervals.jackknife import jackknife_summaries
 from quincunx.kernels.intervals.strata import SIZE, TOTAL, describe_strata
@@ -57,6 +58,23 @@ def acceleration_from(jackknife: Array, sizes: Array | None = None) -> Array:
     strata = np.ones((3, 1 if sizes is None else len(sizes)))
     strata[0] = jackknife.shape[-1] if sizes is None else sizes
     return summarise_jackknife(jackknife, strata)[0, ...]
+
+
+def _slow_variances(values: Array, spans: Array, cosines: Array) -> Array:
+    """The variance of each span's total, as so many of its slowest cosines show it."""
+    from scipy.fft import dct, next_fast_len
+
+    sizes, found = spans[:, 1] - spans[:, 0], np.empty((*values.shape[:-1], len(spans)))
+    order, edges = sort_by(cross(sizes, cosines))
+    for alike in np.split(order, edges[1:-1]):
+        n, df = int(sizes[alike[0]]), int(cosines[alike[0]])
+        series = values.take(spans[alike, :1] + np.arange(n), -1)
+        series -= series.mean(axis=-1, keepdims=True)
+        if (steps := next_fast_len(_STEPS_PER_COSINE * df)) < n:
+            series = np.add.reduceat(series, np.arange(steps) * n // steps, -1)
+        slowest = dct(series, norm="ortho")[..., 1 : df + 1]
+        found[..., alike] = series.shape[-1] * np.mean(slowest * slowest, axis=-1)
+    return found
 
 
 @dataclass
@@ -153,24 +171,18 @@ class Strata:
         comes from as many of the slowest cosines in its influences, which lose far less (Lazarus,
         Lewis, Stock and Watson 2018, HAR inference: recommendations for practice, JBES 36).
         """
-        from scipy.fft import dct, next_fast_len
-
         cosines = np.minimum(np.ceil(self.sizes / (2 * length)) + 1, self.sizes - 1)
-        copies = self.copies if self.copies.size else None
-        counts = self.of(self.units, copies, worth=cosines + 1).by_counts()
+        groups = self.groups if self.shape else None
+        counts = self.of(self.units, groups=groups, worth=cosines + 1).by_counts()
         if jackknife is None:
             return counts
-        parts = []
+        sets, shape = self.units.sets, (*jackknife.shape[:-1], *self.shape)
         with np.errstate(all="ignore"):
-            for (first, end, _), df, total in zip(self.units.spans, cosines, self.totals):
-                series = jackknife[..., first:end]
-                series = series - series.mean(axis=-1, keepdims=True)
-                if (steps := next_fast_len(_STEPS_PER_COSINE * int(df))) < end - first:
-                    series = np.add.reduceat(series, np.arange(steps) * (end - first) // steps, -1)
-                slowest = dct(series, norm="ortho")[..., 1 : int(df) + 1] * (1 - 1 / total)
-                parts.append(series.shape[-1] * np.mean(slowest * slowest, axis=-1))
-            variance = np.sum(parts, axis=0)
-            df = 1 / sum((part / variance) ** 2 / df for part, df in zip(parts, cosines))
+            parts = _slow_variances(jackknife, self.units.spans, cosines.astype(np.int64))
+            parts *= (1 - 1 / self.totals) ** 2
+            variance = sets.sum(parts)
+            df = 1 / sets.sum((parts / sets.to_rows(variance)) ** 2 / cosines)
+        variance, df = variance.reshape(shape), df.reshape(shape)
         known = np.isfinite(df)
         return replace(
             counts,

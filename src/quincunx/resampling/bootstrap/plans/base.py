@@ -143,7 +143,7 @@ class Plan:
         statistic, samples = self.statistic, self.samples
         if isinstance(self.scheme, SeriesScheme):
             jackknife = self.jackknife(runner) if statistic.smooth else None
-            known = self.strata.of_series(self.scheme.memory(self.strata.sizes), jackknife)
+            known = self.strata.of_series(self.scheme.memory(self.units), jackknife)
         elif statistic.smooth:
             known = self.strata.by_jackknife(self._jackknife_summary(runner))
         else:
@@ -230,7 +230,8 @@ class Plan:
 
     def with_errors(self) -> tuple[Task, Array | None]:
         """The task for each replicate's value and standard error; the estimate's, if known."""
-        inner = self.scheme.resampler(self.units, derive_key(self.key, "inner"))
+        keys = [derive_key(key, "inner") for key in self.key.reshape(-1, 2)]
+        inner = self.scheme.resampler(self.units, np.concatenate(keys))
         task = replace(self.nested_task(inner), batch=self.batch and max(1, self.batch // NESTED))
         return replace(task, compute=functools.partial(_spread_within, task.compute)), None
 
@@ -268,10 +269,8 @@ class TilePlan(Plan):
             spread(nest_counts, len(drawn), drawn, counts, tiles, cost=4.0 * self.units.count)
             return self.on_tiles(tiles)
 
-        outcomes = math.prod(self.samples.shape)
-        return Task(
-            compute, 0.2 * NESTED * self.size, NESTED * (5 * self.size / outcomes + 48 * outcomes)
-        )
+        footprint = 5 * self.size / math.prod(self.samples.shape) + 48 * math.prod(self.shape)
+        return Task(compute, 0.2 * NESTED * self.size, NESTED * footprint)
 
 
 def _spread_within(nested: Callable[[int, int], Array], start: int, stop: int) -> Array:

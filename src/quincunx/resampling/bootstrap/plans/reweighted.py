@@ -16,7 +16,7 @@ from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.distances import PILOT, noise_of
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
-from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
+from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import count_clusters
 from quincunx.runner import Runner, Task
 from quincunx.runner.tiling import Tiled
@@ -42,7 +42,9 @@ class ReweightedPlan(TilePlan):
         units = rows = np.sum([panel.sets.sizes for panel in batch.panels], axis=0)
         if batch.clustered:
             units = np.sum([count_clusters([panel]) for panel in batch.panels], axis=0)
-        return np.where((units <= _MOST_LEFT_OUT) & (type(scheme) is Scheme), np.frexp(rows)[1], -1)
+        return np.where(
+            (units <= _MOST_LEFT_OUT) & (type(scheme) is not Bayesian), np.frexp(rows)[1], -1
+        )
 
     @functools.cached_property
     def prepared(self) -> Sequence[Prepared]:

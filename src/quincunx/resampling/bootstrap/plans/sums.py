@@ -10,7 +10,8 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.samples import Panel
-from quincunx.kernels.statistics.weighted_sums import TILE, influence_variance
+from quincunx.kernels.bootstrap.influence import influence_variance
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
@@ -124,12 +125,12 @@ class SumPlan(TilePlan):
         """Standard errors by the delta method, where the units are drawn independently."""
         if not self.has_delta_errors:
             return super().with_errors()
-        cost = 0.1 * self.features.size * self.estimate().size
-        task = self.tile_task(
-            self._with_delta_errors, cost, 80 * self.units.slots * len(self.features)
-        )
-        weights = np.ones(self.units.count) if self.copies is None else self.copies
-        tile = np.repeat(weights.astype(self.resampler.tiles(0, 1).dtype)[None, :, None], TILE, 2)
+        sets = self.units.sets.count
+        cost = 0.1 * self.features.size * self.estimate().size / sets
+        footprint = 80 * self.units.slots * len(self.features) * sets
+        task = self.tile_task(self._with_delta_errors, cost, footprint)
+        weights = np.ones(self.units.count, np.uint8) if self.copies is None else 1.0 * self.copies
+        tile = np.repeat(weights[None, :, None], TILE, 2)
         errors = self._delta_errors(tile, self.resampler.sums_under(tile, self.features))
         return task, errors[..., 0]
 
@@ -147,17 +148,20 @@ class SumPlan(TilePlan):
         # Outcomes do not affect each other, so each needs only its own features.
         features = self.features.reshape(-1, outcomes, self.units.count)
         gradient = gradient.reshape(self.units.slots, len(features), -1, outcomes, width)
-        variance = np.zeros(gradient.shape[2:])
+        variance, sets = np.empty(gradient.shape[2:]), self.units.sets
         for value, outcome in np.ndindex(variance.shape[:2]):
-            own = (features[:, outcome].copy(), gradient[:, :, value, outcome].copy())
-            arguments = (tiles, self.units.spans, *own, variance[value, outcome])
-            spread(influence_variance, len(tiles), *arguments, cost=8.0 * own[0].size)
-        return np.sqrt(variance).reshape(*self.estimate().shape, width)
+            own = map(np.ascontiguousarray, (features[:, outcome], gradient[:, :, value, outcome]))
+            arguments = (tiles, self.units.spans, sets.edges, *own, variance[value, outcome])
+            cost = 8.0 * features[:, 0].size / sets.count
+            spread(influence_variance, width // TILE, *arguments, cost=cost)
+        return np.sqrt(variance).reshape(*self.estimate().shape, -1)
 
     def _gradient(self, sums: Array, squares: Array) -> Array:
         """Central differences, in steps of a small part of each sum's own sampling error."""
         moved, slopes = sums.copy(), []
-        drawn = np.bincount(self.units.spans[:, 2], self.strata.sizes)
+        sets, slots = self.units.sets, self.units.spans[:, 2]
+        drawn = sets.sum(self.strata.sizes * (slots == np.arange(self.units.slots)[:, None]))
+        drawn = np.repeat(drawn, sums.shape[-1] // sets.count, -1)
         with np.errstate(all="ignore"):
             for slot, term in np.ndindex(sums.shape[:2]):
                 scale = squares[slot, term]

@@ -144,7 +144,7 @@ class TracedPlan(SumPlan):
     def _combined(self, sums: Array) -> Array:
         table = self._as_table(sums)
         varying = {name: table[row] for name, row in self.rows.items()}
-        return self.summands.values(varying, sums.shape[-1])[0]
+        return self.summands.values(varying, table.shape[-1])[0]
 
     def correction(self, runner: Runner) -> Correction:
         """A ratio may have bounds that its formula does not show, and stretching could pass them.

@@ -104,7 +104,8 @@ def by_order_statistics(
 ) -> Array:
     """Quantiles of resamples of the sample with this ``number``, from a few order statistics."""
     sets, first_tile = sample.sets, first_tile + number * _TILES_PER_SAMPLE
-    lows = np.array(statistic.windows(ends[-1:] if ends.size else sets.sizes))[:, 0].T.copy()
+    sizes = ends[sets.edges[1:] - 1] if ends.size else sets.sizes
+    lows = np.array(statistic.windows(sizes))[:, 0].T.copy()
     values = np.empty((lows.shape[1], sets.count * n_tiles * TILE))
     arguments = (keys, first_tile, sample.values[0], sets.edges, ends, lows, values)
     spread(bootstrap_quantiles, sets.count * n_tiles, *arguments, cost=15.0 * TILE * len(values))
