@@ -9,9 +9,11 @@ import numpy as np
 
 from quincunx.arrays import Array, count
 from quincunx.data.dataset import Dataset, Request
+from quincunx.data.distinct import few_values
 from quincunx.data.frames import is_frame, shown
 from quincunx.data.labels import encode, require_distinct
 from quincunx.data.numbers import reads_as_number, to_floats
+from quincunx.data.text import is_long_text
 
 _MERGED = 2.0**53
 
@@ -24,13 +26,12 @@ def read_samples(
     levels: list[Any] = []
     labelled = [i for i in range(len(given)) if i * paired in request.labelled]
     for index, (values, name) in enumerate(zip(given, names)):
-        try:
-            floats, found = to_floats(values, name), None
-        except TypeError:
-            if index not in labelled or (coded := _coded(values, name, request)) is None:
-                raise
-            floats, found = coded
-        if request.arity and index in labelled and count(abs(floats) >= _MERGED):
+        floats, found = (
+            _read_classes(values, name, request)
+            if index in labelled
+            else (to_floats(values, name), None)
+        )
+        if request.arity and index in labelled and not found and _are_merged(floats):
             raise ValueError(
                 f"{name} holds classes of size 2**53 or more, which floats cannot tell apart; "
                 "give every sample's classes as text, as with .astype(str)"
@@ -41,8 +42,9 @@ def read_samples(
         shared = _shared_levels([levels[i] for i in labelled], [names[i] for i in labelled])
         codes = {label: code for code, label in enumerate(shared)}
         for index in labelled:
-            new = np.array([*(codes[label] for label in levels[index]), np.nan])
-            arrays[index] = new[np.nan_to_num(arrays[index], nan=-1).astype(np.int64)]
+            if levels[index] != shared:
+                new = np.array([*(codes[label] for label in levels[index]), np.nan])
+                arrays[index] = new[np.nan_to_num(arrays[index], nan=-1).astype(np.int64)]
             levels[index] = shared
     return arrays, tuple(levels)
 
@@ -54,7 +56,7 @@ def with_classes(dataset: Dataset, request: Request) -> Dataset:
     used = [rows if dataset.shape else rows.complete() for rows in dataset.panels]
     panels = [dict(rows.columns) for rows in dataset.panels]
     for together in [labelled] if request.same_classes else [[index] for index in labelled]:
-        values = np.unique(np.concatenate([r[i] for r in used for i in together], axis=None))
+        values = np.unique(np.concatenate([few_values(r[i]) for r in used for i in together]))
         values = values[~np.isnan(values)]
         for index in together:
             if (named := levels[index]) is None:
@@ -72,6 +74,22 @@ def with_classes(dataset: Dataset, request: Request) -> Dataset:
     )
 
 
+def _read_classes(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, ...] | None]:
+    """Numbers stand for themselves, and anything else is coded."""
+    if is_long_text(values) and (coded := _coded(values, name, request)) is not None:
+        return coded
+    try:
+        return to_floats(values, name), None
+    except TypeError:
+        if (coded := _coded(values, name, request)) is None:
+            raise
+        return coded
+
+
+def _are_merged(floats: Array) -> bool:
+    return bool(count(floats >= _MERGED) or count(floats <= -_MERGED))
+
+
 def _coded(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, ...]] | None:
     """Codes and their labels. None for what a function was more likely meant to get as numbers."""
     if isinstance(values, dict | set | frozenset):
@@ -82,7 +100,9 @@ def _coded(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, 
     codes, levels = encode(values, name)
     if request.arity is None and not _are_words(levels):
         return None
-    return np.where(codes < 0, np.nan, codes).reshape(shape), tuple(levels)
+    floats = codes.astype(np.float64)
+    floats[codes < 0] = np.nan
+    return floats.reshape(shape), tuple(levels)
 
 
 def _are_words(labels: list[Any]) -> bool:

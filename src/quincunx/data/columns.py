@@ -8,6 +8,7 @@ from quincunx.arrays import Array, count
 from quincunx.data.frames import index_of
 from quincunx.data.labels import encode
 from quincunx.data.numbers import find_missing, to_floats
+from quincunx.data.text import is_long_text
 
 
 class Column(NamedTuple):
@@ -64,6 +65,8 @@ def read_labels(values: Any, name: str) -> Column:
 
 def read_variable(values: Any, name: str, *, may_be_infinite: bool = False) -> Column:
     """Numbers if it holds numbers, truth values if it holds those, and otherwise labels."""
+    if is_long_text(values):
+        return read_labels(values, name)
     try:
         column = read_numbers(values, name, may_be_infinite=may_be_infinite)
     except TypeError:

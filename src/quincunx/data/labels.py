@@ -7,6 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import is_instance
+from quincunx.data.text import codes_at_hand
 from quincunx.errors import warn
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
@@ -26,16 +27,22 @@ def encode(labels: Any, name: str) -> tuple[Array, list[Any]]:
         raise ValueError(
             f"{name} must be one label for each row, but its shape is {np.shape(labels)}"
         )
+    if (at_hand := codes_at_hand(labels)) is not None:
+        return at_hand[0], _checked(at_hand[1], name)
     values, present = _for_pandas(labels)
     codes, levels = pd.factorize(values, sort=True)
     codes, found = codes.astype(np.int64, copy=False), levels.tolist()
     if present is not None:
         codes = np.append(codes, -1)[np.where(present, np.cumsum(present) - 1, -1)]
-    if levels.dtype.kind in "OUT":
-        if set(map(type, found)) != {str}:
-            found = [v.item() if isinstance(v, _NUMPY_SCALARS) else v for v in found]
-        require_distinct(found, name)
-    return codes, found
+    return codes, _checked(found, name) if levels.dtype.kind in "OUT" else found
+
+
+def _checked(levels: list[Any], name: str) -> list[Any]:
+    """Labels that may be of any type, as Python's own objects."""
+    if set(map(type, levels)) != {str}:
+        levels = [v.item() if isinstance(v, _NUMPY_SCALARS) else v for v in levels]
+    require_distinct(levels, name)
+    return levels
 
 
 def _for_pandas(labels: Any) -> tuple[Any, Array | None]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import compact, cross
+from quincunx.data.distinct import Distinct
 from quincunx.data.samples import Panel, Samples
 from quincunx.runner import require_memory
 from quincunx.statistics.base import Statistic
@@ -20,24 +20,12 @@ _FEW = 16
 _BYTES_PER_VALUE = 64  # a repeated value, with the copies that resampling it makes
 
 
-def _codes_of(values: Array) -> Array:
-    """Codes in the order of the values. Labels such as 0 and 1 are their own."""
-    found = np.unique(values)
-    if np.array_equal(found, np.arange(found.size)):
-        return values.astype(np.int64)
-    return np.searchsorted(found, values)
-
-
-def codes_of_rows(panel: Panel) -> Array:
-    """Equal codes for rows with the same values, labels and weight."""
-    labels = [codes for codes in (panel.strata, panel.cluster) if codes is not None]
-    codes = compact(labels[-1]) if labels else np.zeros(panel.size, np.int64)
-    variables = [row for sample in panel.samples for row in sample.reshape(-1, panel.size)]
-    for values in variables + ([] if panel.weights is None else [panel.weights]):
-        codes = cross(codes, _codes_of(values))
-        if codes.max() + 1 == panel.size:
-            break
-    return codes
+def distinct_rows(panel: Panel) -> Distinct:
+    """Rows are equal if they have the same values, labels and weight."""
+    beside = [
+        values for values in (panel.strata, panel.cluster, panel.weights) if values is not None
+    ]
+    return Distinct.of([*panel.samples, *beside])
 
 
 def first_of_each(codes: Array) -> Array:
@@ -49,17 +37,10 @@ def first_of_each(codes: Array) -> Array:
 
 def distinct(panel: Panel) -> Panel:
     """Each row once, with its count, in the order in which they first occur."""
-    codes = codes_of_rows(panel)
-    first = first_of_each(codes)
-    counts = np.bincount(codes, panel.counts).astype(np.int64)
-    return replace(panel.take(first), counts=counts[codes[first]])
-
-
-def _distinct_quickly(panel: Panel) -> Panel:
-    if len(panel.samples) > 1 or panel.strata is not None:
-        return distinct(panel)
-    values, counts = np.unique(panel.samples[0], return_counts=True)
-    return Panel((values,), counts=counts)
+    codes, first, counts = distinct_rows(panel)
+    if panel.counts is not None:
+        counts = np.bincount(codes, panel.counts).astype(np.int64)
+    return replace(panel.take(first), counts=counts)
 
 
 def without_repeats(samples: Samples) -> Samples:
@@ -72,7 +53,7 @@ def without_repeats(samples: Samples) -> Samples:
     for sample in samples.arrays:
         if np.unique(sample[:: max(1, sample.size // seen)]).size > min(allowed, seen // 2):
             return samples
-    panels = list(map(_distinct_quickly, samples.panels))
+    panels = list(map(distinct, samples.panels))
     return samples if sum(p.size for p in panels) > allowed else samples.with_panels(panels)
 
 

@@ -14,6 +14,7 @@ from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.batches import ALONE, Columns
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.assembly import surveyed
+from quincunx.resampling.permutation.counted.merging import are_merged
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.narrowing import Narrowing
 from quincunx.resampling.permutation.planning import (
@@ -133,6 +134,7 @@ class BatchedTest:
         forms, (design, alone, ways) = self.fitted.kinds(samples), self._surveyed(samples)
         lengths, rows = self._lengths(design, len(samples.arrays)), design.row_sets.sizes
         alone |= (forms == ALONE) | (lengths == ALONE) | (design.traits & designs.SHORT_STRATA == 0)
+        alone |= are_merged(samples, self.job.kind, self.job.least_rows_merged(self.fitted.example))
         ways = ways + np.zeros_like(forms)
         for has_nan, form in self.fitted.forms.items():
             own = np.flatnonzero(~alone & (forms == has_nan))

@@ -9,6 +9,7 @@ import numpy as np
 from quincunx.arrays import Key
 from quincunx.data.samples import Samples
 from quincunx.resampling.null_result import NullTestResult
+from quincunx.resampling.permutation.counted.merging import least_rows_merged, merged_if_tied
 from quincunx.resampling.permutation.counted.testing import draws_for, outcome_of
 from quincunx.resampling.permutation.inversion import Inversion, can_invert
 from quincunx.resampling.permutation.kinds import described
@@ -47,6 +48,9 @@ class PermutationTest:
         """An exact test lists tables where it can, since they are fewer than arrangements."""
         return 0 if self.run.n_resamples == math.inf else draws_for(self.kind, samples)
 
+    def least_rows_merged(self, statistic: Statistic) -> float:
+        return least_rows_merged(statistic, self.kind, self.run.n_resamples)
+
     def settled_by(self, samples: Samples) -> "PermutationTest":
         """The test with the kind that this many samples call for, or an error."""
         statistic, count, kind = self.statistic, len(samples.arrays), self.kind
@@ -77,6 +81,7 @@ class PermutationTest:
         ):
             rows = counted_if_quicker(samples, self._draws)
         statistic, rows = fitted_with_counts(statistic, rows, self.fitted, self._draws)
+        rows = merged_if_tied(rows, self.kind, self.least_rows_merged(statistic))
         refuse_undefined(statistic, samples)
         return self.result(statistic, rows, samples, key, runner)
 

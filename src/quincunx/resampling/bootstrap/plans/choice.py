@@ -17,6 +17,7 @@ from quincunx.resampling.bootstrap.plans.windows import WindowPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Kernel, Statistic
+from quincunx.statistics.order import Windowed
 from quincunx.statistics.weighted import with_weights
 
 _ROWS_IN_CACHE = 8192
@@ -46,6 +47,8 @@ def _in_walking_order(statistic: Statistic, samples: Samples) -> Samples:
 def merges_repeats(statistic: Statistic) -> bool:
     """Whether heavily tied rows are better resampled as distinct ones with counts."""
     plan = PLANS[statistic.kernel]
+    if isinstance(statistic, Windowed):
+        return not statistic.of_single_ranks  # those take a few draws, whatever the rows
     return plan is SmoothPlan or plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)
 
 

@@ -17,7 +17,7 @@ from quincunx.kernels.permutation.tables import random_splits, random_tables
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.permutation.counted.listing import Listing
 from quincunx.resampling.permutation.design import log_factorials
-from quincunx.resampling.repeats import codes_of_rows, first_of_each
+from quincunx.resampling.repeats import distinct_rows, first_of_each
 from quincunx.runner import spread
 
 _COST_OF_DRAW = 100.0  # nanoseconds
@@ -62,8 +62,7 @@ class Cells:
 
 def _kinds(panel: Panel) -> tuple[Array, Array, Array]:
     """Distinct rows, stratum by stratum: each row's kind, one row of each, where strata start."""
-    codes = codes_of_rows(panel)
-    first = first_of_each(codes)
+    codes, first, _ = distinct_rows(panel)
     strata = (
         np.zeros(first.size, np.int64) if panel.strata is None else compact(panel.strata[first])
     )
@@ -197,7 +196,7 @@ class Exchanged(Cells):
     def __init__(self, forms: Sequence[Panel], counts_all: bool) -> None:
         pool = replace(pooled(forms), strata=None)
         self.ways = len(forms)
-        codes = codes_of_rows(pool).reshape(self.ways, -1)
+        codes = distinct_rows(pool).codes.reshape(self.ways, -1)
         # Rows that are forms of one another are one kind.
         kinds = compact(codes.min(axis=0))
         examples = first_of_each(kinds)

@@ -1,0 +1,50 @@
+"""Long columns of text or categories, coded without making a Python object of each row."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from quincunx.arrays import Array
+from quincunx.data.distinct import Distinct
+from quincunx.data.frames import is_instance
+
+_LONG = 1000
+
+
+def is_long_text(values: Any) -> bool:
+    """Whether a look at its first rows shows that it is not worth trying as numbers."""
+    shape: Any = (len(values),) if isinstance(values, list) else getattr(values, "shape", ())
+    if len(shape) != 1 or shape[0] < _LONG:
+        return False
+    return any(isinstance(value, str) for value in getattr(values, "iloc", values)[:8])
+
+
+def codes_at_hand(labels: Any) -> tuple[Array, list[Any]] | None:
+    """As `encode`, where the container has codes or can make them; and otherwise None."""
+    if getattr(labels, "shape", (0,))[0] < _LONG:
+        return None
+    if type(labels) is np.ndarray and labels.dtype.kind == "U":
+        levels, codes = Distinct.of_text(labels).in_order_of(labels)
+        return codes, levels.tolist()
+    if is_instance(labels, "polars", "Series"):
+        if is_instance(labels.dtype, "polars", "String", "Categorical"):
+            found = labels.unique().drop_nulls().cast(str).sort()
+            labels = labels.cast(sys.modules["polars"].Enum(found))
+        if is_instance(labels.dtype, "polars", "Enum"):
+            codes = labels.to_physical().cast(int).fill_null(-1).to_numpy()
+            return _without_unused(codes, labels.dtype.categories.to_list())
+    elif is_instance(getattr(labels, "dtype", None), "pandas", "CategoricalDtype"):
+        codes = getattr(labels, "array", labels).codes
+        return _without_unused(codes, labels.dtype.categories.tolist())
+    return None
+
+
+def _without_unused(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:
+    codes = codes.astype(np.int64)
+    is_used = np.zeros(len(levels) + 1, bool)  # the last is for -1, which is missing
+    is_used[codes] = True
+    if is_used[:-1].all():
+        return codes, levels
+    places = np.append(np.cumsum(is_used[:-1]) - 1, -1)
+    return places[codes], [level for level, used in zip(levels, is_used) if used]

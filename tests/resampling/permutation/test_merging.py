@@ -1,0 +1,87 @@
+"""Heavily tied rows are tested as a table, with the law and the answers of the rows themselves."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import quincunx as qx
+from quincunx.resampling import repeats
+from quincunx.resampling.permutation.counted import merging
+from tests.laws import Z, assert_same_law
+
+RNG = np.random.default_rng(0)
+N = 12_000
+X, Y = RNG.integers(1, 4, (2, N)) / 10
+STRATA = np.arange(N) % 2
+
+
+def gap(x, y):
+    return x.mean() - y.mean()
+
+
+CASES = {
+    "mean": ((X, Y[:5000]), "mean", {}),
+    "absolute t": ((X, Y[:5000]), "t", {"two_sided": "absolute"}),
+    "traced": ((X, Y), gap, {}),
+    "trimmed": ((X, Y), qx.trimmed_mean(0.1), {}),
+    "ranks in strata": ((X, Y), "rank_sum", {"strata": STRATA}),
+    "f": ((X, Y, X[::2]), "f", {}),
+    "paired": ((X, Y), "mean", {"paired": True}),
+    "signed ranks": ((X, Y), "rank_sum", {"paired": True}),
+    "spearman": ((X[:3000], Y[:3000]), "spearman", {}),
+    "auc": ((X[:3000] > 0.1, Y[:3000]), "auc", {}),
+}
+
+
+@pytest.fixture
+def merged(monkeypatch):
+    """Whether each call of a test that could merge its rows did so."""
+    calls, plain = [], merging._are_coarse
+    monkeypatch.setattr(merging, "_are_coarse", lambda v: calls.append(plain(v)) or calls[-1])
+    return calls
+
+
+@pytest.mark.parametrize(("data", "statistic", "options"), CASES.values(), ids=CASES)
+def test_the_law_is_that_of_the_rows(data, statistic, options, merged, monkeypatch):
+    table = qx.permutation_test(data, statistic, rng=1, **options)
+    assert merged == [True]
+    monkeypatch.setattr(merging, "_SETTING_UP", np.inf)
+    rows = qx.permutation_test(data, statistic, rng=2, **options)
+    assert merged == [True]
+    assert table.statistic == pytest.approx(rows.statistic, rel=1e-9)
+    assert_same_law(table.null_distribution, rows.null_distribution)
+    assert abs(table.pvalue - rows.pvalue) < Z * np.sqrt(2 / 9999)
+
+
+@pytest.mark.parametrize("statistic", ["mean", gap])
+def test_ties_count_and_the_interval_follows(statistic, merged):
+    x, y = np.repeat([1, 0], [4, 9996]), np.repeat([1, 0], [1, 9999])
+    found = qx.permutation_test((x, y), statistic, alternative="greater", rng=1)
+    exact = stats.hypergeom.sf(3, 20_000, 5, 10_000)
+    assert abs(found.pvalue - exact) < Z * np.sqrt(exact * (1 - exact) / 9999)
+    interval = qx.permutation_test((X, Y), statistic, rng=1).interval()
+    expected = stats.ttest_ind(X, Y).confidence_interval()
+    assert interval == pytest.approx(expected, abs=0.05 * np.ptp(expected))
+    assert merged == [True, True]
+
+
+def test_values_far_apart_keep_their_exact_ties(merged):
+    qx.permutation_test((X + 1e9, Y + 1e9), "mean", rng=1)
+    assert merged == [False]
+
+
+def test_a_merged_group_has_one_answer():
+    by = np.minimum(np.arange(N) // 50, 40)
+    results = qx.permutation_test((X, Y), "mean", by=by, rng=1)
+    assert results.summary().pvalue.tolist() == [results[label].pvalue for label in range(41)]
+
+
+def test_trimmed_means_of_tied_rows_are_bootstrapped_as_counts(monkeypatch):
+    table = qx.bootstrap(X, qx.trimmed_mean(0.33), rng=1)
+    monkeypatch.setattr(repeats, "_LEAST_SEARCHED", np.inf)
+    rows = qx.bootstrap(X, qx.trimmed_mean(0.33), rng=1)
+    assert table.estimate == pytest.approx(stats.trim_mean(X, 0.33))
+    assert not np.allclose(table.bootstrap_distribution, rows.bootstrap_distribution)
+    assert_same_law(table.bootstrap_distribution, rows.bootstrap_distribution)
+    error = 0.3 * rows.standard_error
+    assert table.confidence_interval == pytest.approx(rows.confidence_interval, abs=error)
