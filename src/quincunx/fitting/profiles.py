@@ -8,14 +8,14 @@ import numpy as np
 
 from quincunx.arrays import Array, count, indices
 from quincunx.errors import FitError, warn
-from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.profile import Profile
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
 from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
-from quincunx.fitting.spreads import is_spurious
+from quincunx.fitting.spreads import spike_beyond
+from quincunx.fitting.steep import steep_parameter
 from quincunx.results.base import Result, read_only
 from quincunx.results.plots import curves
 from quincunx.results.plots.canvas import Axes
@@ -79,8 +79,8 @@ class ProfileCurve(Result):
 
 @np.errstate(all="ignore")
 def _spike_above(setup: Setup, peak: Peak, profiles: Sequence[Profile]) -> str | None:
-    """A warning if the profiles rose above the peak towards a spike. Any other rise is an error."""
-    solver, free, message = setup.solver, setup.free, None
+    """A warning if the profiles rose above the peak on a few rows. Any other rise is an error."""
+    message = None
     for profile in profiles:
         point, value = profile.highest
         if value < peak.value + CLEARLY_HIGHER + 100 * setup.noise + 1e-11 * abs(value):
@@ -89,17 +89,21 @@ def _spike_above(setup: Setup, peak: Peak, profiles: Sequence[Profile]) -> str |
             f"profiling {setup.model.names[profile.index]} found a higher likelihood "
             f"({value:.10g} against {peak.value:.10g})"
         )
-        collapse = find_collapse(solver, solver.maximise(point, free).points[0], free)
-        if collapse is None and not is_spurious(setup, point):
+        if cause := spike_beyond(setup, point):
+            message = (
+                f"{found} on the way to a spike, where {cause} and a few rows are matched exactly. "
+                "There are too few rows for this model; bound or fix a parameter"
+            )
+        elif name := steep_parameter(setup.model, point):
+            message = (
+                f"{found} where a few rows have a {name} of their own. The intervals are measured "
+                f"from this fit, and so are a little wide; simplify the formula for {name}"
+            )
+        else:
             raise FitError(
                 f"{found}, so this fit is not the highest maximum; fit again with "
                 f"start={setup.shown(point)}"
             )
-        cause = collapse.words(setup.model.names) if collapse else "sigma shrinks"
-        message = (
-            f"{found} on the way to a spike, where {cause} and a few rows are matched exactly. "
-            "There are too few rows for this model; bound or fix a parameter"
-        )
     return message
 
 

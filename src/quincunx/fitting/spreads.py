@@ -8,6 +8,8 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.distributions import ContaminatedNormal, LogNormal
 from quincunx.errors import FitError
+from quincunx.fitting.maxima.collapse import find_collapse
+from quincunx.fitting.maxima.tops import SAME_HEIGHT
 from quincunx.fitting.setup import Setup
 from quincunx.models.censoring import limits_of
 
@@ -38,6 +40,20 @@ def spurious(setup: Setup, points: Array) -> Array:
 
 def is_spurious(setup: Setup, point: Array) -> bool:
     return is_free_mixture(setup) and bool(spurious(setup, point[None])[0])
+
+
+def spike_beyond(setup: Setup, point: Array) -> str | None:
+    """What happens on the way up from a point, if that way leads to a spike and not to a fit."""
+    solver, free = setup.solver, setup.free
+    top = solver.maximise(point, free)
+    if collapse := find_collapse(solver, top.points[0], free):
+        return collapse.words(setup.model.names)
+    if is_spurious(setup, point):
+        return "sigma shrinks"
+    # No one parameter leads up an extreme-value spike. Rounding stops the climb against it.
+    is_needle = not top.first_converged and top.noises[0] > SAME_HEIGHT
+    is_known = setup.model.is_proper and solver.objective.is_exact
+    return "the density piles up on one value" if is_needle and is_known else None
 
 
 def only_spurious() -> FitError:

@@ -17,9 +17,9 @@ from quincunx.arrays import Array
 from quincunx.errors import FitError
 from quincunx.fitting.derived.geometry import Geometry
 from quincunx.fitting.derived.penalty import Quantity, penalised
-from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
-from quincunx.fitting.spreads import is_spurious
+from quincunx.fitting.spreads import spike_beyond
+from quincunx.fitting.steep import steep_parameter
 
 _STIFFNESS = 100.0  # the penalty's curvature over the profile's; much more, and climbs crawl
 _MOST_STEPS, _MOST_HALVINGS, _MOST_WALKS, _MOST_LEAPS = 300, 100, 8, 3
@@ -114,13 +114,12 @@ class Range:
         return self._station(points[is_new.argmax()]) if is_new.any() else None
 
     def _depth(self, point: Array) -> float:
-        solver = self.setup.solver
-        height = solver.values(point).item()
+        height = self.setup.solver.values(point).item()
         if height > self.top + CLEARLY_HIGHER + 100 * self.setup.noise + 1e-11 * abs(height):
-            free = self.setup.free
-            top = solver.maximise(point, free).points[0]
-            if is_spurious(self.setup, point) or find_collapse(solver, top, free):
+            if spike_beyond(self.setup, point):
                 return math.inf  # a spike, such as a Student t has when df is tiny, is no fit
+            if steep_parameter(self.setup.model, point):
+                return 0.0
             raise FitError(
                 f"profiling found a higher likelihood ({height:.10g} against {self.top:.10g}), so "
                 "this fit is not the highest maximum; fit again with "

@@ -13,6 +13,7 @@ from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.separation import peak_at_infinity
 from quincunx.fitting.setup import Setup
 from quincunx.fitting.spreads import is_spurious, only_spurious
+from quincunx.fitting.steep import steep_starts
 from quincunx.models.joint import JointModel
 from quincunx.models.summands import Summand, negated
 
@@ -47,6 +48,8 @@ def find_maxima(setup: Setup, starts: Array | None = None) -> Maxima:
     tops = None if starts is None else search.join(None, starts)
     if setup.model.predictors and not setup.model.functions():  # separation is seen at once
         tops = tops or search.first_round()
+        if len(tops) and len(steep := steep_starts(setup, tops.points[0])):
+            tops = search.join(tops, steep)
         if len(tops) and not tops.first_converged and (limit := peak_at_infinity(setup, tops)):
             return Maxima(setup, (limit,))
     if tops is None or not tops.first_converged:
