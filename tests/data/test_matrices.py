@@ -1,4 +1,4 @@
-"""Plain terms are coded as formulaic codes them, and counts stand for repeated rows."""
+"""Direct terms are coded as formulaic codes them, and counts stand for repeated rows."""
 
 import formulaic
 import numpy as np
@@ -30,12 +30,35 @@ def table():
         "1",
     ],
 )
-def test_plain_terms_have_formulaics_columns(table, terms):
+def test_direct_terms_have_formulaics_columns(table, terms):
     design = from_formula(f"y ~ {terms}", table, {}, False)
     expected = formulaic.model_matrix(terms, table)
     assert design.names == tuple(expected.columns)
     np.testing.assert_array_equal(design.columns.T, expected)
     np.testing.assert_array_equal(design.columns_of(table[5:7]).T, expected[5:7])
+
+
+def test_random_formulas_have_formulaics_columns(table):
+    rng, direct = np.random.default_rng(1), 0
+    variables = ["x", "f", "g", "C(k)", "C(n)", "I(z**2 - x / 3)", "np.log(np.abs(z))", "scale(z)"]
+    variables += ["center(exp(-x))", "poly(x, 2)", "C(g, contr.sum)"]
+    for _ in range(60):
+        terms = " + ".join(
+            rng.choice([" * ", " * ", ":", " / "]).join(rng.choice(variables, size, replace=False))
+            for size in rng.integers(1, 4, rng.integers(1, 3))
+        ) + " - 1" * (rng.random() < 0.2)
+        design = from_formula(f"y ~ {terms}", table, {}, False)
+        expected = formulaic.model_matrix(terms, table)
+        assert design.names == tuple(expected.columns), terms
+        np.testing.assert_allclose(design.columns.T, expected, 1e-13, err_msg=terms)
+        np.testing.assert_allclose(design.columns_of(table[5:7]).T, expected[5:7], 1e-13)
+        direct += design.columns_of.spec is None
+    assert 15 < direct < 45
+
+
+def test_the_callers_own_function_is_not_taken_for_numpys(table):
+    design = from_formula("y ~ log(x)", table, {"log": np.square}, False)
+    np.testing.assert_array_equal(design.columns[1], table.x**2)
 
 
 @pytest.mark.parametrize("terms", ["scale(x) + f", "bs(x, df=4)", "I(x - x.mean())", "0 + f * g"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quincunx.arrays import Array
 from quincunx.data.columns import Column, read_labels, read_variable
 from quincunx.data.frames import column, is_instance, shown
 from quincunx.data.numbers import to_floats
@@ -47,10 +48,13 @@ def _read_column(values: Any, name: str, own_type: bool) -> Column:
 def _for_formulaic(found: Column, own_type: bool) -> Any:
     if found.levels is not None:
         return pd.Categorical.from_codes(found.values, found.levels).remove_unused_categories()
-    if not own_type:
-        return found.values.astype(np.float64, copy=False)
-    is_whole = found.values.dtype != bool and (found.values == np.floor(found.values)).all()
-    return found.values.astype(np.int64) if is_whole else found.values
+    return own_values(found.values) if own_type else found.values.astype(np.float64, copy=False)
+
+
+def own_values(values: Array) -> Array:
+    """Whole numbers as integers, which is how they read in the names of levels."""
+    is_whole = values.dtype != bool and (values == np.floor(values)).all()
+    return values.astype(np.int64) if is_whole else values
 
 
 def read_variables(data: Any, wanted: Mapping[str, bool]) -> dict[Any, Column]:

@@ -1,30 +1,23 @@
-"""The columns of one side of a formula, on the rows of a fit and on new ones.
+"""The columns of one side of a formula, on the rows of a fit and on new ones."""
 
-A *plain* term is a column of data that no interaction has: numbers, or a factor beside an
-intercept. It is copied, or compared with its levels, which is ten times quicker than formulaic and
-leaves the coding of the other terms as it is.
-"""
-
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from formulaic import Formula
 
 from quincunx.arrays import Array
-from quincunx.data.columns import Column
-from quincunx.data.formulas import coding
+from quincunx.data.formulas import coding, direct
 from quincunx.data.formulas.columns import frame_of, is_categorical, read_variables
-from quincunx.data.formulas.parsing import Side, looked_up, variables_of
+from quincunx.data.formulas.direct import CONSTANT
+from quincunx.data.formulas.parsing import Side, variables_of
 from quincunx.data.formulas.terms import INTERCEPT, Terms
 from quincunx.data.frames import with_scalars_repeated
 from quincunx.data.numbers import refuse_missing, to_floats
 from quincunx.data.rows import Rows
-
-_CONSTANT = "1"
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,7 @@ class Encoder:
     Attributes
     ----------
     places : the columns of each term, the constant included.
-    plain : for each plain term, its column of data.
+    products : the variables of each term that is made directly.
     levels : those of each column of data that is a factor, in order.
     spec, rest : formulaic's specification of the other terms, if any, and their columns of data.
     probes : a few of the fitted rows, and formulaic's columns for them.
@@ -43,7 +36,7 @@ class Encoder:
     side: Side
     names: tuple[str, ...]
     places: Mapping[str, tuple[int, ...]]
-    plain: Mapping[str, str]
+    products: Mapping[str, direct.Product]
     levels: Mapping[str, list[Any]]
     spec: Any
     rest: Mapping[str, bool]
@@ -65,35 +58,36 @@ class Encoder:
     @property
     def is_rowwise(self) -> bool:
         """Whether no row's columns depend on the other rows, as those of ``scale(x)`` do."""
+        if any(variable.is_fitted for variable in self._variables):
+            return False
         return not (self.probes and (any(self.spec.transform_state.values()) or self.moving))
+
+    @property
+    def _variables(self) -> Iterator[direct.Variable]:
+        return chain.from_iterable(self.products.values())
+
+    @property
+    def factors(self) -> list[str]:
+        """The variables that have levels, as the formula has them."""
+        coded = () if self.spec is None else self.spec.factor_contrasts
+        return [v.text for v in self._variables if v.levels is not None] + [f.expr for f in coded]
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether a column can be undefined where the data are not."""
+        return self.spec is not None or any(
+            len(parts) > 1 or (parts and type(parts[0].tree) is tuple)
+            for parts in self.products.values()
+        )
 
     def columns(self, rows: Rows, coded: Array | None) -> Array:
         """The design matrix of complete rows, given formulaic's part of it."""
         matrix = np.empty((len(self.names), rows.size))
-        if _CONSTANT in self.places:
-            matrix[self.places[_CONSTANT][0]] = 1.0
-        for term, name in self.plain.items():
-            found, first = rows.columns[name,], self.places[term][0]
-            if name in self.levels:
-                codes, count = self._codes(found, name), len(self.places[term])
-                matrix[first : first + count] = np.arange(1, 1 + count)[:, None] == codes
-            else:
-                values = found.decoded()
-                matrix[first] = values if found.levels is None else to_floats(values, found.name)
+        direct.fill(matrix, self.products, self.places, rows)
         for term, own in () if coded is None else self.spec.term_indices.items():
             first = self.places[str(term)][0]
             matrix[first : first + len(own)] = coded[own[0] : own[-1] + 1]  # type: ignore[index]
         return matrix
-
-    def _codes(self, found: Column, name: str) -> Array:
-        labels, codes = found.levels, found.values
-        if labels is None:
-            labels, codes = np.unique(codes, return_inverse=True)
-        known = {level: code for code, level in enumerate(self.levels[name])}
-        recoded = np.array([known.get(label, -1) for label in labels], np.int64)[codes]
-        if (recoded < 0).any():
-            coding.refuse_levels(name, [labels[i] for i in np.unique(codes[recoded < 0])])
-        return recoded
 
     def __call__(self, data: Any, omit: bool | None = None) -> Array:
         """The design matrix of new data. With ``omit``, a row that misses a value is all NaN."""
@@ -114,17 +108,19 @@ class Encoder:
         return matrix
 
     def _of_new(self, rows: Rows, wanted: Mapping[str, bool]) -> Array:
-        if self.spec is None:
-            return self.columns(rows, None)
+        matrix = self.columns(rows, None if self.spec is None else self._coded(rows, wanted))
+        if self.is_computed:
+            undefined_rows(matrix, self.names, rows, None)
+        return matrix
+
+    def _coded(self, rows: Rows, wanted: Mapping[str, bool]) -> Array:
         frame = frame_of(rows, {name: wanted[name] for name in self.rest})
         for name in self.rest:
             if name in self.levels:
                 frame[name] = frame[name].astype("category")
             elif is_categorical(frame[name]):
                 frame[name] = to_floats(np.asarray(frame[name]), f"column {name!r}")
-        coded = coding.as_columns(coding.materialise(self.spec, frame, self.side.borrowed))
-        undefined_rows(coded, self.spec.column_names, rows, None)
-        return self.columns(rows, coded)
+        return coding.as_columns(coding.materialise(self.spec, frame, self.side.borrowed))
 
 
 @dataclass(frozen=True)
@@ -139,8 +135,9 @@ class Matrix:
 def undefined_rows(values: Array, names: Sequence[str], rows: Rows, omit: bool | None) -> Array:
     """Rows where a transform gave no number, as the log of zero does. They count as missing."""
     undefined = ~np.isfinite(values)
-    for name, mask in zip(names, undefined):
-        if mask.any() and (not omit or mask.all()):
+    for j in np.flatnonzero(undefined.any(axis=1)).tolist():
+        name, mask = names[j], undefined[j]
+        if not omit or mask.all():
             missing = np.zeros(rows.positions.max() + 1, bool)
             missing[rows.positions] = mask
             what = f"{name}, which is missing wherever it is undefined or infinite,"
@@ -170,33 +167,25 @@ def _matrix_of(side: Side, rows: Rows) -> Matrix:
     factors = {
         text: frozenset(f.expr for f in term.factors if f.eval_method.value != "literal")
         for text, term in terms.items()
-        if text != _CONSTANT
+        if text != CONSTANT
     }
-    uses = Counter(factor for own in factors.values() for factor in own)
-    plain = {
-        text: name
-        for text, term in terms.items()
-        if (name := looked_up(term)) and uses[name] == 1 and not side.wanted[name]
-        if name not in levels or _CONSTANT in terms
-    }
-    names = {_CONSTANT: [INTERCEPT]} | {
-        text: [f"{name}[T.{level}]" for level in levels[name][1:]] if name in levels else [name]
-        for text, name in plain.items()
-    }
-    spec, coded, probes, rest = None, None, list[Any](), {}
-    if others := [term for text, term in terms.items() if text not in names]:
+    products = direct.direct_terms(terms, side, rows, levels)
+    widths = {text: direct.width_of(parts) for text, parts in products.items()}
+    spec, coded, probes, rest, names = None, None, list[Any](), {}, {}
+    if others := [term for text, term in terms.items() if text not in products]:
         rest = {name: side.wanted[name] for name in variables_of(others, side.wanted)}
-        constant = [terms[_CONSTANT]] if _CONSTANT in terms else []
+        constant = [terms[CONSTANT]] if CONSTANT in terms else []
         spec, coded, probes = _by_formulaic([*constant, *others], rows, rest, side.borrowed)
-        names |= {str(t): [spec.column_names[j] for j in c] for t, c in spec.term_indices.items()}
+        names = {str(t): [spec.column_names[j] for j in c] for t, c in spec.term_indices.items()}
+    coding.require_room(rows.size, widths | {text: len(own) for text, own in names.items()})
     places, listed = {}, list[str]()
     for text in terms:
-        if not names[text]:
+        own = [INTERCEPT] if text == CONSTANT else names.get(text)
+        if not (own := direct.names_of(products[text]) if own is None else own):
             raise ValueError(f"the term {text!r} has a single level in these rows; drop it")
-        places[text] = tuple(range(len(listed), len(listed) + len(names[text])))
-        listed += names[text]
-    coding.require_room(rows.size, {text: len(own) for text, own in places.items()})
-    encoder = Encoder(side, tuple(listed), places, plain, levels, spec, rest, probes)
+        places[text] = tuple(range(len(listed), len(listed) + len(own)))
+        listed += own
+    encoder = Encoder(side, tuple(listed), places, products, levels, spec, rest, probes)
     absorbing = frozenset() if spec is None else coding.absorbing_terms(spec)
     recode = partial(_recoded, side, rows) if absorbing else None
     named = Terms(encoder.names, {t: places[t] for t in factors}, factors, absorbing, recode)
@@ -220,6 +209,6 @@ def _by_formulaic(
 
 def _recoded(side: Side, rows: Rows, order: Sequence[str]) -> tuple[Array, Terms]:
     terms = {str(term): term for term in side.terms}
-    chosen = tuple(terms[text] for text in (_CONSTANT, *order) if text in terms)
+    chosen = tuple(terms[text] for text in (CONSTANT, *order) if text in terms)
     matrix = matrix_of(side._replace(terms=chosen), rows)
     return matrix.columns, matrix.terms

@@ -37,13 +37,9 @@ class Side(NamedTuple):
     @property
     def column(self) -> str | None:
         """The column's name, if it is nothing more."""
-        return looked_up(self.terms[0]) if len(self.terms) == 1 else None
-
-
-def looked_up(term: Any) -> str | None:
-    """The name of the column that a term is, if it is no transform and no interaction."""
-    first, *others = term.factors
-    return None if others or first.eval_method.value != "lookup" else str(first.expr)
+        factors = [factor for term in self.terms for factor in term.factors]
+        is_column = len(factors) == 1 and factors[0].eval_method.value == "lookup"
+        return str(factors[0].expr) if is_column else None
 
 
 def _names_in(expression: str) -> list[tuple[str, bool]]:

@@ -31,7 +31,7 @@ def matrices_of(sides: Sequence[Side], rows: Rows, omit: bool) -> tuple[list[Mat
     """Each side's matrix, and the rows that these are of. The rows given are complete."""
     matrices, undefined = [matrix_of(side, rows) for side in sides], np.zeros(rows.size, bool)
     for matrix in matrices:
-        if matrix.encoder.spec is not None:
+        if matrix.encoder.is_computed:
             undefined |= undefined_rows(matrix.columns, matrix.terms.names, rows, omit)
     if not undefined.any():
         return matrices, rows
@@ -49,8 +49,7 @@ def matrices_of(sides: Sequence[Side], rows: Rows, omit: bool) -> tuple[list[Mat
 
 
 def require_one_column(matrix: Matrix, role: str) -> None:
-    spec = matrix.encoder.spec
-    if len(matrix.columns) != 1 or (spec is not None and spec.factor_contrasts):
+    if len(matrix.columns) != 1 or matrix.encoder.factors:
         raise TypeError(f"{role} must be one column of numbers, but is {shown(matrix.terms.names)}")
 
 

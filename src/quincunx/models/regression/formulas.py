@@ -212,13 +212,12 @@ def _levels_of(matrices: Mapping[str, Matrix], rows: Rows) -> dict[str, tuple[An
     """The levels of each column that is a factor, or is made one by ``C``."""
     levels: dict[str, Any] = {}
     for encoder in (matrix.encoder for matrix in matrices.values()):
-        coded = () if encoder.spec is None else encoder.spec.factor_contrasts
+        factors = encoder.factors
         for name in encoder.side.wanted:
             if name in encoder.levels:
                 levels[name] = tuple(encoder.levels[name])
             elif rows[name,].dtype == bool or any(
-                factor.expr.replace("`", "").startswith((f"C({name})", f"C({name},"))
-                for factor in coded
+                text.replace("`", "").startswith((f"C({name})", f"C({name},")) for text in factors
             ):
                 levels[name] = tuple(np.unique(rows[name,]).tolist())
     return levels
