@@ -31,7 +31,7 @@ def _limited(model: Any) -> Iterator[tuple[str, int]]:
 
 
 def _ramps(column: Array) -> Iterator[Array]:
-    """Intercepts and slopes that leave the last 1, 2, 4... values at either end short of a limit."""
+    """Intercepts and slopes that keep the last 1, 2, 4... values of each end from the limit."""
     values = np.unique(column)
     for ordered in (values, values[::-1]) if values.size > 2 else ():
         last = 2 ** np.arange((values.size - 1).bit_length()) - 1
