@@ -53,13 +53,7 @@ class Offsets:
 
     def each(self, function: Callable[[Array], Array], values: Array) -> Array:
         """A function that reduces a last axis, on each set. It is called once for each size."""
-        if self.count == 1:
-            return function(values)[..., None]
-        parts = [(sets, function(values.take(rows, -1))) for sets, (rows,) in by_sizes([self])]
-        found = np.empty((*parts[0][1].shape[:-1], self.count))
-        for sets, part in parts:
-            found[..., sets] = part
-        return found
+        return on_each_set(lambda parts: function(*parts), [values], [self])
 
     def within(self, function: Callable[[Array], Array], values: Array) -> Array:
         """The same for a function that keeps the length of a last axis, as sorting does."""
@@ -103,6 +97,22 @@ def by_sizes(
                 chosen,
                 [s.starts[sets[chosen], None] + np.arange(n) for s, n in zip(samples, own)],
             )
+
+
+def on_each_set(
+    function: Callable[[Sequence[Array]], Array], samples: Sequence[Array], sets: Sequence[Offsets]
+) -> Array:
+    """`Offsets.each`, for a function of several samples."""
+    if sets[0].count == 1:
+        return function(samples)[..., None]
+    parts = [
+        (chosen, function([sample.take(own, -1) for sample, own in zip(samples, rows)]))
+        for chosen, rows in by_sizes(sets)
+    ]
+    found = np.empty((*parts[0][1].shape[:-1], sets[0].count))
+    for chosen, part in parts:
+        found[..., chosen] = part
+    return found
 
 
 def in_every_row(mask: Array, offsets: Offsets | None) -> Array:

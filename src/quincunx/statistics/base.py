@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.offsets import Offsets, in_every_row
+from quincunx.data.offsets import Offsets, in_every_row, on_each_set
 from quincunx.data.options import Alternative
 from quincunx.data.samples import Samples
 
@@ -139,8 +139,8 @@ class Statistic:
         return self(samples)
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
-        """Its value on each data set, along a last axis. Unless it says how, there is just one."""
-        return self(samples)[..., None]
+        """Its value on each data set, along a last axis."""
+        return on_each_set(self, samples, sets)
 
     def on_resamples(self, blocks: Sequence[Any]) -> Array:
         """Its values, along the last axis, on (outcomes, replicates, rows) blocks."""

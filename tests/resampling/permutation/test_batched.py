@@ -37,6 +37,15 @@ def table(groups=24, most=30):
     frame["family"] = 2 * (place // (4 + site % 2)) + frame.arm
     frame["litter"] = np.where(site % 5 == 4, frame.pair, frame.family)
     frame["grade"] = (frame.z > 0) + 1 * (frame.z > 1.5)
+    frame["far"] = np.where(site % 3, (x + 10.0 ** (3 + site % 5)).round(1), x + 1e5)
+    for name, classes in {"yes": 2, "six": 6, "many": 40}.items():
+        frame[name] = rng.integers(classes, size=site.size)
+        for guess in "12":
+            is_right = rng.random(site.size) < 0.5
+            frame[name + guess] = np.where(is_right, frame[name], rng.permutation(frame[name]))
+    frame["even"] = np.where(place < (sizes - sizes % 6)[site], place // 6, -1)
+    frame["twin"] = np.where(frame.even < 0, 1000 + place, place // (2 + frame.even % 2))
+    frame["twin"] += 2000 * (frame.even + 1)
     return frame.iloc[rng.permutation(len(frame))]
 
 
@@ -69,6 +78,20 @@ def skewness(x):
     return np.mean(x**3) / (1 + np.mean(x**2))
 
 
+def about_medians(x, y):
+    return np.mean(x * y) - np.median(x) * np.quantile(y, 0.3)
+
+
+def distance(x, y):
+    return np.mean(abs(x - y))
+
+
+def triple(x, y, z):
+    return np.mean(x * y * z) + np.mean(x - 2 * y)
+
+
+SLOPE = qx.from_means(lambda x, y: (x, y, x * y, x * x), lambda a, b, c, d: (c - a * b) / (1 + d))
+TWINS, XYZ = {"cluster": "twin", "strata": "even"}, {"columns": ["x", "y", "z"]}
 ARMS, PAIRS = {"columns": "x", "group": "arm"}, {"columns": ["x", "y"]}
 SWAPS, REPAIRED = ({**PAIRS, "permutation_type": kind} for kind in ("samples", "pairings"))
 FLIPS = {"columns": "x", "permutation_type": "samples"}
@@ -110,6 +133,30 @@ CASES = {
     "chi2": ("chi2", {"columns": ["grade", "arm"]}),
     "kappa": ("kappa", {"columns": ["grade", "three"]}),
     "kendall between groups": ("kendall", PAIRS | {"group": "arm"}),
+    "spearman between groups": ("spearman", PAIRS | {"group": "arm"}),
+    "rival accuracies": ("accuracy", {"columns": ["yes", "yes1", "yes2"]}),
+    "rival f1 of clusters": ("f1", {"columns": ["six", "six1", "six2"], "cluster": "pair"}),
+    "absolute rival aucs": ("auc", {"columns": ["arm", "x", "y"]} | ABSOLUTE),
+    "chi2 of six classes": ("chi2", {"columns": ["six", "six1"], "strata": "arm"}),
+    "chi2 of many classes": ("chi2", {"columns": ["many", "yes"]}),
+    "absolute f1 of six classes": ("f1", {"columns": ["six", "six1"]} | ABSOLUTE),
+    "mcc of clustered classes": ("mcc", {"columns": ["arm", "yes"], "cluster": "family"}),
+    "kappa of mixed clusters": ("kappa", {"columns": ["yes", "yes1"]} | TWINS),
+    "auc of mixed clusters": ("auc", {"columns": ["arm", "x"]} | TWINS),
+    "pearson of clusters": ("pearson", PAIRS | TWINS),
+    "kendall of uneven clusters": ("kendall", PAIRS | {"cluster": "pair"}),
+    "paired means": (SLOPE, PAIRS),
+    "paired means of clusters": (SLOPE, PAIRS | TWINS | ABSOLUTE),
+    "two functions of means": (qx.from_means(lambda x: (x, x * x), lambda a, b: (a, b)), ARMS),
+    "traced medians of pairs": (about_medians, REPAIRED),
+    "traced distances": (distance, REPAIRED | {"strata": "block"}),
+    "traced pairs of clusters": (product, REPAIRED | TWINS),
+    "traced pairs in full": (product, REPAIRED | {"n_resamples": 15_000}),
+    "traced triples": (triple, REPAIRED | XYZ),
+    "traced swaps of three": (triple, SWAPS | XYZ),
+    "traced moments far from zero": (spread_ratio, ARMS | {"columns": "far"}),
+    "traced pairs far from zero": (about_medians, REPAIRED | {"columns": ["far", "y"]}),
+    "a shuffled column": ("pearson", PAIRS | {"shuffle": "y"}),
     "stop_at": ("mean", ARMS | {"stop_at": 0.05, "n_resamples": 5000}),
     "absolute stop_at": ("var", ARMS | ABSOLUTE | {"stop_at": 0.05, "n_resamples": 3000}),
     "stop_after": ("t", ARMS | {"stop_after": 10, "n_resamples": 5000}),
@@ -133,6 +180,15 @@ def assert_same_as_loop(monkeypatch, frame, statistic, options, most_alone):
 @pytest.mark.parametrize("case", CASES)
 def test_a_batch_gives_the_bits_of_the_loop(case, monkeypatch):
     assert_same_as_loop(monkeypatch, table(), *CASES[case], most_alone=3)
+
+
+@pytest.mark.parametrize("statistic", ["chi2", "f1", "auc", "average_precision"])
+@pytest.mark.parametrize("truths", [["arm", "arm"], ["arm", "yes"]])
+def test_classes_with_several_outcomes(statistic, truths, monkeypatch):
+    frame = table()[lambda frame: frame.groupby("site").yes.transform("nunique") == 2]
+    others = ["yes1", "yes2"] if statistic in ("chi2", "f1") else ["x", "y"]
+    data, options = (frame[truths].to_numpy(), frame[others].to_numpy()), {"by": frame.site}
+    assert_same_as_loop(monkeypatch, data, statistic, options, most_alone=1)
 
 
 def test_many_samples_in_each_group(monkeypatch):

@@ -215,9 +215,8 @@ class ManyGroups(Shuffles):
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         masks = np.zeros((self.design.sizes.shape[1], n_tiles, self.design.count), np.uint64)
-        units = self.design.unit_sets
         orders = self.orders(first_tile * TILE, (first_tile + n_tiles) * TILE)
-        for r, order in enumerate(orders + units.to_rows(units.starts)):
+        for r, order in enumerate(self.design.in_batch(orders)):
             masks[self.design.groups, r // TILE, order] |= np.uint64(1 << r % TILE)
         return masks
 

@@ -11,7 +11,7 @@ from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel, Samples
-from quincunx.kernels.permutation.designs import MOVABLE
+from quincunx.kernels.permutation.designs import KEEPS_ROWS, MOVABLE
 from quincunx.resampling.permutation.design import Design
 from quincunx.runner import require_memory
 
@@ -132,28 +132,43 @@ def exchanges(groups: Sequence[Sequence[Array]], panel: Panel, used: int) -> Des
     return Design(pool, np.ones((n, count), np.int64), places, offsets=panel.offsets)
 
 
-def pairings(panel: Panel, keep_last: bool) -> Design:
-    """Each sample is shuffled on its own, within strata. In a batch only one may move."""
-    moved = panel.samples[:-1] if keep_last else panel.samples
+def ordering(panel: Panel, is_checked: bool = True) -> Design:
+    """Units change places within their stratum. Its pool has all the samples."""
     one = _assemble([panel.samples], _owners([panel]), panel.strata, panel.cluster, 1, ordered=True)
-    if not one.keeps_rows:
+    if is_checked and not one.keeps_rows:
         raise ValueError(
             "clusters can be re-paired whole only if they have equal sizes within each stratum; "
             "test the clusters' means instead"
         )
-    fixed, bounds = tuple(one.samples()[len(moved) :]), one.bounds
-    if len(moved) == 1:
+    return one
+
+
+def _set_by_set(sets: Offsets, copies: int) -> Any:
+    """The order that brings together each data set's part of copies that lie end to end."""
+    return slice(None) if sets.count == 1 else sort_by(np.tile(sets.owners(), copies))[0]
+
+
+def pairings(panel: Panel, keep_last: bool) -> Design:
+    """Each sample is shuffled on its own, within strata."""
+    one, moved = ordering(panel), len(panel.samples) - keep_last
+    fixed, bounds = tuple(one.samples()[moved:]), one.bounds
+    if moved == 1:
         one.pool, one.fixed = one.pool[:1], fixed
         return one
+    units = _set_by_set(one.unit_sets, moved)
+    places = [one.places[0] + index * one.count for index in range(moved)]
+    if one.n_sets > 1:
+        places = list(np.argsort(units)[places])
     if bounds is not None:
-        bounds = np.concatenate([[0], np.cumsum(np.tile(np.diff(bounds), len(moved)))])
+        bounds = Offsets.of_sizes(np.tile(np.diff(bounds), moved)[units]).edges
     return Design(
-        pool=(np.concatenate(one.pool[: len(moved)], axis=-1),),
-        sizes=np.concatenate([one.sizes] * len(moved)),
-        places=tuple(one.places[0] + index * one.count for index in range(len(moved))),
+        pool=(np.concatenate(one.pool[:moved], axis=-1)[..., _set_by_set(one.row_sets, moved)],),
+        sizes=np.concatenate([one.sizes] * moved)[_set_by_set(one.strata_sets, moved)],
+        places=tuple(places),
         bounds=bounds,
         ordered=True,
         fixed=fixed,
+        offsets=one.offsets and Offsets(moved * one.offsets.edges),
     )
 
 
@@ -172,7 +187,8 @@ def surveyed(batch: Samples, kind: str) -> tuple[Design, Array]:
     """A design of blank data with the batch's traits, and which data sets it refuses."""
     panels = [replace(p, samples=(np.empty(p.size, bool),)) for p in batch.panels]
     if kind == "pairings":
-        return pairings(panels[0], keep_last=False), np.zeros(batch.batch_shape, bool)
+        design = ordering(panels[0], is_checked=False)
+        return design, design.traits & KEEPS_ROWS == 0
     if kind == "samples":
         forms = [panels[0].samples] * max(2, len(batch.arrays))
         return exchanges(forms, panels[0], used=1), np.zeros(batch.batch_shape, bool)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,28 +15,30 @@ from quincunx.resampling.batches import ALONE, Columns
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.assembly import surveyed
 from quincunx.resampling.permutation.counted.merging import are_merged
-from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.narrowing import Narrowing
-from quincunx.resampling.permutation.planning import (
-    MOST_MASKED_CLASSES,
-    MOST_MASKED_ROWS,
-    by_class,
-    scorer_for,
-)
-from quincunx.resampling.permutation.reweighted import MOST_FILLED_OUT
+from quincunx.resampling.permutation.planning import as_classes, by_class, parted_rivals, scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.resampling.permutation.testing import PermutationTest
+from quincunx.resampling.permutation.testing import MOST_MASKED_ROWS, PermutationTest
 from quincunx.resampling.permutation.traced import traced_kinds
 from quincunx.resampling.pilots import Fitted
 from quincunx.runner import Runner
 from quincunx.runner.threads import thread_count
 from quincunx.statistics.base import Statistic, Sum
+from quincunx.statistics.reweighted.base import Reweighted
 from quincunx.statistics.tracing.statistic import Traced
 
 _COLUMNS = ("statistic", "pvalue", "pvalue_low", "pvalue_high", "n_resamples", "exact")
 _COPIES = 12  # of the data, in ranks, designs and features
-_MOST_CLASSES = 16
+
+
+class _Survey(NamedTuple):
+    """For each data set: its traits and arrangements, and the classes that it regroups."""
+
+    traits: Array
+    arrangements: Array
+    refused: Array
+    classes: Array
 
 
 @dataclass
@@ -58,12 +60,10 @@ class BatchedTest:
             job = job.settled_by(pilots)
         except ValueError:  # which each group's own run reports
             return None
-        if job.kind == "pairings" and (pilots.clustered or (job.statistic.labels and pilots.shape)):
-            return None
         if (fitted := Fitted.of(job.statistic, pilots, job.fitted)) is None:
             return None
         batched, run = cls(job, fitted), job.run
-        if (scorer := batched._example(pilots)) is None or not scorer.takes_batches:
+        if (scorer := batched._example(pilots)) is None:
             return None
         columns = scorer.tails.observed.size
         if run.stop_at is not None and (pilots.shape or columns > 1):  # max-T stops them together
@@ -78,7 +78,7 @@ class BatchedTest:
 
     def _example(self, pilots: Samples) -> Scorer | None:
         """The scorer of a data set of middling size."""
-        is_fit = (self.fitted.kinds(pilots) != ALONE) & ~self._surveyed(pilots)[1]
+        is_fit = (self.fitted.kinds(pilots) != ALONE) & ~self._surveyed(pilots).refused
         if not (numbers := np.flatnonzero(is_fit)).size:
             return None
         by_size = np.argsort(pilots.panels[0].sets.sizes[numbers])
@@ -93,37 +93,39 @@ class BatchedTest:
     def _is_traced(self) -> bool:
         return self.fitted.example.kernel == "traced"
 
-    def _surveyed(self, samples: Samples) -> tuple[Design, Array, Any]:
-        """`surveyed`, and where pairs are regrouped by class, which classes each data set has."""
-        job, panel = self.job, samples.panels[0]
-        if job.kind != "pairings" or not job.statistic.labels:
-            return *surveyed(samples, job.kind), 0
-        classes, codes = np.unique(panel.samples[0], return_inverse=True)
-        if classes.size > _MOST_CLASSES:
-            return surveyed(samples, job.kind)[0], np.ones(samples.batch_shape, bool), 0
-        panels = by_class(panel, codes)
-        design, alone = surveyed(samples.with_panels(panels), "independent")
-        present = np.array([own.sets.sizes > 0 for own in panels])
-        alone |= present.sum(axis=0) > MOST_MASKED_CLASSES
-        if job.tail == "absolute":  # an empty class hides whether the others are balanced
-            alone |= ~present.all(axis=0)
-        return design, alone, 2 ** np.arange(classes.size) @ present
+    def _surveyed(self, samples: Samples) -> _Survey:
+        kind, statistic, panel = self.job.kind, self.fitted.example, samples.panels[0]
+        classes = np.zeros(samples.batch_shape, np.int64)
+        if statistic.is_comparison(len(samples.arrays)):
+            moving = parted_rivals(statistic, panel)[0]
+            samples = samples.with_panels([replace(moving, samples=moving.samples[1:])])
+        elif kind == "pairings" and statistic.labels:
+            codes, classes = as_classes(panel)
+        found = _Survey(np.empty_like(classes), np.empty(classes.size), classes < 0, classes)
+        for count in np.unique(classes):
+            some = samples.take(own := np.flatnonzero(classes == count))
+            if count:
+                some = some.with_panels(by_class(some.panels[0], codes[panel.sets.take(own)[0]]))
+            design, found.refused[own] = surveyed(some, "independent" if count else kind)
+            found.traits[own], found.arrangements[own] = design.traits, design.arrangements
+        return found
 
     def _deciding_traits(self) -> int:
         """Those by which a lone test chooses its scorer, its shuffles or the centre of its null."""
         job = self.job
-        traits = designs.FEW_UNITS if job.kind == "pairings" else designs.KEEPS_ROWS
+        traits = designs.KEEPS_ROWS | designs.FEW_UNITS * (job.kind == "pairings")
         if Sum.BALANCED_FIRST in self.fitted.example.rises_with:
             traits |= designs.EQUAL_ROWS
         if job.tail == "absolute":
             traits |= designs.BALANCED | designs.STRATIFIED
         return traits | designs.PAIRS * self._is_traced
 
-    def _lengths(self, design: Design, n_samples: int) -> Array:
+    def _lengths(self, counts: Array, n_samples: int) -> Array:
         """0 for a data set that is sampled, and otherwise a measure of its arrangements."""
-        counts, most = design.arrangements, self.job.run.n_resamples
+        most = self.job.run.n_resamples
         if self.job.kind == "pairings" and self._is_traced:  # each side has its own orders
-            return np.where(np.minimum(counts, 2.0**53) ** n_samples <= most, ALONE, 0)
+            with np.errstate(over="ignore"):
+                counts = counts**n_samples
         lengths = np.minimum(counts, ALWAYS_ENUMERATED).astype(np.int64)
         # Within a factor of 4 they go together, unless the mean over just their own is needed.
         if self.job.tail != "absolute":
@@ -131,20 +133,21 @@ class BatchedTest:
         return np.where(counts > most, 0, np.where(counts > ALWAYS_ENUMERATED, ALONE, lengths))
 
     def kinds(self, samples: Samples) -> Array:
-        forms, (design, alone, ways) = self.fitted.kinds(samples), self._surveyed(samples)
-        lengths, rows = self._lengths(design, len(samples.arrays)), design.row_sets.sizes
-        alone |= (forms == ALONE) | (lengths == ALONE) | (design.traits & designs.SHORT_STRATA == 0)
+        forms, (traits, counts, alone, ways) = self.fitted.kinds(samples), self._surveyed(samples)
+        lengths = self._lengths(counts, len(samples.arrays))
+        alone |= (forms == ALONE) | (lengths == ALONE) | (traits & designs.SHORT_STRATA == 0)
         alone |= are_merged(samples, self.job.kind, self.job.least_rows_merged(self.fitted.example))
-        ways = ways + np.zeros_like(forms)
-        for has_nan, form in self.fitted.forms.items():
-            own = np.flatnonzero(~alone & (forms == has_nan))
+        for number, form in self.fitted.forms.items():
+            own = np.flatnonzero(~alone & (forms == number))
             if self._is_traced and own.size:
-                given = samples.take(own), self.job.kind, design.traits[own]
+                given = samples.take(own), self.job.kind, traits[own]
                 ways[own], alone[own] = traced_kinds(cast(Traced, form), *given)
-        if (kernel := self.fitted.example.kernel) in ("walk", "gaps", "tables", "pairs"):
-            alone |= rows > (MOST_MASKED_ROWS if kernel == "tables" else MOST_FILLED_OUT)
-            forms = 2 * np.frexp(rows)[1] + forms  # so that few rows are needed to fill them out
-        parts = np.array([lengths, design.traits & self._deciding_traits(), ways, forms]) * ~alone
+        rows, kernel = sum(p.sets.sizes for p in samples.panels), self.fitted.example.kernel
+        if kernel == "tables":
+            alone |= rows > MOST_MASKED_ROWS
+        # Sets of like sizes need few rows to fill them out.
+        scales = np.frexp(rows)[1] * isinstance(self.fitted.example, Reweighted)
+        parts = np.array([lengths, traits & self._deciding_traits(), ways, forms, scales]) * ~alone
         return np.where(alone, ALONE, np.ravel_multi_index(tuple(parts), parts.max(axis=1) + 1))
 
     def outcome(self, samples: Samples, keys: Array, runner: Runner) -> Outcome:
@@ -153,8 +156,7 @@ class BatchedTest:
         narrowing = Narrowing(
             len(keys), lambda sets: self._scorer(statistic, samples.take(sets))[0]
         )
-        test = run.at_random if self.job.kind == "pairings" and self._is_traced else run.of
-        return test(*self._scorer(statistic, samples), keys, narrowing)
+        return run.of(*self._scorer(statistic, samples), keys, narrowing)
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
         outcome, run = self.outcome(samples, keys, runner), self.job.run

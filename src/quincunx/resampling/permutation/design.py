@@ -140,6 +140,20 @@ class Design:
     def per_row(self, values: Array) -> Array:
         return values if self.bounds is None else np.repeat(values, np.diff(self.bounds), axis=-1)
 
+    def in_batch(self, orders: Array) -> Array:
+        """Orders with their units numbered through all the data sets."""
+        if self.n_sets == 1:
+            return orders
+        return orders + self.unit_sets.to_rows(self.unit_sets.starts.astype(np.uint32))
+
+    def of_rows(self, orders: Array) -> Array:
+        """Orders of units as those of their rows, where the design `keeps_rows`."""
+        if self.bounds is None:
+            return orders
+        sets, shifts = self.row_sets, self.bounds[self.in_batch(orders)] - self.bounds[:-1]
+        rows = np.arange(self.bounds[-1]) - sets.to_rows(sets.starts)
+        return self.per_row(shifts.astype(np.uint32)) + rows.astype(np.uint32)
+
     def by_column(self, values: Array, columns: int) -> Array:
         """A value for each data set, in a form that broadcasts against the columns."""
         return values if self.n_sets in (1, columns) else np.tile(values, columns // self.n_sets)
@@ -157,14 +171,17 @@ class Design:
 
     @property
     def sample_sets(self) -> list[Offsets]:
-        """The data sets of each of the observed `samples`, where groups are the only samples."""
+        """The data sets of each of the observed `samples`."""
         rows = self._rows[: len(self.places)]
+        if self.ordered:
+            rows = np.repeat(rows // len(self.places), len(self.places), axis=0)
         groups = (
             map(Offsets.of_sizes, rows)
             if self.offsets
             else map(Offsets.of_one, rows[:, 0].tolist())
         )
-        return [own for own in groups for _ in self.pool]
+        sets = [own for own in groups for _ in self.pool]
+        return sets + sets[:1] * len(self.fixed)
 
     def column(self, number: int) -> tuple["Design", slice]:
         """The design of one column alone, and where its units lie.
@@ -205,18 +222,15 @@ class Design:
     def offset(self) -> Array:
         """For each data set, its size over the spread that rearranging can move, at worst."""
         worst = np.full(self.n_sets, self.least_offset)
-        for variable, edges in self._strata_of_rows():
-            sets = self.row_sets if self.offsets else Offsets.of_one(variable.shape[-1])
+        for variable, edges, sets in self._strata_of_rows():
             firsts = np.repeat(variable[..., edges[:-1]], np.diff(edges), axis=-1)
             size, spread = sets.sum(abs(variable)), sets.sum(abs(variable - firsts))
             ratios = size / np.where(spread > 0, spread, np.inf)
             worst = np.fmax(worst, ratios.reshape(-1, self.n_sets).max(axis=0))
         return worst
 
-    def _strata_of_rows(self) -> list[tuple[Array, Array]]:
+    def _strata_of_rows(self) -> list[tuple[Array, Array, Offsets]]:
+        if self.ordered:
+            return [(v, sets.edges, sets) for v, sets in zip(self.samples(), self.sample_sets)]
         edges = self.edges if self.bounds is None else self.bounds[self.edges]
-        whole = [(variable, np.array([0, variable.shape[-1]])) for variable in self.fixed]
-        if not self.ordered:
-            return [(variable, edges) for variable in self.pool]
-        samples = self.samples()[: len(self.places)]
-        return whole + [(sample, np.array([0, sample.shape[-1]])) for sample in samples]
+        return [(variable, edges, self.row_sets) for variable in self.pool]

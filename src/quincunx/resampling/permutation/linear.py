@@ -31,7 +31,7 @@ class LinearScorer(Scorer):
     """The score is the sum of the first group's values, taken about a typical value."""
 
     statistic: Smooth
-    knows_its_null = takes_batches = True
+    knows_its_null = True
 
     def prepare(self) -> None:
         design, statistic = self.design, self.statistic

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import compact, cross, sort_by
-from quincunx.data.offsets import Offsets
+from quincunx.data.labels import cross, sort_by
+from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Panel, Samples
 from quincunx.kernels.permutation.designs import EQUAL_ROWS
-from quincunx.resampling.permutation.assembly import exchanges, independent, pairings
+from quincunx.resampling.permutation.assembly import exchanges, independent, ordering, pairings
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.linear import (
     ClusterRankScorer,
@@ -20,13 +20,13 @@ from quincunx.resampling.permutation.linear import (
     PairingScorer,
     UncentredScorer,
 )
+from quincunx.resampling.permutation.margins import MarginScorer
 from quincunx.resampling.permutation.reweighted import (
     ClassScorer,
     ConcordanceScorer,
     GapScorer,
     MaskScorer,
     SwapScorer,
-    TabulatingScorer,
 )
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.sum_scorer import SumScorer
@@ -34,11 +34,10 @@ from quincunx.resampling.permutation.traced import traced_scorer
 from quincunx.resampling.permutation.window_scorer import WindowScorer
 from quincunx.statistics.base import Kernel, Statistic, Sum
 
-# A table of more classes or rows is quicker to draw whole than by the masks that a batch needs.
-MOST_MASKED_CLASSES, MOST_MASKED_ROWS = 4, 256
 _SCORERS: dict[Kernel, type[Scorer]] = {
     "sums": SumScorer,
     "windows": WindowScorer,
+    "ranks": MaskScorer,
     "walk": MaskScorer,
     "gaps": GapScorer,
     "tables": MaskScorer,
@@ -67,11 +66,14 @@ def scorer_for(
         return _between_groups(statistic, samples, tail)
     (panel,) = samples.panels
     if statistic.is_comparison(len(panel.samples)):
-        return _between_rivals(statistic, panel, tail), statistic(panel.samples)
+        return _between_rivals(statistic, panel, tail)
     if kind == "samples":
         return _within_rows(statistic, panel, tail)
-    if statistic.labels and (found := _between_classes(statistic, samples, tail)):
-        return found
+    if statistic.labels and (found := as_classes(panel))[1][0]:
+        return _between_classes(statistic, samples.with_panels(by_class(panel, found[0])), tail)
+    if statistic.kernel == "tables":
+        scorer = MarginScorer(statistic, ordering(panel), tail)
+        return _with_observed(scorer, statistic, panel.samples, [panel])
     statistic, arrays = statistic.ranked_once(panel.samples, "pairings", _sets([panel]))
     panel = panel if arrays is panel.samples else replace(panel, samples=tuple(arrays))
     design = pairings(panel, keep_last=not statistic.opaque)
@@ -87,9 +89,9 @@ def _with_observed(
     scorer: Scorer, statistic: Statistic, arrays: Sequence[Array], panels: Sequence[Panel]
 ) -> tuple[Scorer, Array]:
     """``arrays`` stand for the panels' samples, or for the first of them."""
-    if not scorer.takes_batches:
+    if scorer.is_opaque:
         return scorer, statistic(arrays)
-    if (values := scorer.on_data) is None:
+    if (values := scorer.on_data) is None or statistic.users_own:  # whose values have any shape
         values = statistic.on_sets(arrays, _sets(panels))
     else:
         shape = (*arrays[0].shape[:-1], scorer.design.n_sets)
@@ -101,48 +103,66 @@ def _sets(panels: Sequence[Panel]) -> list[Offsets]:
     return [panel.sets for panel in panels for _ in panel.samples]
 
 
-def _between_classes(statistic: Any, samples: Samples, tail: str) -> tuple[Scorer, Array] | None:
-    """Re-pairing with labels is regrouping, which has fewer arrangements and lets clusters differ.
+def as_classes(panel: Panel) -> tuple[Array, Array]:
+    """Codes for the first sample's labels within each data set, and how many each set has.
 
-    None if the labels do not make groups of whole clusters, the same for every outcome.
+    Re-pairing with labels is regrouping, which has fewer arrangements and lets clusters differ. The
+    count is 0 if the labels do not make groups of whole clusters, the same for every outcome.
     """
-    (panel,) = samples.panels
-    labels = panel.samples[0].reshape(-1, panel.size)
-    classes = np.unique(labels[0])
-    codes = np.searchsorted(classes, labels[0])
-    if classes.size == 1 or (labels != labels[0]).any():
-        return None
-    if (cluster := panel.cluster) is not None and cross(cluster, codes).max() > compact(
-        cluster
-    ).max():
-        return None
-    panels = by_class(panel, codes)
-    if (of_groups := statistic.between_classes) is not None:
-        panels = panels if classes[0] == statistic.positive else panels[::-1]
-        return _between_groups(of_groups, samples.with_panels(panels), tail)
-    is_large = classes.size > MOST_MASKED_CLASSES or panel.sets.sizes.max() > MOST_MASKED_ROWS
-    is_tabulated = statistic.kernel == "tables" and panel.cluster is None and is_large
-    design = independent(panels, shared_labels=True)
-    scorer = (TabulatingScorer if is_tabulated else ClassScorer)(statistic, design, tail, classes)
-    return _with_observed(scorer, statistic, panel.samples, [panel])
+    labels, sets = panel.samples[0].reshape(-1, panel.size), panel.sets
+    codes = np.searchsorted(np.unique(labels[0]), labels[0])
+    if sets.count > 1:
+        codes = cross(sets.owners(), codes)
+        codes -= sets.to_rows(sets.reduce(np.minimum, codes))
+    is_alike = (labels == labels[0]).all(axis=0)
+    if panel.cluster is not None:
+        clusters = cross(sets.owners(), panel.cluster)
+        code_of = np.empty(clusters.max() + 1, np.int64)
+        code_of[clusters] = codes
+        is_alike &= code_of[clusters] == codes
+    counts = sets.reduce(np.maximum, codes) + 1
+    return codes, counts * (in_every_row(is_alike, sets) & (counts > 1))
 
 
 def by_class(panel: Panel, codes: Array) -> list[Panel]:
-    """The second sample of pairs, as a group for each code of the first."""
-    (order, edges), second = sort_by(codes), replace(panel, samples=panel.samples[1:])
+    """The pairs, as a group for each code."""
+    order, edges = sort_by(codes)
     return [
-        second.take(rows, panel.offsets and panel.offsets.of_chosen(codes == code))
+        panel.take(rows, panel.offsets and panel.offsets.of_chosen(codes == code))
         for code, rows in enumerate(np.split(order, edges[1:-1]))
     ]
 
 
-def _between_rivals(statistic: Any, panel: Panel, tail: str) -> Scorer:
-    statistic, arrays = statistic.ranked_once(panel.samples, "samples")
+def _between_classes(statistic: Any, classes: Samples, tail: str) -> tuple[Scorer, Array]:
+    panels = classes.panels
+    if (of_groups := statistic.between_classes) is not None:
+        step = 1 if panels[0].samples[0].flat[0] == statistic.positive else -1
+        scores = [replace(panel, samples=panel.samples[1:]) for panel in panels[::step]]
+        return _between_groups(of_groups, classes.with_panels(scores), tail)
+    has_margins = statistic.kernel == "tables" and not classes.clustered
+    design = independent(panels, shared_labels=True)
+    scorer = (MarginScorer if has_margins else ClassScorer)(statistic, design, tail)
+    return _with_observed(scorer, statistic, panels[0].samples, panels)
+
+
+def parted_rivals(statistic: Statistic, panel: Panel) -> tuple[Panel, Panel]:
+    """The rows on which two predictions differ, and the others."""
+    arrays, sets = statistic.ranked_once(panel.samples, "samples", _sets([panel]))[1], panel.sets
     moves = (arrays[1] != arrays[2]).reshape(-1, panel.size).any(axis=0)
-    moves[0] |= not moves.any()  # a design needs a row
-    moving = replace(panel, samples=tuple(arrays)).take(np.flatnonzero(moves))
+    moves[sets.starts] |= in_every_row(~moves, sets)  # a design needs a row
+    panel = replace(panel, samples=tuple(arrays))
+    moving, still = (
+        panel.take(np.flatnonzero(rows), panel.offsets and sets.of_chosen(rows))
+        for rows in (moves, ~moves)
+    )
+    return moving, still
+
+
+def _between_rivals(statistic: Any, panel: Panel, tail: str) -> tuple[Scorer, Array]:
+    moving, still = parted_rivals(statistic, panel)
     design = exchanges(statistic.grouped(moving.samples), moving, used=2)
-    return SwapScorer(statistic, design, tail, [array[..., ~moves] for array in arrays[:2]])
+    scorer = SwapScorer(statistic, design, tail, still)
+    return _with_observed(scorer, statistic, panel.samples, [panel])
 
 
 def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[Scorer, Array]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array
+from quincunx.data.labels import sort_by
 from quincunx.data.offsets import Offsets
+from quincunx.data.samples import Panel
 from quincunx.kernels.statistics.kendall import permuted_leads
 from quincunx.kernels.statistics.lanes import unpack_masks
 from quincunx.kernels.statistics.walks import permuted_gaps
@@ -21,16 +23,12 @@ from quincunx.runner import Task, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.statistics.reweighted.base import Reweighted, filled_out, in_order, in_rows
 from quincunx.statistics.reweighted.ranking import dense_ranks
-from quincunx.statistics.reweighted.tables import Tabulated
 
 _BYTES_PER_ROW = 64  # of a prepared row, with the copies that sorting it makes
-MOST_FILLED_OUT = 1024  # rows of a data set that may share a `MaskScorer` with others
 
 
-class _CountingScorer(Scorer):
+class CountingScorer(Scorer):
     """For statistics made of whole counts, which only the last few operations round."""
-
-    takes_batches = True
 
     def _observe(self, observed: Array, rows: Any) -> None:
         self.on_data = observed = observed.ravel()
@@ -39,13 +37,17 @@ class _CountingScorer(Scorer):
         self._set_tails(observed, np.full(observed.size, self._null_value), tolerance)
 
 
-class MaskScorer(_CountingScorer):
+class MaskScorer(CountingScorer):
     """Every group holds the whole pool, and an arrangement weights each row by 0 or 1.
 
-    One more unit is for rows that never move, with weight 1, or for those that fill out a batch.
+    Two more units are for rows that never move, with weight 1, and for those that fill out a batch.
     """
 
     statistic: Reweighted
+
+    def _pool(self, units: list[Array]) -> tuple[Sequence[Array], list[Array], Offsets]:
+        """The rows that every group holds, with each group's units and their data sets."""
+        return self.design.pool, units, self.design.row_sets
 
     def _rows(self, pool: Sequence[Array], units: list[Array]) -> tuple[list[Array], list[Array]]:
         """The statistic's samples and their units, given each group's units for the pool."""
@@ -59,20 +61,16 @@ class MaskScorer(_CountingScorer):
             f"the {self.statistic.name} of {self.rows:,} rows in {groups.size:,} groups",
             "use fewer rows or columns at a time",
         )
-        pool, last = design.pool, groups.size * design.count
         units = list(design.per_row(np.arange(design.count)) + design.count * groups[:, None])
+        (pool, units, sets), blank = self._pool(units), groups.size * design.count + 1
         if design.offsets:
-            pool = tuple(
-                filled_out(variable, units[0], design.row_sets, last)[0] for variable in pool
-            )
-            units = [filled_out(design.pool[0], own, design.row_sets, last)[1] for own in units]
+            filled = [filled_out(variable, units[0], sets, blank)[0] for variable in pool]
+            pool, units = filled, [filled_out(pool[0], own, sets, blank)[1] for own in units]
         samples, units = self._rows(pool, units)
         self.prepared = self.statistic.prepared(samples, units)
-        weights = np.append(design.groups == groups[:, None], float(not design.offsets))[None]
-        if design.row_sets.sizes.max() <= MOST_FILLED_OUT:  # empty cells change no bit of a tile's
-            weights = weights.astype(np.uint8)[..., None].repeat(TILE, -1)
-        rows = (units[0] != last).sum(axis=-1).ravel() if design.offsets else units[0].size
-        self._observe(self.statistic.under(self.prepared, weights)[:, 0], rows)
+        rows = (units[0] != blank).sum(axis=-1).ravel() if design.offsets else units[0].size
+        # As a whole tile, in which the empty cells of other data sets change no bit.
+        self._observe(self._weighted(Unmoved(design), 0, 1)[:, 0], rows)
 
     def task(self, arrangements: Arrangements) -> Task:
         cost, footprint = np.sum([(part.cost, part.footprint) for part in self.prepared], axis=0)
@@ -81,8 +79,8 @@ class MaskScorer(_CountingScorer):
 
     def _weighted(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         masks = arrangements.masks(first_tile, n_tiles)
-        tiles = np.empty((n_tiles, masks[:, 0].size + 1, TILE), np.uint8)
-        tiles[:, -1] = not self.design.offsets
+        tiles = np.empty((n_tiles, masks[:, 0].size + 2, TILE), np.uint8)
+        tiles[:, -2], tiles[:, -1] = 1, 0
         spread(unpack_masks, n_tiles, masks, tiles, cost=2.0 * tiles.shape[1])
         return self.statistic.under(self.prepared, tiles)
 
@@ -125,66 +123,41 @@ class GapScorer(MaskScorer):
 class SwapScorer(MaskScorer):
     """Two predictions change places. The ``still`` rows, where they agree, are not arranged."""
 
-    takes_batches = False
-
-    def __init__(
-        self, statistic: Reweighted, design: Design, tail: str, still: Sequence[Array]
-    ) -> None:
+    def __init__(self, statistic: Reweighted, design: Design, tail: str, still: Panel) -> None:
         self.still = still
         super().__init__(statistic, design, tail)
 
-    def _rows(self, pool: Sequence[Array], units: list[Array]) -> tuple[list[Array], list[Array]]:
-        always = np.full(self.still[0].shape[-1], 2 * self.design.count)
-        pool = [np.concatenate(parts, axis=-1) for parts in zip(pool, self.still)]
-        return pool * 2, [np.append(own, always) for own in units for _ in pool]
+    def _pool(self, units: list[Array]) -> tuple[Sequence[Array], list[Array], Offsets]:
+        design, still = self.design, self.still
+        order, edges = sort_by(np.concatenate([design.row_sets.owners(), still.sets.owners()]))
+        always = np.full(still.size, 2 * design.count)
+        pool = [np.concatenate(parts, axis=-1) for parts in zip(design.pool, still.samples)]
+        units = [np.append(own, always)[order] for own in units]
+        return [variable.take(order, -1) for variable in pool], units, Offsets(edges)
 
     def shuffles(self, key: Array) -> Arrangements:
         return CoinFlips(self.design, key)
 
 
 class ClassScorer(MaskScorer):
-    """Pairs, as groups of their second values: one for each of the first value's ``classes``."""
+    """Pairs, as groups of their second values: one for each class of the first."""
 
-    def __init__(self, statistic: Reweighted, design: Design, tail: str, classes: Array) -> None:
-        self.classes = classes
+    def __init__(self, statistic: Reweighted, design: Design, tail: str) -> None:
+        first, second = design.pool
+        labels = replace(design, pool=(in_rows(first)[0],))
+        classes = [own[sets.starts] for own, sets in zip(labels.samples(), labels.sample_sets)]
+        self.classes = np.column_stack(classes) if design.offsets else np.concatenate(classes)
         # The statistic still takes two samples, however many groups there are.
-        super().__init__(statistic, replace(design, places=design.places[:2]), tail)
+        super().__init__(statistic, replace(design, pool=(second,), places=design.places[:2]), tail)
 
     def _rows(self, pool: Sequence[Array], units: list[Array]) -> tuple[list[Array], list[Array]]:
         second = np.tile(pool[0], len(units))
-        first = np.broadcast_to(np.repeat(self.classes, pool[0].shape[-1]), second.shape)
+        first = np.broadcast_to(np.repeat(self.classes, pool[0].shape[-1], -1), second.shape)
         return [first, second], [np.concatenate(units, axis=-1)] * 2
-
-
-class TabulatingScorer(ClassScorer):
-    """Single rows keep the table's margins, so one pass over a shuffle gives the statistic."""
-
-    statistic: Tabulated
-    takes_batches = False
-
-    def prepare(self) -> None:
-        first = self.classes[self.design.groups]
-        self.repaired = [
-            self.statistic.repaired(first, row) for row in in_rows(self.design.pool[0])
-        ]
-        self._observe(self._scores(np.arange(self.rows, dtype=np.uint32)[None]), self.rows)
-
-    @np.errstate(all="ignore")
-    def _scores(self, orders: Array) -> Array:
-        return np.array([of_orders(orders) for of_orders in self.repaired])
-
-    def task(self, arrangements: Arrangements) -> Task:
-        return Task(
-            lambda start, stop: self._scores(arrangements.orders(start, stop)),
-            60 + self.rows + 2 * self.size,
-            4 * self.rows + 100 * self.classes.size + 16 * len(self.repaired),
-        )
 
 
 class ConcordanceScorer(Scorer):
     """The score is concordant less discordant pairs. Re-pairing leaves the ties as they are."""
-
-    takes_batches = True
 
     def prepare(self) -> None:
         sets, variables = self.design.unit_sets, map(in_rows, self.design.variables)

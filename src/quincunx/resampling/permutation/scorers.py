@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array
-from quincunx.data.offsets import Offsets
+from quincunx.data.offsets import Offsets, on_each_set
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.gathering import building_task, evaluate, gather
 from quincunx.resampling.permutation.arrangements import (
@@ -25,6 +25,7 @@ from quincunx.results.tails import Tails
 from quincunx.runner import Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.user import Ragged
 
 PILOT_KEY = np.array([1, 2], np.uint64)
 _CONVERTED_AT_ONCE = 2**16
@@ -36,7 +37,7 @@ class Scorer:
 
     A built-in statistic is scored on data scaled to whole numbers where they are decimal, with
     the outcomes along one axis. ``units`` turns such a statistic back into the data's units.
-    One that `takes_batches` has a row of scores for each of the design's columns.
+    There is a row of scores for each of the design's columns.
     """
 
     tails: Tails
@@ -44,7 +45,6 @@ class Scorer:
     on_data: Any = None  # the statistic of each column, where the scorer has had to find it
     is_opaque = False
     keeps_null = False  # as for any function, however quickly it is scored
-    takes_batches = False
     knows_its_null = False  # its tails have the exact centre and scale
 
     def __init__(self, statistic: Statistic, design: Design, tail: str) -> None:
@@ -84,7 +84,7 @@ class Scorer:
     def _on_design(self) -> Array:
         """The statistic of each column of the observed samples."""
         samples = self.design.samples()
-        if not self.takes_batches:
+        if self.is_opaque:
             return self.statistic(samples).ravel()
         return self._noted(self.statistic.on_sets(samples, self.design.sample_sets).ravel())
 
@@ -127,7 +127,7 @@ class Scorer:
         return Tails(self.tail, observed, centre, tolerance, np.ones(observed.size))
 
     def _pilot(self) -> Array:
-        return self._built(Shuffles(self.design, PILOT_KEY), 0, PILOT)
+        return self._built(self._pilot_shuffles(), 0, PILOT)
 
     def _pilot_shuffles(self) -> Arrangements:
         return self.shuffles(np.tile(PILOT_KEY, (self.design.n_sets, 1)))
@@ -223,12 +223,23 @@ class Scorer:
         return [(self.tails.observed, observed)]
 
     def _built(self, arrangements: Arrangements, start: int, stop: int) -> Array:
-        orders = arrangements.orders(start, stop)
-        sources = self.design.sources()
-        blocks = gather(sources, [orders] * len(sources))
-        blocks += [np.repeat(v[..., None, :], stop - start, axis=-2) for v in self.design.fixed]
-        scores = evaluate(self.statistic, blocks).reshape(-1, stop - start)
-        return self._ties_resolved(scores, self._in_order(lambda: orders))
+        design, orders, count = self.design, arrangements.orders(start, stop), stop - start
+        sources = design.sources()
+        blocks: list[Any] = gather(sources, [design.in_batch(orders)] * len(sources))
+        if isinstance(blocks[0], Ragged) and design.keeps_rows:
+            blocks = [b.values.reshape(*b.values.shape[:-1], count, -1) for b in blocks]
+        blocks += [np.repeat(v[..., None, :], count, axis=-2) for v in design.fixed]
+        if design.offsets:
+            scores = on_each_set(self._evaluated, blocks, design.sample_sets).swapaxes(-1, -2)
+        else:
+            scores = evaluate(self.statistic, blocks)
+        return self._ties_resolved(scores.reshape(-1, count), self._in_order(lambda: orders))
+
+    def _evaluated(self, blocks: Sequence[Array]) -> Array:
+        """The statistic of blocks that have an axis of data sets after that of their replicates."""
+        merged = [b.reshape(*self.design.pool[0].shape[:-1], -1, b.shape[-1]) for b in blocks]
+        values = evaluate(self.statistic, merged)
+        return values.reshape(-1, *blocks[0].shape[merged[0].ndim - 2 : -1])
 
     def _in_order(self, orders_of: Callable[[], Array]) -> Resample:
         """A function that builds the samples of one replicate of a chunk, from its orders."""

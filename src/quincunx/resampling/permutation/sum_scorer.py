@@ -27,7 +27,6 @@ class SumScorer(Scorer):
     """A function of each group's sums of features."""
 
     statistic: Smooth
-    takes_batches = True
 
     def prepare(self) -> None:
         design, groups, sizes = self.design, len(self.design.places), self.design.group_rows

@@ -13,7 +13,7 @@ from quincunx.resampling.permutation.counted.merging import least_rows_merged, m
 from quincunx.resampling.permutation.counted.testing import draws_for, outcome_of
 from quincunx.resampling.permutation.inversion import Inversion, can_invert
 from quincunx.resampling.permutation.kinds import described
-from quincunx.resampling.permutation.planning import MOST_MASKED_ROWS, require_movable
+from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
 from quincunx.resampling.permutation.shuffling import on_donors
 from quincunx.resampling.repeats import counted_if_quicker, fitted_with_counts, is_small, repeated
@@ -22,6 +22,7 @@ from quincunx.runner import Runner
 from quincunx.statistics.base import Statistic, Sum
 from quincunx.statistics.choosing import describe, fitted_to, quantity_names
 
+MOST_MASKED_ROWS = 4096  # a table of more may be quicker to draw whole
 _INVERTED_AT_RANDOM = 99_999
 _QUIET = Runner(progress=False)
 

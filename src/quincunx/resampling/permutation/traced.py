@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,10 +21,10 @@ from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.linear import FlipScorer, LinearScorer
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.traced_scorers import (
-    FAR,
     BuildingScorer,
     DotScorer,
     PoolScorer,
+    are_far_decimals,
     pool_of_pairs,
     relative_pairing,
 )
@@ -46,10 +46,13 @@ def traced_scorer(
     else:
         scorer = _Pool(statistic, samples, kind).scorer(tail)
     if scorer is None:
-        if not statistic.is_fitted_to(samples.arrays):
-            statistic = statistic.tried_on(samples.arrays, statistic.dtypes)
+        if samples.batch_shape:
+            observed = statistic.on_sets(samples.arrays, cast(Any, samples.offsets))
+        else:
+            if not statistic.is_fitted_to(samples.arrays):
+                statistic = statistic.tried_on(samples.arrays, statistic.dtypes)
+            observed = statistic.on_data
         scorer = BuildingScorer(statistic, of_whole_samples(samples, kind), tail)
-        observed = statistic.on_data
     else:
         observed = scorer.on_data
     scorer.keeps_null = True
@@ -59,23 +62,22 @@ def traced_scorer(
 def traced_kinds(
     statistic: Traced, batch: Samples, kind: str, traits: Array
 ) -> tuple[Array, Array]:
-    """For each data set, which of three ways scores it, and whether it must be scored alone."""
+    """For each data set, which of four ways scores it, and whether it must be scored alone."""
     if kind == "pairings":
-        panel = batch.panels[0]
-        variable, steps = (
-            statistic.variables_of(by_outcome(panel.samples)),
-            statistic.formula.steps_taken,
-        )
-        with np.errstate(invalid="ignore"):
-            is_far = pool_of_pairs(relative_pairing(panel), steps, variable).offset() > FAR
-        return np.zeros_like(traits), is_far | ~_has_finite_steps(statistic, panel)
+        panel, steps = batch.panels[0], statistic.formula.steps_taken
+        variable = statistic.variables_of(by_outcome(panel.samples))
+        is_far = _are_far(pool_of_pairs(relative_pairing(panel), steps, variable))
+        return is_far, ~_has_finite_steps(statistic, panel)
     pool = _Pool(statistic, batch, kind)
     signs = pool.signs * (kind == "samples" or traits & KEEPS_ROWS > 0)
-    alone = ~pool.is_finite()
     if not signs.all():
-        with np.errstate(invalid="ignore"):
-            alone |= (signs == 0) & (pool.of_steps().offset() > FAR)
-    return signs + 1, alone
+        signs += 2 * ((signs == 0) & _are_far(pool.of_steps()))
+    return signs + 1, ~pool.is_finite()
+
+
+@np.errstate(invalid="ignore")
+def _are_far(pool: Design) -> Array:
+    return are_far_decimals(pool, pool.offset())
 
 
 class _Pool:

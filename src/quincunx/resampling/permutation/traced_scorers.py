@@ -1,12 +1,14 @@
 """Scoring a traced function by its sums and windows."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets, on_each_set
 from quincunx.data.samples import Panel
 from quincunx.kernels.permutation.designs import PAIRS
 from quincunx.kernels.statistics.weighted_sums import TILE
@@ -17,7 +19,7 @@ from quincunx.resampling.permutation.arrangements import (
     Unmoved,
     dots_under,
 )
-from quincunx.resampling.permutation.assembly import pairings
+from quincunx.resampling.permutation.assembly import ordering, pairings
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.scorers import Scorer
@@ -25,14 +27,24 @@ from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.resampling.traced_summing import TracedSummands
 from quincunx.runner import Task
 from quincunx.statistics.tracing.formula import Variable
-from quincunx.statistics.tracing.lowering import Known, Total, Window
+from quincunx.statistics.tracing.lowering import Known, Total
 from quincunx.statistics.tracing.statistic import Traced
 
-FAR = 1e3  # spreads from zero, beyond which the data's own rounding would blur ties
+_FAR = 1e3  # spreads from zero, beyond which the data's own rounding would blur ties
 
 
-def _less_in_decimals(values: Array, origin: Array) -> Array:
-    return differences(values, np.broadcast_to(origin, values.shape))
+def are_far_decimals(pool: Design, offset: Array) -> Array:
+    """For each data set, whether its variables are decimals whose ``offset`` is large."""
+    found = offset > _FAR
+    for values in pool.pool if found.any() else ():
+        found &= Decimals(values, pool.row_sets).is_whole.reshape(-1, found.size).all(axis=0)
+    return found
+
+
+def _less_in_decimals(sets: Offsets, values: Array, origin: Array) -> Array:
+    """Along their last axis the values have the rows of all the ``sets``, or of just one."""
+    own = sets if values.shape[-1] == sets.edges[-1] else None
+    return differences(values, np.broadcast_to(origin, values.shape), own)
 
 
 class BuildingScorer(Scorer):
@@ -46,8 +58,8 @@ class _SumsScorer(Scorer):
     """Scores a table of what varies with the arrangement: (rows, columns, replicates).
 
     Ties are judged by a tolerance, as for any function. But decimal data that lie far from zero are
-    taken from their origins exactly, so that it need not grow with their offset. Only a lone data
-    set may have such data.
+    taken from their origins exactly, so that it need not grow with their offset. In a batch all
+    the data sets are such, or none.
 
     Attributes
     ----------
@@ -56,7 +68,6 @@ class _SumsScorer(Scorer):
     """
 
     statistic: Traced
-    takes_batches = True
     places: dict[Known, int]
 
     def __init__(
@@ -64,10 +75,11 @@ class _SumsScorer(Scorer):
     ) -> None:
         """The variables of ``pool`` are the formula's `steps_taken`."""
         formula, self.offset = statistic.formula, pool.offset()
-        if self.offset[0] > FAR and all(Decimals(values).is_whole.all() for values in pool.pool):
-            formula = replace(formula, subtract=_less_in_decimals)
+        if self.offset[0] > _FAR and are_far_decimals(pool, self.offset)[0]:
+            sets = pool.row_sets
+            formula = replace(formula, subtract=functools.partial(_less_in_decimals, sets))
             statistic = replace(statistic, formula=formula)
-            deviations = [values - formula.origin_for(values) for values in pool.pool]
+            deviations = [v - sets.to_rows(formula.origin_for(v, sets)) for v in pool.pool]
             self.offset = pool.with_variables(deviations).offset()
         self.statistic, self.design, self.tail, self.units = statistic, design, tail, 1.0
         self.size, self.rows = len(pool.pool) * pool.pool[0].size, pool.pool[0].shape[-1]
@@ -150,7 +162,7 @@ class PoolScorer(_SumsScorer):
 
 def relative_pairing(panel: Panel) -> Design:
     """That in which one side is shuffled. Its variable is the number of each row."""
-    return pairings(Panel((np.arange(panel.size),), panel.strata, offsets=panel.offsets), False)
+    return ordering(Panel((np.arange(panel.size),), panel.strata, offsets=panel.offsets))
 
 
 def pool_of_pairs(
@@ -165,7 +177,6 @@ class DotScorer(_SumsScorer):
 
     A function has an arrangement for each order of each sample, and they are enumerated so. At
     random only the first is shuffled, since the formula does not see the order of the pairs.
-    A batch is always shuffled at random.
     """
 
     def __init__(
@@ -176,15 +187,15 @@ class DotScorer(_SumsScorer):
         tail: str,
     ) -> None:
         formula, numbers = statistic.formula, np.arange(panel.size)
-        self.relative = design = relative_pairing(panel)
-        if panel.offsets is None:
-            design = pairings(Panel((numbers,) * len(panel.samples), panel.strata), keep_last=False)
+        self.relative = relative_pairing(panel)
+        design = pairings(replace(panel, samples=(numbers,) * len(panel.samples)), keep_last=False)
         pool = pool_of_pairs(self.relative, formula.steps_taken, variable)
         super().__init__(statistic, design, tail, pool, [panel.set_totals])
-        self.takes_batches = not formula.windows
         summands, self.places, factors = self.summands, {}, list[tuple[Array, Array]]()
-        for index, (_, rest) in summands.formula.windows_of(summands.variable).items():
-            summands.fixed[Window(index)] = rest
+        if formula.windows:
+            variables = list(self.variables.values())
+            windows = on_each_set(self._windows, variables, [panel.sets] * len(variables))
+            summands.fixed.update(zip(summands.windows, windows))
         for total in summands.summed:
             moved, fixed = (self._side_of(total, side) for side in (1, 2))
             if moved is None or fixed is None:
@@ -197,6 +208,15 @@ class DotScorer(_SumsScorer):
         if len(self.moved) > 1 and (self.moved == self.moved[0]).all():
             self.moved = self.moved[:1]  # one variable against many is shuffled once
         self._set_tolerance(lambda arrangements: self._dotted(arrangements, 0, PILOT))
+
+    def _rows_of(self, columns: Array) -> Any:
+        return self.relative.by_column(self.relative.row_sets.sizes, columns.size)
+
+    def _windows(self, variables: Sequence[Array]) -> Array:
+        """Each window about its origin. Re-pairing moves none."""
+        values = dict(zip(self.variables, variables))
+        found = self.statistic.formula.windows_of(lambda source: values[source.step])
+        return np.array([rest[..., 0] for _, rest in found.values()])
 
     def _side_of(self, total: Total, side: int) -> Array | None:
         formula, features = self.statistic.formula, self.summands.features
@@ -215,10 +235,13 @@ class DotScorer(_SumsScorer):
 
     def _orders(self, arrangements: Arrangements, start: int, stop: int) -> Array:
         """Those of the first side against the other."""
-        orders, n = arrangements.orders(start, stop), self.rows
-        if orders.shape[1] > n:
-            both, orders = orders, np.empty((len(orders), n), np.uint32)
-            np.put_along_axis(orders, both[:, n:] - n, both[:, :n], axis=1)
+        orders, units = arrangements.orders(start, stop), self.relative.unit_sets
+        if orders.shape[1] > self.rows:
+            first = np.arange(self.rows) + units.to_rows(units.starts)
+            second = orders[:, first + units.to_rows(units.sizes)]
+            both, orders = orders, np.empty(second.shape, np.uint32)
+            places = second + units.to_rows(units.starts - units.sizes)
+            np.put_along_axis(orders, places, both[:, first], axis=1)
         return orders
 
     def _dotted(self, arrangements: Arrangements, start: int, stop: int) -> Array:

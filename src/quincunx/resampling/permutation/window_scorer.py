@@ -18,7 +18,6 @@ class WindowScorer(Scorer):
     """Quantiles and trimmed means, read off the sorted pool under each group's mask."""
 
     statistic: Windowed
-    takes_batches = True
 
     def prepare(self) -> None:
         statistic, design, sets = self.statistic, self.design, self.design.row_sets

@@ -13,12 +13,11 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import shown
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
-from quincunx.kernels.statistics.cells import permuted_hits
-from quincunx.runner import spread
 from quincunx.statistics.reweighted.base import Prepared, in_rows
 from quincunx.statistics.reweighted.classes import Classes
-from quincunx.statistics.reweighted.tables import Repaired, Table, Tabulated, totals
+from quincunx.statistics.reweighted.tables import CellSum, Table, Tabulated, totals
 
 Average: TypeAlias = Literal["binary", "macro", "weighted"]
 
@@ -41,6 +40,7 @@ class Confusion(Tabulated):
     smooth: bool = True
 
     def terms(self, counts: Counts) -> Sequence[Array]:
+        """The first is linear in the hits, and the others do not depend on them."""
         raise NotImplementedError
 
     def formula(self, *sums: Array) -> Array:
@@ -75,20 +75,15 @@ class Confusion(Tabulated):
         (classes, truth), (_, predicted) = self.encoded(*map(in_rows, samples))
         return ConfusionTable(self, truth, predicted, units[0], classes)
 
-    def repaired(self, first: Array, second: Array) -> Repaired:
-        (classes, truth), (_, predicted) = self.encoded(first, second)
+    @np.errstate(all="ignore")
+    def under_margins(self, rows: Array, columns: Array, labels: Array, tables: Offsets) -> CellSum:
+        none, one = (self.terms(Counts(0 * rows + hits, rows, columns, labels)) for hits in (0, 1))
+        base, *others = (tables.sum(term)[:, None] for term in none)
 
-        def margin(codes: Array) -> Array:
-            return 1.0 * np.bincount(codes, minlength=classes.size)[None]
+        def finish(sums: Array) -> Array:
+            return self.formula(sums + base if base.any() else sums, *others)
 
-        margins = margin(truth), margin(predicted), classes[None]
-
-        def of_orders(orders: Array) -> Array:
-            hits = np.zeros((len(orders), classes.size))
-            spread(permuted_hits, len(orders), orders, truth, predicted, hits, cost=truth.size)
-            return self.of_counts(Counts(hits, *margins))
-
-        return of_orders
+        return CellSum(one[0] - none[0], np.empty(0), finish)
 
 
 class ConfusionTable(Table):

@@ -1,23 +1,34 @@
 """Two samples of labels as a two-way table, and Pearson's chi-square."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import sort_by
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
-from quincunx.kernels.statistics.cells import cell_totals, permuted_squares
+from quincunx.kernels.statistics.cells import cell_totals
 from quincunx.runner import spread
 from quincunx.statistics.base import PermutationType
 from quincunx.statistics.reweighted.base import Prepared, Reweighted, in_rows, lanes_of
 
-Repaired: TypeAlias = Callable[[Array], Array]  # the statistic, for each order of the second sample
-
 _SMALL_TABLE = 256  # cells that each outcome may hold, however few its rows
+
+
+class CellSum(NamedTuple):
+    """A statistic of tables with fixed margins, as ``finish`` of (tables, replicates) sums.
+
+    The sum is that of count² * across[row] * down[column] over all cells or, if ``down`` is empty,
+    that of count * across[row] over the diagonal.
+    """
+
+    across: Array
+    down: Array
+    finish: Callable[[Array], Array]
 
 
 def coded(labels: Array) -> tuple[Array, Array]:
@@ -93,8 +104,8 @@ class Tabulated(Reweighted):
         cells = math.prod(np.unique(sample).size for sample in (batch.arrays[0], batch.arrays[-1]))
         return cells <= _SMALL_TABLE and super().applies_to(batch)
 
-    def repaired(self, first: Array, second: Array) -> Repaired:
-        """The statistic of one outcome under permutations, which keep the table's margins."""
+    def under_margins(self, rows: Array, columns: Array, labels: Array, tables: Offsets) -> CellSum:
+        """Its form under permutations, from each class's totals, with the tables end to end."""
         raise NotImplementedError
 
     def __call__(self, samples: Sequence[Array]) -> Array:
@@ -190,17 +201,9 @@ class ChiSquare(Tabulated):
         classes = classes.reshape(samples.shape + samples.batch_shape)
         return 0.0, samples.totals[0] * (classes - 1)
 
-    def repaired(self, first: Array, second: Array) -> Repaired:
-        (_, first), (_, second) = self.encoded(first, second)
-        places, bounds = sort_by(first)
-        layout = places, bounds, second, 1 / np.bincount(second)
-
-        def of_orders(orders: Array) -> Array:
-            sums = np.empty(len(orders))
-            spread(permuted_squares, len(orders), orders, *layout, sums, cost=3.0 * first.size)
-            return _chi_square(first.size, sums)
-
-        return of_orders
+    def under_margins(self, rows: Array, columns: Array, labels: Array, tables: Offsets) -> CellSum:
+        finish = functools.partial(_chi_square, tables.sum(rows)[:, None])
+        return CellSum(_reciprocal(rows), _reciprocal(columns), finish)
 
 
 CHI2 = ChiSquare(

@@ -232,7 +232,8 @@ class OfScores(Reweighted):
     ) -> tuple[Statistic, Sequence[Array]]:
         """Rival scores have their own scales, so it is their ranks that can change places."""
         if self.is_comparison(len(samples)):
-            return self, [samples[0], *map(midranks, samples[1:])]
+            own = sets[0] if sets else Offsets.of_one(samples[0].shape[-1])
+            return self, [samples[0], *(own.within(midranks, scores) for scores in samples[1:])]
         return self, samples
 
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
