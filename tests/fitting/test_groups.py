@@ -165,3 +165,28 @@ def test_one_large_group_does_not_set_the_memory_of_the_others():
 
     peak_bytes(20, 20)  # loading the kernels takes memory too
     assert peak_bytes(2000, 40_000) < 400  # padded to the largest group, it would be 16,000
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+@pytest.mark.parametrize(
+    ("family", "response", "given"),
+    [
+        (qx.Poisson, "count ~ f + x", {}),
+        (qx.Normal, "y ~ f * x", {}),
+        (qx.Weibull, "y ~ np.log(x)", {"right_censored": "alive"}),
+        (qx.Gamma, "y", {}),
+    ],
+)
+def test_a_few_groups_of_any_size_get_their_own_fits_without_pilots(family, response, given):
+    data = table(lambda r, x: r.gamma(3, x) * 10 ** r.uniform(-3, 6), 5)
+    rng = np.random.default_rng(2)
+    data["f"] = np.where(
+        data.g == 1, rng.choice(["b", "c"], len(data)), np.resize([*"abc"], len(data))
+    )
+    data["count"], data["alive"] = rng.poisson(3 * 10.0**data.g), rng.random(len(data)) < 0.3
+    fits = qx.fit(family, response, data, by="g", **given)
+    assert set(fits._results.made) == ({1} if " f " in response else set())
+    summary = fits.summary()
+    for label, rows in data.groupby("g"):
+        alone = qx.fit(family, response, rows, **given).summary()
+        pd.testing.assert_frame_equal(summary.loc[label], alone, rtol=1e-5)

@@ -22,7 +22,7 @@ from quincunx.fitting.setup import Setup
 from quincunx.fitting.spreads import unbounded_spread
 from quincunx.models.censoring import require_estimable
 from quincunx.models.parameters import index_of
-from quincunx.results.base import Interval
+from quincunx.results.base import Interval, names_index
 from quincunx.results.named_interval import NamedInterval
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.plots.models import normal_quantiles
@@ -230,12 +230,14 @@ class Fit(Estimates):
 
         A ``confidence_level`` adds ``low`` and ``high``, the ends of the profile interval.
         """
-        table = self.params.to_frame("estimate").rename_axis("parameter")
-        table["standard_error"] = self.standard_error
+        import pandas as pd
+
+        estimate, error, at_bound = self._columns()
+        table = {"estimate": estimate, "standard_error": error}
         if confidence_level is not None:
-            table["low"], table["high"] = self.interval(confidence_level)
-        table["at_bound"] = table.index.isin(self.at_bound)
-        return table
+            table["low"], table["high"] = np.array(self.interval(confidence_level))
+        index = names_index(self._setup.model.names).rename("parameter")
+        return pd.DataFrame(table | {"at_bound": at_bound}, index)
 
     def simulate(self, size: int | None = None, *, rng: Seed = None) -> Array:
         """New responses for the fitted rows, or ``size`` sets of them, one to a row of the answer.

@@ -3,7 +3,7 @@
 A few *pilot* groups get the whole search. They supply starts for the others, and they test the
 batch: it is believed only if it finds the pilots' own answers, and these have no rivals. Even then
 a group is taken from the batch only if climbs from two starts meet at a smooth maximum. Every other
-group gets the whole search too.
+group gets the whole search too. A family or a formula with one peak needs no pilots.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -27,12 +27,13 @@ from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.starts import set_sigma
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.setup import Setup
+from quincunx.fitting.summaries import summaries
 from quincunx.kernels.solver.newton import POINT
 from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
 from quincunx.models.statement import Statement
-from quincunx.results.grouped import GroupedResults, analyse_by
+from quincunx.results.grouped import Findings, GroupedResults
 from quincunx.runner import Runner, Task
 
 if TYPE_CHECKING:
@@ -55,7 +56,10 @@ def fit_groups(
         def fit_of(group: int) -> Fit:
             return Fit.of(_stated(statement, groups, options, group), method, in_group=True)
 
-        check_fits(results := analyse_by(groups, fit_of))
+        found = Findings[Fit]()
+        for number, label in enumerate(groups.labels):
+            found.add(number, label, fit_of)
+        check_fits(results := found.gathered(groups, tabulate=partial(summaries, found.results)))
         return results
     count, size = len(groups.labels), batch.setup.free.size
     points, values, roots = np.empty((count, size)), np.empty(count), np.empty((count, size, size))
@@ -74,8 +78,7 @@ def fit_groups(
     numbers = {label: g for g, label in enumerate(labels) if label not in errors}
     made = {g: found for g, (found, _) in alone.items() if isinstance(found, Fit)}
     fits = _Fits(replace(batch, pilots={}, restate=None), numbers, points, values, roots, made)
-    are_alike = all(map(batch.is_like, made.values()))
-    results = GroupedResults.of(groups, fits, errors, notes, fits.table if are_alike else None)
+    results = GroupedResults.of(groups, fits, errors, notes, fits.table)
     check_batch(batch.setup, batch.spans, points, made, numbers)
     return results
 
@@ -110,7 +113,7 @@ class _Batch:
         order, edges = groups.layouts[0]
         ends = np.append(0, np.cumsum(statement.rows.is_complete[order]))[edges]
         sizes = np.diff(ends)
-        if sizes.size <= _PILOTS or not sizes.all():
+        if sizes.size < 2 or not sizes.all():
             return None
         try:
             setup = Setup.read(statement.model(order), *options)
@@ -119,6 +122,8 @@ class _Batch:
         model = setup.model
         assert isinstance(model, FamilyModel)
         if model.response.size != ends[-1] or not model.is_rowwise:
+            return None
+        if sizes.size <= _PILOTS and not model.has_one_peak:
             return None
         point = np.where(np.isnan(setup.start), 1.0, setup.start)
         for curve in model.functions():
@@ -136,7 +141,8 @@ class _Batch:
         )
         restate = partial(_stated, statement, groups, options) if model.predictors else None
         batch = cls(setup, setup.model, spans, n_omitted, restate)
-        batch._run_pilots()
+        if not model.has_one_peak:
+            batch._run_pilots()
         return batch
 
     def __getstate__(self) -> dict[str, Any]:
@@ -212,21 +218,25 @@ class _Batch:
     def _climbed(self, sets: Array, *, without_own: bool = False) -> tuple[Tops, Array]:
         """Each group's top, and whether it is sound."""
         setup, solver, model = self.setup, self.solver, self.model
+        if model.has_one_peak and not model.functions():
+            if model.curves:
+                starts = np.tile(setup.inside(model.completions(setup.start)[0]), (sets.size, 1))
+            else:
+                starts = self._estimates(sets)[0][0]
+            tops = solver.maximise(starts, setup.free, sets, roots=True)
+            return tops, self._is_smooth(tops, sets)
         known = np.array(
             [found._peaks[0].point for found, _ in self.pilots.values() if self.is_like(found)]
         )
         start = np.where(np.isnan(setup.start), np.median(known, axis=0), setup.start)
         if not model.curves:
-            starts, is_exact = self._estimates(sets)
-            tops = solver.maximise(starts[0], setup.free, sets, roots=True)
+            (first, *others), is_exact = self._estimates(sets)
+            tops = solver.maximise(first, setup.free, sets, roots=True)
             agree = np.ones(sets.size, bool)
-            for other in [] if is_exact else starts[1:] or [np.tile(start, (sets.size, 1))]:
+            for other in [] if is_exact else others or [np.tile(start, (sets.size, 1))]:
                 agree &= (
                     np.abs(solver.climb(other, setup.free, sets).values - tops.values) < _SAME_TOP
                 )
-        elif model.predictors and model.has_one_peak:
-            tops = solver.maximise(np.tile(start, (sets.size, 1)), setup.free, sets, roots=True)
-            agree = np.ones(sets.size, bool)
         elif self._squares is None:
             tops, agree = self._twice_found(solver, setup.free, start, known, sets, without_own)
             tops = solver.maximise(tops.points, setup.free, sets, roots=True)
@@ -243,7 +253,10 @@ class _Batch:
             rows = np.flatnonzero(agree & ~(is_near & (np.count_nonzero(setup.free & ~curved) < 2)))
             again, twice = self._twice_found(solver, setup.free, start, known, sets[rows], False)
             agree[rows] = twice & (np.abs(again.values - tops.values[rows]) < _SAME_TOP)
-        return tops, agree & tops.converged & ~is_exact_fit(tops.noises, self.spans[sets, 1])
+        return tops, agree & self._is_smooth(tops, sets)
+
+    def _is_smooth(self, tops: Tops, sets: Array) -> Array:
+        return np.asarray(tops.converged & ~is_exact_fit(tops.noises, self.spans[sets, 1]))
 
     def _twice_found(
         self,
@@ -329,15 +342,12 @@ class _Fits(Mapping[Any, Fit]):
 
     def table(self) -> "pd.DataFrame":
         """Every group's summary, under its number."""
-        import pandas as pd
-
-        setup, points = self.batch.setup, self.points.copy()
+        setup, points = self.batch.setup, self.points
         errors = np.sqrt(np.einsum("gij,gij->gj", self.roots, self.roots))
         errors[setup.free & (errors == 0)] = np.nan
         at_bound = setup.free & ((points <= setup.low) | (points >= setup.high))
-        for group, fit in list(self.made.items()):
-            points[group], errors[group], at_bound[group] = fit._columns()
-        kept = np.fromiter(self.numbers.values(), np.int64)
-        columns = {"estimate": points, "standard_error": errors, "at_bound": at_bound}
-        index = pd.MultiIndex.from_product([kept, setup.model.names], names=[None, "parameter"])
-        return pd.DataFrame({name: table[kept].ravel() for name, table in columns.items()}, index)
+        made = self.made.copy()
+        rest = np.array([group for group in self.numbers.values() if group not in made], np.int64)
+        return summaries(
+            made, (rest, setup.model.names, points[rest], errors[rest], at_bound[rest])
+        )

@@ -1,6 +1,6 @@
 """A family of distributions whose parameters are numbers, columns, functions or free."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self, cast
 
@@ -17,7 +17,7 @@ from quincunx.models.counted import repeated_curve
 from quincunx.models.curve import OUT_OF_DOMAIN, Curve
 from quincunx.models.densities import density_summand, row_constants
 from quincunx.models.model import EXPLORED_ROWS, Model, Resamples, Squares, sample_of_rows
-from quincunx.models.new_rows import on_new_rows, refuse_absent
+from quincunx.models.new_rows import OnRows, on_new_rows, refuse_absent
 from quincunx.models.objective import Objective
 from quincunx.models.pieces import in_pieces, pieces
 from quincunx.models.space import family_space
@@ -307,23 +307,16 @@ class FamilyModel(Model):
 
     def values_on(
         self, point: Array, data: Any, given: Mapping[str, Any], *, whole: bool = False
-    ) -> tuple[Callable[[Array], dict[str, Any]], int]:
-        """The family's parameters on some rows, as a function of points; and how many rows.
+    ) -> OnRows:
+        """The family's parameters on some rows. The data are read once; None means the fitted rows.
 
-        The data are read once; None means the fitted rows. Those parameters that the data cannot
-        give are left out, or with ``whole`` are an error.
+        Those parameters that the data cannot give are left out, or with ``whole`` are an error.
         """
-        curves, known, size = on_new_rows(self, point, data, given)
+        rows = OnRows(self, data, *on_new_rows(self, point, data, given))
         for domain in self.family.parameters if whole else ():
-            if domain.name not in {*known, *curves, *self.slots, LOWER, UPPER}:
+            if domain.name not in {*rows.known, *rows.curves, *self.slots, LOWER, UPPER}:
                 refuse_absent(self, domain.name, data, "the distribution")
-        return lambda points: self._values(points, curves, known) | known, size
+        return rows
 
     def predict(self, point: Array, data: Any, given: Mapping[str, Any]) -> Array:
-        values_at, size = self.values_on(point, data, given)
-        try:
-            return (family_of(self.family).mean_of(**values_at(point[None])) + np.zeros((1, size)))[
-                0
-            ]
-        except KeyError as error:
-            refuse_absent(self, error.args[0], data, "the mean")
+        return self.values_on(point, data, given).means(point[None])[0]

@@ -1,16 +1,38 @@
 """A family's parameters on rows that were not fitted."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import column, column_names, with_scalars_repeated
 from quincunx.data.numbers import to_floats
+from quincunx.distributions.family import family_of
 from quincunx.models.curve import Curve, read_arguments
 
 Values = Callable[[Array], Array]
+
+
+class OnRows(NamedTuple):
+    """A family model on the rows of some data, with the answers of `on_new_rows`."""
+
+    model: Any
+    data: Any
+    curves: dict[str, Any]
+    known: dict[str, Any]
+    size: int
+
+    def __call__(self, points: Array) -> dict[str, Any]:
+        """The family's parameters at each point."""
+        return dict(self.model._values(points, self.curves, self.known) | self.known)
+
+    def means(self, points: Array) -> Array:
+        try:
+            means = family_of(self.model.family).mean_of(**self(points))
+        except KeyError as error:
+            refuse_absent(self.model, error.args[0], self.data, "the mean")
+        return np.asarray(means + np.zeros((len(points), self.size)))
 
 
 def on_new_rows(

@@ -39,12 +39,14 @@ class Band:
         self, fit: Estimates, data: Any, given: Mapping[str, Any], level: float, whole: bool = False
     ) -> None:
         model, self.point = fit._setup.model, fit._peaks[0].point
-        self.mean = model.predict(self.point, data, given)  # it words the refusals
+        if not isinstance(model, FamilyModel):
+            model.predict(self.point, data, given)  # it words the refusal
         assert isinstance(model, FamilyModel)
+        self.rows = rows = NewRows(model, self.point, data, given, whole)
+        self.mean = rows.mean_at(self.point[None])[0]
         what = f"a band for {self.mean.size:,} rows"
         require_memory(_BYTES * self.mean.size * (8 + self.point.size), what, "predict in parts")
         self.geometry: Geometry = fit._geometry
-        self.rows = rows = NewRows(model, self.point, data, given, whole)
         self.level, self.least_drop = level, fit._drops(level).max(initial=0)
         self.allowance = allowance(
             self.geometry,
@@ -162,7 +164,8 @@ def band_table(
 
     band, origin = Band(fit, data, given, level, is_prediction), fit._setup.model.origin
     low, high = band.prediction() if is_prediction else band.confidence()
-    mean = means_at(fit._setup.model, fit._peaks[0], data, given)
+    peak = fit._peaks[0]
+    mean = band.mean if peak.limit is None else means_at(fit._setup.model, peak, data, given)
     low, high = np.where(mean < band.mean, mean, low), np.where(mean > band.mean, mean, high)
     if (is_impossible := (mean < band.rows.low) | (mean > band.rows.high)).any():
         low[is_impossible] = high[is_impossible] = np.nan

@@ -27,18 +27,15 @@ class NewRows:
     def __init__(
         self, model: FamilyModel, point: Array, data: Any, given: Mapping[str, Any], whole: bool
     ) -> None:
-        self.model, self.point, self.data, self.given = model, point, data, given
-        self.values_at, self.size = model.values_on(point, data, given, whole=whole)
+        self.model, self.point, self.given = model, point, given
+        self.values_at = model.values_on(point, data, given, whole=whole)
+        self.size, self.mean_at = self.values_at.size, self.values_at.means
         self.values = self.values_at(point[None])
         self.known = {n: v for n, v in self.values.items() if n in model.known or n in given}
         self.low, self.high = model.family._range(self.known)
 
     def value_of(self, name: str, points: Array) -> Array:
         return self.values_at(points)[name] + np.zeros((len(points), self.size))
-
-    def mean_at(self, points: Array) -> Array:
-        mean = family_of(self.model.family).mean_of(**self.values_at(points))
-        return mean + np.zeros((len(points), self.size))
 
     def move_the_mean(self) -> list[str]:
         """The family's estimated parameters that the mean depends on."""
@@ -51,9 +48,8 @@ class NewRows:
         return needed
 
     def _on_link(self, name: str, back: Any) -> OnLink:
-        offset = self.given.get("offset") if name == self.model.quantity else None
-        design, offsets = self.model.predictors[name].design_on(self.data, offset)
-        return OnLink(design, offsets, self.model.uses[name], back)
+        predictor = self.values_at.curves[name]
+        return OnLink(predictor.design, predictor.offsets, self.model.uses[name], back)
 
     def _mean_from(self, known: Mapping[str, Any], linear: Array) -> Array:
         """The mean at some values of the formula's linear predictor."""

@@ -1,7 +1,7 @@
 """One parameter of a family, as the inverse link of a linear combination of columns."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +76,8 @@ class Predictor(Curve):
 
     def linear(self, points: Array) -> Array:
         """The linear predictor, of shape (P, rows), for P rows of coefficients."""
-        return _combined(points, self.design, self.offsets)
+        linear = np.einsum("pj,ji->pi", points, self.design)  # a point's bits are its own affair
+        return np.asarray(linear if self.offsets is None else linear + self.offsets)
 
     def __call__(self, points: Array) -> Array:
         return np.asarray(self.link.inverse(self.linear(points)))
@@ -101,12 +102,9 @@ class Predictor(Curve):
             )
         return design, offsets
 
-    def on_data(self, data: Any, offset: Any) -> Callable[[Array], Array]:
+    def on_data(self, data: Any, offset: Any) -> "Predictor":
         """The same function of points on the rows of `design_on`."""
         design, offsets = self.design_on(data, offset)
-        return lambda points: self.link.inverse(_combined(points, design, offsets))
-
-
-def _combined(points: Array, design: Array, offsets: Any) -> Array:
-    linear = np.einsum("pj,ji->pi", points, design)  # a point's bits are its own affair
-    return np.asarray(linear if offsets is None else linear + offsets)
+        other = self.with_design(design)
+        other.offsets = offsets
+        return other
