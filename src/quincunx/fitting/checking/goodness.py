@@ -9,6 +9,8 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.options import ALTERNATIVES, as_choice
 from quincunx.distributions import Binomial
+from quincunx.distributions.censored.graph_term import GraphTerm
+from quincunx.distributions.censored.pieces import log_complement
 from quincunx.fitting.checking.dispersion import can_be_overdispersed, pearson_terms, residual_df
 from quincunx.fitting.checking.residuals import tails_of
 from quincunx.fitting.checking.rows import FittedRows, families_of
@@ -28,12 +30,18 @@ _MOST_GROUPS, _ROWS_IN_A_GROUP = 10, 5  # Hosmer and Lemeshow's tenths; the usua
 _TIE = 1e-6  # of the statistic; equal data are refitted from another start, and so differ by this
 _NANOSECONDS, _BYTES = 100, 64  # for each simulated response
 
+_WEIGHTED_TAILS = GraphTerm(
+    lambda v: v["weight"] * v["log"] + (2 - v["weight"]) * log_complement(v["log"]),
+    ("log", "weight"),
+    (),
+)
 
-def anderson_darling(below: Array, above: Array) -> Array:
-    """A² for each row of the chances below and above some responses."""
-    n = below.shape[-1]
-    logs = np.log(np.sort(below)) + np.log(np.sort(above))
-    return -n - np.einsum("bi,i->b", logs, np.arange(1.0, 2 * n, 2)) / n
+
+def anderson_darling(log_survivals: Array) -> Array:
+    """A² for each row of the log chances above some responses."""
+    n = log_survivals.shape[-1]
+    values = {"log": np.sort(log_survivals), "weight": np.arange(1.0, 2 * n, 2) / n}
+    return -n - _WEIGHTED_TAILS.total(values, {})[:, 0]
 
 
 @dataclass(frozen=True)
@@ -95,7 +103,8 @@ class _Test:
     def statistics(self, points: Array, responses: Array, first: int) -> Array:
         model = self.refitter.setup.model
         if not self.is_pearson:
-            return anderson_darling(*tails_of(model, points, responses, self.key, first))
+            logs = tails_of(model, points, responses, self.key, first, FittedRows.log_survivals)
+            return anderson_darling(logs)
         total, start = np.zeros(len(points)), 0
         for (part, slots), outcomes in zip(families_of(model, "test of fit"), self.outcomes):
             rows = FittedRows.at(part, points[:, slots])

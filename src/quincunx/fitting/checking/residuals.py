@@ -1,5 +1,7 @@
 """Quantile residuals, which are standard normal under any right model."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from quincunx.arrays import Array, Key
@@ -10,10 +12,18 @@ from quincunx.models.model import Model
 from quincunx.seeds import derive_key
 
 
-def tails_of(model: Model, points: Array, responses: Array, key: Key, first: int) -> Array:
+def tails_of(
+    model: Model,
+    points: Array,
+    responses: Array,
+    key: Key,
+    first: int,
+    tails: Callable[..., Array] = FittedRows.tails,
+) -> Array:
     """The chances below and above each response, at a point for each row of responses.
 
     Those rows are numbered from ``first``, which with the key fixes what is random in them.
+    ``tails`` is the method that gives the chances.
     """
     found, start = [], 0
     for number, (part, slots) in enumerate(families_of(model, "residuals")):
@@ -21,7 +31,7 @@ def tails_of(model: Model, points: Array, responses: Array, key: Key, first: int
         if part.discrete or part.family._is_censored:
             own = derive_key(key, f"residuals {number}")
             uniforms = draw_samples(Uniform(0, 1), own, first, first + len(x), x.shape[1])
-        found.append(FittedRows.at(part, points[:, slots]).tails(x, uniforms))
+        found.append(tails(FittedRows.at(part, points[:, slots]), x, uniforms))
         start += part.response.size
     return np.concatenate(found, axis=-1) if len(found) > 1 else found[0]
 

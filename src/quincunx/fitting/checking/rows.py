@@ -1,5 +1,6 @@
 """A fit's responses beside the distributions that it gives them."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.distributions import Binomial, Poisson
 from quincunx.distributions.base import masked
+from quincunx.distributions.censored.graph_term import GraphTerm
 from quincunx.distributions.family import family_of
 from quincunx.models.censoring import limits_of
 from quincunx.models.family import FamilyModel
@@ -33,6 +35,12 @@ def families_of(model: Model, what: str) -> list[tuple[FamilyModel, Array]]:
     return list(parts)
 
 
+@functools.cache
+def _log_survival(family: Any) -> GraphTerm:
+    names = ("x", *(parameter.name for parameter in family.parameters))
+    return GraphTerm(lambda values: family._traced_tail(values["x"], True, True, values), names, ())
+
+
 class FittedRows(NamedTuple):
     """A family's parameters at some points, with a row for each point and a column for each row."""
 
@@ -51,6 +59,17 @@ class FittedRows(NamedTuple):
         if family is Binomial:
             return (mean := values["n"] * values["p"]), mean * (1 - values["p"])
         return family_of(family).mean_of(**values), family(**values).var()
+
+    def log_survivals(self, x: Array, uniforms: Array | None = None) -> Array:
+        """The log of the upper of `tails`, which keeps the digits of both."""
+        family: Any = self.model.family
+        is_quick = uniforms is None and family._has_log_tails and not family._has_costly_tails
+        if is_quick and not any(map(np.ndim, family._range(self.values))):
+            values = {name: np.asarray(v)[..., None] for name, v in {**self.values, "x": x}.items()}
+            logs = _log_survival(family).total(values, family._domains)[..., 0]
+            return np.clip(logs, np.log(_TINY), -_TINY, out=logs)
+        below, above = self.tails(x, uniforms)
+        return np.log1p(-below, out=np.log(above), where=below < above)
 
     def tails(self, x: Array, uniforms: Array | None = None) -> Array:
         """The chances of a response below and above each of these.
