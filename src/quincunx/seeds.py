@@ -9,16 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.kernels.random.seeding import hash_seed
 
 Seed: TypeAlias = (
     "int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None"
 )
-
-
-@functools.lru_cache(maxsize=256)
-def _key_of_number(seed: int) -> Key:
-    """Loops over data sets often repeat a seed, and mixing one takes a tenth of a small call."""
-    return np.random.SeedSequence(seed).generate_state(2, np.uint64)
 
 
 def key_from(rng: Seed, random_state: Seed = None) -> Key:
@@ -30,8 +25,9 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
         if rng is not None:
             raise TypeError("rng and random_state are the same option; give only rng")
         rng = random_state
-    if type(rng) is int and rng >= 0:
-        return _key_of_number(rng).copy()
+    if type(rng) is int and 0 <= rng < 2**63:
+        hash_seed(rng, words := np.empty(4, np.uint32))
+        return np.frombuffer(words, np.uint64)
     if rng is None:
         return np.frombuffer(bytearray(os.urandom(16)), np.uint64)
     if isinstance(rng, np.random.BitGenerator):
