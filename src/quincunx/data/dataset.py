@@ -1,7 +1,6 @@
 """What a resampling call asks for, and all that it reads."""
 
 import math
-import operator
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,8 +15,6 @@ from quincunx.data.labels import sort_by
 from quincunx.data.options import NanPolicy, omits_missing
 from quincunx.data.rows import Rows
 from quincunx.data.samples import Panel, Samples
-
-_VALUES = operator.attrgetter("values")
 
 
 @dataclass
@@ -155,10 +152,13 @@ class Dataset:
 
     def panel_of(self, rows: Rows) -> Panel:
         """That of some complete rows."""
-        found = dict(zip(rows.columns, map(_VALUES, rows.columns.values())))
-        samples, get = tuple(map(found.__getitem__, range(self.width))), found.get
-        counts = found["counts"].astype(np.int64) if "counts" in found else None
-        return Panel(samples, get("strata"), get("cluster"), counts, get("weights"), get("shuffle"))
+        columns = rows.columns
+        panel = Panel(tuple([columns[index].values for index in range(self.width)]))
+        if len(columns) > len(panel.samples):
+            panel.strata, panel.cluster = rows.get("strata"), rows.get("cluster")
+            panel.weights, panel.shuffled = rows.get("weights"), rows.get("shuffle")
+            panel.counts = rows["counts"].astype(np.int64) if "counts" in columns else None
+        return panel
 
     def samples(self) -> Samples:
         """The complete rows."""

@@ -1,6 +1,7 @@
 """Numbers in any container, as float64 arrays that the library owns."""
 
 import decimal
+import math
 import numbers
 from collections.abc import Mapping, Sized
 from typing import Any
@@ -13,6 +14,7 @@ from quincunx.data.frames import is_frame, is_instance, shown
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
 _FOR_FUNCTIONS = {"b": np.bool_, "i": np.int64, "u": np.int64}
 _PLAIN = (float, int)
+_FLOAT = np.dtype(np.float64)
 
 
 def is_missing(value: Any) -> bool:
@@ -87,6 +89,12 @@ def to_floats(values: Any, name: str) -> Array:
     return np.array(array, np.float64, order="C")
 
 
+def for_kernels(values: Array) -> Array:
+    """In the one form for which kernels are compiled: float64, C-contiguous and writable."""
+    is_ready = values.dtype == _FLOAT and values.flags.carray
+    return values if is_ready else np.array(values, _FLOAT, order="C")
+
+
 def dtype_for_functions(values: Any) -> Any:
     """Whole numbers and truth values reach the user's function as such: they may be indices."""
     is_sequence = isinstance(values, (list, tuple, range))
@@ -99,6 +107,11 @@ def first_position(mask: Array) -> str:
     """Where a mask is first true, for a message."""
     position = np.unravel_index(int(np.argmax(mask)), mask.shape)
     return f"position {', '.join(map(str, position))}" if position else "its only position"
+
+
+def has_nan(values: Array) -> bool:
+    """``argmax`` stops at the first, and needs no mask."""
+    return values.size > 0 and math.isnan(values.item(values.argmax()))
 
 
 def find_missing(values: Array, name: str) -> Array | None:

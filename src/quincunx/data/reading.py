@@ -1,7 +1,8 @@
 """Reading ``data`` and its labels: one sample, several, or columns of a data frame."""
 
+import functools
 import itertools
-from collections.abc import Sized, ValuesView
+from collections.abc import ValuesView
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,8 @@ from quincunx.data.options import as_count
 from quincunx.data.samples import Samples
 from quincunx.data.tables import read_table
 from quincunx.data.whole_rows import numbered_containers
+
+_SEQUENCES = (tuple, list, ValuesView)
 
 
 def read(data: Any, request: Request) -> Dataset:
@@ -38,16 +41,15 @@ def read(data: Any, request: Request) -> Dataset:
 def _split(data: Any, request: Request) -> list[Any]:
     if type(data) is np.ndarray and data.ndim == 1:
         return [data]
+    if isinstance(data, _SEQUENCES):
+        parts = list(data)
+        is_nested = parts and hasattr(parts[0], "__len__") and not isinstance(parts[0], str)
+        return parts if is_nested else [parts]
     if isinstance(data, str) or not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0:
         raise TypeError(
             f"data is {data!r:.40} but must be a sequence of numbers, a sequence of arrays or a "
             "data frame"
         )
-    if isinstance(data, ValuesView):
-        data = list(data)
-    if isinstance(data, list | tuple):
-        first = data[0] if data else None
-        return list(data) if isinstance(first, Sized) and not isinstance(first, str) else [data]
     if getattr(data, "ndim", 1) == 1:
         return [data]
     if request.arity is not None:
@@ -116,15 +118,21 @@ def _amounts_of_panels(values: Any, name: str, sizes: list[int]) -> list[Column]
     return [READERS[name](values)] * len(sizes)
 
 
+@functools.lru_cache(maxsize=64)
+def _words_for(own: tuple[str, ...]) -> tuple[list[str], tuple[str, ...], list[str]]:
+    """From the samples' own names, if any: each as an argument, its name, and its title."""
+    arguments = ["data"] if len(own) == 1 else [f"data[{i}]" for i in range(len(own))]
+    defaults = ["x", "y"][: len(own)] if len(own) <= 2 else arguments
+    names = [name or default for name, default in zip(own, defaults)]
+    names = names if len(set(names)) == len(names) else defaults
+    return arguments, tuple(names), ["data"] if names == ["x"] else [f"data ({n})" for n in names]
+
+
 def _read_arrays(data: Any, request: Request) -> Dataset:
     given = _split(data, request)
-    arguments = ["data"] if len(given) == 1 else [f"data[{i}]" for i in range(len(given))]
-    defaults = ["x", "y"][: len(given)] if len(given) <= 2 else arguments
-    names = list(map(name_of, given, defaults))
-    names = names if len(set(names)) == len(names) else defaults
+    arguments, names, titles = _words_for(tuple([name_of(values, "") for values in given]))
     floats, levels = read_samples(given, arguments, request, bool(request.paired))
     arrays = _rows_last(floats, request.axis)
-    titles = ["data"] if names == ["x"] else [f"data ({name})" for name in names]
     columns, outcomes = list(map(of_floats, arrays, titles, given)), None
     if arrays[0].ndim > 1 and request.axis in (0, -2):
         tables = [column_names(g) for g in given if is_frame(g)]
@@ -132,7 +140,7 @@ def _read_arrays(data: Any, request: Request) -> Dataset:
             raise ValueError("the data frames must have the same columns, in the same order")
         outcomes = max(map(tuple, tables), key=len, default=None)
     dtypes = tuple(map(dtype_for_functions, given))
-    about = Samples((), tuple(names), dtypes, outcomes, levels=levels)
+    about = Samples((), names, dtypes, outcomes, levels=levels)
     return _with_labels(columns, about, request)
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.data.numbers import first_position, to_floats
+from quincunx.data.numbers import first_position, has_nan, to_floats
 from quincunx.data.options import as_count
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.family import Family
@@ -113,8 +113,7 @@ class Distribution(Definition):
         """`logpdf` or `logpmf`, whichever the family has."""
         x = _as_input(x, "x")
         value = self._log_density(x, self.params)
-        missing = np.isnan(x)
-        return (np.where(missing, np.nan, value) if missing.any() else value)[()]
+        return (np.where(np.isnan(x), np.nan, value) if has_nan(x) else value)[()]
 
     def _log_density(self, x: Array, values: Values) -> Array:
         return self._family.log_densities(x, **values)

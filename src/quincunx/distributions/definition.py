@@ -5,11 +5,15 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.distributions.parameters import Parameter
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Domains, Term, Values
+from quincunx.kernels.likelihood.domains import mark_outside
 
 Estimates = dict[str, Any]
 
@@ -70,7 +74,8 @@ class Definition:
 
     @classmethod
     def _outside_support(cls, x: Array, known: Values) -> Array:
-        outside, (low, high) = ~cls.support.contains(x), cls._range(known)
+        outside, (low, high) = np.empty(x.shape, bool), cls._range(known)
+        mark_outside(for_kernels(x).ravel(), *cls.support.limits, outside.ravel())
         if low is not cls.support.low:
             outside = outside | (x < low)
         return outside if high is cls.support.high else outside | (x > high)

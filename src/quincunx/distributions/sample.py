@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.terms import Term
+from quincunx.distributions.terms import ONCE, Layout, Term
+from quincunx.kernels.likelihood.averages import AVERAGE, MEAN, RESIDUE, SPREAD, summarise
+from quincunx.runner import spread
 
 
 class Sample:
@@ -17,21 +19,25 @@ class Sample:
 
     def __init__(self, x: Array, counts: Array | None = None) -> None:
         self.x, self.counts = x, counts
+        self.size = (
+            np.array([float(x.shape[-1])]) if counts is None else counts.sum(-1, keepdims=True)
+        )
 
-    @functools.cached_property
-    def size(self) -> Array:
-        if self.counts is None:
-            return np.array([float(self.x.shape[-1])])
-        return self.counts.sum(axis=-1, keepdims=True)
+    def _summaries(self, values: Array, last: int, is_centred: bool = False) -> Array:
+        """Those of `summarise`, up to the ``last``."""
+        arrays = values, ONCE if self.counts is None or values.shape[-1] == 1 else self.counts
+        layout = Layout.of(arrays)
+        found = np.empty((last + 1, layout.size))
+        arguments = *layout.flattened(arrays), layout.strides, layout.rows
+        cost = 20 + 0.3 * len(found) * layout.rows
+        spread(summarise, layout.size, *arguments, is_centred, found, cost=cost)
+        return found.reshape(last + 1, *layout.points, 1)
 
     def average(self, values: Any) -> Array:
-        values = np.array(values, copy=None, ndmin=1)
-        if self.counts is None or values.shape[-1] == 1:
-            return np.add.reduce(values, -1, np.float64, keepdims=True) / values.shape[-1]
-        return (values * self.counts).sum(axis=-1, keepdims=True) / self.size
+        return self._summaries(np.array(values, np.float64, copy=None, ndmin=1), AVERAGE)[AVERAGE]
 
     def mean_of_term(self, term: Term, **values: Any) -> Array:
-        counts = np.ones(1) if self.counts is None else self.counts
+        counts = ONCE if self.counts is None else self.counts
         return term.total({"x": self.x, **values}, {}, counts) / self.size
 
     def least(self, values: Array) -> Array:
@@ -50,16 +56,15 @@ class Sample:
     @functools.cached_property
     def mean(self) -> Array:
         """Corrected by a second pass, so constant data have exactly their own value."""
-        rough = self.average(self.x)
-        return rough + self.average(self.x - rough)
+        return self._summaries(self.x, MEAN)[MEAN]
 
     def root_mean_square(self, values: Array) -> Array:
-        with np.errstate(over="ignore"):
-            root = np.sqrt(self.average(values * values))
-        if np.count_nonzero((root > 1e-140) & (root < 1e140)) == root.size:
-            return root
-        unit = np.fmax(np.abs(values).max(axis=-1, keepdims=True), 1e-300)
-        return unit * np.sqrt(self.average((values / unit) ** 2))
+        return self._summaries(values, SPREAD, is_centred=True)[SPREAD]
+
+    def centre_and_spread(self) -> dict[str, Array]:
+        """The residue is what rounding left out of the mean, which matters far from zero."""
+        found = self._summaries(self.x, SPREAD)
+        return {"centre": found[MEAN], "residue": found[RESIDUE], "spread": found[SPREAD]}
 
     @functools.cached_property
     def spread(self) -> Array:

@@ -1,6 +1,7 @@
 """The log-likelihood of fixed rows, prepared once and then evaluated at any number of points."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,8 @@ import numpy as np
 from quincunx.arrays import Array, count
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.sample import Sample
-from quincunx.distributions.terms import Term, Values
+from quincunx.distributions.terms import ONCE, Term, Values
 from quincunx.kernels.buffers import WIDTH
-
-_ONCE = np.ones(1)
 
 _WORTH_MERGING = 0.9  # the share of rows that are distinct
 
@@ -24,18 +23,31 @@ def by_row(array: Array) -> bool:
     return array.ndim > 0 and array.shape[-1] > 1
 
 
+def _any_by_row(values: Values, names: Iterable[str]) -> bool:
+    for name in names:  # noqa: SIM110, since a generator takes twice as long
+        if name in values and by_row(values[name]):
+            return True
+    return False
+
+
 class SummedDensity:
-    """See `Family.summed`. Inside, every result keeps a last axis of length 1."""
+    """See `Family.summed`. Inside, every result keeps a last axis of length 1.
+
+    ``is_in_support`` is set by whoever has already checked the data, to save doing so again.
+    """
+
+    is_in_support = False
 
     def __init__(self, family: type[Definition], sample: Sample, known: Values) -> None:
         self.family, self.sample, self.known = family, sample, as_arrays(known)
+        self._unknown = {p.name for p in family.parameters if p.name not in known}
 
     def __call__(self, **values: Any) -> Array:
         values = {**self.known, **as_arrays(values), "x": self.sample.x}
         *minor, main = self.family._terms
         rows = self
-        alike = not any(by_row(values[name]) for name in self._unknown)
-        if self.family._has_ties and alike and self.statistics is None:
+        may_merge = self.family._has_ties and not _any_by_row(values, self._unknown)
+        if may_merge and self.statistics is None:
             rows = self._distinct
             values |= {**rows.known, "x": rows.sample.x}
         total = rows._fixed_part
@@ -48,7 +60,7 @@ class SummedDensity:
     def _by_statistics(self, values: Values, base: Array) -> Array | None:
         """``base`` plus the sum of the last term, from sufficient statistics where they serve."""
         term = self.family._mean_term
-        if term is None or any(by_row(values[name]) for name in term.names if name in values):
+        if term is None or _any_by_row(values, term.names):
             return None
         if self.statistics is None:
             return None
@@ -57,8 +69,8 @@ class SummedDensity:
     def add(self, term: Term, values: Values, base: Array) -> Array:
         """``base`` plus the sum of a term over the rows."""
         counts = self.sample.size
-        if any(by_row(values[name]) for name in term.names):
-            counts = _ONCE if self.sample.counts is None else self.sample.counts
+        if _any_by_row(values, term.names):
+            counts = ONCE if self.sample.counts is None else self.sample.counts
         return term.total(values, self.family._domains, counts, base)
 
     def suits_products(self, *scales: Array) -> bool:
@@ -76,16 +88,13 @@ class SummedDensity:
         return np.where(finite, total, slowly)
 
     @functools.cached_property
+    @np.errstate(all="ignore")
     def statistics(self) -> Values | None:
         """The family's sufficient statistics, unless the data are impossible anyway."""
-        if count(self.family._outside_support(self.sample.x, self.known)):
+        family, x = self.family, self.sample.x
+        if not self.is_in_support and count(family._outside_support(x, self.known)):
             return None
-        with np.errstate(all="ignore"):
-            return self.family._statistics(self.sample, self.known)
-
-    @functools.cached_property
-    def _unknown(self) -> frozenset[str]:
-        return frozenset(p.name for p in self.family.parameters) - self.known.keys()
+        return family._statistics(self.sample, self.known)
 
     @functools.cached_property
     def _fixed_part(self) -> Array:

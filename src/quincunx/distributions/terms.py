@@ -3,12 +3,14 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.jit.calls import address_of
 from quincunx.jit.compile import Compiled, inline
 from quincunx.kernels.buffers import LENGTH, RESULTS, SLOTS, WIDTH
@@ -19,22 +21,9 @@ Values = Mapping[str, Any]
 Domains = Mapping[str, tuple[float, float, bool]]
 
 _ANY_NUMBER = (-math.inf, math.inf, False)
-_ZERO, _ONE = np.zeros(1), np.ones(1)
-
-
-def _flatten(array: Array, points: tuple[int, ...]) -> tuple[Array, int, int]:
-    """An operand's numbers, its step from point to point, and its step from row to row."""
-    rows = array.shape[-1] if array.ndim else 1
-    by_point = array.size != rows
-    if by_point and array.size != rows * math.prod(points):
-        array = np.broadcast_to(array, (*points, rows))
-    flat = array.ravel()
-    return flat if flat.flags.writeable else flat.copy(), rows * by_point, int(rows > 1)
-
-
-@functools.lru_cache(maxsize=256)
-def _strides(by_point: tuple[int, ...], by_row: tuple[int, ...]) -> Array:
-    return np.column_stack([by_point, by_row])
+_ZERO, ONCE = np.zeros(1), np.ones(1)
+_SHAPE, _IS_WRITABLE = operator.attrgetter("shape"), operator.attrgetter("flags.writeable")
+_RAVEL = operator.methodcaller("ravel")
 
 
 @functools.lru_cache(maxsize=256)
@@ -43,25 +32,53 @@ def _limits(*domains: tuple[float, float, bool] | None) -> Array:
 
 
 class Layout:
-    """Arrays that broadcast to (points..., rows), as the grid kernels take them."""
+    """How the grid kernels walk through arrays that broadcast to (points..., rows).
 
-    def __init__(self, arrays: list[Array]) -> None:
-        shape = np.broadcast(*arrays).shape
+    ``strides`` has each slot's step from point to point, and from row to row. The kernel's
+    ``spare`` slots lie before the last two arrays.
+    """
+
+    def __init__(self, spare: int, *shapes: tuple[int, ...]) -> None:
+        shape = np.broadcast_shapes(*shapes)
         self.points, self.rows, self.size = shape[:-1], shape[-1], math.prod(shape[:-1])
-        self.operands = [_flatten(array, self.points) for array in arrays]
+        steps, self._partial, self._spare = [], [], (_ZERO,) * spare
+        for at, own in enumerate(shapes):
+            rows, points = own[-1] if own else 1, math.prod(own[:-1])
+            steps.append((rows * (points != 1), int(rows > 1)))
+            if points not in (1, self.size):
+                self._partial.append((at, (*self.points, rows)))
+        self.strides = np.array([*steps[:-2], *[(0, 0)] * spare, *steps[-2:]])
+        self._blocks = -(-self.rows // grid.BLOCK)
 
-    def run(self, worker: Compiled, *first: Any, cost: float, items: int | None = None) -> Array:
+    @staticmethod
+    def of(arrays: Sequence[Array], spare: int = 0) -> "Layout":
+        return _layout_of(spare, *map(_SHAPE, arrays))
+
+    def flattened(self, arrays: Sequence[Array]) -> tuple[Array, ...]:
+        """Each one's numbers, with the spare slots."""
+        flats = [*map(_RAVEL, arrays)]
+        for at, shape in self._partial:
+            flats[at] = np.broadcast_to(arrays[at], shape).flatten()
+        if not all(map(_IS_WRITABLE, flats)):
+            flats = [*map(for_kernels, flats)]
+        flats[-2:-2] = self._spare
+        return tuple(flats)
+
+    def run(
+        self, worker: Compiled, arrays: Sequence[Array], *first: Any, cost: float, items: int = 0
+    ) -> Array:
         """Each point's sum. ``cost`` is for one row at one point; an item is by default a block."""
-        flats, by_point, by_row = zip(*self.operands)
-        blocks = -(-self.rows // grid.BLOCK)
-        out = np.empty(self.size * blocks)
+        out = np.empty(self.size * self._blocks)
         items = items or out.size
-        arguments = (*first, flats, _strides(by_point, by_row), self.rows, out)
-        spread(worker, items, *arguments, cost=cost * self.size * self.rows / items)
-        if blocks > 1:
+        arguments = self.flattened(arrays), self.strides, self.rows, out
+        spread(worker, items, *first, *arguments, cost=cost * self.size * self.rows / items)
+        if self._blocks > 1:
             with np.errstate(invalid="ignore", over="ignore"):
-                out = np.fmax(out.reshape(self.size, blocks).sum(axis=1), -np.inf)
+                out = np.fmax(out.reshape(self.size, -1).sum(axis=1), -np.inf)
         return out.reshape(*self.points, 1)
+
+
+_layout_of = functools.lru_cache(maxsize=512)(Layout)
 
 
 class Term:
@@ -121,17 +138,16 @@ class Term:
         return address_of(loop, *term_loops.ARGUMENT_TYPES)
 
     def total(
-        self, values: Values, domains: Domains, counts: Array = _ONE, base: Array = _ZERO
+        self, values: Values, domains: Domains, counts: Array = ONCE, base: Array = _ZERO
     ) -> Array:
         """``base`` plus the sum of ``counts * formula(values)`` over the last axis, which is kept.
 
         All are float64 arrays that broadcast. A value outside its domain gives minus infinity.
         """
-        layout = Layout([*map(values.__getitem__, self.names), counts, base])
+        arrays = [*map(values.__getitem__, self.names), counts, base]
+        layout = Layout.of(arrays, SLOTS - len(self.names))
         if layout.size * layout.rows == 0:
             return base + np.zeros((*layout.points, 1))
-        layout.operands[-2:-2] = [(_ZERO, 0, 0)] * (SLOTS - len(self.names))
-        limits = _limits(*map(domains.get, self.names))
-        items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else None
-        loop = self.value_loop, self._grid_places
-        return layout.run(grid.sum_formula, *loop, limits, cost=WIDTH / self._lanes, items=items)
+        loop = self.value_loop, self._grid_places, _limits(*map(domains.get, self.names))
+        items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else 0
+        return layout.run(grid.sum_formula, arrays, *loop, cost=WIDTH / self._lanes, items=items)

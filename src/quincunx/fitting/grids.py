@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array, count
-from quincunx.data.numbers import first_position, to_floats
+from quincunx.arrays import Array
+from quincunx.data.numbers import first_position, has_nan, to_floats
+from quincunx.kernels.likelihood.cells import walk_axis
 from quincunx.models.model import Model
 from quincunx.models.parameters import by_parameter, require_values
 from quincunx.results.base import read_only
@@ -28,8 +29,9 @@ def _read_values(model: Model, values: Mapping[str, Any], argument: str) -> dict
     for index, value in by_parameter(model, values, argument).items():
         name = model.names[index]
         arrays[index] = to_floats(value, name)
-        if count(missing := np.isnan(arrays[index])):
-            raise ValueError(f"{name} is missing (NaN) at {first_position(missing)}; give a number")
+        if has_nan(arrays[index]):
+            where = first_position(np.isnan(arrays[index]))
+            raise ValueError(f"{name} is missing (NaN) at {where}; give a number")
     if len(arrays) < len(model.names):
         absent = np.array([index not in arrays for index in range(len(model.names))])
         require_values(model, absent, f"{argument} needs each as a keyword")
@@ -62,20 +64,16 @@ def evaluate_points(model: Model, values: Mapping[str, Any]) -> Any:
     return logliks.reshape(shape)[()]
 
 
-def _cells(base: Array, axes: Mapping[int, Array], start: int, stop: int) -> Array:
+def _cells(base: Array, axes: dict[int, Array], start: int, stop: int) -> Array:
     """The points of a range of cells, the last axis changing fastest."""
     points = np.empty((base.size, stop - start))
-    points[:] = base[:, None]
     run = 1
-    for index, axis in list(axes.items())[::-1]:
-        first, last = start // run, (stop - 1) // run + 1
-        values = axis[first % axis.size :][: last - first]
-        if values.size < last - first:
-            values = np.resize(np.roll(axis, -first), last - first)
-        if run > 1:
-            edges: Array = (np.arange(first, last + 1) * run).clip(start, stop)
-            values = np.repeat(values, edges[1:] - edges[:-1])
-        points[index], run = values, run * axis.size
+    for index in range(base.size):
+        if index not in axes:
+            points[index] = base[index]
+    for index, axis in reversed(axes.items()):
+        walk_axis(axis, run, start, points, index)
+        run *= axis.size
     return points.T
 
 
@@ -83,8 +81,8 @@ def _cells(base: Array, axes: Mapping[int, Array], start: int, stop: int) -> Arr
 def _at_cells(
     model: Model,
     base: Array,
-    outer: Mapping[int, Array],
-    inner: Mapping[int, Array],
+    outer: dict[int, Array],
+    inner: dict[int, Array],
     start: int,
     stop: int,
 ) -> Array:
@@ -99,26 +97,29 @@ def evaluate_grid(
     model: Model, values: Mapping[str, Any], runner: Runner
 ) -> tuple[dict[str, Array], dict[str, float], Array]:
     """The axes, the parameters that are held, and the log-likelihood in every cell."""
-    arrays = _read_values(model, values, "grid")
+    arrays, axes, held, cells = _read_values(model, values, "grid"), {}, {}, 1
+    base, middle = np.empty(len(arrays)), np.empty(len(arrays))
     for index, array in arrays.items():
         if array.ndim > 1 or not array.size:
             raise ValueError(
                 f"{model.names[index]} has shape {array.shape} but must be a number or a row "
                 "of values; the grid forms the combinations itself"
             )
-    axes = {index: array for index, array in arrays.items() if array.ndim}
+        base[index], middle[index] = array.item(0), array.item(array.size // 2)
+        cells *= array.size
+        if array.ndim:
+            axes[index] = array
+        else:
+            held[model.names[index]] = array.item()
     if not axes:
         raise ValueError("grid needs an array of values for some parameter; or use .loglik")
-    base = np.array([arrays[index].flat[0] for index in range(len(arrays))])
-    cells = math.prod(axis.size for axis in axes.values())
-    sizes = " x ".join(f"{axis.size:,}" for axis in axes.values())
-    way_out = "use fewer values or axes, or .fit and .sample_posterior"
-    require_memory(16 * cells, f"a grid of {sizes} = {cells:,} cells", way_out)
-
+    require_memory(
+        16 * cells,
+        lambda: f"a grid of {' x '.join(f'{a.size:,}' for a in axes.values())} = {cells:,} cells",
+        "use fewer values or axes, or .fit and .sample_posterior",
+    )
     if cells >= _WORTH_TRACING:
-        model = _traced(
-            model, np.array([arrays[i].flat[arrays[i].size // 2] for i in range(base.size)])
-        )
+        model = _traced(model, middle)
     # A function is evaluated once for all the values of the parameters that it does not take.
     inner: dict[int, Array] = {}
     depth, is_cheap = 1, model.cheap_axes()
@@ -134,6 +135,6 @@ def evaluate_grid(
     loglik = runner.collect(task, cells // depth).reshape([axes[index].size for index in order])
     return (
         {model.names[index]: read_only(axis) for index, axis in axes.items()},
-        {model.names[index]: float(base[index]) for index in arrays if index not in axes},
-        read_only(loglik.transpose([order.index(index) for index in axes])),
+        held,
+        read_only(loglik.transpose([*map(order.index, axes)])),
     )

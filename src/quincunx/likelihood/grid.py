@@ -40,7 +40,8 @@ class Grid(Result):
 
     @classmethod
     def of(cls, model: Model, values: Mapping[str, Any], runner: Runner) -> "Grid":
-        return cls(*evaluate_grid(model, values, runner), model)
+        axes, held, loglik = evaluate_grid(model, values, runner)
+        return cls._with_fields(axes=axes, held=held, loglik=loglik, _model=model)
 
     @cached_property
     def _top(self) -> tuple[Any, ...]:

@@ -94,7 +94,7 @@ class FamilyModel(Model):
 
     def _is_narrow(self) -> bool:
         """Whether every curve is known to give one value for all the rows."""
-        return {curve.width for curve in self.curves.values()} <= {1}
+        return not self.curves or {curve.width for curve in self.curves.values()} == {1}
 
     def loglik(self, points: Array) -> Array:
         narrow = self._is_narrow()
@@ -109,7 +109,7 @@ class FamilyModel(Model):
         return family_of(self.family).log_densities(x, **self._values_at(point))
 
     def cheap_axes(self) -> Array:
-        return self.own & ~self.in_curves & bool(self.curves)
+        return self.own & ~self.in_curves if self.curves else super().cheap_axes()
 
     def crossed(self, outer: Array, inner: Array, cheap: Array) -> Array:
         out = np.empty((len(outer), len(inner)))

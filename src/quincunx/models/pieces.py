@@ -12,7 +12,7 @@ _TERMS_PER_PIECE = 2**18
 def pieces(count: int, width: int) -> Iterator[slice]:
     """Runs of points that each have ``width`` values."""
     size = max(1, _TERMS_PER_PIECE // width)
-    return (slice(start, start + size) for start in range(0, count, size))
+    return map(slice, range(0, count, size), range(size, count + size, size))
 
 
 def in_pieces(compute: Callable[[slice], Array], count: int, width: int) -> Array:

@@ -240,7 +240,7 @@ class Statement:
             model = FamilyModel(family, x, known, sources, curves, rows.get("counts"))
         model.n_omitted, model.available = n_omitted, self.available
         model.origin = self.origin if rows.taken is None else self.origin.take(rows.taken)
-        model.label = self.label
+        model.label, model.summed.is_in_support = self.label, True
         model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())}){note}"
         return model
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.options import as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, gathered_warnings, warn
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
@@ -94,17 +94,17 @@ class NullTestResult(Result, Discoveries):
 
         ``law(row)`` gives a null's values and probabilities, where those were computed instead.
         """
-        shape, count = statistic.shape, n_resamples
+        shape = statistic.shape
         exact = tally.exact is True or (tally.exact is not False and bool(tally.exact.all()))
         if tally.stop_after is not None and not exact:
-            each = np.where(tally.exact, count or 0, tally.total).astype(np.int64)
-            count = labelled(each.reshape(shape), names) if shape else int(each[0])
-        result = cls(
+            each = np.where(tally.exact, n_resamples or 0, tally.total).astype(np.int64)
+            n_resamples = labelled(each.reshape(shape), names) if shape else int(each[0])
+        result = cls._with_fields(
             statistic=labelled(statistic, names),
             pvalue=labelled(tally.pvalue.copy().reshape(shape), names),
             _null=null,
             exact=exact,
-            n_resamples=int(tally.total) if count is None else count,
+            n_resamples=int(tally.total) if n_resamples is None else n_resamples,
             stopped_early=stopped_early,
             n_omitted=n_omitted,
             label=label,
@@ -117,7 +117,7 @@ class NullTestResult(Result, Discoveries):
             _invert=invert,
             _law=law,
         )
-        if tally.degenerate.nonzero()[0].size:
+        if count(tally.degenerate):
             result._warn_of_degeneracy()
         return result
 

@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.kernels.intervals.moments import row_moments
 from quincunx.kernels.intervals.selection import row_quantiles
 from quincunx.runner import spread
 
-_FLOAT = np.dtype(np.float64)
-
 
 def as_rows(values: Array) -> Array:
     """Values along the last axis, in the one type of matrix that kernels are compiled for."""
-    rows = values.reshape(-1, values.shape[-1])
-    return rows if rows.flags.carray and rows.dtype == _FLOAT else np.array(rows, float, order="C")
+    return for_kernels(values.reshape(-1, values.shape[-1]))
 
 
 def quantiles_of_sorted(rows: Array, levels: Array) -> Array:

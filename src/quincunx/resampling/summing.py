@@ -10,7 +10,7 @@ from quincunx.data.offsets import Offsets, by_sizes
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.statistics.programs import Program, program_for, table_program_for
 from quincunx.statistics.smooth import Smooth, origins_of
-from quincunx.statistics.sums import Moments, features_of, moments_in
+from quincunx.statistics.sums import Moments, moments_in
 
 _WEIGHTS_AT_ONCE = 2**22
 
@@ -108,21 +108,28 @@ class Summands(Summing):
     ) -> None:
         sets = sets or [Offsets.of_one(group[0].shape[-1]) for group in variables]
         self.statistic, self.variables, self.sizes = statistic, [*variables] * repeats, sizes
-        self.sets, self.origins = [*sets] * repeats, []
+        self.sets, self.origins, self._features = [*sets] * repeats, [], []
+        products = statistic.products
         for group, own in zip(variables, sets):
-            stacked = np.array(group) if len(group) > 1 else group[0][None]
-            self.origins.append(origins_of(stacked, own, only_if_far=not statistic.products))
+            count = len(group)
+            terms = np.empty((count + len(products) + (sizes is None), *group[0].shape))
+            stacked, centred = np.array(group) if count > 1 else group[0][None], terms[:count]
+            self.origins.append(
+                origins_of(stacked, own, only_if_far=not products, deviations=centred)
+            )
+            for at, (first, *others) in enumerate(products, count):
+                product = terms[first]
+                for other in others:
+                    product = np.multiply(product, terms[other], terms[at])
+            if sizes is None:
+                terms[-1] = 1.0
+            self._features.append(terms)
         self.origins *= repeats
 
-    def features(self, groups: slice = slice(None)) -> list[Array]:
-        """For each group, (terms, outcomes, rows)."""
-        result = []
-        for variables, origins, sets in zip(self.variables[groups], self.origins, self.sets):
-            terms = features_of(variables, sets.to_rows(origins), self.statistic.products)
-            if self.sizes is None:
-                terms.append(np.ones_like(terms[0]))
-            result.append(terms[0][None] if len(terms) == 1 else np.array(terms))
-        return result
+    def take_features(self) -> list[Array]:
+        """(terms, outcomes, rows) for each group that was given. They are not kept."""
+        features, self._features = self._features, []
+        return features
 
     def moments(self, sums: Array) -> list[Moments]:
         """From sums that are laid out as for `values`."""
@@ -168,7 +175,8 @@ class Summands(Summing):
         program = program_for(self.statistic, self.statistic.formula, *layout)
         given: list[Any] = []
         for group, origins in enumerate(self.origins):
-            given += [*origins] if self.sizes is None else (*origins, self.sizes[group])
+            given += map(origins.__getitem__, range(layout[1]))
+            given += () if self.sizes is None else (self.sizes[group],)
         return program, program.constants(given, given[0].shape)
 
     def values(self, sums: Array) -> tuple[Array, Array | None]:

@@ -1,7 +1,7 @@
 """What every result shares: intervals, tables, pickling and plots."""
 
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import cloudpickle
 import numpy as np
@@ -59,7 +59,7 @@ def tabulated(columns: dict[str, Any], index: "pd.Index") -> list[str]:
 
 def brief(value: Any) -> str:
     """A number, array or Series in a few digits, on one line."""
-    if np.ndim(value) == 0:
+    if isinstance(value, float) or np.ndim(value) == 0:
         return f"{value:.6g}"
     if hasattr(value, "items"):
         items = [f"{label}: {number:.6g}" for label, number in value.iloc[:6].items()]
@@ -115,6 +115,13 @@ def read_only(array: Array) -> Array:
 
 class Result:
     """The base of the frozen result classes."""
+
+    @classmethod
+    def _with_fields(cls, **fields: Any) -> Self:
+        """A frozen class's own constructor takes three times as long."""
+        result = cls.__new__(cls)
+        vars(result).update(fields)
+        return result
 
     def summary(self) -> "pd.DataFrame":
         """The result as a tidy table."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.kernels.permutation.pvalues import find_pvalues
 from quincunx.results.outcomes import Outcomes
 from quincunx.results.tails import DECIDING, FAMILY, GREATER, LESS, UNDEFINED, Tails
@@ -60,7 +61,7 @@ class Tally:
         self.pvalue, flags = np.empty(count), np.empty((3, count), bool)
         find_pvalues(
             np.array(self.counts, np.float64, order="C"),
-            np.array(self.tails.observed, np.float64),
+            for_kernels(self.tails.observed),
             np.array(self.total, np.float64, ndmin=1),
             np.array(self.exact, bool, ndmin=1),
             (deciding[0], deciding[-1], 1.0 * (self.stop_after or math.inf)),

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice
 from quincunx.kernels.permutation.stopping import WORD, mark_tails
 from quincunx.kernels.permutation.tallies import count_step_down, count_tails, find_cuts
@@ -17,14 +18,9 @@ TwoSided: TypeAlias = Literal["doubled", "absolute"]
 
 LESS, GREATER, OUTSIDE, UNDEFINED, FAMILY = range(5)  # the columns of a table of counts
 _PIECE = 2**14
+_RULES = get_args(TwoSided)
 # The p-value comes from the least of these counts.
 DECIDING = {"less": [LESS], "greater": [GREATER], "absolute": [OUTSIDE], "doubled": [LESS, GREATER]}
-
-
-def _floats(values: Array) -> Array:
-    """In the one form for which the kernels are compiled."""
-    is_ready = values.dtype == np.float64 and values.flags.carray
-    return values if is_ready else np.array(values, np.float64, order="C")
 
 
 @dataclass
@@ -53,7 +49,7 @@ class Tails:
     @property
     def cuts(self) -> Array:
         cuts = np.empty((self.observed.size, 4))
-        find_cuts(_floats(self.observed), _floats(self.centre), _floats(self.tolerance), cuts)
+        find_cuts(*map(for_kernels, (self.observed, self.centre, self.tolerance)), cuts)
         return cuts
 
     @functools.cached_property
@@ -72,7 +68,7 @@ class Tails:
 
     def count(self, scores: Array) -> Array:
         """The table of counts for (outcomes, replicates) scores."""
-        scores = _floats(scores)
+        scores = for_kernels(scores)
         outcomes, n = scores.shape
         parts = np.zeros((pieces := -(-n // _PIECE), outcomes, FAMILY + 1), np.int64)
         cost = 5 + 0.3 * n / pieces
@@ -87,7 +83,7 @@ class Tails:
 
     def marks(self, scores: Array) -> Array:
         """Which replicates `count` would count: the bits of (outcomes, words, columns)."""
-        scores = _floats(scores)
+        scores = for_kernels(scores)
         marks = np.empty((len(scores), -(-scores.shape[1] // WORD), FAMILY), np.uint64)
         spread(mark_tails, marks.size // FAMILY, scores, self.cuts, marks, cost=0.3 * WORD)
         return marks
@@ -123,6 +119,6 @@ class Tails:
 
 def as_tail(alternative: str | None, two_sided: str, default: Alternative) -> str:
     """One of "less", "greater", "doubled" and "absolute"."""
-    rule = as_choice(two_sided, "two_sided", get_args(TwoSided))
+    rule = as_choice(two_sided, "two_sided", _RULES)
     alternative = as_choice(alternative or default, "alternative", ALTERNATIVES)
     return rule if alternative == "two-sided" else alternative

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,12 +26,12 @@ def _room() -> float:
     return float(min(rooms))
 
 
-def require_memory(n_bytes: float, what: str, way_out: str) -> None:
-    """Raise unless ``n_bytes`` more can be allocated."""
+def require_memory(n_bytes: float, what: str | Callable[[], str], way_out: str) -> None:
+    """Raise unless ``n_bytes`` more can be allocated. A function puts off wording ``what``."""
     if n_bytes > _ALWAYS_FITS and n_bytes > (room := _room()):
         raise ValueError(
-            f"{what} would need {n_bytes / 2**30:,.1f} GiB of memory, and "
-            f"{room / 2**30:,.1f} GiB is free; {way_out}"
+            f"{what() if callable(what) else what} would need {n_bytes / 2**30:,.1f} GiB of "
+            f"memory, and {room / 2**30:,.1f} GiB is free; {way_out}"
         )
 
 

@@ -8,27 +8,36 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.origins import find_origins
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.naming import in_order, names_of
-from quincunx.statistics.sums import Moments, Product, features_of, sums_of_powers
+from quincunx.statistics.sums import Moments, Product, central_sums, features_of, sums_of_powers
+
+_UNWANTED = np.empty(0)
 
 
-def origins_of(variable: Array, sets: Offsets | None = None, *, only_if_far: bool = False) -> Array:
+def origins_of(
+    variable: Array,
+    sets: Offsets | None,
+    *,
+    only_if_far: bool = False,
+    deviations: Array = _UNWANTED,
+) -> Array:
     """A value to take sums about, for each outcome and, along the last axis, each data set.
 
     It is the median of a few rows: an outlier cannot drag it off, and whole numbers stay whole.
     With ``only_if_far`` it is zero, so that zeros add up to zero, unless the data lie far from it.
+    A contiguous array for ``deviations`` gets the variable less its origins.
     """
     sets = sets or Offsets.of_one(variable.shape[-1])
-    if not (variable.flags.carray and variable.dtype == np.float64):
-        variable = np.array(variable, np.float64, order="C")
     origins = np.empty((*variable.shape[:-1], sets.count))
-    arguments = (variable.ravel(), sets.edges, only_if_far, origins.ravel())
-    spread(find_origins, origins.size, *arguments, cost=200.0)
+    arguments = (for_kernels(variable).ravel(), sets.edges, only_if_far, origins.ravel())
+    cost = 200 + 0.5 * deviations.size / origins.size
+    spread(find_origins, origins.size, *arguments, deviations.ravel(), cost=cost)
     return origins
 
 
@@ -100,35 +109,30 @@ class Smooth(Statistic):
         return self.combine([self._two_pass_by_rows(values) for (values,) in groups])
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
-        groups = zip(self.variables_of(samples), self.grouped(sets))
-        values = self.combine([self.two_pass(group, sets=own[0]) for group, own in groups])
-        return values[..., None] if self._drops(sets[0]) else values
+        groups = []
+        # One set needs no axis, and plain arithmetic on scalars is quick and rounds alike.
+        has_axis = sets[0].count > 1 or self.users_own
+        for variables, own in zip(self.variables_of(samples), sets[:: self.arity]):
+            sums, count = central_sums(variables, own, self.products), len(variables)
+            *shape, rows = variables[0].shape
+            sums = sums.reshape((-1, *shape, own.count) if has_axis else (-1, *shape))
+            n = own.sizes if has_axis else float(rows)
+            groups.append(Moments(n, sums[:count], sums[count:], self.products))
+        values = self.combine(groups)
+        return values if has_axis else values[..., None]
 
-    def _drops(self, sets: Offsets) -> bool:
-        """One set needs no axis, and plain arithmetic on scalars is quick and rounds alike."""
-        return sets.count == 1 and not self.users_own
-
-    def two_pass(
-        self, variables: Sequence[Array], weights: Array | None = None, sets: Offsets | None = None
-    ) -> Moments:
-        """Moments about the group's own means, where nothing cancels; or those of its ``sets``."""
-
-        has_axis = sets is not None and not self._drops(sets)
+    def two_pass(self, variables: Sequence[Array], weights: Array | None = None) -> Moments:
+        """Moments about the group's own means, where nothing cancels. They may be of Decimals."""
 
         def add_up(values: Array) -> Any:
-            if sets:
-                return sets.sum(values) if has_axis else sets.sum(values).T[0].T
             return np.add.reduce(values if weights is None else values * weights, axis=-1)
 
         n = variables[0].shape[-1] if weights is None else weights.sum(axis=-1)
-        n = sets.sizes if sets and has_axis else n
         if not self.products:
             return Moments(n, [0] * len(variables), [add_up(v) for v in variables], ())
         with np.errstate(all="ignore"):
             means = [add_up(variable) / n for variable in variables]
-            origins = [
-                sets.to_rows(m) if sets and has_axis else np.asarray(m)[..., None] for m in means
-            ]
+            origins = [np.asarray(mean)[..., None] for mean in means]
             features = features_of(variables, origins, self.products)
             return Moments(n, means, [add_up(feature) for feature in features], self.products)
 

@@ -9,7 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
+from quincunx.data.offsets import Offsets
 from quincunx.kernels.statistics.row_sums import power_sums
+from quincunx.kernels.statistics.two_pass import two_pass_sums
 from quincunx.runner import spread
 
 Product: TypeAlias = tuple[int, ...]  # which variables are multiplied: (0, 0) is the first squared
@@ -33,10 +36,30 @@ def features_of(
 def sums_of_powers(values: Array, degree: int) -> Array:
     """Along the last axis: an origin (the mean, or zero for degree 1), then each power's sum."""
     *shape, n = values.shape
-    rows = np.require(values, np.float64, ["C", "W"]).reshape(-1, n)
+    rows = for_kernels(values).reshape(-1, n)
     sums = np.empty((1 + degree, len(rows)))
     spread(power_sums, len(rows), rows, sums, cost=10 + 0.3 * n)
     return sums.reshape(-1, *shape)
+
+
+@functools.cache
+def _terms(variables: int, products: tuple[Product, ...]) -> tuple[Array, Array]:
+    terms = [*zip(range(variables)), *products]
+    return np.concatenate(terms), np.cumsum([0, *map(len, terms)])
+
+
+def central_sums(variables: Sequence[Array], sets: Offsets, products: tuple[Product, ...]) -> Array:
+    """Each variable's origin and then the sums of `features_of`, by outcome and by data set.
+
+    The origins are the means, where nothing cancels, or zero if there are no products.
+    """
+    shape, count = variables[0].shape, len(variables)
+    stacked = for_kernels(np.array(variables) if count > 1 else variables[0])
+    stacked = stacked.reshape(count, -1, shape[-1])
+    sums = np.empty((2 * count + len(products), items := stacked.shape[1] * sets.count))
+    cost = 50 + 0.3 * len(sums) * shape[-1] / sets.count
+    spread(two_pass_sums, items, stacked, sets.edges, *_terms(count, products), sums, cost=cost)
+    return sums
 
 
 @dataclass

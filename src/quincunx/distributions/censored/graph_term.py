@@ -34,14 +34,17 @@ class GraphTerm(Term):
     def total(
         self, values: Values, domains: Domains, counts: Array = _ONE, base: Array = _ZERO
     ) -> Array:
-        layout = Layout([counts, *(values[name] for name in self.names)])
+        layout = Layout.of(arrays := [counts, *(values[name] for name in self.names)])
         if layout.size * layout.rows == 0:
             return base + np.zeros((*layout.points, 1))
         limits = tuple(domains.get(name, (-math.inf, math.inf))[:2] for name in self.names)
+        operands = [
+            (flat, *steps) for flat, steps in zip(layout.flattened(arrays), layout.strides.tolist())
+        ]
         if layout.rows > 1:
-            sums = self._run(layout.operands, limits, layout.size, layout.rows, summed=True)
+            sums = self._run(operands, limits, layout.size, layout.rows, summed=True)
         else:  # the lanes of a vector are then points
-            columns = [(flat, 0, by_point) for flat, by_point, _ in layout.operands]
+            columns = [(flat, 0, by_point) for flat, by_point, _ in operands]
             sums = self._run(columns, limits, 1, layout.size, summed=False)
         with np.errstate(invalid="ignore"):
             return np.fmax(base + sums.reshape(*layout.points, 1), -np.inf)

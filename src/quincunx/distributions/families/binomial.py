@@ -46,6 +46,14 @@ def _fall_derivatives(x: Vector, n: Vector, p: Vector) -> tuple[Vector, Vector]:
 
 
 @Term
+def _fall_at_best(x: Vector, n: Vector, hits: Vector, misses: Vector) -> Vector:
+    """At the pooled share. It counts the rarer outcome, whose share keeps its digits."""
+    rarer = select(hits > misses, n - x, x)
+    p = select(hits + misses > 0.0, select(hits > misses, misses, hits) / (hits + misses), 0.0)
+    return -binomial_deviance(rarer, n - rarer, p, 1.0 - p, rarer - n * p)
+
+
+@Term
 def _mean_fall(hits: Vector, misses: Vector, at_best: Vector, p: Vector) -> Vector:
     return at_best - binomial_deviance(hits, misses, p, 1.0 - p, hits * (1.0 - p) - misses * p)
 
@@ -122,9 +130,7 @@ class Binomial(Discrete):
             return None
         n = known["n"]
         hits, misses = sample.mean, sample.average(n - sample.x)
-        # Count the rarer outcome, whose share keeps its digits.
-        rarer = Sample(np.where(hits > misses, n - sample.x, sample.x), sample.counts)
-        at_best = rarer.mean_of_term(_fall, n=n, p=np.nan_to_num(pooled_share(rarer, n)))
+        at_best = sample.mean_of_term(_fall_at_best, n=n, hits=hits, misses=misses)
         return {"hits": hits, "misses": misses, "at_best": at_best}
 
     @staticmethod

@@ -184,7 +184,8 @@ class ContaminatedNormal(Continuous):
         valid = cls.parameters[2].contains(fraction) & cls.parameters[3].contains(inflation)
         base, peak = np.where(valid, base, -np.inf), 1 - fraction + fraction / inflation
         scales = math.sqrt(0.5) / (sigma * inflation), fraction / inflation / peak, inflation**2 - 1
-        total = Layout([x, mu, *map(np.asarray, scales)]).run(_by_products, cost=0.5)
+        arrays = [x, mu, *map(np.asarray, scales)]
+        total = Layout.of(arrays).run(_by_products, arrays, cost=0.5)
         return rows.recompute_overflowed(base + x.shape[-1] * np.log(peak) + total, values, base)
 
     @staticmethod

@@ -9,7 +9,6 @@ from quincunx.distributions.censored.pieces import mirrored, normal_tail
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.normal import (
-    centre_and_spread,
     mean_square,
     normal_constant,
     normal_maximum,
@@ -115,7 +114,7 @@ class LogNormal(Continuous):
 
     @staticmethod
     def _statistics(sample: Sample, known: Values) -> Values:
-        return centre_and_spread(_logged(sample))
+        return _logged(sample).centre_and_spread()
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

@@ -73,14 +73,6 @@ def _draw(stream: Stream, mu: Vector, sigma: Vector) -> Vector:
     return mu + sigma * normals(stream)
 
 
-def centre_and_spread(sample: Sample) -> dict[str, Array]:
-    """The residue is what rounding left out of the mean, which matters far from zero."""
-    deviations = sample.x - sample.mean
-    residue = sample.average(deviations)
-    spread = sample.root_mean_square(deviations - residue)
-    return {"centre": sample.mean, "residue": residue, "spread": spread}
-
-
 def _by_precision(sample: Sample, sigma: Array) -> tuple[Sample, Array]:
     """Rows of unequal sigma as a weighted sample, and the one sigma that then stands for all."""
     unit = sample.least(sigma)
@@ -139,8 +131,8 @@ class Normal(Continuous):
     def _statistics(sample: Sample, known: Values) -> Values:
         if "sigma" in known and by_row(known["sigma"]):
             weighted, sigma = _by_precision(sample, known["sigma"])
-            return {**centre_and_spread(weighted), "sigma": sigma}
-        return centre_and_spread(sample)
+            return {**weighted.centre_and_spread(), "sigma": sigma}
+        return sample.centre_and_spread()
 
     @classmethod
     def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:

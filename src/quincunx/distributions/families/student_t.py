@@ -183,10 +183,9 @@ class StudentT(Continuous):
         if not rows.suits_products(df, sigma):
             return None
         df, unused = np.minimum(df, AS_IF_INFINITE), np.zeros(1)
-        layout = Layout([x, mu, np.asarray(1 / (sigma * np.sqrt(df))), unused, unused])
-        return rows.recompute_overflowed(
-            base - (df + 1) / 2 * layout.run(_by_products, cost=0.15), values, base
-        )
+        arrays = [x, mu, np.asarray(1 / (sigma * np.sqrt(df))), unused, unused]
+        logs = Layout.of(arrays).run(_by_products, arrays, cost=0.15)
+        return rows.recompute_overflowed(base - (df + 1) / 2 * logs, values, base)
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

@@ -17,7 +17,6 @@ from quincunx.distributions.censored.pieces import either
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
 from quincunx.distributions.families.normal import (
-    centre_and_spread,
     normal_moments,
     standardized_derivatives,
 )
@@ -309,7 +308,7 @@ class TruncatedNormal(Continuous):
 
     @staticmethod
     def _statistics(sample: Sample, known: Values) -> Values | None:
-        return centre_and_spread(sample) if "low" in known and "high" in known else None
+        return sample.centre_and_spread() if "low" in known and "high" in known else None
 
     @staticmethod
     def _from_moments(sample: Sample, known: Values) -> Estimates:

@@ -11,16 +11,24 @@ _FAR = 16.0  # times their range
 
 @pointer_kernel
 def find_origins(
-    start: int, stop: int, values: Array, edges: Array, only_if_far: bool, origins: Array
+    start: int,
+    stop: int,
+    values: Array,
+    edges: Array,
+    only_if_far: bool,
+    origins: Array,
+    deviations: Array,
 ) -> None:
     """The median of a few rows of each outcome and data set, with NaN sorted last.
 
     If ``only_if_far`` it is zero, unless those rows lie far from zero and no row is zero.
+    ``deviations``, unless it is empty, gets the values less their origins.
     """
     sets = edges.size - 1
     for item in range(start, stop):
         edge = pointer(edges, item % sets)
-        size, row = edge[1] - edge[0], pointer(values, item // sets * edges[sets] + edge[0])
+        size, first = edge[1] - edge[0], item // sets * edges[sets] + edge[0]
+        row = pointer(values, first)
         step = (size + _SAMPLED - 1) // _SAMPLED
         count, low, high, i = (size + step - 1) // step, row[0], row[0], 0
         while i < count:
@@ -45,4 +53,7 @@ def find_origins(
                 middle = middle if row[i] != 0.0 else math.nan
                 i += 1
             middle = middle if least < abs(middle) else 0.0
-        pointer(origins, item)[0] = middle
+        pointer(origins, item)[0], i = middle, 0 if deviations.size else size
+        while i < size:
+            pointer(deviations, first)[i] = row[i] - middle
+            i += 1

@@ -33,8 +33,6 @@ from quincunx.statistics.choosing import (
     quantity_names,
 )
 
-_ALWAYS_ROOM = 10**5  # replicates
-
 
 def _draws(samples: Samples) -> float:
     """What a resample of counted rows costs, in binomial draws. Clusters need none."""
@@ -146,12 +144,11 @@ class Bootstrap:
 
     def replicates(self, plan: Plan, runner: Runner, first: int = 0) -> Array:
         size = plan.estimate().size
-        if size * (first + self.count) > _ALWAYS_ROOM:
-            require_memory(
-                (PIVOT_BYTES if self.method == "studentized" else 16) * size * (first + self.count),
-                f"{self.count:,} resamples of {size:,} value(s)",
-                "lower n_resamples",
-            )
+        require_memory(
+            (PIVOT_BYTES if self.method == "studentized" else 16) * size * (first + self.count),
+            lambda: f"{self.count:,} resamples of {size:,} value(s)",
+            "lower n_resamples",
+        )
         task = plan.task()
         task.batch = plan.batch
         return runner.collect(task, self.count, first=first)

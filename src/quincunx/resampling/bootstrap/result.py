@@ -120,8 +120,7 @@ class BootstrapResult(Result):
         )
         if message := found.warning(label, undefined):
             warn(message, DegenerateDataWarning)
-        result = cls.__new__(cls)
-        vars(result).update(  # a frozen class's own constructor takes three times as long
+        return cls._with_fields(
             confidence_level=confidence_level,
             method=method,
             alternative=alternative,
@@ -139,7 +138,6 @@ class BootstrapResult(Result):
             _ends=(found.low, found.high),
             _deriving=deriving,
         )
-        return result
 
     @classmethod
     def joined(

@@ -79,41 +79,44 @@ def dots_under(orders: Array, edges: Array, moved: Array, fixed: Array) -> Array
     return dots.reshape(len(fixed) * sets, len(orders))
 
 
+def _segments(design: Design) -> tuple[Array, Array, Array | None]:
+    """Each set's strata as the kernel takes them, and the pieces into which large ones are cut.
+
+    Only a lone data set may have such large ones.
+    """
+    sizes = design.sizes
+    segments = np.empty((sizes.shape[0], sizes.shape[1] + 1), np.int64)
+    segments[:, :-1], segments[:, -1] = sizes, -1
+    if design.shared_traits & SHORT_STRATA:
+        return design.strata_sets.edges, segments, None
+    rows = sizes.sum(axis=1)
+    counts = -(-rows // MOST_ROWS)
+    pieces = [
+        (stratum, min(MOST_ROWS, rows[stratum] - done))
+        for stratum in np.flatnonzero(counts > 1)
+        for done in range(0, rows[stratum], MOST_ROWS)
+    ]
+    segments = np.repeat(segments, counts, axis=0)
+    segments[np.repeat(counts > 1, counts), -1] = np.arange(len(pieces))
+    return np.array([0, len(segments)]), segments, np.array(pieces)
+
+
+def _choices(design: Design) -> Array:
+    edges, count = design.edges, design.count
+    choices = np.ones(count + FIELDS, np.uint32)
+    choices[:count] = np.arange(1, count + 1) - edges[:-1].repeat(edges[1:] - edges[:-1])
+    return choices
+
+
 class Shuffles(Arrangements):
     """``key`` has a row for each data set of a batch."""
-
-    _layout: tuple[Array, Array, Array | None] | None = None
 
     def __init__(self, design: Design, key: Key) -> None:
         self.design, self.key, self._keys = design, key, key.reshape(-1, 2)
 
-    def _segments(self) -> tuple[Array, Array, Array | None]:
-        """Each set's strata as the kernel takes them, and the pieces into which large ones are cut.
-
-        Only a lone data set may have such large ones.
-        """
-        sizes = self.design.sizes
-        segments = np.empty((sizes.shape[0], sizes.shape[1] + 1), np.int64)
-        segments[:, :-1], segments[:, -1] = sizes, -1
-        if self.design.shared_traits & SHORT_STRATA:
-            return self.design.strata_sets.edges, segments, None
-        rows = sizes.sum(axis=1)
-        counts = -(-rows // MOST_ROWS)
-        pieces = [
-            (stratum, min(MOST_ROWS, rows[stratum] - done))
-            for stratum in np.flatnonzero(counts > 1)
-            for done in range(0, rows[stratum], MOST_ROWS)
-        ]
-        segments = np.repeat(segments, counts, axis=0)
-        segments[np.repeat(counts > 1, counts), -1] = np.arange(len(pieces))
-        return np.array([0, len(segments)]), segments, np.array(pieces)
-
-    @functools.cached_property
+    @property
     def _choices(self) -> Array:
-        edges, count = self.design.edges, self.design.count
-        choices = np.ones(count + FIELDS, np.uint32)
-        choices[:count] = np.arange(1, count + 1) - edges[:-1].repeat(edges[1:] - edges[:-1])
-        return choices
+        return self.design.derived(_choices)
 
     def orders(self, start: int, stop: int) -> Array:
         orders = np.empty((stop - start, self.design.count), np.uint32)
@@ -134,8 +137,7 @@ class Shuffles(Arrangements):
     def _run(
         self, features: Array, groups: int, first_tile: int, n_tiles: int, kept: Array
     ) -> Array:
-        self._layout = self._layout or self._segments()
-        (sets, segments, pieces), design = self._layout, self.design
+        (sets, segments, pieces), design = self.design.derived(_segments), self.design
         sizes, items, count = design.sizes, design.n_sets * n_tiles, features.shape[0]
         sums = np.zeros((groups, count, items * TILE))
         shares = np.empty(

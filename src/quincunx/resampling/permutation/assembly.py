@@ -1,5 +1,6 @@
 """The design of each kind of permutation, for one data set or a batch of them."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from quincunx.resampling.permutation.design import Design
 from quincunx.runner import require_memory
 
 _BYTES_PER_CELL = 48  # the table of sizes, with the copies that counting arrangements makes
+_MOST_REMEMBERED_ROWS = 2**12
 
 
 def require_room_for(strata: int, groups: int) -> None:
@@ -41,6 +43,14 @@ def _within_sets(owners: Array, codes: Array | None) -> tuple[Array, Offsets]:
     return codes, Offsets.of_sizes(np.bincount(owner_of))
 
 
+@functools.lru_cache(maxsize=64)
+def _of_one_stratum(lengths: tuple[int, ...], used: int, ordered: bool) -> Design:
+    """A design of rows, with no variables yet. A simulation asks for the same one many times."""
+    ends = [0, *itertools.accumulate(lengths)]
+    places = tuple(map(np.arange, ends[:used], ends[1:]))
+    return Design((), np.array([lengths]), places, None, ordered)
+
+
 def _assemble(
     groups: Sequence[Sequence[Array]],
     owners: Array | None,
@@ -58,8 +68,9 @@ def _assemble(
     elif strata is not None:
         strata = compact(strata)
     elif cluster is None:
-        places = map(np.arange, ends[:used], ends[1:])
-        return Design(tuple(pool), np.array([lengths]), tuple(places), None, ordered)
+        is_small = ends[-1] <= _MOST_REMEMBERED_ROWS
+        blank = _of_one_stratum if is_small else _of_one_stratum.__wrapped__
+        return blank(tuple(lengths), used, ordered).with_variables(pool, len(pool))
     cell = np.repeat(np.arange(len(groups)), lengths)
     if strata is not None:
         cell += strata * len(groups)

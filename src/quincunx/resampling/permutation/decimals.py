@@ -5,7 +5,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
+from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation.decimals import scale_to_whole
 from quincunx.resampling.permutation.assembly import interleaved
@@ -27,16 +28,14 @@ class Decimals:
 
     def __init__(self, values: Array, sets: Offsets | None = None) -> None:
         sets = sets or Offsets.of_one(values.shape[-1])
-        if not values.flags.carray or values.dtype != np.float64:
-            values = np.array(values, np.float64, order="C")
-        values = values.reshape(-1, values.shape[-1])
-        count = values.shape[0] * sets.count
-        self.scaled, self.scale = np.empty(values.shape), np.empty(count)
-        flags = np.empty((3, count), bool)
+        values = for_kernels(values).reshape(-1, values.shape[-1])
+        columns = values.shape[0] * sets.count
+        self.scaled, self.scale = np.empty(values.shape), np.empty(columns)
+        flags = np.empty((3, columns), bool)
         arguments = (values, sets.edges, self.scaled, self.scale, flags)
-        spread(scale_to_whole, count, *arguments, cost=500 + 3 * values.size / count)
+        spread(scale_to_whole, columns, *arguments, cost=500 + 3 * values.size / columns)
         self.is_decimal, self.is_whole = flags[0], flags[1]
-        self.is_scaled = flags[2].nonzero()[0].size > 0
+        self.is_scaled = count(flags[2]) > 0
 
 
 def as_decimals(arrays: Sequence[Array]) -> list[Array]:

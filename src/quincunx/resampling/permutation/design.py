@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from quincunx.arrays import Array
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation import designs
 from quincunx.resampling.gathering import Source
+
+T = TypeVar("T")
 
 _NO_BOUNDS = np.empty(0, np.int64)
 
@@ -54,6 +56,7 @@ class Design:
 
     def __post_init__(self) -> None:
         self.sizes = sizes = np.ascontiguousarray(self.sizes, np.int64)
+        self._derived: dict[Callable[[Design], Any], Any] = {}
         self.strata_sets = sets = self.offsets or Offsets.of_one(sizes.shape[0])
         strata, counts = np.empty((2, sizes.shape[0] + 1), np.int64), np.empty((2, sets.count))
         tallies = np.empty((1 + sizes.shape[1], sets.count), np.int64)
@@ -74,6 +77,12 @@ class Design:
         )
         if self.bounds is not None:
             self.row_sets = Offsets(self.bounds[self.unit_sets.edges])
+
+    def derived(self, function: "Callable[[Design], T]") -> T:
+        """What a function of the design makes of it, once for all variables that it may hold."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return self._derived[function]  # type: ignore[no-any-return]
 
     @functools.cached_property
     def groups(self) -> Array:
@@ -103,11 +112,11 @@ class Design:
         """How many arrays the statistic is given."""
         return len(self.places) * len(self.pool) + len(self.fixed)
 
-    def with_variables(self, variables: Sequence[Array]) -> "Design":
-        other, split = object.__new__(Design), len(self.pool)  # nothing has to be surveyed again
-        other.__dict__.update(
-            self.__dict__, pool=tuple(variables[:split]), fixed=tuple(variables[split:])
-        )
+    def with_variables(self, variables: Sequence[Array], pooled: int = 0) -> "Design":
+        """The first ``pooled`` are the pool: by default as many as now."""
+        other, split = object.__new__(Design), pooled or len(self.pool)
+        other.__dict__ = self.__dict__.copy()  # nothing has to be surveyed again
+        other.pool, other.fixed = tuple(variables[:split]), tuple(variables[split:])
         return other
 
     @functools.cached_property
@@ -172,16 +181,16 @@ class Design:
     @property
     def sample_sets(self) -> list[Offsets]:
         """The data sets of each of the observed `samples`."""
+        sets = [own for own in self.derived(Design._sets_of_groups) for _ in self.pool]
+        return sets + sets[:1] * len(self.fixed)
+
+    def _sets_of_groups(self) -> list[Offsets]:
         rows = self._rows[: len(self.places)]
         if self.ordered:
             rows = np.repeat(rows // len(self.places), len(self.places), axis=0)
-        groups = (
-            map(Offsets.of_sizes, rows)
-            if self.offsets
-            else map(Offsets.of_one, rows[:, 0].tolist())
-        )
-        sets = [own for own in groups for _ in self.pool]
-        return sets + sets[:1] * len(self.fixed)
+        if self.offsets:
+            return [*map(Offsets.of_sizes, rows)]
+        return [*map(Offsets.of_one, rows[:, 0].tolist())]
 
     def column(self, number: int) -> tuple["Design", slice]:
         """The design of one column alone, and where its units lie.

@@ -35,9 +35,8 @@ class LinearScorer(Scorer):
 
     def prepare(self) -> None:
         design, statistic = self.design, self.statistic
-        self.origins = origins = self._origins()
-        to_rows = design.row_sets.to_rows
-        centred = [variable - to_rows(own) for variable, own in zip(design.variables, origins)]
+        origins, centred = zip(*map(self._centred, design.variables))
+        self.origins = origins
         self.centred, self.features = design.with_variables(centred), design.per_unit(centred[0])
         self.partners = self._partners(self.centred)
         # A statistic that is divided by a variable's spread is undefined where there is none.
@@ -62,8 +61,10 @@ class LinearScorer(Scorer):
         resolution = 1 / design.by_column(design.multiples, count) if self.tail == "absolute" else 1
         self._tolerate_or_resolve(found[3], resolution, self._score, self._exact_centre)
 
-    def _origins(self) -> list[Array]:
-        return [origins_of(variable, self.design.row_sets) for variable in self.design.variables]
+    def _centred(self, variable: Array) -> tuple[Array, Array]:
+        """Its origins, and its values about them."""
+        centred = np.empty(variable.shape)
+        return origins_of(variable, self.design.row_sets, deviations=centred), centred
 
     def _partners(self, design: Design) -> Array:
         """What multiplies the unit in each place, unless that is 1 in the first group's."""
@@ -130,8 +131,8 @@ class LinearScorer(Scorer):
 class UncentredScorer(LinearScorer):
     """For sums that a shift would disturb, as when clusters of unequal size change groups."""
 
-    def _origins(self) -> list[Array]:
-        return [np.zeros((self.design.pool[0].shape[0], self.design.n_sets))]
+    def _centred(self, variable: Array) -> tuple[Array, Array]:
+        return np.zeros((len(variable), self.design.n_sets)), variable
 
 
 class ClusterRankScorer(UncentredScorer):

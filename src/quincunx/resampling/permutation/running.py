@@ -89,7 +89,7 @@ class Run:
                 "stop_at and stop_after are two rules for stopping, so give only one: stop_at to "
                 "learn which side of a level a p-value is on, or stop_after to estimate small ones"
             )
-        is_endless = isinstance(n_resamples, float | np.floating) and n_resamples == math.inf
+        is_endless = isinstance(n_resamples, (float, np.floating)) and n_resamples == math.inf
         return cls(
             n_resamples=math.inf if is_endless else as_count(n_resamples, "n_resamples"),
             keep=None if keep is None else as_flag(keep, "keep"),
@@ -190,7 +190,7 @@ class Run:
         if keep:
             require_memory(
                 (8 if is_function else 16) * count * size,
-                f"keeping {count:,} resamples of {size:,} value(s)",
+                lambda: f"keeping {count:,} resamples of {size:,} value(s)",
                 "pass keep=False to hold only counts",
             )
         return keep

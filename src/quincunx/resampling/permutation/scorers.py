@@ -1,14 +1,17 @@
 """Scoring arrangements, and deciding which scores tie with the observed one."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import EPSILON, Array
+from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets, on_each_set
+from quincunx.kernels.permutation.rounding import bound_errors, take_in_spreads, tolerate
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.gathering import building_task, evaluate, gather
 from quincunx.resampling.permutation.arrangements import (
@@ -25,11 +28,12 @@ from quincunx.results.tails import Tails
 from quincunx.runner import Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.sums import central_sums
 from quincunx.statistics.user import Ragged
 
 PILOT_KEY = np.array([1, 2], np.uint64)
 _CONVERTED_AT_ONCE = 2**16
-_BAND = 1e-8  # sums that `Moments.cancelled` lets pass keep more digits than this
+_ONE = np.ones(1)
 
 
 class Scorer:
@@ -43,6 +47,7 @@ class Scorer:
     tails: Tails
     resolver: TieResolver | None = None
     on_data: Any = None  # the statistic of each column, where the scorer has had to find it
+    _scales: Sequence[Array] = ()  # what each variable's columns were multiplied by
     is_opaque = False
     keeps_null = False  # as for any function, however quickly it is scored
     knows_its_null = False  # its tails have the exact centre and scale
@@ -52,20 +57,23 @@ class Scorer:
         variables = design.variables
         self.size = sum([variable.size for variable in variables])
         self.rows = variables[0].shape[-1]
-        self.units: Any = 1.0
         self.is_opaque, self._is_unscaled = statistic.opaque, True
         if statistic.has_exact_ties:
             sets = design.offsets and design.row_sets
             first, *others = found = [Decimals(variable, sets) for variable in variables]
             self.design = design.with_variables([variable.scaled for variable in found])
+            self._scales = [variable.scale for variable in found]
             self.is_decimal, self.is_whole = first.is_decimal, first.is_whole
             self._is_unscaled = not (others or first.is_scaled)
             for other in others:
                 self.is_decimal = self.is_decimal & other.is_decimal
                 self.is_whole = self.is_whole & other.is_whole
-            for variable, power in zip(found, statistic.dimension or ()):
-                self.units = self.units * variable.scale[:, None] ** power
         self.prepare()
+
+    @functools.cached_property
+    def units(self) -> Any:
+        powers = zip(self._scales, self.statistic.dimension or ())
+        return math.prod([scale[:, None] ** power for scale, power in powers], start=1.0)
 
     def prepare(self) -> None:
         """Set `tails`, and a `resolver` if one is needed."""
@@ -73,13 +81,11 @@ class Scorer:
         if not self.statistic.has_exact_ties:
             self.tails = self._tails_by_trial(observed)
             return
-        (unit, offset), root = self._natural_unit(), np.sqrt(self._rows_of(observed))
-        size = np.where(np.isfinite(observed), abs(observed), 0.0)
-        rounding = 4 * EPSILON * (size + unit * (offset + root))
-        rounding_error = np.where(self.is_decimal, 4 * root * rounding, rounding)
-        zeros = np.zeros(observed.size)
-        self._set_tails(observed, zeros + self._null_value, zeros)
-        self._set_resolver(rounding_error + _BAND * (size + unit), rounding_error, self._score)
+        found, observed = np.empty((4, observed.size)), for_kernels(observed)
+        known = self._natural_scales(), self._sets_of(self.design.variables[0]).sizes
+        bound_errors(observed, *known, self.is_decimal, self._null_value, found)
+        self._set_tails(observed, found[2], found[3])
+        self._set_resolver(found[1], found[0], self._score)
 
     def _on_design(self) -> Array:
         """The statistic of each column of the observed samples."""
@@ -132,24 +138,20 @@ class Scorer:
     def _pilot_shuffles(self) -> Arrangements:
         return self.shuffles(np.tile(PILOT_KEY, (self.design.n_sets, 1)))
 
-    def _spread(self, variable: Array) -> Array:
-        """The standard deviation of each column."""
-        sets = self.design.row_sets if self.design.offsets else Offsets.of_one(variable.shape[1])
-        deviations = variable - sets.to_rows(sets.sum(variable) / sets.sizes)
-        return np.sqrt(sets.sum(deviations * deviations) / sets.sizes).ravel()
+    def _sets_of(self, variable: Array) -> Offsets:
+        return self.design.row_sets if self.design.offsets else Offsets.of_one(variable.shape[1])
 
-    def _natural_unit(self) -> tuple[Any, Any]:
+    def _sums_of_squares(self, variable: Array) -> Array:
+        """Those of each column, about its mean."""
+        return central_sums([variable], self._sets_of(variable), ((0, 0),))[-1]
+
+    def _natural_scales(self) -> Array:
         """The size that the statistic's dimension gives it, and the data's offset in spreads."""
-        unit, offset = 1.0, 1.0
-        dimension = (*(self.statistic.dimension or ()), 0, 0)
-        for variable, power in zip(self.design.variables, dimension):
-            spread = self._spread(variable)
-            spread[spread == 0] = 1.0
-            unit = unit * spread**power
-            offset = np.maximum(
-                offset, abs(variable[:, self.design.row_sets.starts].ravel()) / spread
-            )
-        return unit, offset
+        scales, dimension = np.empty((2, self.is_decimal.size)), self.statistic.dimension or ()
+        for at, (variable, power) in enumerate(zip(self.design.variables, (*dimension, 0, 0))):
+            edges, squares = self._sets_of(variable).edges, self._sums_of_squares(variable)
+            take_in_spreads(for_kernels(variable), edges, squares, float(power), at == 0, scales)
+        return scales
 
     def _score(self, samples: Sequence[Array], outcome: int) -> Any:
         if samples[0].dtype == object:
@@ -159,7 +161,10 @@ class Scorer:
     def _set_tails(
         self, observed: Array, centre: Array, tolerance: Array, scale: Any = None
     ) -> None:
-        scale = (np.ones((observed.size, 1)) / self.units).ravel() if scale is None else scale
+        if scale is None and observed.size == 1:
+            scale = _ONE  # there is no other outcome to compare it with
+        elif scale is None:
+            scale = (np.ones((observed.size, 1)) / self.units).ravel()
         self.tails = Tails(self.tail, observed, centre, tolerance, scale)
 
     def _set_resolver(
@@ -184,11 +189,9 @@ class Scorer:
 
         ``resolution`` is the least that they can differ by on whole numbers.
         """
-        self.tails.tolerance[:] = error
-        unsafe = self.is_decimal & ~(self.is_whole & (4 * error < resolution))
-        if unsafe.nonzero()[0].size:
-            self.tails.tolerance[unsafe] = 0.0
-            self._set_resolver(np.where(unsafe, error, -1.0), error, score, centre)
+        least, band = np.array(resolution, np.float64, ndmin=1), np.empty(error.size)
+        if tolerate(error, least, self.is_decimal, self.is_whole, self.tails.tolerance, band):
+            self._set_resolver(band, error, score, centre)
 
     def task(self, arrangements: Arrangements) -> Task:
         """The task whose answers are the (outcomes, replicates) scores."""

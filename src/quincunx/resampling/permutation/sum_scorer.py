@@ -32,7 +32,7 @@ class SumScorer(Scorer):
         design, groups, sizes = self.design, len(self.design.places), self.design.group_rows
         variables = self.statistic.variables_of(design.pool)
         self.summands = Summands(self.statistic, variables, sizes, groups, [design.row_sets])
-        self.terms = design.per_unit(self.summands.features(slice(1))[0])
+        self.terms = design.per_unit(self.summands.take_features()[0])
         self.shape = (groups, *self.terms.shape[:-1], design.n_sets)
         self.features = self.terms.reshape(-1, design.count)
         super().prepare()
@@ -63,9 +63,7 @@ class SumScorer(Scorer):
     def _resolution_of_f(self, sizes: list[Any]) -> Array:
         """F rises, at no less than a known rate, with the sum of (group total)² / (group size)."""
         sets = self.design.row_sets
-        squares = (
-            sets.sizes * np.square(self._spread(self.design.pool[0])).reshape(-1, sets.count) + 1
-        )
+        squares = self._sums_of_squares(self.design.pool[0]).reshape(-1, sets.count) + 1
         rate = (sets.sizes - len(sizes)) / (len(sizes) - 1) / squares
         multiples = np.lcm.reduce(np.array(sizes, object).reshape(len(sizes), -1))
         return (rate / np.minimum(multiples, 10**30).astype(float)).ravel()

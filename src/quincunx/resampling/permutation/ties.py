@@ -8,9 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
+from quincunx.kernels.permutation.rounding import mark_near
 from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
-from quincunx.results.tails import GREATER, LESS, UNDEFINED, Tails
+from quincunx.results.tails import Tails
+from quincunx.runner import spread
 
 Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a replicate and an outcome
 
@@ -96,19 +99,18 @@ class TieResolver:
                 return abs(abs(scores - centre) - abs(observed - centre))
             return abs(scores - observed)
 
-    def _count_near(self, scores: Array) -> Array:
-        """With the band for a tolerance, scores near a target lie in both of its tails."""
-        near: Any = 0
+    def _rows_near(self, scores: Array) -> Array:
+        """Those with a score that lies within the band."""
+        count, cost = len(scores), 5 + 0.2 * scores.shape[1]
+        is_near = np.zeros(count, bool)
         for target in self._targets:
-            counts = Tails("less", target, target, self.band, None).count(scores)
-            both = counts[:, LESS] + counts[:, GREATER] + counts[:, UNDEFINED] - scores.shape[1]
-            near = near + np.maximum(both, 0)
-        return np.asarray(near)
+            spread(mark_near, count, scores, for_kernels(target), self.band, is_near, cost=cost)
+        return is_near.nonzero()[0]
 
     def settle(
         self, scores: Array, resample: Resample, exact_sums: Callable[[], ExactSums] | None = None
     ) -> None:
-        (rows,) = self._count_near(scores).nonzero()
+        rows = self._rows_near(scores)
         if rows.size == 0:
             return
         near = self._distance(scores[rows], rows[:, None]) <= self.band[rows, None]

@@ -40,7 +40,8 @@ class SmoothPlan(SumPlan):
         sizes = None if samples.clustered else [*map(_rows_of, self.panels, sets)]
         self.summands = Summands(statistic, variables, sizes, 1, sets)
         self.per_unit, self.totals = [], []
-        for features, panel, at in zip(self.summands.features(), self.panels, self.placements):
+        groups = zip(self.summands.take_features(), self.panels, self.placements)
+        for features, panel, at in groups:
             if panel.counts is not None and copies is None:
                 # A row counts in its cluster as often as it occurs.
                 features = features * panel.counts

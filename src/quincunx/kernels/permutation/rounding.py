@@ -1,0 +1,82 @@
+"""How far rounding can move a score, and which scores are that near the observed one.
+
+A column is one outcome of one data set, and they are numbered outcome after outcome.
+"""
+
+import math
+
+from quincunx.arrays import EPSILON, Array
+from quincunx.jit.pointers import pointer_kernel
+
+_BAND = 1e-8  # sums that `Moments.cancelled` lets pass keep more digits than this
+
+
+@pointer_kernel
+def take_in_spreads(
+    variable: Array, edges: Array, squares: Array, power: float, is_first: bool, scales: Array
+) -> None:
+    """Bring one more variable, with these sums of squared deviations, into each column's scales.
+
+    Those are the size that its dimension gives the statistic, and the data's offset in spreads.
+    """
+    sets = edges.size - 1
+    for column in range(squares.size):
+        low, high = edges[column % sets], edges[column % sets + 1]
+        spread = math.sqrt(squares[column] / (high - low)) if squares[column] != 0 else 1.0
+        offset = abs(variable[column // sets, low]) / spread
+        unit, worst = (1.0, 1.0) if is_first else (scales[0, column], scales[1, column])
+        scales[0, column] = unit * spread**power
+        scales[1, column] = offset if offset > worst else worst
+
+
+@pointer_kernel
+def bound_errors(
+    observed: Array, scales: Array, rows: Array, is_decimal: Array, null: float, found: Array
+) -> None:
+    """``found`` gets each score's rounding error, the band that holds any tie, ``null`` and 0.
+
+    The error of decimal data has to be a sure bound, since scores beyond it are not decided again.
+    """
+    for j in range(observed.size):
+        size = abs(observed[j]) if math.isfinite(observed[j]) else 0.0
+        column, root = j % scales.shape[1], math.sqrt(rows[j % rows.size])
+        unit, offset = scales[0, column], scales[1, column]
+        error = 4 * EPSILON * (size + unit * (offset + root))
+        error *= 4 * root if is_decimal[j % is_decimal.size] else 1.0
+        found[0, j], found[1, j] = error, error + _BAND * (size + unit)
+        found[2, j], found[3, j] = null, 0.0
+
+
+@pointer_kernel
+def tolerate(
+    error: Array,
+    resolution: Array,
+    is_decimal: Array,
+    is_whole: Array,
+    tolerance: Array,
+    band: Array,
+) -> bool:
+    """Make each error a ``tolerance`` if that decides ties exactly, and otherwise a ``band``.
+
+    It says whether there is any band. The others are negative.
+    """
+    has_band = False
+    for j in range(error.size):
+        is_safe = not is_decimal[j] or (
+            is_whole[j] and 4 * error[j] < resolution[j % resolution.size]
+        )
+        tolerance[j], band[j] = (error[j], -1.0) if is_safe else (0.0, error[j])
+        has_band |= not is_safe
+    return has_band
+
+
+@pointer_kernel
+def mark_near(
+    start: int, stop: int, scores: Array, targets: Array, band: Array, is_near: Array
+) -> None:
+    """Mark the rows of ``scores`` in which any lies within the band of its target."""
+    for j in range(start, stop):
+        low, high, row, near = targets[j] - band[j], targets[j] + band[j], scores[j], 0
+        for r in range(row.size):
+            near += (row[r] >= low) & (row[r] <= high)
+        is_near[j] |= near > 0
