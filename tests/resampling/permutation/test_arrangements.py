@@ -8,8 +8,8 @@ from scipy import stats
 
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel
-from quincunx.resampling.permutation.arrangements import LaneShuffles, Shuffles
-from quincunx.resampling.permutation.assembly import pairings
+from quincunx.resampling.permutation.arrangements import LaneShuffles, Shuffles, members
+from quincunx.resampling.permutation.assembly import independent, pairings
 
 KEYS = np.array([[1, 2], [3, 4], [5, 6]], np.uint64)
 
@@ -24,6 +24,17 @@ def test_every_order_within_strata_is_equally_likely():
     counts = np.unique(orders @ 8 ** np.arange(7), return_counts=True)[1]
     assert (orders[:, :4] < 4).all()
     assert counts.size == math.factorial(4) * math.factorial(3)
+    assert stats.chisquare(counts).pvalue > 1e-4
+
+
+def test_masks_from_lanes_make_every_regrouping_equally_likely():
+    strata = [[0, 0, 1], [0, 1, 1], [0]]
+    design = independent([Panel((np.zeros(len(s)),), np.array(s)) for s in strata], False)
+    groups = members(LaneShuffles(design, KEYS[0]).masks(0, 500))
+    assert (groups.sum(axis=0) == 1).all()
+    assert (np.add.reduceat(groups, [0, 4], axis=-1) == design.sizes.T[:, None]).all()
+    counts = np.unique(groups.argmax(axis=0) @ 3 ** np.arange(7), return_counts=True)[1]
+    assert counts.size == 12 * 3
     assert stats.chisquare(counts).pvalue > 1e-4
 
 

@@ -148,12 +148,8 @@ def shuffle_in_lanes(
     moved: Array,
     fixed: Array,
     dots: Array,
-    kept: Array,
 ) -> None:
-    """`permuted_dots` for a tile of shuffles of few rows; the orders are ``kept`` if it has room.
-
-    An item is one tile of one data set.
-    """
+    """`permuted_dots` for a tile of shuffles of few rows. An item is one tile of one data set."""
     stream, ranks = np.empty(WIDE, np.uint64), np.empty(MOST_IN_LANES * TILE, np.uint8)
     for item in range(start, stop):
         own, tile = divmod(item, dots.shape[1] // (TILE * len(keys)))
@@ -163,6 +159,16 @@ def shuffle_in_lanes(
         for j in range(len(fixed)):
             values = moved[j % len(moved), low:high]
             _lane_dots(ranks, values, fixed[j, low:high], dots[j, item * TILE :])
-        for lane in range(TILE if len(kept) else 0):
-            for row in range(high - low):
-                kept[tile * TILE + lane, low + row] = ranks[row * TILE + lane]
+
+
+@kernel
+def fill_lanes(
+    start: int, stop: int, keys: Array, first_tile: int, edges: Array, choices: Array, lanes: Array
+) -> None:
+    """The same shuffles themselves, as (tiles, rows * 64) bytes."""
+    stream = np.empty(WIDE, np.uint64)
+    for item in range(start, stop):
+        own, tile = divmod(item, len(lanes))
+        low, high = edges[own], edges[own + 1]
+        seed(stream, keys[own], first_tile + tile)
+        _insert(stream, choices[low:high], lanes[tile, low * TILE : high * TILE])

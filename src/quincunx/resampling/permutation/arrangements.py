@@ -8,8 +8,10 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.kernels.permutation.designs import FEW_UNITS, SHORT_STRATA
 from quincunx.kernels.permutation.enumeration import enumerate_masks, enumerate_orders
+from quincunx.kernels.permutation.lanes import lane_masks
 from quincunx.kernels.permutation.masks import MOST_ROWS, flip_sums, group_sums, share_places
 from quincunx.kernels.permutation.shuffles import (
+    fill_lanes,
     shuffle_in_lanes,
     shuffle_rows,
     shuffled_dots,
@@ -40,6 +42,12 @@ class Arrangements:
     def orders(self, start: int, stop: int) -> Array:
         """The unit put in each place, numbered within its data set: uint32 (replicates, units)."""
         raise NotImplementedError
+
+    def lanes(self, first_tile: int, n_tiles: int) -> Array:
+        """The `orders` of few units, as the bytes of (tiles, units * 64)."""
+        orders = self.orders(first_tile * TILE, (first_tile + n_tiles) * TILE)
+        lanes = np.array(orders.reshape(n_tiles, TILE, -1).swapaxes(1, 2), np.uint8, order="C")
+        return lanes.reshape(n_tiles, -1)
 
     def masks(self, first_tile: int, n_tiles: int) -> Array:
         """Which replicates put each unit in each group, as the bits of (groups, tiles, units)."""
@@ -167,27 +175,43 @@ class LaneShuffles(Shuffles):
     def if_few(cls, design: Design, key: Key) -> Shuffles:
         return (cls if design.shared_traits & FEW_UNITS else Shuffles)(design, key)
 
-    def _dots(
-        self, moved: Array, fixed: Array, kept: Array, first_tile: int, n_tiles: int
-    ) -> Array:
+    sums = Arrangements.sums  # under its own masks
+
+    def _dots(self, moved: Array, fixed: Array, first_tile: int, n_tiles: int) -> Array:
         units = self.design.unit_sets
         dots = np.empty((len(fixed), units.count * n_tiles * TILE))
-        arguments = (self._keys, first_tile, units.edges, self._choices, moved, fixed, dots, kept)
+        arguments = (self._keys, first_tile, units.edges, self._choices, moved, fixed, dots)
         cost = TILE * 0.5 * (self.design.count + fixed.size) / units.count
         spread(shuffle_in_lanes, units.count * n_tiles, *arguments, cost=cost)
         return dots.reshape(len(fixed) * units.count, n_tiles * TILE)
 
+    def lanes(self, first_tile: int, n_tiles: int) -> Array:
+        units, lanes = (
+            self.design.unit_sets,
+            np.empty((n_tiles, self.design.count * TILE), np.uint8),
+        )
+        arguments = (self._keys, first_tile, units.edges, self._choices, lanes)
+        spread(
+            fill_lanes, units.count * n_tiles, *arguments, cost=0.5 * lanes[0].size / units.count
+        )
+        return lanes
+
+    def masks(self, first_tile: int, n_tiles: int) -> Array:
+        design, sets = self.design, self.design.strata_sets
+        masks = np.empty((design.sizes.shape[1], n_tiles, design.count), np.uint64)
+        arguments = (self.lanes(first_tile, n_tiles), sets.edges, design.edges, design.sizes, masks)
+        spread(lane_masks, sets.count * n_tiles, *arguments, cost=2 * masks[:, 0].size / sets.count)
+        return masks
+
     def _places(self, first_tile: int, n_tiles: int) -> Array:
-        orders = np.empty((n_tiles * TILE, self.design.count), np.uint32)
-        self._dots(_NO_FEATURES, _NO_FEATURES, orders, first_tile, n_tiles)
-        return orders.T
+        lanes = self.lanes(first_tile, n_tiles).reshape(n_tiles, -1, TILE)
+        return np.array(lanes.swapaxes(1, 2), np.uint32, order="C").reshape(n_tiles * TILE, -1).T
 
     def orders(self, start: int, stop: int) -> Array:
         return Tiled(self._places)(start, stop).T
 
     def dots(self, moved: Array, fixed: Array, start: int, stop: int) -> Array:
-        unkept = np.empty((0, 0), np.uint32)
-        return Tiled(functools.partial(self._dots, moved, fixed, unkept))(start, stop)
+        return Tiled(functools.partial(self._dots, moved, fixed))(start, stop)
 
     def dotting(self, score: Callable[..., Array], products: int, footprint: float) -> Task:
         cost = 0.5 * (self.design.count + products)

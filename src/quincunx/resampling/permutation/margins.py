@@ -9,7 +9,12 @@ from quincunx.data.labels import compact, sort_by
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation.margins import masked_cells, permuted_cells
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups, Unmoved
+from quincunx.resampling.permutation.arrangements import (
+    Arrangements,
+    LaneShuffles,
+    ManyGroups,
+    Unmoved,
+)
 from quincunx.resampling.permutation.reweighted import CountingScorer
 from quincunx.runner import Task, spread
 from quincunx.statistics.reweighted.tables import Tabulated, coded
@@ -58,6 +63,11 @@ class MarginScorer(CountingScorer):
             return rows * (3.0 if is_full else 1.0)
         passes = self.design.sizes.shape[1] if is_full else 1
         return passes * (0.03 * rows + 0.3 * self.is_row.size)
+
+    def shuffles(self, key: Array) -> Arrangements:
+        if self.is_masked and self.design.sizes.shape[1] > 2:  # each further mask takes a pass
+            return LaneShuffles.if_few(self.design, key)
+        return super().shuffles(key)
 
     def task(self, arrangements: Arrangements) -> Task:
         answers = 32 * self.tables.count

@@ -21,6 +21,7 @@ from quincunx.resampling.permutation.linear import (
     UncentredScorer,
 )
 from quincunx.resampling.permutation.margins import MarginScorer
+from quincunx.resampling.permutation.pair_scorer import PairScorer
 from quincunx.resampling.permutation.reweighted import (
     ClassScorer,
     ConcordanceScorer,
@@ -82,6 +83,8 @@ def scorer_for(
         kind_of_scorer = PairingScorer
     elif design.bounds is None and statistic.kernel == "pairs":
         kind_of_scorer = ConcordanceScorer
+    elif PairScorer.suits(statistic, design):
+        kind_of_scorer = PairScorer
     return _with_observed(kind_of_scorer(statistic, design, tail), statistic, arrays, [panel])
 
 
