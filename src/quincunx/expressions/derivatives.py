@@ -43,14 +43,28 @@ class Derivatives:
         slopes = [self._known.get((i, parameter), ZERO) for i in operands]
         if operation is op.TOTAL:
             return graph.total(slopes[0], graph.nodes[operands[2]][1], operands[1])
+        total = ZERO
+        for partial, slope in zip(self._partials_of(node), slopes):
+            total = graph.apply(op.ADD, total, graph.apply(op.CHAIN, partial, slope))
+        return total
+
+    def _partials_of(self, node: int) -> Sequence[int]:
         if node not in self._partials:
+            operation, *operands = self.graph.nodes[node]
             symbols = (Symbol(self._tracer, i) for i in (node, *operands))
             partials = operation.partials(*symbols) if operation.partials else ()
             self._partials[node] = [self._tracer.node(partial) for partial in partials]
-        total = ZERO
-        for partial, slope in zip(self._partials[node], slopes):
-            total = graph.apply(op.ADD, total, graph.apply(op.CHAIN, partial, slope))
-        return total
+        return self._partials[node]
+
+    def gradient(self, result: int, leaves: Sequence[int]) -> list[int]:
+        """The derivatives in many leaves, by one pass down from a result that has no totals."""
+        graph, slopes = self.graph, {result: ONE}
+        for node in reversed(graph.ancestors([result])):
+            if node in slopes and graph.operands(node):
+                for operand, partial in zip(graph.operands(node), self._partials_of(node)):
+                    term = graph.apply(op.CHAIN, partial, slopes[node])
+                    slopes[operand] = graph.apply(op.ADD, slopes.get(operand, ZERO), term)
+        return [slopes.get(leaf, ZERO) for leaf in leaves]
 
     def linear_parameters(self, result: int, parameters: Sequence[int]) -> list[int]:
         """Some parameters in which a result is jointly linear, as amplitudes and baselines are."""

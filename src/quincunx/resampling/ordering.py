@@ -13,6 +13,7 @@ from quincunx.runner import spread
 from quincunx.statistics.order import Windowed
 
 _ROWS_PER_UNIT = 2  # with more, adding up the units is quicker than walking up the rows
+_LONG_WALK = 512  # rows; likewise, since a walk reads its weights in no order and units are in turn
 
 
 @dataclass
@@ -58,14 +59,14 @@ class SortedSample:
     def _start_near(self, statistic: Windowed, count: int) -> tuple[Array, ...]:
         """The row from which to walk for each data set and window, and what gives the weight below.
 
-        A resample's window lies near the data's own, and clusters are far fewer than rows.
+        A resample's window lies near the data's own.
         """
         sets, edges = (
             self.sets,
             np.array([0, count]) if self.unit_edges is None else self.unit_edges,
         )
-        is_far = sets.sizes > _ROWS_PER_UNIT * np.diff(edges)
         lows = np.array([low for low, _ in statistic.windows(sets.sizes)], np.int64)
+        is_far = (sets.sizes > _ROWS_PER_UNIT * np.diff(edges)) | (lows > _LONG_WALK)
         anchors = sets.starts + is_far * lows
         if not is_far.any():
             return (anchors.T.copy(),)

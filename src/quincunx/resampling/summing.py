@@ -191,6 +191,12 @@ class Summands(Summing):
         values, cancelled = program.run(constants, terms, range(len(terms)))
         return values[0], cancelled
 
+    def gradient(self, sums: Array) -> Array:
+        """A named statistic's derivative in each of the sums, laid out as for `values`."""
+        program, constants = self._program = self._program or self._compiled()
+        terms = sums.reshape(-1, *sums.shape[2:])
+        return program.gradient.run(constants, terms, range(len(terms)))[0]
+
     def _directly(
         self, pick: Pick, weights: list[Array], columns: Array, windows: list[Array]
     ) -> Array:

@@ -1,5 +1,6 @@
 """A statistic's formula of sums as a program for the kernel."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.expressions import operations as op
+from quincunx.expressions.derivatives import Derivatives
 from quincunx.expressions.graph import ZERO, Graph
 from quincunx.expressions.programs import assemble, join, layout_of
 from quincunx.expressions.symbols import Symbol, Tracer
@@ -41,6 +44,14 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._given  # the code may hold addresses
+
+    @functools.cached_property
+    def gradient(self) -> "Program":
+        """That of the first node's derivative in each column."""
+        graph, (result, *_) = copy.deepcopy(self._given)  # others may be reading the graph
+        columns = sorted(node[1] for node in graph.nodes if node[0] is op.INPUT)
+        slopes = Derivatives(graph).gradient(result, [graph.input(i, 0) for i in columns])
+        return Program(graph, [*slopes, ZERO])
 
     def constants(self, given: Sequence[Any], shape: tuple[int, ...]) -> Array:
         """A row of parameters for each outcome, from values that broadcast to their ``shape``."""

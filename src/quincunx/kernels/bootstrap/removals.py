@@ -6,6 +6,9 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit.pointers import empty, pointer, pointer_kernel
+from quincunx.jit.prefetch import AHEAD, prefetch
+
+_SEEN, _LOWER, _UPPER, _REMOVED = range(4)
 
 
 @pointer_kernel
@@ -79,15 +82,15 @@ def windows_without_each(
         m, at = unit_edges[own + 1] - base, outcome * ordered.shape[1] + edges[own]
         x, unit, rest = pointer(ordered, at), pointer(units, at), pointer(left, base * step)
         work = empty(4 * m + n + 1)
-        seen, lower, upper = pointer(work, 0), pointer(work, m), pointer(work, 2 * m)
-        removed, running = pointer(work, 3 * m), pointer(work, 4 * m)
+        running = pointer(work, 4 * m)  # after four numbers for each unit, in one cache line
         for w in range(ends.shape[0]):
             low = pointer(ends, 2 * w * left.size + base * step)
             high = pointer(ends, (2 * w + 1) * left.size + base * step)
             # Values that no window reaches are pulled in, so that outliers cannot swamp the sums.
             lowest, highest = n - 1.0, 0.0
             for u in range(m):
-                seen[u] = lower[u] = upper[u] = removed[u] = 0.0
+                tally = pointer(work, 4 * u)
+                tally[_SEEN] = tally[_LOWER] = tally[_UPPER] = tally[_REMOVED] = 0.0
                 reach = high[u * step] + (n - 1 - rest[u * step])
                 lowest = low[u * step] if low[u * step] < lowest else lowest
                 highest = reach if reach > highest else highest
@@ -96,29 +99,30 @@ def windows_without_each(
             running[0] = 0.0
             for i in range(n):
                 u = unit[i] - first_unit - base
+                tally = pointer(work, 4 * u)
+                if i + AHEAD < n:
+                    prefetch(work, 4 * (unit[i + AHEAD] - first_unit - base))
                 value = (least if x[i] < least else most if x[i] > most else x[i]) - origin
-                running[i + 1], others = running[i] + value, i - seen[u]
+                running[i + 1], others = running[i] + value, i - tally[_SEEN]
                 a, b = low[u * step], high[u * step]
                 in_lower, in_upper = others <= a, others <= (math.ceil(a) if b - a < 1.5 else b)
-                seen[u], lower[u], upper[u] = (
-                    seen[u] + 1.0,
-                    lower[u] + in_lower,
-                    upper[u] + in_upper,
-                )
-                removed[u] += value if in_upper and not in_lower else 0.0
+                tally[_SEEN] += 1.0
+                tally[_LOWER] += in_lower
+                tally[_UPPER] += in_upper
+                tally[_REMOVED] += value if in_upper and not in_lower else 0.0
             out = pointer(means, (w * means.shape[1] + outcome) * count + base)
             for u in range(m):
-                a, b = low[u * step], high[u * step]
-                first = np.int64(a + lower[u])
+                a, b, tally = low[u * step], high[u * step], pointer(work, 4 * u)
+                first = np.int64(a + tally[_LOWER])
                 if rest[u * step] <= 0:
                     out[u] = math.nan
                 elif b - a < 1.5:
                     below, last = (
-                        x[math.floor(a) + np.int64(lower[u])],
-                        math.ceil(a) + np.int64(upper[u]),
+                        x[math.floor(a) + np.int64(tally[_LOWER])],
+                        math.ceil(a) + np.int64(tally[_UPPER]),
                     )
                     out[u] = below + (a - math.floor(a)) * (x[last] - below)
                 else:
-                    total = running[np.int64(b + upper[u])] - running[first] - removed[u]
+                    total = running[np.int64(b + tally[_UPPER])] - running[first] - tally[_REMOVED]
                     out[u] = origin + total / (b - a)
         work[0] = 0.0  # keeps it alive for its pointers

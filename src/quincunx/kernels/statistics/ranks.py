@@ -4,17 +4,8 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit.compile import inline, kernel, routine
-from quincunx.jit.vector_type import Vector
-from quincunx.kernels.statistics.lanes import (
-    FEW,
-    add_to,
-    keep_at,
-    kept_at,
-    part_of_row,
-    put,
-    sum_at,
-    whole_row,
-)
+from quincunx.jit.prefetch import AHEAD, prefetch
+from quincunx.kernels.statistics.lanes import add_to, put, sum_at, whole_row
 from quincunx.kernels.statistics.walks import end_of_tie
 from quincunx.kernels.statistics.weighted_sums import TILE
 
@@ -36,17 +27,6 @@ def sorted_midranks(start: int, stop: int, rows: Array, orders: Array, ranks: Ar
             for i in range(begin, end):
                 ranks[row, orders[row, i]] = (begin + end + 1) / 2
             begin = end
-
-
-@inline
-def _next_tie(
-    tile: Array, lane: int, values: Array, units: Array, begin: int, below: Vector
-) -> tuple[int, Vector, Vector]:
-    """The end of the run of equal sorted values from ``begin``, its weight and its midrank."""
-    end, tied = begin + 1, part_of_row(tile, units[begin], lane)
-    while end < values.size and values[end] == values[begin]:
-        end, tied = end + 1, tied + part_of_row(tile, units[end], lane)
-    return end, tied, below + (tied + 1.0) * 0.5
 
 
 @kernel
@@ -81,60 +61,38 @@ def pooled_rank_sums(
         put(tile, out, 2 * count * step + at, squares * 0.25)
 
 
-@kernel
-def paired_rank_sums(
-    start: int, stop: int, tiles: Array, partners: Array, values: Array, units: Array, out: Array
-) -> None:
-    """Each resample's sums of 1, a, b, aa, ab and bb, for the midranks a and b of two variables.
-
-    ``values`` and ``units`` are (outcomes, 2, rows), with each variable sorted. ``partners`` gives,
-    for each place in the first order, the same row's place in the second.
-    """
-    n = partners.shape[1]
-    first = np.empty(n * (1 if tiles.ndim == 2 else FEW))
-    for item in range(start, stop):
-        index, j = divmod(item, len(values))
-        tile = tiles[index]
-        for lane in range(0, 1 if tiles.ndim == 2 else TILE, FEW):
-            size = aa = below = ab = bb = part_of_row(tile, 0, lane) * 0.0
-            begin = np.int64(0)
-            while begin < n:
-                end, tied, rank = _next_tie(tile, lane, values[j, 0], units[j, 0], begin, size)
-                for i in range(begin, end):
-                    keep_at(tile, first, partners[j, i], rank)
-                size, aa, begin = size + tied, aa + tied * rank * rank, end
-            begin = np.int64(0)
-            while begin < n:
-                end, tied, rank = _next_tie(tile, lane, values[j, 1], units[j, 1], begin, below)
-                for i in range(begin, end):
-                    ab = ab + part_of_row(tile, units[j, 1, i], lane) * rank * kept_at(
-                        tile, first, i
-                    )
-                below, bb, begin = below + tied, bb + tied * rank * rank, end
-            ranks, at = size * (size + 1.0) * 0.5, j * out.shape[2] + index * TILE + lane
-            for row, total in enumerate((size, ranks, ranks, aa, ab, bb)):
-                put(tile, out, row * out[0].size + at, total)
+@inline
+def _lead(tree: Array, tied: Array, code: int, counted: int) -> int:
+    """Of the ``counted`` rows, those of a lower code less those of a higher."""
+    lower, node = 0, code - 1
+    while node > 0:
+        lower, node = lower + tree[np.uint64(node)], node & (node - 1)
+    return int(2 * lower + np.int64(tied[code]) - counted)
 
 
 @kernel
-def count_concordant(x: Array, order: Array, y: Array, concordance: Array) -> None:
-    """Add to each row, over the rows strictly before it in ``order`` of x, the sign of y - theirs.
+def count_concordant(x: Array, y: Array, leads: Array) -> None:
+    """For rows in order of x, the sum of sign(x - their x) * sign(y - their y) over the others.
 
-    ``y`` holds codes from 1, counted in a Fenwick tree.
+    ``y`` holds codes from 1, counted in a Fenwick tree. ``leads`` enters as the sum of the second
+    sign over all rows, which less its sum up to a row's own x is that over the rows beyond.
     """
-    tree = np.zeros(y.size + 1, np.int64)
+    tree, tied = np.zeros(y.size + 1, np.uint32), np.zeros(y.size + 1, np.uint32)
     begin = np.int64(0)
-    while begin < order.size:
-        end = _end_of_tie(x, order, begin)
-        for row in order[begin:end]:
-            concordance[row] -= begin
-            for node in (y[row] - 1, y[row]):
-                while node > 0:
-                    concordance[row] += tree[node]
-                    node &= node - 1
-        for row in order[begin:end]:
+    while begin < y.size:
+        end, before = end_of_tie(x, begin), 0
+        for row in range(begin, end):
+            if row + AHEAD < y.size:
+                prefetch(tree, y[row + AHEAD])
+                prefetch(tied, y[row + AHEAD])
+            before = _lead(tree, tied, y[row], begin)
+            leads[row] = before - leads[row]
+        for row in range(begin, end):
             node = y[row]
+            tied[node] += 1
             while node < tree.size:
-                tree[node] += 1
+                tree[np.uint64(node)] += 1
                 node += node & -node
+        for row in range(begin, end):
+            leads[row] += before if end == begin + 1 else _lead(tree, tied, y[row], end)
         begin = end

@@ -3,8 +3,11 @@
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel
+from quincunx.jit.prefetch import AHEAD, prefetch
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.statistics.weighted_sums import PART, TILE, weights_at
+
+_WEIGHTS_IN_CACHE = 2**18
 
 
 @inline
@@ -55,6 +58,8 @@ def window_means(
                 rank = simd.load(means, at, PART)
                 reached = _clipped(rank, low, high)
                 for i in range(anchors[own, w], end):
+                    if i + AHEAD < end and tile.size > _WEIGHTS_IN_CACHE:
+                        prefetch(tile, units[j, i + AHEAD] * (1 if tile.ndim == 1 else TILE))
                     rank = rank + weights_at(tile, units[j, i], lane)
                     if simd.to_bits(rank > low):
                         edge = _clipped(rank, low, high)

@@ -17,10 +17,12 @@ def concordance(x: Array, y: Array) -> Array:
 
     Both variables are codes from 1 to at most their number.
     """
-    leads, order = np.zeros(x.size, np.int64), np.argsort(x)
-    count_concordant(x, order, y, leads)
-    count_concordant(x, order[::-1].copy(), x.size + 1 - y, leads)
-    return leads
+    order, tied = np.argsort(x), np.bincount(y)
+    x, y = x[order], y[order]
+    leads = (2 * np.cumsum(tied) - tied - y.size)[y]
+    count_concordant(x, y, leads)
+    leads[order] = leads.copy()
+    return np.asarray(leads)
 
 
 def untied(codes: Array) -> Array:

@@ -7,13 +7,24 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.statistics.lanes import FEW
-from quincunx.kernels.statistics.ranks import paired_rank_sums, pooled_rank_sums
+from quincunx.kernels.statistics.ranks import pooled_rank_sums
+from quincunx.kernels.statistics.spearman import weighted_rho
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.statistics.moments import PEARSON
-from quincunx.statistics.reweighted.base import Prepared, in_order, in_rows, unsorted, walk
+from quincunx.statistics.reweighted.base import (
+    Prepared,
+    in_order,
+    in_rows,
+    lanes_of,
+    unsorted,
+    walk,
+)
 from quincunx.statistics.reweighted.kendall import concordance, untied
 from quincunx.statistics.reweighted.ranking import midranks
 from quincunx.statistics.sums import Moments
+
+_MOST_NARROW = 2**22  # rows, twice whose ranks fit 31 bits under any weights that are bytes
+_LEAST_PAGED = 2**16  # rows, whose ranks fill the 4 MiB from which NumPy asks for large pages
 
 
 class PairedRanks(Prepared):
@@ -22,15 +33,20 @@ class PairedRanks(Prepared):
     def __init__(self, samples: Sequence[Array], units: Sequence[Array]) -> None:
         self.pairs = np.stack([in_rows(sample) for sample in samples], axis=1)
         order = np.argsort(self.pairs)
-        partners = in_order(np.argsort(order[:, 1]), order[:, 0])
+        places = np.empty_like(order[:, 1])
+        np.put_along_axis(places, order[:, 1], np.arange(order.shape[-1]), -1)
+        partners = in_order(places, order[:, 0])
         own = np.take_along_axis(in_rows(units[0])[:, None], order, -1)
-        self.sorted = partners, np.take_along_axis(self.pairs, order, -1), own
+        self.sorted = partners, _ends_of_ties(np.take_along_axis(self.pairs, order, -1)), own
         self.cost = 0.3 * self.pairs.size
         self.footprint = 8 * FEW / TILE * units[0].shape[-1] + 64 * len(self.pairs)
 
     def under(self, tiles: Array) -> Array:
-        size, *others = walk(paired_rank_sums, tiles, 6, *self.sorted, cost=0.6)
-        return PEARSON.combine([Moments(size, (0, 0), others, PEARSON.products)])
+        outcomes, _, n = self.pairs.shape
+        kind = np.int32 if tiles.dtype == np.uint8 and n <= _MOST_NARROW else np.float64
+        items = len(tiles) * (n >= _LEAST_PAGED and outcomes == 1)
+        room = np.empty((items, (n + 1) * min(FEW, lanes_of(tiles)) + 8), kind)
+        return np.clip(walk(weighted_rho, tiles, 1, *self.sorted, room, cost=0.6)[0], -1, 1)
 
     def without_each(self) -> Array:
         sums = [
@@ -39,6 +55,14 @@ class PairedRanks(Prepared):
         ]
         totals, n = [0, 0, *np.array(sums).swapaxes(0, 1)], self.pairs.shape[-1]
         return PEARSON.combine([Moments(n - 1, (0, 0), totals, PEARSON.products)])
+
+
+def _ends_of_ties(ordered: Array) -> Array:
+    """For each place along the last axis, the first that holds a greater value."""
+    n = ordered.shape[-1]
+    ends = np.full(ordered.shape, n)
+    np.copyto(ends[..., :-1], np.arange(1, n), where=ordered[..., 1:] != ordered[..., :-1])
+    return np.minimum.accumulate(ends[..., ::-1], axis=-1)[..., ::-1].copy()
 
 
 def _above_less_below(codes: Array, values: Array) -> Array:

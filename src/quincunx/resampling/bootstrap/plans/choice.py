@@ -1,6 +1,7 @@
 """Which plan bootstraps a statistic, and its value on rows that occur any number of times."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -47,8 +48,8 @@ def _in_walking_order(statistic: Statistic, samples: Samples) -> Samples:
 def merges_repeats(statistic: Statistic) -> bool:
     """Whether heavily tied rows are better resampled as distinct ones with counts."""
     plan = PLANS[statistic.kernel]
-    if isinstance(statistic, Windowed):
-        return not statistic.of_single_ranks  # those take a few draws, whatever the rows
+    if plan is WindowPlan:  # single ranks take a few draws, whatever the rows
+        return not cast(Windowed, statistic).of_single_ranks
     return plan is SmoothPlan or plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)
 
 

@@ -104,3 +104,8 @@ class SmoothPlan(SumPlan):
 
     def _combined(self, sums: Array) -> Array:
         return self.statistic.combine(self.summands.moments(self._by_group(sums)))
+
+    def _gradient(self, tiles: Array, sums: Array) -> Array:
+        if self.statistic.users_own:
+            return super()._gradient(tiles, sums)
+        return self.summands.gradient(self._by_group(sums))

@@ -142,9 +142,7 @@ class SumPlan(TilePlan):
 
     def _delta_errors(self, tiles: Array, sums: Array) -> Array:
         width, outcomes = sums.shape[-1], math.prod(self.samples.shape)
-        squares = self.resampler.sums_under(tiles, self.features**2)
-        shape = self.units.slots, -1, outcomes, width
-        gradient = self._gradient(sums.reshape(shape), squares.reshape(shape))
+        gradient = self._gradient(tiles, sums)
         # Outcomes do not affect each other, so each needs only its own features.
         features = self.features.reshape(-1, outcomes, self.units.count)
         gradient = gradient.reshape(self.units.slots, len(features), -1, outcomes, width)
@@ -156,8 +154,11 @@ class SumPlan(TilePlan):
             spread(influence_variance, width // TILE, *arguments, cost=cost)
         return np.sqrt(variance).reshape(*self.estimate().shape, -1)
 
-    def _gradient(self, sums: Array, squares: Array) -> Array:
+    def _gradient(self, tiles: Array, sums: Array) -> Array:
         """Central differences, in steps of a small part of each sum's own sampling error."""
+        shape = self.units.slots, -1, math.prod(self.samples.shape), sums.shape[-1]
+        squares = self.resampler.sums_under(tiles, self.features**2).reshape(shape)
+        sums = sums.reshape(shape)
         moved, slopes = sums.copy(), []
         sets, slots = self.units.sets, self.units.spans[:, 2]
         drawn = sets.sum(self.strata.sizes * (slots == np.arange(self.units.slots)[:, None]))
