@@ -54,12 +54,22 @@ class Batch:
         pairs = zip(self.offsets, self.dataset.panels)
         return [sets.of_chosen(rows.is_complete) for sets, rows in pairs]
 
+    def totals(self) -> list[Array]:
+        """For each panel, how many complete rows each group stands for."""
+        return [
+            complete.sizes
+            if (counts := rows.get("counts")) is None
+            else sets.of_chosen(np.where(rows.is_complete, counts, 0).astype(np.int64)).sizes
+            for rows, sets, complete in zip(self.dataset.panels, self.offsets, self._complete)
+        ]
+
     def shortfalls(self) -> Array:
         """0 for a group with enough complete rows; equal for those that lack them in one way."""
         codes, least = np.zeros(self.offsets[0].count, np.int64), self.dataset.least
-        for panel, (sets, complete) in reversed([*enumerate(zip(self.offsets, self._complete))]):
+        for panel, totals in reversed([*enumerate(self.totals())]):
+            sets, complete = self.offsets[panel], self._complete[panel]
             own = 1 + 2 * (panel * least + complete.sizes) + (complete.sizes < sets.sizes)
-            codes = np.where(complete.sizes < least, own, codes)
+            codes = np.where(totals < least, own, codes)
         return codes
 
     def usable(self) -> Array:

@@ -70,7 +70,7 @@ class Offsets:
         return order if self.count == 1 else order + self.to_rows(self.starts)
 
     def of_chosen(self, chosen: Array) -> "Offsets":
-        """Those of the rows where a mask is true."""
+        """Those of the rows where a mask is true, or of each row taken so many times."""
         return Offsets(np.concatenate([[0], np.cumsum(chosen)])[self.edges])
 
     def take(self, sets: Array) -> tuple[Array, "Offsets"]:

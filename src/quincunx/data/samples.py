@@ -49,7 +49,9 @@ class Panel:
     @property
     def set_totals(self) -> Any:
         """`total`, or in a batch the rows of each data set."""
-        return self.total if self.offsets is None else self.offsets.sizes
+        if self.offsets is None:
+            return self.total
+        return self.offsets.sizes if self.counts is None else self.offsets.sum(self.counts)
 
     def take(self, rows: Array, offsets: Offsets | None = None) -> "Panel":
         beside = self.strata, self.cluster, self.counts, self.weights, self.shuffled
@@ -125,6 +127,16 @@ class Samples:
     def totals(self) -> list[Any]:
         """The rows that each sample stands for, in a batch for each data set."""
         return [panel.set_totals for panel in self.panels for _ in panel.samples]
+
+    @property
+    def set_sizes(self) -> Array:
+        """The rows of each data set, in all the panels."""
+        return np.sum([panel.sets.sizes for panel in self.panels], axis=0)
+
+    @property
+    def set_totals(self) -> Any:
+        """The rows that all the panels stand for, in a batch for each data set."""
+        return sum(panel.set_totals for panel in self.panels)
 
     @property
     def interchangeable(self) -> bool:

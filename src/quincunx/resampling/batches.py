@@ -13,6 +13,7 @@ from quincunx.data.dataset import Dataset
 from quincunx.data.samples import Samples
 from quincunx.errors import gathered_warnings
 from quincunx.resampling.missing import on_observed_rows
+from quincunx.resampling.repeats import rows_at_most
 from quincunx.results.base import Result
 from quincunx.results.grouped import Findings, GroupedResults
 from quincunx.results.outcomes import Outcomes
@@ -30,7 +31,6 @@ Analysis: TypeAlias = Callable[[Samples, Key, Runner], R]
 
 ALONE = -1  # the kind of a data set that cannot share a batch
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
-_ROWS_TO_KEEP = 10_000  # a larger group's result takes no more room than its rows
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 # Well above the chunks of replicates within it, or glibc would page those in afresh each time.
 CHUNK_BYTES = 2**25
@@ -69,9 +69,15 @@ class Batched(Protocol[R_co]):
 
 @dataclass
 class _Found(Findings[R]):
-    """``parts`` are the columns of some groups, beside their numbers."""
+    """
+    Attributes
+    ----------
+    parts : the columns of some groups, beside their numbers.
+    formed : groups that are run alone, though the batch's form of the statistic suits them.
+    """
 
     parts: list[tuple[Array, Columns]] = field(default_factory=list)
+    formed: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -110,39 +116,46 @@ class _Groups(Generic[R]):
             numbers = np.concatenate(left)
         for number in numbers.tolist():
             found.add(number, self.labels[number], self.alone)
-            if self.batched is None or (result := found.results.get(number)) is None:
-                continue
-            if (columns := self.batched.columns_of(result)) is not None:
-                found.parts.append((np.array([number]), columns))
-                may_differ = self.statistic is not None and self.statistic.opaque
-                if not (may_differ or number == self.first or self.sizes[number] >= _ROWS_TO_KEEP):
-                    del found.results[number]
+            if self.batched is not None and number in found.results:
+                self._tabulate(self.batched, number, found)
         return found
+
+    def _tabulate(self, batched: Batched[R], number: int, found: _Found[R]) -> None:
+        """Put a lone result's columns in its place, if it can be made again and is worth it."""
+        result = found.results[number]
+        is_function = self.statistic is not None and self.statistic.opaque
+        if is_function and number not in found.formed:  # it may have another formula, or none
+            return
+        if (columns := batched.columns_of(result)) is not None:
+            found.parts.append((np.array([number]), columns))
+            rows = sum(sets.sizes[number] for sets in self.batch.offsets)
+            if number != self.first and np.max(getattr(result, "n_resamples", np.inf)) > rows:
+                del found.results[number]
 
     def _together(self, batched: Batched[R], numbers: Array, found: _Found[R]) -> Array:
         """Analyse the groups that can share a batch, and give the numbers of the others."""
         batch = self.batch.take(numbers)
         parts = _by_pattern(batch)
         is_left = np.ones(numbers.size, bool)
-        if len(parts) == 1 and "counts" not in batch.dataset.panels[0].columns:
+        if len(parts) == 1:
             shortfalls = batch.shortfalls()
             is_left = shortfalls == 0
             for shortfall in np.unique(shortfalls[~is_left]):
                 first, *others = numbers[shortfalls == shortfall].tolist()
                 found.add(first, self.labels[first], self.alone)
                 found.errors.update(dict.fromkeys(others, found.errors[first]))
-        usable = np.all([part.usable() for _, part in parts], axis=0) & (numbers != self.first)
-        chosen, kinds = np.flatnonzero(usable), []
-        if chosen.size:
+        if (chosen := np.flatnonzero(np.all([part.usable() for _, part in parts], axis=0))).size:
             clean = [(at, part.take(chosen).samples()) for at, part in parts]
             kinds = [batched.kinds(samples) for _, samples in clean]
-            if (kept := np.flatnonzero(np.min(kinds, axis=0) != ALONE)).size:
+            is_formed = np.min(kinds, axis=0) != ALONE
+            if (kept := np.flatnonzero(is_formed & (numbers[chosen] != self.first))).size:
                 keys = self.keys(numbers[chosen[kept]].tolist())
                 answers = [
                     (at, self._by_kind(batched, samples, kept, own[kept], keys))
                     for (at, samples), own in zip(clean, kinds)
                 ]
                 is_left[chosen[kept]] = ~self._record(numbers[chosen[kept]], answers, found)
+            found.formed.update(numbers[chosen[is_formed & is_left[chosen]]].tolist())
         return numbers[is_left]
 
     def _by_kind(
@@ -190,7 +203,7 @@ def _by_pattern(batch: Batch) -> list[tuple[Array, Batch]]:
 
 def _pilots(batch: Batch) -> tuple[int, Samples] | None:
     """Some groups that can be analysed, from all over the batch, and the number of the first."""
-    sizes = [sets.sizes for sets in batch.offsets[: len(batch.dataset.panels)]]
+    sizes = [np.maximum(sets.sizes, totals) for sets, totals in zip(batch.offsets, batch.totals())]
     numbers = np.flatnonzero(np.min(sizes, axis=0) >= batch.dataset.least)
     numbers = numbers[:: max(1, numbers.size // _PILOTS)]
     some = _by_pattern(batch.take(numbers))[0][1]
@@ -243,7 +256,7 @@ class _OnDemand(Mapping[Any, R]):
         import pandas as pd
 
         tabulated = np.sort(np.concatenate([numbers for numbers, _ in self.parts]))
-        example = int(tabulated[0])
+        example = self.groups.first if self.groups.first in tabulated else int(tabulated[0])
         own = (self.kept.get(example) or self.groups.again(example)[0]).summary()
         rows = np.tile(np.arange(len(own)), tabulated.size)
         columns = _joined(self.parts, len(self.groups.labels))
@@ -274,7 +287,8 @@ def analyse_groups(
     labels, batch, inner = labelled.labels, Batch.of(dataset, labelled), _QUIET
     if len(labels) < _FEWEST_TO_DEAL_OUT:
         inner, runner = Runner(runner.executor, False), Runner(None, runner.progress)
-    sizes = np.sum([sets.sizes for sets in batch.offsets], axis=0)
+    rows = np.sum([sets.sizes for sets in batch.offsets], axis=0)
+    sizes = np.maximum(rows, rows_at_most(rows, np.sum(batch.totals(), axis=0)))
     groups = _Groups(batch, sizes, np.arange(len(labels)), labels, key, run, statistic, inner)
     task = Task(groups.compute, COST_ALONE)
     pilots = together and _pilots(batch)

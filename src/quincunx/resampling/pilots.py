@@ -1,8 +1,8 @@
 """A statistic that is checked, or traced, on a few data sets for all those of a batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from quincunx.resampling.batches import ALONE
 from quincunx.resampling.whole_rows import has_sources
 from quincunx.statistics.base import Statistic
 
+Fit: TypeAlias = Callable[[Statistic, Samples], Statistic]
+
 _MOST_TRIED = 3
+_MOST_BRANCHES = 4  # forms of a function that branches on the sizes of its samples
 
 
 def _have_nan(samples: Samples) -> Any:
@@ -24,33 +27,49 @@ def _have_nan(samples: Samples) -> Any:
     return ~np.reshape(whole, (-1, samples.panels[0].sets.count)).all(axis=0)
 
 
+def _first_form(statistic: Statistic, tried: Iterable[Samples], fit: Fit) -> Statistic | None:
+    for samples in tried:
+        try:
+            with gathered_warnings(), np.errstate(all="ignore"):
+                form = fit(statistic, samples)
+        except Exception:  # the group's own run reports it
+            continue
+        if form.serves_any_data:
+            return form
+    return None
+
+
+def _are_alike(first: Statistic, second: Statistic) -> bool:
+    """Whether their summaries have the same rows."""
+    layouts = [(form.names, getattr(form, "own_shape", ())) for form in (first, second)]
+    return layouts[0] == layouts[1]
+
+
 @dataclass(frozen=True)
 class Fitted:
-    """``forms`` has the statistic for data sets without NaN under False, and with under True."""
+    """``forms`` has the statistic for data sets with NaN under odd numbers, and else under even."""
 
-    forms: dict[bool, Statistic]
+    forms: dict[int, Statistic]
 
     @classmethod
-    def of(
-        cls, statistic: Statistic, pilots: Samples, fit: Callable[[Statistic, Samples], Statistic]
-    ) -> "Fitted | None":
+    def of(cls, statistic: Statistic, pilots: Samples, fit: Fit) -> "Fitted | None":
         """None if it must be fitted to each data set, or runs as written."""
         if has_sources(statistic, pilots):
             return None
-        forms, have_nan = {}, _have_nan(pilots)
-        by_size = np.argsort(pilots.panels[0].sets.sizes, kind="stable")
+        forms, have_nan = dict[int, Statistic](), _have_nan(pilots)
+        by_size = np.argsort(pilots.set_sizes, kind="stable")
         for has_nan in (False, True):
-            # Those of middling size are neither slow nor too short to try a function on.
             numbers = by_size[have_nan[by_size] == has_nan]
-            for number in numbers[numbers.size // 2 :][:_MOST_TRIED].tolist():
-                try:
-                    with gathered_warnings(), np.errstate(all="ignore"):
-                        form = fit(statistic, pilots.alone(number))
-                except Exception:  # the group's own run reports it
-                    continue
-                if form.serves_any_data:
-                    forms[has_nan] = form
+            for key in range(has_nan, 2 * _MOST_BRANCHES, 2):
+                # Those of middling size are neither slow nor too short to try a function on.
+                tried = map(pilots.alone, numbers[numbers.size // 2 :][:_MOST_TRIED])
+                form = _first_form(statistic, tried, fit)
+                if form is None or not all(_are_alike(form, known) for known in forms.values()):
                     break
+                forms[key] = form
+                numbers = numbers[
+                    ~np.broadcast_to(form.suits_sizes_of(pilots), by_size.shape)[numbers]
+                ]
         return cls(forms) if forms else None
 
     @property
@@ -58,14 +77,16 @@ class Fitted:
         return next(iter(self.forms.values()))
 
     def kinds(self, samples: Samples) -> Array:
-        """For each data set, 1 if it has NaN and 0 if not, or `ALONE` if no form applies to it."""
+        """For each data set the number of its form, or `ALONE` if none applies to it."""
         kinds, have_nan = np.full(samples.batch_shape, ALONE), _have_nan(samples)
-        for has_nan, form in self.forms.items():
-            kinds[(have_nan == has_nan) & form.applies_to(samples)] = has_nan
+        for key, form in self.forms.items():
+            kinds[(have_nan == key % 2) & form.applies_to(samples)] = key
         return kinds
 
     def to(self, samples: Samples) -> Statistic:
         """The form for data sets of one kind."""
         if len(self.forms) == 1:
             return self.example
-        return self.forms[bool(_have_nan(samples)[0])]
+        first = samples.take(np.zeros(1, np.int64))
+        forms = (form for key, form in self.forms.items() if key % 2 == _have_nan(first)[0])
+        return next(form for form in forms if np.all(form.suits_sizes_of(first)))

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.distinct import Distinct
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel, Samples
 from quincunx.runner import require_memory
 from quincunx.statistics.base import Statistic
@@ -21,11 +23,10 @@ _BYTES_PER_VALUE = 64  # a repeated value, with the copies that resampling it ma
 
 
 def distinct_rows(panel: Panel) -> Distinct:
-    """Rows are equal if they have the same values, labels and weight."""
-    beside = [
-        values for values in (panel.strata, panel.cluster, panel.weights) if values is not None
-    ]
-    return Distinct.of([*panel.samples, *beside])
+    """Rows are equal if they have the same values, labels and weight, and are of one data set."""
+    owners = None if panel.offsets is None else panel.offsets.owners()
+    beside = panel.strata, panel.cluster, panel.weights, owners
+    return Distinct.of([*panel.samples, *(values for values in beside if values is not None)])
 
 
 def first_of_each(codes: Array) -> Array:
@@ -40,56 +41,81 @@ def distinct(panel: Panel) -> Panel:
     codes, first, counts = distinct_rows(panel)
     if panel.counts is not None:
         counts = np.bincount(codes, panel.counts).astype(np.int64)
-    return replace(panel.take(first), counts=counts)
+    offsets = panel.offsets and Offsets(np.searchsorted(first, panel.offsets.edges))
+    return replace(panel.take(first, offsets), counts=counts)
+
+
+def merged(samples: Samples) -> Samples:
+    """The `distinct` rows of every panel."""
+    return samples.with_panels(map(distinct, samples.panels))
+
+
+def _may_be_tied(samples: Samples, rows: int) -> bool:
+    """Whether a few of one data set's rows leave it possible that merging them all would pay."""
+    allowed = rows // _WORTHWHILE
+    seen = min(_SAMPLED, 4 * allowed)
+    return all(
+        np.unique(sample[:: max(1, sample.size // seen)]).size <= min(allowed, seen // 2)
+        for sample in samples.arrays
+    )
 
 
 def without_repeats(samples: Samples) -> Samples:
-    """Heavily tied samples as distinct rows with counts, and any others as they are."""
+    """Heavily tied samples as distinct rows with counts, and any others as they are.
+
+    In a batch, all the data sets must be `heavily_tied`, or none.
+    """
     rows = samples.size // len(samples.panels[0].samples)
     if rows < _LEAST_SEARCHED or samples.shape or samples.clustered or samples.counted:
         return samples
-    allowed = rows // _WORTHWHILE
-    seen = min(_SAMPLED, 4 * allowed)
-    for sample in samples.arrays:
-        if np.unique(sample[:: max(1, sample.size // seen)]).size > min(allowed, seen // 2):
-            return samples
-    panels = list(map(distinct, samples.panels))
-    return samples if sum(p.size for p in panels) > allowed else samples.with_panels(panels)
+    if samples.batch_shape:
+        return merged(samples) if without_repeats(samples.alone(0)).counted else samples
+    if not _may_be_tied(samples, rows):
+        return samples
+    few = merged(samples)
+    return few if few.set_sizes.item() <= rows // _WORTHWHILE else samples
 
 
 def heavily_tied(samples: Samples) -> Array:
     """Which data sets of a batch `without_repeats` would change."""
-    rows = np.sum([panel.sets.sizes for panel in samples.panels], axis=0)
-    tied = (rows >= _LEAST_SEARCHED) & (not (samples.shape or samples.clustered))
+    rows = samples.set_sizes
+    tied = (rows >= _LEAST_SEARCHED) & (not (samples.shape or samples.clustered or samples.counted))
     for number in np.flatnonzero(tied).tolist():
-        tied[number] = without_repeats(samples.alone(number)).counted
+        tied[number] = _may_be_tied(samples.alone(number), rows[number])
+    if (own := np.flatnonzero(tied)).size:
+        tied[own] = merged(samples.take(own)).set_sizes <= rows[own] // _WORTHWHILE
     return np.asarray(tied)
 
 
-def _values_in(samples: Samples) -> int:
-    """How many the repeated rows hold."""
-    return math.prod(samples.shape) * sum(p.total * len(p.samples) for p in samples.panels)
+def _values_in(samples: Samples) -> Any:
+    """How many the repeated rows hold, in a batch for each data set."""
+    return math.prod(samples.shape) * sum(p.set_totals * len(p.samples) for p in samples.panels)
 
 
-def is_small(samples: Samples) -> bool:
+def is_small(samples: Samples) -> Any:
     return _values_in(samples) <= _MOST_REPEATED
 
 
-def pays_to_repeat(samples: Samples, draws: float) -> bool:
+def pays_to_repeat(samples: Samples, draws: Any) -> Any:
     """Whether repeated rows are quicker than this many binomial draws, and of a modest size.
 
-    Free memory is not asked, since a seed must give the same answer on every machine.
+    A batch has both for each data set. Free memory is not asked, since a seed must give the same
+    answer on every machine.
     """
-    total = sum(panel.total for panel in samples.panels)
-    return total <= draws * (_WORTHWHILE if is_small(samples) else _FEW)
+    return samples.set_totals <= draws * np.where(is_small(samples), _WORTHWHILE, _FEW)
+
+
+def rows_at_most(sizes: Array, totals: Array) -> Array:
+    """How many rows are resampled, if so many stand for these totals and may be repeated."""
+    return np.minimum(totals, _WORTHWHILE * sizes)
 
 
 def counted_if_quicker(samples: Samples, draws: Callable[[Samples], float]) -> Samples:
     """Rows of a few classes, as their table. ``draws`` is as for `fitted_with_counts`."""
     if samples.shape or samples.clustered or samples.counted:
         return samples
-    merged = samples.with_panels(map(distinct, samples.panels))
-    return samples if pays_to_repeat(merged, draws(merged)) else merged
+    few = merged(samples)
+    return samples if pays_to_repeat(few, draws(few)) else few
 
 
 def repeated(samples: Samples, why: str = "") -> Samples:
@@ -97,12 +123,15 @@ def repeated(samples: Samples, why: str = "") -> Samples:
     if not samples.counted:
         return samples
     require_memory(
-        _BYTES_PER_VALUE * _values_in(samples),
+        _BYTES_PER_VALUE * float(np.sum(_values_in(samples))),
         f"the {sum(panel.total for panel in samples.panels):,} rows that counts stands for",
         why or "use fewer rows or columns at a time",
     )
     return samples.with_panels(
-        replace(panel, counts=None).take(np.repeat(np.arange(panel.size), panel.occurrences))
+        replace(panel, counts=None).take(
+            np.repeat(np.arange(panel.size), panel.occurrences),
+            panel.offsets and Offsets.of_sizes(panel.set_totals),
+        )
         for panel in samples.panels
     )
 
@@ -115,15 +144,16 @@ def fitted_with_counts(
 ) -> tuple[Statistic, Samples]:
     """The statistic as ``fit`` makes it, and its samples: distinct rows with counts, or repeated.
 
-    ``draws`` says what a replicate of the distinct rows would cost, in binomial draws.
+    ``draws`` says what a replicate of the distinct rows would cost, in binomial draws. In a
+    batch it must pay to repeat all the data sets, or none.
     """
     if not samples.counted:
         return fit(statistic, samples), samples
-    merged, why = samples.with_panels(map(distinct, samples.panels)), ""
-    if not pays_to_repeat(merged, draws(merged)):
+    few, why = merged(samples), ""
+    if not np.all(pays_to_repeat(few, draws(few))):
         try:
-            if not (fitted := fit(statistic, merged)).opaque:
-                return fitted, merged
+            if not (fitted := fit(statistic, few)).opaque:
+                return fitted, few
         except Exception:
             if not statistic.opaque:  # a function may only need more rows than these
                 raise

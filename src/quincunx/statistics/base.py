@@ -158,6 +158,10 @@ class Statistic:
         """For each data set of a batch, whether it may stand for what fitting would make of it."""
         return True
 
+    def suits_sizes_of(self, samples: Samples) -> Any:
+        """For each data set, whether it would take the same form on samples of those sizes."""
+        return True
+
     def as_named(self, samples: Samples) -> tuple["Statistic", Samples]:
         """An equal statistic of other samples, if more is declared of that one."""
         return self, samples

@@ -220,6 +220,109 @@ def test_blocks(monkeypatch, statistic, options, scheme):
     same_as_loop(monkeypatch, statistic, SERIES, scheme=scheme, **options)
 
 
+COUNTED = DATA.assign(
+    n=(1 + DATA.grade) * np.array([1, 500, 70, 10**6])[DATA.site % 4] * (DATA.x > 0)
+)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [
+        ("mean", {"columns": "truth", "group": "arm"}),
+        ("mean", {"columns": "x", "weights": "mark", "strata": "stratum"}),
+        ("std", {"columns": "gaps", "nan_policy": "omit", "method": "studentized"}),
+        ("var", {"columns": ["x", "y"], "cluster": "cluster"}),
+        ("var", {"columns": "x", "scheme": qx.Bayesian()}),
+        ("median", {"columns": "x"}),
+        ("median", {"columns": "x", "cluster": "cluster"}),
+        (ONE["quantiles"], {"columns": "x", "group": "arm"}),
+        (ONE["trimmed"], {"columns": "x", "strata": "stratum"}),
+        (variation, {"columns": "x"}),
+        (spread_of_two, {"columns": "y", "group": "arm"}),
+        ("spearman", {"columns": ["grade", "mark"]}),
+        ("kendall", {"columns": ["grade", "y"], "scheme": qx.Bayesian()}),
+        ("auc", {"columns": ["truth", "grade", "x"], "strata": "stratum"}),
+        ("kruskal", {"columns": "grade", "group": "arm"}),
+        ("chi2", {"columns": ["grade", "mark"]}),
+        ("recall", {"columns": ["truth", "guess"], "cluster": "cluster"}),
+    ],
+)
+def test_counts(monkeypatch, statistic, options):
+    same_as_loop(monkeypatch, statistic, COUNTED, counts="n", **options)
+
+
+def test_counts_in_blocks_and_in_nested_resamples(monkeypatch):
+    options = {"columns": "x", "counts": "mark"}
+    with monkeypatch.context() as patch:
+        same_as_loop(patch, "mean", SERIES, scheme=qx.Blocks(), **options)
+    data = table([4, 5, 3, 6, 4]).assign(mark=1000)
+    same_as_loop(monkeypatch, "median", data, method="studentized", **options)
+
+
+LONG = table([300, 30, 280, 40, 700, 22, 2, 6, 500, 257, 256, 33])
+
+
+@pytest.mark.parametrize(
+    ("data", "design"),
+    [
+        (LONG, {}),
+        (LONG, {"scheme": qx.Bayesian()}),
+        (DATA, {"scheme": qx.Bayesian(), "cluster": "cluster"}),
+    ],
+    ids=["long", "long Bayesian", "Bayesian clusters"],
+)
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [
+        *((name, {"columns": ["grade", "x"]}) for name in ("spearman", "kendall")),
+        ("average_precision", {"columns": ["truth", "grade"]}),
+        *((name, {"columns": "grade", "group": "arm"}) for name in ("ks", "kruskal", "rank_sum")),
+        *((name, {"columns": ["grade", "mark"]}) for name in ("f1", "chi2")),
+    ],
+)
+def test_reweighted_rows_that_are_many_or_have_real_weights(
+    monkeypatch, statistic, options, data, design
+):
+    same_as_loop(monkeypatch, statistic, data, **options, **design)
+
+
+@pytest.mark.parametrize("statistic", ["accuracy", "f1", "kappa", "mcc", "chi2"])
+def test_many_classes(monkeypatch, statistic):
+    data = DATA.assign(grade=DATA.grade + 3 * DATA.site, mark=DATA.mark + 3 * DATA.site)
+    same_as_loop(monkeypatch, statistic, data, columns=["grade", "mark"])
+
+
+def guarded(x):
+    if len(x) < 3:
+        return np.nan
+    return x.std() / np.sqrt(x.size) if len(x) < 28 else np.median(x)
+
+
+@pytest.mark.parametrize("design", [{}, {"counts": "mark"}], ids=str)
+def test_a_function_that_branches_on_its_rows(monkeypatch, design):
+    same_as_loop(monkeypatch, guarded, columns="y", **design)
+
+
+def test_a_guard_on_the_rows_of_clusters(monkeypatch):
+    same_as_loop(
+        monkeypatch, lambda x: x.mean() if len(x) > 1 else 0, columns="y", cluster="cluster"
+    )
+
+
+def test_branches_that_give_different_quantities():
+    def shapes(x):
+        return {"mean": x.mean()} if len(x) < 35 else {"mean": x.mean(), "sd": x.std()}
+
+    found = answer(table([20, 20, 20, 50, 50]), shapes, columns="y")[0].summary()
+    assert found.index.get_level_values(0).tolist() == [0, 1, 2, 3, 3, 4, 4]
+
+
+@pytest.mark.parametrize(("statistic", "columns"), [("mean", "truth"), ("kendall", "truth mark")])
+def test_heavily_tied_groups(monkeypatch, statistic, columns):
+    data = table([2000, 2000, 30, 1700, 1900, 2500, 2000, 1600, 9000])
+    same_as_loop(monkeypatch, statistic, data, columns=columns.split())
+
+
 def test_large_and_heavily_tied_groups_among_small_ones(monkeypatch):
     data = table([20, 2000, 30, 17_000, 9, 12, 2000, 20, 17_000, 15, 20, 11])
     same_as_loop(monkeypatch, "std", data, columns="x")

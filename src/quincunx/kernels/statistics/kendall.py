@@ -30,11 +30,10 @@ def weighted_tau(
     that are not discordant are concordant or tied, and ties are counted by squaring their weights.
     """
     n, lanes = x.shape[1], 1 if tiles.ndim == 2 else FEW
-    size = y.max() + 1
-    tree = np.empty(size * lanes)
+    tree = np.empty((y.max() + 1) * lanes)
     for item in range(start, stop):
         index, j = divmod(item, len(x))
-        tile = tiles[index]
+        tile, size = tiles[index], y[j].max() + 1
         for lane in range(0, 1 if tiles.ndim == 2 else TILE, FEW):
             tree[:] = 0.0
             zero = part_of_row(tile, 0, lane) * 0.0

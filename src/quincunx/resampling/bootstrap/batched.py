@@ -1,6 +1,7 @@
 """The bootstrap of many data sets at once."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,16 +13,34 @@ from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.counts import MOST_ROWS
 from quincunx.resampling.batches import ALONE, COST_ALONE, Columns
 from quincunx.resampling.bootstrap.answers import Answers
-from quincunx.resampling.bootstrap.job import Bootstrap
-from quincunx.resampling.bootstrap.plans.choice import PLANS, merges_repeats, plan_for
+from quincunx.resampling.bootstrap.job import Bootstrap, binomial_draws
+from quincunx.resampling.bootstrap.plans.base import NESTED, PIVOT_BYTES, Plan
+from quincunx.resampling.bootstrap.plans.choice import PLANS, merges_repeats
 from quincunx.resampling.bootstrap.result import BootstrapResult
 from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Units, count_clusters, share_clusters
 from quincunx.resampling.pilots import Fitted
-from quincunx.resampling.repeats import heavily_tied
+from quincunx.resampling.repeats import (
+    heavily_tied,
+    merged,
+    pays_to_repeat,
+    repeated,
+    rows_at_most,
+)
 from quincunx.runner import Runner
+from quincunx.statistics.base import Statistic
 
 _COLUMNS = ("estimate", "standard_error", "bias", "low", "high")
+
+
+def _by_case(samples: Samples, cases: Array, kinds_in: Callable[[Any, Samples], Any]) -> Array:
+    """Kinds that keep the cases apart, from ``kinds_in(case, its data sets)``. `ALONE` stays."""
+    kinds = np.full(cases.size, ALONE)
+    for case in np.unique(cases[cases != ALONE]).tolist():
+        own = np.flatnonzero(cases == case)
+        found = np.asarray(kinds_in(case, samples.take(own)))
+        kinds[own] = np.where(found < 0, ALONE, kinds.max() + 1 + found)
+    return kinds
 
 
 @dataclass(frozen=True)
@@ -35,42 +54,70 @@ class BatchedBootstrap:
 
     @classmethod
     def of(cls, job: Bootstrap, pilots: Samples) -> "BatchedBootstrap":
-        if pilots.counted or (isinstance(job.scheme, SeriesScheme) and pilots.clustered):
+        if isinstance(job.scheme, SeriesScheme) and pilots.clustered:
             return cls(job, None)
         fitted = Fitted.of(job.statistic, pilots, job.fitted)
         if fitted is None or (pilots.weighted and not fitted.example.takes_weights):
             return cls(job, None)
-        size, example = pilots.size / pilots.batch_shape[0], fitted.example
+        rows, example = pilots.set_sizes, fitted.example
+        repeats = rows_at_most(rows, pilots.set_totals).sum() / rows.sum()
+        size = repeats * pilots.size / rows.size
         values = math.prod(pilots.shape) * max(1, len(example.components or ()))
         if example.kernel == "traced":
             values = math.prod(example.shape_on(pilots.shape, len(pilots.arrays)))
-        footprint = 24 * values * job.count + 8 * example.copies() * size
-        return cls(job, fitted, job.count * (20 + size), footprint)
+        cost, each = job.count * (20 + size), 24
+        if job.method == "studentized":
+            cost, each = cost * (4 if example.kernel == "sums" else NESTED), PIVOT_BYTES
+        return cls(job, fitted, cost, each * values * job.count + 8 * example.copies() * size)
 
     def kinds(self, samples: Samples) -> Array:
+        """They follow each choice that `Bootstrap.plan` makes from the data."""
         if self.fitted is None:
             return np.full(samples.batch_shape, ALONE)
-        kinds, panels = self.fitted.kinds(samples), samples.panels
-        own = PLANS[self.fitted.example.kernel].kinds(samples, self.job.scheme)
-        alone = (kinds == ALONE) | (own < 0)
-        alone |= np.sum([panel.sets.sizes for panel in panels], axis=0) > MOST_ROWS
-        if type(self.job.scheme) is Scheme and merges_repeats(self.fitted.example):
-            alone |= heavily_tied(samples)
-        for panel in panels:
+        forms = self.fitted.kinds(samples)
+        for panel in samples.panels:  # some will end in an error
             if panel.weights is not None:
-                alone |= in_every_row(panel.weights == 0, panel.offsets)
-        if isinstance(scheme := self.job.scheme, SeriesScheme):
-            alone |= ~scheme.suits(Units.of_panels(panels))
-        if samples.clustered:
-            alone |= np.any([count_clusters([panel]) < 2 for panel in panels], axis=0)
-            kinds = 2 * kinds + (samples.shared_labels and share_clusters(panels))
-        return np.where(alone, ALONE, 64 * kinds + own)
+                forms[in_every_row(panel.weights == 0, panel.offsets)] = ALONE
+            if samples.clustered:
+                forms[count_clusters([panel]) < 2] = ALONE
+        return _by_case(samples, forms, self._kinds_of_form)
+
+    def _kinds_of_form(self, key: int, samples: Samples) -> Array:
+        assert self.fitted is not None
+        form = self.fitted.forms[key]
+        if not samples.counted:
+            return self._kinds_of_rows(form, samples)
+
+        def kinds_in(repeats: bool, own: Samples) -> Array:
+            return self._kinds_of_rows(form, repeated(own) if repeats else merged(own))
+
+        few, totals = merged(samples), samples.set_totals
+        repeats = pays_to_repeat(few, binomial_draws(few)) | isinstance(
+            self.job.scheme, SeriesScheme
+        )
+        return _by_case(samples, np.where(repeats & (totals > MOST_ROWS), ALONE, repeats), kinds_in)
+
+    def _kinds_of_rows(self, form: Statistic, samples: Samples) -> Array:
+        scheme, cases = self.job.scheme, np.zeros(samples.batch_shape, np.int64)
+        if isinstance(scheme, SeriesScheme):
+            cases[~scheme.suits(Units.of_panels(samples.panels))] = ALONE
+        elif type(scheme) is Scheme and merges_repeats(form):
+            cases += heavily_tied(samples)
+        cases[samples.set_sizes > MOST_ROWS] = ALONE
+
+        def kinds_in(tied: bool, own: Samples) -> Any:
+            kinds = PLANS[form.kernel].kinds(merged(own) if tied else own, scheme)
+            return 2 * kinds + (own.shared_labels and share_clusters(own.panels))
+
+        return _by_case(samples, cases, kinds_in)
+
+    def _plan(self, samples: Samples, keys: Array) -> tuple[Statistic, Plan]:
+        fitted = self.fitted
+        assert fitted is not None
+        return self.job.plan(samples, keys.ravel(), lambda _, rows: fitted.to(rows))
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
-        job = self.job
-        assert self.fitted is not None
-        statistic = self.fitted.to(samples)
-        plan = plan_for(statistic, samples, job.scheme, keys.ravel())
+        job, (statistic, plan) = self.job, self._plan(samples, keys)
         found = Answers.of(
             plan.estimate(),
             job.replicates(plan, runner),
@@ -91,7 +138,7 @@ class BatchedBootstrap:
         return {name: np.moveaxis(getattr(found, name), -1, 0) for name in _COLUMNS}, warns
 
     def columns_of(self, result: BootstrapResult) -> Columns | None:
-        if self.job.statistic.opaque and not (self.fitted and result.traced):
+        if not result.traced:
             return None
         values = result.estimate, result.standard_error, result.bias, *result.confidence_interval
         return {name: np.asarray(value)[None] for name, value in zip(_COLUMNS, values)}
@@ -100,5 +147,4 @@ class BatchedBootstrap:
         job = self.job
         if self.fitted is None or not job.statistic.opaque:
             return job.run(samples, key, runner)
-        statistic = self.fitted.to(samples)
-        return job.result(statistic, plan_for(statistic, samples, job.scheme, key), samples, runner)
+        return job.result(*self._plan(samples, key), samples, runner)

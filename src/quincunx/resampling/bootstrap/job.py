@@ -1,6 +1,7 @@
 """One bootstrap: from checked options and clean samples to its result."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,9 +35,9 @@ from quincunx.statistics.choosing import (
 )
 
 
-def _draws(samples: Samples) -> float:
-    """What a resample of counted rows costs, in binomial draws. Clusters need none."""
-    return 0 if samples.clustered else sum(panel.size for panel in samples.panels)
+def binomial_draws(samples: Samples) -> Any:
+    """What a resample of counted rows costs, for each data set. Clusters need none."""
+    return 0 if samples.clustered else samples.set_sizes
 
 
 def _description(statistic: Statistic, sampling: Sampling, units: Units) -> list[str]:
@@ -61,7 +62,7 @@ class Bootstrap:
     positional: bool
 
     def run(self, samples: Samples, key: Key, runner: Runner) -> BootstrapResult:
-        return self.result(*self._plan(samples, key), samples, runner)
+        return self.result(*self.plan(samples, key, self.fitted), samples, runner)
 
     def result(
         self, statistic: Statistic, plan: Plan, samples: Samples, runner: Runner
@@ -111,14 +112,16 @@ class Bootstrap:
         weighted = isinstance(self.scheme, Bayesian)
         return fitted_to(statistic, samples, "bootstrap", contrast=self.contrast, weighted=weighted)
 
-    def _plan(self, given: Samples, key: Key) -> tuple[Statistic, Plan]:
-        """The statistic as it applies to these samples, and the way to resample it."""
+    def plan(
+        self, given: Samples, key: Key, fit: Callable[[Statistic, Samples], Statistic]
+    ) -> tuple[Statistic, Plan]:
+        """The statistic as ``fit`` applies it to these samples, and the way to resample it."""
         statistic, samples = self.statistic, given
         if given.counted and isinstance(self.scheme, SeriesScheme):
             samples = repeated(given, "blocks need them in their order")
         if statistic.users_own and has_sources(statistic, samples):
             statistic, samples = with_sources(statistic, samples)
-        statistic, samples = fitted_with_counts(statistic, samples, self.fitted, _draws)
+        statistic, samples = fitted_with_counts(statistic, samples, fit, binomial_draws)
         if given.sources:
             refuse_undefined(statistic, given)
         if given.counted and statistic.opaque and not given.clustered and not given.weighted:

@@ -99,6 +99,15 @@ class Units:
         slots = self.placements[: self.slots] if self.offsets else ()
         return np.concatenate([np.empty(0, np.int64), *(at.sets.owners() for at in slots)])
 
+    @functools.cached_property
+    def places(self) -> Array:
+        """Each unit's number within its data set."""
+        places = np.arange(self.count)
+        if self.offsets:
+            order, edges = sort_by(self.owners)
+            places[order] = places - edges[self.owners[order]]
+        return places
+
     def copies_in(self, panels: Sequence[Panel]) -> Array:
         """The count of each unit, where the units are rows."""
         return np.concatenate(

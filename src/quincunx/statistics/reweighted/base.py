@@ -81,12 +81,15 @@ def in_order(values: Array, order: Array) -> Array:
     return values[0][order] if len(values) == 1 else np.take_along_axis(values, order, -1)
 
 
-def filled_out(sample: Array, units: Array, sets: Offsets, blank: int) -> tuple[Array, Array]:
+def filled_out(
+    sample: Array, units: Array, sets: Offsets, blank: int, length: Any = 0
+) -> tuple[Array, Array]:
     """A batch's sample and its units with the data sets as further outcomes, all of one length.
 
-    The added rows repeat their set's first, under the unit ``blank``, whose weight must be zero.
+    That is by default the longest's. The added rows repeat their set's first, under the unit
+    ``blank``, whose weight must be zero.
     """
-    places = np.arange(sets.sizes.max())
+    places = np.arange(length or sets.sizes.max())
     is_real = places < sets.sizes[:, None]
     rows = sets.starts[:, None] + is_real * places
     sample, units = sample.take(rows, -1), np.where(is_real, units[rows], blank)

@@ -17,7 +17,7 @@ from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
 from quincunx.statistics.reweighted.base import Prepared, in_rows
 from quincunx.statistics.reweighted.classes import Classes
-from quincunx.statistics.reweighted.tables import CellSum, Table, Tabulated, totals
+from quincunx.statistics.reweighted.tables import CellSum, Table, Tabulated, coded_by_outcome
 
 Average: TypeAlias = Literal["binary", "macro", "weighted"]
 
@@ -72,7 +72,8 @@ class Confusion(Tabulated):
         return all((s == np.floor(s)).all() for s in batch.arrays) and super().applies_to(batch)
 
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
-        (classes, truth), (_, predicted) = self.encoded(*map(in_rows, samples))
+        classes, codes = coded_by_outcome(in_rows(np.concatenate(samples, axis=-1)))
+        truth, predicted = np.split(codes, 2, axis=1)
         return ConfusionTable(self, truth, predicted, units[0], classes)
 
     @np.errstate(all="ignore")
@@ -90,15 +91,18 @@ class ConfusionTable(Table):
     def __init__(
         self, statistic: Confusion, truth: Array, predicted: Array, units: Array, classes: Array
     ) -> None:
-        super().__init__(truth, predicted, units, (classes.size, classes.size))
+        super().__init__(truth, predicted, units, (classes.shape[1], classes.shape[1]))
         self.statistic, self.classes = statistic, classes
 
     def _by_class(self, counts: Array) -> Counts:
-        diagonal = np.flatnonzero(self.rows == self.columns)
-        hits = totals(counts, diagonal, self.rows[None, diagonal], self.classes.size)
-        label = self.classes.reshape(1, -1, *[1] * (counts.ndim - 2))
+        count = self.shape[0]  # a further class takes the misses
+        hits = self.by_class(
+            counts, np.where(self.rows == self.columns, self.rows, count), count + 1
+        )
+        label = np.tile(self.classes, (len(counts) // len(self.classes), 1))
+        label = label.reshape(*label.shape, *[1] * (counts.ndim - 2))
         true, predicted = self.margins(counts)
-        return Counts(hits, true, predicted, label)
+        return Counts(hits[:, :count], true, predicted, label)
 
     def of_counts(self, counts: Array) -> Array:
         return self.statistic.of_counts(self._by_class(counts))
@@ -108,7 +112,7 @@ class ConfusionTable(Table):
         sums = [term.sum(axis=1, keepdims=True) for term in terms(whole)]
         hit = 1.0 * (self.rows == self.columns)
         for classes, lost in ((self.rows, (hit, 1, hit, 0)), (self.columns, (0, 0, 1 - hit, 0))):
-            before = Counts(*(values[:, classes] for values in whole))
+            before = Counts(*(self.at_cells(values, classes) for values in whole))
             after = Counts(*(values - some for values, some in zip(before, lost)))
             sums = [
                 total + (new - old) for total, new, old in zip(sums, terms(after), terms(before))

@@ -33,11 +33,13 @@ def untied(codes: Array) -> Array:
 class Concordances(Prepared):
     def __init__(self, x: Array, y: Array, units: Array) -> None:
         x, y = self.codes = dense_ranks(x), dense_ranks(y)
-        if x.max() < y.max():  # the tree is of the variable with fewer values
-            x, y = y, x
-        order = np.argsort(x * (y.max() + 1) + y)
+        # The tree is of the variable with fewer values.
+        swaps = x.max(axis=1, keepdims=True) < y.max(axis=1, keepdims=True)
+        x, y = np.where(swaps, y, x), np.where(swaps, x, y)
+        above = y.max(axis=1, keepdims=True) + 1
+        order = np.argsort(x * above + y)
         units = in_order(in_rows(units), order)
-        self.sorted = in_order(x, order), y.max() + 1 - in_order(y, order), units
+        self.sorted = in_order(x, order), above - in_order(y, order), units
         self._cost = 0.3 + 0.15 * np.log2(y.max())
         self.cost, self.footprint = self._cost * x.size, 16 * len(x) + 2 * y.max()
 

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.labels import compact
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.cells import cell_totals
 from quincunx.runner import spread
 from quincunx.statistics.base import PermutationType
 from quincunx.statistics.reweighted.base import Prepared, Reweighted, in_rows, lanes_of
-
-_SMALL_TABLE = 256  # cells that each outcome may hold, however few its rows
 
 
 class CellSum(NamedTuple):
@@ -37,6 +36,19 @@ def coded(labels: Array) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, labels)
 
 
+def coded_by_outcome(labels: Array) -> tuple[Array, Array]:
+    """`coded` for each outcome of (outcomes, rows) labels. Short lists are filled out with 0."""
+    classes, codes = coded(labels)
+    if len(labels) == 1:
+        return classes[None], codes
+    places = compact((codes + classes.size * np.arange(len(labels))[:, None]).ravel())
+    places = places.reshape(labels.shape)
+    places -= places.min(axis=1, keepdims=True)
+    lists = np.zeros((len(labels), places.max() + 1), labels.dtype)
+    np.put_along_axis(lists, places, labels, 1)
+    return lists, places
+
+
 def totals(tiles: Array, units: Array, cells: Array, count: int) -> Array:
     """The weight in each of ``count`` cells: a tile of cells for each tile and outcome."""
     out = np.zeros((len(tiles) * len(cells), count, *tiles.shape[2:]))
@@ -45,16 +57,17 @@ def totals(tiles: Array, units: Array, cells: Array, count: int) -> Array:
 
 
 class Table(Prepared):
-    """The cells that hold any row: cell c is where class ``rows[c]`` meets ``columns[c]``.
+    """The cells that hold any row: outcome j's cell c is at ``rows[j, c]`` and ``columns[j, c]``.
 
-    Arrays of counts are tiles themselves, with cells or classes for their units.
+    Arrays of counts are a tile for each tile and outcome, with cells or classes for their units.
+    An outcome with fewer of those than the others has empty ones at the end.
     """
 
     def __init__(self, first: Array, second: Array, units: Array, shape: tuple[int, int]) -> None:
-        occupied, self.cells = coded(first * shape[1] + second)
+        occupied, self.cells = coded_by_outcome(first * shape[1] + second)
         self.rows, self.columns = np.divmod(occupied, shape[1])
         self.units, self.shape = units, shape
-        held = len(first) * (occupied.size + sum(shape))
+        held = len(first) * (occupied.shape[1] + sum(shape))
         self.cost, self.footprint = 0.12 * first.size + 4 * held, 40 * held
 
     def of_counts(self, counts: Array) -> Array:
@@ -66,11 +79,25 @@ class Table(Prepared):
         raise NotImplementedError
 
     def counts(self, tiles: Array) -> Array:
-        return totals(tiles, self.units, self.cells, self.rows.size)
+        return totals(tiles, self.units, self.cells, self.rows.shape[1])
+
+    def by_class(self, counts: Array, classes: Array, count: int) -> Array:
+        """The totals of cells that have these (outcomes, cells) classes."""
+        tiles = counts.reshape(-1, classes.size, *counts.shape[2:])
+        return totals(tiles, np.arange(classes.size), classes, count)
 
     def margins(self, counts: Array) -> list[Array]:
-        cells, sides = np.arange(self.rows.size), zip((self.rows, self.columns), self.shape)
-        return [totals(counts, cells, side[None], count) for side, count in sides]
+        return [self.by_class(counts, *side) for side in zip((self.rows, self.columns), self.shape)]
+
+    @staticmethod
+    def at_cells(values: Array, classes: Array) -> Array:
+        """From values by class, those of each cell's class."""
+        places = classes + values.shape[1] * np.arange(len(classes))[:, None]
+        tiles = values.reshape(-1, len(classes) * values.shape[1], *values.shape[2:])
+        return tiles.take(places, 1).reshape(len(values), -1, *values.shape[2:])
+
+    def at_both(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        return self.at_cells(rows, self.rows), self.at_cells(columns, self.columns)
 
     def _by_outcome(self, values: Array, tiles: Array) -> Array:
         values = values.reshape(len(tiles), len(self.cells), lanes_of(tiles))
@@ -92,31 +119,9 @@ class Tabulated(Reweighted):
     arity: int = 2
     designs: tuple[PermutationType, ...] | None = ("pairings",)
 
-    def encoded(self, first: Array, second: Array) -> tuple[tuple[Array, Array], ...]:
-        """For each sample, its classes and its codes."""
-        if not self.same_classes:
-            return coded(first), coded(second)
-        classes, codes = coded(np.stack([first, second]))
-        return (classes, codes[0]), (classes, codes[1])
-
-    def applies_to(self, batch: Samples) -> Any:
-        """Data sets share their list of cells, which must stay short."""
-        cells = math.prod(np.unique(sample).size for sample in (batch.arrays[0], batch.arrays[-1]))
-        return cells <= _SMALL_TABLE and super().applies_to(batch)
-
     def under_margins(self, rows: Array, columns: Array, labels: Array, tables: Offsets) -> CellSum:
         """Its form under permutations, from each class's totals, with the tables end to end."""
         raise NotImplementedError
-
-    def __call__(self, samples: Sequence[Array]) -> Array:
-        rows = [in_rows(sample) for sample in samples]
-        if len(rows[0]) > 1:
-            # Outcomes share their list of cells, which must not outgrow the rows.
-            cells = math.prod(np.unique(sample).size for sample in (rows[0], rows[-1]))
-            if cells > max(_SMALL_TABLE, 2 * rows[0].shape[1]):
-                values = list(map(super().__call__, zip(*rows)))
-                return np.reshape(values, samples[0].shape[:-1])
-        return super().__call__(samples)
 
 
 def _count_classes(labels: Array) -> Array:
@@ -137,13 +142,8 @@ class ChiSquareTable(Table):
     def _scaled(self, counts: Array) -> tuple[Array, Array, Array, Array]:
         """The rows, both margins, and each cell's count over the root of its margins' product."""
         rows, columns = self.margins(counts)
-        across, down = (np.sqrt(_reciprocal(margin)) for margin in (rows, columns))
-        return (
-            rows.sum(axis=1),
-            rows,
-            columns,
-            counts * across[:, self.rows] * down[:, self.columns],
-        )
+        across, down = self.at_both(np.sqrt(_reciprocal(rows)), np.sqrt(_reciprocal(columns)))
+        return rows.sum(axis=1), rows, columns, counts * across * down
 
     def of_counts(self, counts: Array) -> Array:
         n, _, _, scaled = self._scaled(counts)
@@ -151,11 +151,9 @@ class ChiSquareTable(Table):
 
     def _without_one(self, counts: Array) -> Array:
         """A row's loss rescales the terms of its row and of its column of the table."""
-        rows, columns = self.margins(counts)
-        rows, columns = rows[:, self.rows], columns[:, self.columns]
+        rows, columns = self.at_both(*self.margins(counts))
         terms = counts * counts * _reciprocal(rows * columns)
-        across, down = self.margins(terms)
-        across, down = across[:, self.rows] - terms, down[:, self.columns] - terms
+        across, down = (side - terms for side in self.at_both(*self.margins(terms)))
         squares = terms.sum(axis=1, keepdims=True) - terms
         squares += across * _reciprocal(rows - 1) + down * _reciprocal(columns - 1)
         squares += (counts - 1) ** 2 * _reciprocal((rows - 1) * (columns - 1))
@@ -176,7 +174,7 @@ class ChiSquareTable(Table):
         (n, rows, columns, scaled), (m, own_rows, own_columns, own_scaled) = tables
 
         def expected(rows: Array, columns: Array, n: Array) -> Array:
-            return np.sqrt(rows)[:, self.rows] * np.sqrt(columns)[:, self.columns] / n[:, None]
+            return np.multiply(*self.at_both(np.sqrt(rows), np.sqrt(columns))) / n[:, None]
 
         cross = scaled * (own_scaled - expected(own_rows, own_columns, m))
         cross = (cross - own_scaled * expected(rows, columns, n)).sum(axis=1)
@@ -192,8 +190,8 @@ class ChiSquareTable(Table):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ChiSquare(Tabulated):
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
-        (rows, first), (columns, second) = self.encoded(*map(in_rows, samples))
-        return ChiSquareTable(first, second, units[0], (rows.size, columns.size))
+        (rows, first), (columns, second) = (coded_by_outcome(in_rows(s)) for s in samples)
+        return ChiSquareTable(first, second, units[0], (rows.shape[1], columns.shape[1]))
 
     def range_given(self, samples: Samples) -> tuple[Any, Any]:
         sets = samples.panels[0].sets

@@ -16,6 +16,7 @@ from quincunx.statistics.tracing.formula import Formula, Subset
 from quincunx.statistics.tracing.isolation import STATEFUL, Isolation
 from quincunx.statistics.tracing.recording import Part, Recorder, unit_weights
 from quincunx.statistics.tracing.setting import Resampling, Setting
+from quincunx.statistics.tracing.sizes import Conditions
 from quincunx.statistics.tracing.statistic import Traced
 from quincunx.statistics.tracing.symbols import FLOAT, PLAIN, Number, Rows
 from quincunx.statistics.tracing.trials import AGREEMENT, require_agreement
@@ -57,7 +58,10 @@ def _traced(function: Function, setting: Setting) -> Traced:
     statistic = _as_statistic(formula, function, setting)
     require_agreement(statistic, function, setting, recorder.needs_sizes)
     _remember(key, recorder, formula)
-    return replace(statistic, needs_sizes=True) if recorder.needs_sizes else statistic
+    if not recorder.needs_sizes:
+        return statistic
+    conditions = Conditions(setting, tuple(recorder.settled_values))
+    return replace(statistic, conditions=conditions, has_outside_rows=recorder.has_outside_rows)
 
 
 def _remember(key: Hashable, recorder: Recorder, found: Formula | str) -> None:

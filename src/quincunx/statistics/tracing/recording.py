@@ -12,10 +12,10 @@ from quincunx.expressions.symbols import UntraceableError
 from quincunx.statistics.order import Quantile, TrimmedMean, Windowed
 from quincunx.statistics.tracing.formula import MEAN, Formula, Step, Subset, Variable, Windows
 from quincunx.statistics.tracing.setting import Setting
+from quincunx.statistics.tracing.sizes import OfSizes
 
 _MOST_STEPS = 300  # a longer formula is a loop, and is quicker as written
 _MOST_NODES = 4000
-_MOST_SIZES = 2**20  # combinations of sizes on which a branch is tried
 
 
 def unit_weights(values: Any) -> Any:
@@ -37,7 +37,8 @@ class Recorder:
     ----------
     kinks, jumps, whole : as for `Formula`.
     refusal : why tracing ended, which stands even if the function caught the exception.
-    needs_sizes : the formula holds only for the sizes of these samples and their resamples.
+    settled_values : what the function took from the sizes of these samples and their resamples.
+    has_outside_rows : it set its rows beside an array that is not among the data.
     """
 
     def __init__(self, setting: Setting) -> None:
@@ -45,11 +46,17 @@ class Recorder:
         self.width = max(map(len, setting.groups))
         self.steps = [Step(None, (), 1 << position) for position in range(self.width)]
         self.refusal: str | None = None
-        self.kinks = self.jumps = self.needs_sizes = False
+        self.kinks = self.jumps = self.has_outside_rows = False
+        self.settled_values: list[tuple[OfSizes, float | None]] = []
         self.whole: set[int] = set()
         self._step_index: dict[Any, int] = {}
         self._inputs: dict[Any, int] = {}
         self._subsets: dict[Subset, int] = {}
+
+    @property
+    def needs_sizes(self) -> bool:
+        """Whether the formula, or the reason for having none, may not hold for other sizes."""
+        return self.has_outside_rows or bool(self.settled_values)
 
     def refuse(self, reason: str) -> NoReturn:
         self.refusal = self.refusal or reason
@@ -75,7 +82,7 @@ class Recorder:
 
     def fixed_column(self, values: Any, group: int) -> int:
         """The step for an outside array, whose values stay in their places as the rows move."""
-        setting, self.needs_sizes = self.setting, True
+        setting, self.has_outside_rows = self.setting, True
         if not setting.keeps_places or values.shape != (setting.sizes[group],):
             self.refuse("it combines its rows with an array that is not among the data")
         key = values.dtype, values.tobytes()
@@ -112,25 +119,14 @@ class Recorder:
     def settled(self, node: int) -> float:
         """The value of what depends only on the samples' sizes, if no resample changes it."""
         graph, groups = self.graph, {i: subset.group for subset, i in self._subsets.items()}
-        order = graph.ancestors([node])
-        counts = [i for i in order if graph.nodes[i][0] is op.COUNT]
-        spans = [self.setting.size_range(groups[graph.nodes[i][1]]) for i in counts]
-        reason = "it needs a sample's length as a plain number or a branch, and resamples differ"
-        self.needs_sizes = True
-        if np.prod([len(span) for span in spans], dtype=float) > _MOST_SIZES:
-            self.refuse(reason)
-        sizes = np.ix_(*(np.arange(span.start, span.stop, 1.0) for span in spans))
-        values: dict[int, Any] = dict(zip(counts, sizes))
-        for i in order:
-            operation, *operands = graph.nodes[i]
-            if operation is op.NUMBER:
-                values[i] = operands[0]
-            elif operation is not op.COUNT:
-                values[i] = operation.function(*(values[j] for j in operands))
-        found = np.ravel(values[node])
-        if (found != found[0]).any():
-            self.refuse(reason)
-        return float(found[0])
+        nodes = {i: graph.nodes[i] for i in graph.ancestors([node])}
+        taken = OfSizes(nodes, {i: groups[n[1]] for i, n in nodes.items() if n[0] is op.COUNT})
+        self.settled_values.append((taken, value := taken.settled_in(self.setting)))
+        if value is None:
+            self.refuse(
+                "it needs a sample's length as a plain number or a branch, and resamples differ"
+            )
+        return value
 
     def formula(self, outputs: Sequence[int]) -> Formula:
         """These nodes, and nothing that they are not computed from."""

@@ -21,6 +21,7 @@ from quincunx.statistics.tracing import shape
 from quincunx.statistics.tracing.features import Features, known_of_samples
 from quincunx.statistics.tracing.formula import MEAN, Columns, Formula, Variable
 from quincunx.statistics.tracing.lowering import Lowered, lowered
+from quincunx.statistics.tracing.sizes import Conditions
 from quincunx.statistics.user import VALUES_PER_CALL, Function
 
 _SPANS = (shape.ANY, shape.POSITIVE, shape.SHARE)
@@ -48,7 +49,8 @@ class Traced(Function):
     ----------
     own_shape : that of its value on one outcome.
     data : the samples on which it is ``on_data``.
-    needs_sizes : the formula holds only for the sizes of those samples and their resamples.
+    conditions : on the samples' sizes, if the formula does not hold for all.
+    has_outside_rows : it holds only for samples whose rows match those of another array.
     """
 
     kernel = "traced"
@@ -56,7 +58,8 @@ class Traced(Function):
     formula: Formula = field(compare=False)
     own_shape: tuple[int, ...]
     data: Sequence[Array] = field(compare=False)
-    needs_sizes: bool = False
+    conditions: Conditions | None = field(default=None, compare=False)
+    has_outside_rows: bool = False
 
     @functools.cached_property
     def lowered(self) -> Lowered:
@@ -87,17 +90,22 @@ class Traced(Function):
 
     @property
     def serves_any_data(self) -> bool:
-        return not self.needs_sizes
+        return not self.has_outside_rows
+
+    def suits_sizes_of(self, samples: Samples) -> Any:
+        return self.conditions is None or self.conditions.hold_in(samples)
 
     def applies_to(self, batch: Samples) -> Any:
-        """Where its sums are finite, unless whole numbers overflow on all the rows at once."""
+        """Where sums are finite and sizes suit, unless whole numbers overflow on all the rows."""
         variable, offsets = self.variables_of(batch.arrays), [p.offsets for p in batch.panels]
+        formula, counts = self.formula, [panel.counts for panel in batch.panels]
         try:
-            if self.formula.whole and self.formula.overflows(self.formula.directly(variable)):
+            if formula.whole and formula.overflows(formula.directly(variable, counts)):
                 return False
-            return self.formula.is_finite(variable, self.lowered.totals, offsets)
+            finite = formula.is_finite(variable, self.lowered.totals, offsets)
         except (ArithmeticError, TypeError, ValueError):
             return False
+        return finite & self.suits_sizes_of(batch)
 
     def with_dtypes(self, dtypes: Sequence[Any]) -> Self:
         return self if is_jitted(self.function) else super().with_dtypes(dtypes)

@@ -59,7 +59,7 @@ class Plan:
 
     @classmethod
     def kinds(cls, batch: Samples, scheme: Scheme) -> Any:
-        """A number from 0 to 63 for data sets that can share a plan, or else a negative one."""
+        """One number for the data sets that can share a plan, or a negative one for none."""
         return 0
 
     @property
@@ -258,6 +258,25 @@ class TilePlan(Plan):
 
     def by_tiles(self, first_tile: int, n_tiles: int) -> Array:
         return self.on_tiles(self.resampler.tiles(first_tile, n_tiles))
+
+    def tile_of_data(self) -> Array:
+        """A tile in which every replicate is the data."""
+        weights = np.ones(self.units.count, np.uint8) if self.copies is None else 1.0 * self.copies
+        return np.repeat(weights[None, :, None], TILE, 2)
+
+    def jackknife_by_tiles(self, task: Task, count: int, runner: Runner) -> Array:
+        """The statistic without each of the first ``count`` units of every data set.
+
+        ``task`` is one for tiles of replicates. Later units are given the last of those values.
+        """
+        values = runner.collect(replace(task, compute=Tiled(self._less_one)), count)
+        if not self.batch_shape:
+            return values
+        return values[..., self.units.owners, np.minimum(self.units.places, count - 1)]
+
+    def _less_one(self, first_tile: int, n_tiles: int) -> Array:
+        left_out = np.arange(first_tile * TILE, (first_tile + n_tiles) * TILE).reshape(-1, 1, TILE)
+        return self.on_tiles(self.tile_of_data() - (self.units.places[:, None] == left_out))
 
     def nested_task(self, inner: Resampler) -> Task:
         counts = inner.tiles(0, NESTED // TILE)

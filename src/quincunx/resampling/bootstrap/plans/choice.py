@@ -6,22 +6,25 @@ from typing import cast
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel, Samples
 from quincunx.resampling.bootstrap.plans.base import Plan, TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
 from quincunx.resampling.bootstrap.plans.counted_quantiles import CountedQuantilePlan
-from quincunx.resampling.bootstrap.plans.reweighted import CountedReweightedPlan, ReweightedPlan
+from quincunx.resampling.bootstrap.plans.reweighted import (
+    ROWS_IN_CACHE,
+    CountedReweightedPlan,
+    ReweightedPlan,
+)
 from quincunx.resampling.bootstrap.plans.smooth import SmoothPlan
 from quincunx.resampling.bootstrap.plans.traced import TracedPlan
 from quincunx.resampling.bootstrap.plans.weighted import WeightedPlan
 from quincunx.resampling.bootstrap.plans.windows import WindowPlan
-from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Kernel, Statistic
 from quincunx.statistics.order import Windowed
 from quincunx.statistics.weighted import with_weights
-
-_ROWS_IN_CACHE = 8192
 
 PLANS: dict[Kernel, type[Plan]] = {
     "sums": SmoothPlan,
@@ -39,7 +42,7 @@ PLANS: dict[Kernel, type[Plan]] = {
 def _in_walking_order(statistic: Statistic, samples: Samples) -> Samples:
     """Sort interchangeable rows whose weights outgrow the cache, which are then read in turn."""
     is_plain = not (samples.shape or samples.clustered or samples.stratified or samples.counted)
-    if not is_plain or statistic.same_classes or samples.panels[0].size < _ROWS_IN_CACHE:
+    if not is_plain or statistic.same_classes or samples.panels[0].size < ROWS_IN_CACHE:
         return samples
     keys = [panel.samples[statistic.arity - 1] for panel in samples.panels]
     return samples.with_panels(p.take(np.argsort(key)) for p, key in zip(samples.panels, keys))
@@ -61,16 +64,18 @@ def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -
         statistic, samples = statistic.as_named(samples)
         plan = PLANS[statistic.kernel]
     scheme = scheme.fitted_to(statistic, samples)
-    if type(scheme) is Scheme and not samples.batch_shape:
+    if type(scheme) is Scheme:
         if merges_repeats(statistic):
             samples = without_repeats(samples)
-        if plan is ReweightedPlan:
+        if plan is ReweightedPlan and not samples.batch_shape:
             samples = _in_walking_order(statistic, samples)
     if samples.counted and not issubclass(plan, SmoothPlan):
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
         if plan is WindowPlan and CountedQuantilePlan.suits(statistic, samples, scheme):
             counted = CountedQuantilePlan
-        return counted(statistic, samples, scheme, key, UnderCounts(statistic, samples, scheme))
+        # Sums under large counts may round, as those under Bayesian weights do.
+        under_counts = UnderCounts(statistic, samples, Bayesian())
+        return counted(statistic, samples, scheme, key, under_counts)
     return plan(statistic, samples, scheme, key)
 
 
@@ -88,9 +93,10 @@ class UnderCounts:
         # A plan needs two clusters, so a lone row is followed by a copy that never occurs.
         self._padded = [end for end, size in zip(np.cumsum(sizes).tolist(), sizes) if size == 1]
         panels = [
-            panel.take(np.zeros(2, int)) if panel.size == 1 else panel for panel in samples.panels
+            p.take(np.zeros(2, int), p.offsets and Offsets.of_one(2)) if p.size == 1 else p
+            for p in samples.panels
         ]
-        rows = tuple(Panel(panel.samples, cluster=np.arange(panel.size)) for panel in panels)
+        rows = tuple(Panel(p.samples, cluster=np.arange(p.size), offsets=p.offsets) for p in panels)
         plan = PLANS[statistic.kernel](
             statistic,
             replace(samples, panels=rows, shared_labels=False),

@@ -13,7 +13,6 @@ from quincunx.resampling.bootstrap.resamplers import CountedRowResampler, Resamp
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Units
 from quincunx.runner import Runner, Task
-from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
 
 
@@ -32,8 +31,8 @@ class CountedPlan(TilePlan):
         self.under_counts = under_counts
         self._unit_of_rows = np.concatenate([p.unit_of_rows() for p in self.units.placements])
         self._counts = np.concatenate([1.0 * panel.occurrences for panel in samples.panels])
-        self._observed = np.ones(self.units.count) if self.copies is None else 1.0 * self.copies
-        self._cost, self._footprint = 2.0 * self.size, 24 * self._counts.size + 8 * self.size
+        self._cost = 2.0 * self.size
+        self._footprint = 24 * self._counts.size + 8 * self.size + 48 * math.prod(self.shape)
 
     def of_rows(self, tiles: Array) -> Array:
         """Tiles of the units' weights, as tiles that count each row."""
@@ -45,23 +44,14 @@ class CountedPlan(TilePlan):
         return self.under_counts(self.of_rows(tiles))
 
     def _find_estimate(self) -> Array:
-        return self.on_tiles(self._tiles_of_data(1))[..., 0].copy()
-
-    def _tiles_of_data(self, n_tiles: int) -> Array:
-        return np.tile(self._observed[:, None], (n_tiles, 1, TILE))
+        return self.on_tiles(self.tile_of_data())[..., 0].copy()
 
     def task(self) -> Task:
         return self.tile_task(self.by_tiles, self._cost, self._footprint)
 
     def jackknife(self, runner: Runner) -> Array:
-        task = Task(Tiled(self._less_one), self._cost, self._footprint, TILE)
-        return runner.collect(task, self.units.count)
-
-    def _less_one(self, first_tile: int, n_tiles: int) -> Array:
-        tiles, first = self._tiles_of_data(n_tiles), first_tile * TILE
-        lanes = np.arange(min(n_tiles * TILE, self.units.count - first))
-        tiles[lanes // TILE, first + lanes, lanes % TILE] -= 1
-        return self.on_tiles(tiles)
+        task = Task(self.by_tiles, self._cost, self._footprint, TILE)
+        return self.jackknife_by_tiles(task, int(self.units.places.max()) + 1, runner)
 
     def nested_task(self, inner: Resampler) -> Task:
         if self.copies is None:

@@ -9,80 +9,97 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import sort_by
+from quincunx.data.labels import cross, sort_by
 from quincunx.data.samples import Samples
-from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.distances import PILOT, noise_of
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
-from quincunx.resampling.bootstrap.units import count_clusters
 from quincunx.runner import Runner, Task
-from quincunx.runner.tiling import Tiled
 from quincunx.statistics.reweighted.base import Prepared, Reweighted, filled_out
 
 # With more units than this, they are left out by a formula that costs O(n log n). A cluster's
 # influence is then the sum of its rows' own, which agrees with leaving it out to first order.
 _MOST_LEFT_OUT = 256
+ROWS_IN_CACHE = 8192  # a data set with as many is never filled out
+
+
+def _rounded_up(sizes: Array) -> Array:
+    """To the next power of two, or 1.5 times one."""
+    step = 2 ** np.maximum(np.frexp(sizes)[1] - 2, 0)
+    return np.asarray(-(-sizes // step) * step)
+
+
+def _may_round(samples: Samples, scheme: Scheme) -> bool:
+    """Whether the weights are other than small whole numbers, whose sums are exact."""
+    return samples.counted or isinstance(scheme, Bayesian)
 
 
 class ReweightedPlan(TilePlan):
     """In a batch, data sets are further outcomes, filled out to one length with blank rows.
 
-    Those have a last unit whose weight is always zero. Sums of whole weights are exact, so they
-    change no bit.
+    Those have a last unit whose weight is always zero, so they can only change the order in which
+    a sort leaves tied rows. Where that order may change a sum's rounding, a data set is filled out
+    to a length that depends on its size alone, in a batch or not.
     """
 
     statistic: Reweighted
 
     @classmethod
     def kinds(cls, batch: Samples, scheme: Scheme) -> Any:
-        """Those whose sizes are within a factor of two."""
-        units = rows = np.sum([panel.sets.sizes for panel in batch.panels], axis=0)
-        if batch.clustered:
-            units = np.sum([count_clusters([panel]) for panel in batch.panels], axis=0)
-        return np.where(
-            (units <= _MOST_LEFT_OUT) & (type(scheme) is not Bayesian), np.frexp(rows)[1], -1
-        )
+        """Those whose sizes are within a factor of two, or are filled out to the same lengths."""
+        rows = batch.set_sizes
+        kinds = np.frexp(rows)[1].astype(np.int64)
+        if _may_round(batch, scheme):
+            kinds = functools.reduce(cross, [_rounded_up(p.sets.sizes) for p in batch.panels])
+        return np.where(rows < ROWS_IN_CACHE, kinds, -1)
+
+    @functools.cached_property
+    def _is_small(self) -> bool:
+        return bool(self.batch_shape) or self.samples.set_sizes.item() < ROWS_IN_CACHE
+
+    @functools.cached_property
+    def _is_filled_out(self) -> bool:
+        may_round = _may_round(self.samples, self.scheme) and self.statistic.kernel != "tables"
+        return bool(self.batch_shape) or (may_round and self._is_small)
+
+    def _weighed_units(self) -> tuple[list[Array], int]:
+        """For each panel, where its rows find their weights in a tile; and that tile's length."""
+        return [at.unit_of_rows() for at in self.units.placements], self.units.count
 
     @functools.cached_property
     def prepared(self) -> Sequence[Prepared]:
-        samples, units = [], []
-        for (sample, placement), sets in zip(self.placed, self.samples.offsets):
-            own = placement.unit_of_rows()
-            if sets is not None:
-                sample, own = filled_out(sample, own, sets, self.units.count)
-            samples.append(sample)
-            units.append(own)
-        return self.statistic.prepared(samples, units)
+        (of_panels, blank), filled = self._weighed_units(), []
+        for panel, units in zip(self.samples.panels, of_panels):
+            if not self._is_filled_out:
+                filled += [(sample, units) for sample in panel.samples]
+                continue
+            length = panel.sets.sizes.max()
+            length = _rounded_up(length) if _may_round(self.samples, self.scheme) else length
+            filled += [filled_out(s, units, panel.sets, blank, length) for s in panel.samples]
+        return self.statistic.prepared(*zip(*filled))
 
-    def of_rows(self, tiles: Array) -> Array:
+    def _with_blank(self, tiles: Array) -> Array:
+        if self._is_filled_out:
+            tiles = np.concatenate([tiles, np.zeros_like(tiles[:, :1])], axis=1)
+        return np.ascontiguousarray(tiles)
+
+    def _for_prepared(self, tiles: Array) -> Array:
         """Tiles of the units' weights, as `prepared` takes them."""
-        if not self.batch_shape:
-            return tiles
-        return np.concatenate([tiles, np.zeros_like(tiles[:, :1])], axis=1)
+        return self._with_blank(tiles)
 
     @functools.cached_property
     def _own_weights(self) -> Array:
-        return self.of_rows(np.ones((1, self.units.count)))
+        return self._with_blank(np.ones((1, self.units.count)))
 
     @functools.cached_property
-    def _places(self) -> tuple[Array, Array]:
-        """Each unit's data set, and its number there."""
-        owners = self.units.owners if self.batch_shape else np.zeros(self.units.count, np.int64)
-        order, edges = sort_by(owners)
-        places = np.empty_like(owners)
-        places[order] = np.arange(owners.size) - edges[owners[order]]
-        return owners, places
-
-    @property
-    def _is_small(self) -> bool:
-        return bool(self.batch_shape) or self.units.count <= _MOST_LEFT_OUT
+    def _units_by_set(self) -> Array:
+        return np.bincount(self.units.owners) if self.batch_shape else np.array([self.units.count])
 
     def _find_estimate(self) -> Array:
         if self._is_small:  # a tile's cells add up in order, whichever of them are empty
-            return self.on_tiles(np.ones((1, self.units.count, TILE), np.uint8))[..., 0].copy()
+            return self.on_tiles(self.tile_of_data())[..., 0].copy()
         return self.statistic.under(self.prepared, self._own_weights).reshape(self.shape)
 
     def _task(self, compute: Any, passes: int = 1) -> Task:
@@ -93,19 +110,32 @@ class ReweightedPlan(TilePlan):
         return self._task(self.by_tiles)
 
     def on_tiles(self, tiles: Array) -> Array:
-        return self.statistic.under(self.prepared, self.of_rows(tiles)).reshape(*self.shape, -1)
-
-    def _without_each(self, first_tile: int, n_tiles: int) -> Array:
-        left_out = np.arange(first_tile * TILE, (first_tile + n_tiles) * TILE).reshape(-1, 1, TILE)
-        return self.on_tiles((self._places[1][:, None] != left_out).view(np.uint8))
+        values = self.statistic.under(self.prepared, self._for_prepared(tiles))
+        return values.reshape(*self.shape, -1)
 
     @np.errstate(all="ignore")
     def jackknife(self, runner: Runner) -> Array:
-        if self._is_small:
-            owners, places = self._places
-            task = replace(self.task(), compute=Tiled(self._without_each))
-            values = runner.collect(task, int(places.max()) + 1)
-            return values[..., owners, places] if self.batch_shape else values
+        counts = self._units_by_set
+        is_few = counts <= _MOST_LEFT_OUT
+        if is_few.any():
+            values = self.jackknife_by_tiles(self.task(), int(counts[is_few].max()), runner)
+        elif self._is_filled_out:
+            values = np.empty((*self.samples.shape, self.units.count))
+        else:
+            return self._jackknife_by_formula()
+        if not is_few.all():
+            order, edges = sort_by(self.units.owners if self.batch_shape else np.repeat(0, counts))
+            for number in np.flatnonzero(~is_few).tolist():
+                plain = ReweightedPlan(
+                    self.statistic, self.samples.alone(number), Scheme(), self.key
+                )
+                values[..., order[edges[number] : edges[number + 1]]] = (
+                    plain._jackknife_by_formula()
+                )
+        return values
+
+    def _jackknife_by_formula(self) -> Array:
+        """For one data set that is not filled out."""
         statistic, parts = self.statistic, []
         wholes = [part.under(self._own_weights) for part in self.prepared]
         for part, whole, placed in zip(self.prepared, wholes, statistic.parts(self.placed)):
@@ -132,7 +162,10 @@ class ReweightedPlan(TilePlan):
         return known
 
     def _with_departures(self, first_tile: int, n_tiles: int) -> Array:
-        (part,), tiles = self.prepared, self.of_rows(self.resampler.tiles(first_tile, n_tiles))
+        (part,), tiles = (
+            self.prepared,
+            self._for_prepared(self.resampler.tiles(first_tile, n_tiles)),
+        )
         with np.errstate(all="ignore"):
             return np.stack([part.under(tiles), part.departures(tiles, self._own_weights)])
 
@@ -157,7 +190,7 @@ class ReweightedPlan(TilePlan):
         if samples.clustered:
             # At the end of the range there is no design effect to estimate, so clusters are trials.
             at_end = np.isin(estimate, statistic.range_on(len(samples.arrays)))
-            clusters = self.by_set(np.bincount(self._places[0]))
+            clusters = self.by_set(self._units_by_set)
             least = np.where(at_end, np.minimum(least, clusters), least)
         if statistic.is_comparison(len(samples.arrays)):
             apart = self.prepared[0].disagreement(self.prepared[1], self._own_weights)
@@ -168,16 +201,13 @@ class ReweightedPlan(TilePlan):
 class CountedReweightedPlan(CountedPlan, ReweightedPlan):
     """For rows with counts, whose own weights those are."""
 
-    @functools.cached_property
-    def prepared(self) -> Sequence[Prepared]:
-        panels = self.samples.panels
-        rows = np.split(np.arange(self._counts.size), np.cumsum([p.size for p in panels])[:-1])
-        units = [own for own, panel in zip(rows, panels) for _ in panel.samples]
-        return self.statistic.prepared(self.samples.arrays, units)
+    def _weighed_units(self) -> tuple[list[Array], int]:
+        ends = np.cumsum([panel.size for panel in self.samples.panels])
+        return np.split(np.arange(ends[-1]), ends[:-1]), int(ends[-1])
+
+    def _for_prepared(self, tiles: Array) -> Array:
+        return self._with_blank(self.of_rows(tiles))
 
     @functools.cached_property
     def _own_weights(self) -> Array:
-        return self._counts[None]
-
-    def of_rows(self, tiles: Array) -> Array:
-        return np.ascontiguousarray(super().of_rows(tiles))
+        return self._with_blank(self._counts[None])

@@ -75,7 +75,8 @@ class SmoothPlan(SumPlan):
         values, cancelled = summands.of_table(table, self.samples.shape)
         if low == 0 and self.copies is not None and self.statistic.products:
             cancelled = np.zeros(values.shape, bool) if cancelled is None else cancelled
-            cancelled[..., 0] = True  # the origin may be a rare row, so the estimate is redone
+            # The origin may be a rare row, so the estimate is redone.
+            cancelled[..., : self.units.sets.count] = True
         if cancelled is not None:
             cancelled[..., width:] = False
             self._redo(values, cancelled, low)

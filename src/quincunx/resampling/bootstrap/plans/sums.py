@@ -129,8 +129,7 @@ class SumPlan(TilePlan):
         cost = 0.1 * self.features.size * self.estimate().size / sets
         footprint = 80 * self.units.slots * len(self.features) * sets
         task = self.tile_task(self._with_delta_errors, cost, footprint)
-        weights = np.ones(self.units.count, np.uint8) if self.copies is None else 1.0 * self.copies
-        tile = np.repeat(weights[None, :, None], TILE, 2)
+        tile = self.tile_of_data()
         errors = self._delta_errors(tile, self.resampler.sums_under(tile, self.features))
         return task, errors[..., 0]
 

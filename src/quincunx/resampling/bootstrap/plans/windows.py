@@ -104,7 +104,10 @@ def by_order_statistics(
 ) -> Array:
     """Quantiles of resamples of the sample with this ``number``, from a few order statistics."""
     sets, first_tile = sample.sets, first_tile + number * _TILES_PER_SAMPLE
-    sizes = ends[sets.edges[1:] - 1] if ends.size else sets.sizes
+    sizes = sets.sizes
+    if ends.size:  # running totals of the counts, which the kernel takes within each data set
+        edges = np.append(0, ends)[sets.edges]
+        sizes, ends = np.diff(edges), ends - sets.to_rows(edges[:-1])
     lows = np.array(statistic.windows(sizes))[:, 0].T.copy()
     values = np.empty((lows.shape[1], sets.count * n_tiles * TILE))
     arguments = (keys, first_tile, sample.values[0], sets.edges, ends, lows, values)
