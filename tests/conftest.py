@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from quincunx.runner import threads
 from quincunx.statistics import choosing
 
 settings.register_profile(
@@ -15,6 +16,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+threads._WORTH_THE_FIRST_LAUNCH = 0  # or a test would get threads only after others had run
 
 
 @pytest.fixture(autouse=True)

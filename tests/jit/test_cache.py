@@ -7,6 +7,7 @@ import numba
 import pytest
 from packaging.requirements import Requirement
 
+from quincunx.jit import cache
 from quincunx.jit.compile import kernel
 
 DAMAGE = {
@@ -35,6 +36,27 @@ def test_a_damaged_file_is_compiled_again_and_replaced(damage, tmp_path, monkeyp
     for hits in (0, 1):
         twice = new_kernel()
         assert (twice(21), len(twice.stats.cache_hits)) == (42, hits)
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="this is about compiled code")
+def test_a_folder_that_cannot_be_written_is_read_and_the_users_takes_the_rest(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "image"))
+    monkeypatch.setattr(cache, "users_folder", lambda: tmp_path / "home")
+    new_kernel()(1)
+    write = Path.write_bytes
+
+    def write_at_home(path, data):  # file modes would not stop root
+        if "image" in path.relative_to(tmp_path).parts:
+            raise PermissionError
+        write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", write_at_home)
+    for hits in (1, 2):
+        twice = new_kernel()
+        assert (twice(21), twice(0.5), len(twice.stats.cache_hits)) == (42, 1, hits)
+    assert len(list((tmp_path / "home").iterdir())) == 1
 
 
 def test_numba_is_capped_and_the_release_under_test_is_allowed():

@@ -21,6 +21,7 @@ pytestmark = [
 PACKAGE = Path(qx.__file__).parent
 PRELUDE = """
 import numba, numpy as np, quincunx as qx
+qx.runner.threads._WORTH_THE_FIRST_LAUNCH = 0
 x = np.random.default_rng(0).normal(size=3000)
 def job(seed):
     return float(qx.bootstrap(x, "mean", rng=seed).standard_error)
@@ -93,7 +94,7 @@ def test_a_fork_after_the_hosts_own_parallel_loop(run, layer, imported):
     total(x)
     if (child := os.fork()) == 0:
         import quincunx as qx
-        print(qx.bootstrap(x, "mean").n_resamples)
+        print(qx.bootstrap(np.append(x, x + 1), "mean", n_resamples=99999).n_resamples)
         curve, data = numba.njit(lambda a, t: a * t + total(t)), {"y": x, "t": x}
         for call in (
             lambda: qx.bootstrap(x, numba.njit(lambda v: total(v[1:])), n_resamples=9),
@@ -109,7 +110,7 @@ def test_a_fork_after_the_hosts_own_parallel_loop(run, layer, imported):
     """
     prelude = "import os, sys, numba, numpy as np" + ", quincunx" * (imported == "before")
     outcome = "refused" if layer == "omp" else "answered"
-    assert run(body, prelude=prelude).split() == ["9999", outcome, outcome, "0"]
+    assert run(body, prelude=prelude).split() == ["99999", outcome, outcome, "0"]
 
 
 def test_parallel_helpers_at_any_depth_under_workqueue(tmp_path):
@@ -287,7 +288,7 @@ def test_importing_compiles_nothing_and_new_inputs_nothing_more(tmp_path):
     with event.install_recorder("numba:compile") as importing:
         [getattr(qx, name) for name in qx.__all__]
     print(len(importing.buffer), "pandas" in sys.modules, "scipy.stats" in sys.modules)
-    job(1), qx.permutation_test((x, x), "mean")
+    job(1), qx.permutation_test((x, x), "mean"), qx.bootstrap(x.round(), "mean")  # ties
     frozen = x.copy()
     frozen.flags.writeable = False
     with event.install_recorder("numba:compiler_lock") as later:

@@ -72,4 +72,4 @@ def inline(function: Callable[..., Any]) -> Compiled:
 
 def scalar(function: Callable[..., Any]) -> Compiled:
     """A function of numbers or streams that Python and compiled code can both call."""
-    return numba.njit(function, **_OPTIONS)
+    return numba.njit(function, pipeline_class=KernelCompiler, **_OPTIONS)

@@ -1,58 +1,56 @@
 """Numba's compiler, without the work that our kernels have no use for.
 
-Numba makes machine code for every function, and again inside each of its callers. A routine only
-ever runs as part of a kernel, so here its code is made there alone.
+Numba optimises every function three times and makes machine code for it, and does all that again
+inside each of its callers. A routine only ever runs as part of a kernel, so here it is optimised
+there alone, and once.
 """
 
 import gc
+import inspect
 from typing import Any
 
-from numba.core import untyped_passes
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-# Pointer code has no closures, `with` blocks or `literal_unroll`, and its variables keep one type.
-_NOT_FOR_POINTERS = (
+from quincunx.jit.cache import is_own
+from quincunx.jit.lowering import LeanLowering, Typer
+
+_FOR_INNER_FUNCTIONS = {untyped_passes.InlineClosureLikes, untyped_passes.MakeFunctionToJitFunction}
+# With no references to count, there are no array expressions, and no variable needs deleting.
+_FOR_REFERENCES = {typed_passes.NopythonRewrites, typed_passes.IRLegalization}
+# Pointer code has no `with` blocks or `literal_unroll`, and its variables keep one type.
+_NOT_FOR_POINTERS = {
+    untyped_passes.IRProcessing,
     untyped_passes.WithLifting,
-    untyped_passes.InlineClosureLikes,
-    untyped_passes.MakeFunctionToJitFunction,
     untyped_passes.InlineInlinables,
     untyped_passes.LiteralUnroll,
     untyped_passes.ReconstructSSA,
     untyped_passes.LiteralPropagationSubPipelinePass,
-)
+    typed_passes.PreLowerStripPhis,
+}
 
 
 class _OptimisedOnce(JITCodeLibrary):
-    """Pointer code is optimised as a whole, without a first round on each function."""
+    """A kernel and its routines, which are optimised as a whole."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-
-class KernelCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        if self.state.flags.no_rewrites:
-            pipeline.passes = [step for step in pipeline.passes if step[0] not in _NOT_FOR_POINTERS]
-        return [pipeline]
-
-    def compile_extra(self, func: Any) -> Any:
-        """The garbage collector waits: it would search the compiler's live objects many times."""
-        if self.state.flags.no_rewrites and self.state.library is None:
-            self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), func.__qualname__)
-            self.state.library.enable_object_caching()
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(func)
-        finally:
-            if was_enabled:
-                gc.enable()
+    def _optimize_final_module(self) -> None:
+        """Numba's first round is for pairing off changes to reference counts."""
+        if any(function.name == "NRT_incref" for function in self._final_module.functions):
+            super()._optimize_final_module()
+        else:
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(self._final_module, builder)
 
 
-class _ForLinking(JITCodeLibrary):
+class _ForLinking(_OptimisedOnce):
     """Code that callers copy. It is never loaded, so has no address and no Python environment."""
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         self._finalize_dynamic_globals()
@@ -70,15 +68,43 @@ class _ForLinking(JITCodeLibrary):
         pass
 
 
-class _Unoptimised(_ForLinking, _OptimisedOnce):
-    """Pointer code, which is mostly scalar, is optimised only as part of its kernel."""
+class KernelCompiler(Compiler):
+    library_class = _OptimisedOnce
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def _needless_passes(self) -> set[Any]:
+        flags, code = self.state.flags, self.state.func_id.code
+        needless = {typed_passes.AnnotateTypes}
+        if not any(map(inspect.iscode, code.co_consts)):
+            needless |= _FOR_INNER_FUNCTIONS
+        if not flags.nrt:
+            needless |= _FOR_REFERENCES
+        if flags.no_rewrites:
+            needless |= _NOT_FOR_POINTERS
+        return needless
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        if is_own(self.state.func_id.func) and not self.state.flags.auto_parallel.enabled:
+            needless, self.state.typingctx = self._needless_passes(), Typer(self.state.typingctx)
+            pipeline.passes = [
+                (LeanLowering if step is typed_passes.NativeLowering else step, description)
+                for step, description in pipeline.passes
+                if step not in needless
+            ]
+        return [pipeline]
+
+    def compile_extra(self, func: Any) -> Any:
+        """The garbage collector waits: it would search the compiler's live objects many times."""
+        self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 class RoutineCompiler(KernelCompiler):
-    def compile_extra(self, func: Any) -> Any:
-        library = _Unoptimised if self.state.flags.no_rewrites else _ForLinking
-        self.state.library = library(self.state.targetctx.codegen(), func.__qualname__)
-        return super().compile_extra(func)
+    library_class = _ForLinking

@@ -8,7 +8,6 @@ again after the pointer's last use, or be the caller's. Without compilation it i
 import functools
 from typing import Any
 
-import numpy as np
 from numba import types
 from numba.np.arrayobj import populate_array
 
@@ -57,21 +56,6 @@ def as_array(typer: Any, start: Any, size: Any) -> Any:
         return array._getvalue()
 
     return kind(start, types.intp), lower
-
-
-@with_twin(lambda size: np.empty(size))
-def empty(typer: Any, size: Any) -> Any:
-    """``np.empty`` for floats, which as Numba writes it takes a quarter of a second to compile."""
-    kind = types.float64[::1]
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, step = context.make_array(kind)(context, builder), values[0].type(8)
-        owner = context.nrt.meminfo_alloc(builder, builder.mul(values[0], step))
-        start = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
-        populate_array(array, start, [values[0]], [step], step, owner)
-        return array._getvalue()
-
-    return kind(types.intp), lower
 
 
 @with_twin(lambda: None)

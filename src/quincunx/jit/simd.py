@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from quincunx.jit.compile import JIT_ENABLED, Compiled
+from quincunx.jit.direct_forms import array_field
 from quincunx.jit.vector_type import (
     VectorType,
     broadcast,
@@ -48,7 +49,7 @@ def _call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
 def start_of(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     """The address of an array's first element, or a pointer's own."""
     is_pointer = isinstance(kind, types.CPointer)
-    return value if is_pointer else context.make_array(kind)(context, builder, value).data
+    return value if is_pointer else array_field(context, builder, kind, value, "data")
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:

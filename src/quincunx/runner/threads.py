@@ -18,7 +18,7 @@ from quincunx.runner import host
 
 # In nanoseconds of work on one thread.
 _WORTH_A_LAUNCH = 80e3
-_WORTH_THE_FIRST_LAUNCH = 1e6  # of all jobs so far, since it loads or compiles the driver
+_WORTH_THE_FIRST_LAUNCH = 10e6  # of all jobs so far, since it loads or compiles the driver
 _WORTH_A_LAUNCH_WHEN_BUSY = 20e6
 _SHORTEST_PIECE = 15e3
 _PIECES_PER_THREAD = 32

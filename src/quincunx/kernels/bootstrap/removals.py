@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit.pointers import empty, pointer, pointer_kernel
+from quincunx.jit.pointers import pointer, pointer_kernel
 from quincunx.jit.prefetch import AHEAD, prefetch
 
 _SEEN, _LOWER, _UPPER, _REMOVED = range(4)
@@ -81,7 +81,7 @@ def windows_without_each(
         n, base = edges[own + 1] - edges[own], unit_edges[own]
         m, at = unit_edges[own + 1] - base, outcome * ordered.shape[1] + edges[own]
         x, unit, rest = pointer(ordered, at), pointer(units, at), pointer(left, base * step)
-        work = empty(4 * m + n + 1)
+        work = np.empty(4 * m + n + 1)
         running = pointer(work, 4 * m)  # after four numbers for each unit, in one cache line
         for w in range(ends.shape[0]):
             low = pointer(ends, 2 * w * left.size + base * step)

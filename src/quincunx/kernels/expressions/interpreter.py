@@ -25,7 +25,6 @@ from quincunx.jit.pointers import (
     INTEGER_POINTER,
     aligned,
     as_array,
-    empty,
     keep_small,
     pointer,
     pointer_kernel,
@@ -248,7 +247,7 @@ def tabulate(
     out: Array,
 ) -> None:
     """Write the outputs at ``points[i]`` to ``out[i]``, for a program that needs no bounds."""
-    memory = empty(ALIGNMENT + work_size)
+    memory = np.empty(ALIGNMENT + work_size)
     for item in range(start, stop):
         point, row = pointer(points, item * points.shape[1]), pointer(out, item * out.shape[1])
         arguments = pointer(code, 0), pointer(layout, 0), pointer(data, 0), np.intp(0), order

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit.pointers import empty, pointer, pointer_kernel, pointer_routine
+from quincunx.jit.pointers import pointer, pointer_kernel, pointer_routine
 from quincunx.jit.simd import absolute, select
 from quincunx.jit.special import ndtr, ndtri, stdtrit
 from quincunx.kernels.intervals import columns as c
@@ -92,7 +92,7 @@ def interval_ends(
     The rows hold replicates, or studentized pivots. A table can be filled again with other tails.
     """
     size = rows.shape[1]
-    room = empty(size)
+    room = np.empty(size)
     row = start
     while row < stop:
         x, q, work = pointer(rows, row * size), pointer(table, row * c.WIDTH), pointer(room, 0)

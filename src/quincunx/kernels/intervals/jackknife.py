@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit.pointers import empty, pointer, pointer_kernel
+from quincunx.jit.pointers import pointer, pointer_kernel
 from quincunx.jit.simd import absolute, select, sqrt
 from quincunx.kernels.intervals.strata import END, FACTOR, FIRST, SHOWN
 
@@ -36,7 +36,7 @@ def jackknife_summaries(
     `describe_strata`'s ``counts``, with a standard error of 0, or NaN if that is empty.
     """
     width, n_groups, count = strata.shape[1], groups.size - 1, out.shape[1]
-    counted, stratum, means = copies.size > 0, pointer(strata, 0), empty(width)
+    counted, stratum, means = copies.size > 0, pointer(strata, 0), np.empty(width)
     item = start
     while item < stop:
         row = item // n_groups

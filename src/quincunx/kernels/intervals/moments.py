@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.pointers import empty, pointer, pointer_kernel
+from quincunx.jit.pointers import pointer, pointer_kernel
 
 _LANES = 8
 _LEAST_SQUARES, _RESCALE = 1e-280, 2.0**600
@@ -19,7 +21,7 @@ def row_moments(start: int, stop: int, rows: Array, moments: Array, n_undefined:
     floats, a third scales them by a power of two, which rounds nothing.
     """
     count, size = rows.shape
-    whole, padded = size - size % _LANES, empty(_LANES)
+    whole, padded = size - size % _LANES, np.empty(_LANES)
     simd.store(padded, 0, simd.splat(math.nan, _LANES))
     row = start
     while row < stop:

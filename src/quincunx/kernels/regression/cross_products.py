@@ -14,13 +14,14 @@ stride between columns, their number, the place of its offsets, and where in ``l
 positions of its coefficients are). Columns are read in whole vectors, and are finite that far.
 """
 
+import numpy as np
+
 from quincunx.arrays import Array, Pointer
 from quincunx.jit import simd
 from quincunx.jit.pointers import (
     ALIGNMENT,
     aligned,
     as_array,
-    empty,
     keep_small,
     pointer,
     pointer_kernel,
@@ -226,7 +227,7 @@ def shares(
     out: Array,
 ) -> None:
     """Write the outputs of `cross_products` for item ``first + i`` to ``out[i]``."""
-    memory = empty(ALIGNMENT + work_size)
+    memory = np.empty(ALIGNMENT + work_size)
     for i in range(start, stop):
         model, at = (pointer(code, 0), pointer(layout, 0), pointer(data, 0)), pointer(point, 0)
         row = pointer(out, i * out.shape[1])

@@ -3,12 +3,13 @@
 BLAS would do, but its threads go on spinning after a call, and take the cores from the fit's own.
 """
 
+import numpy as np
+
 from quincunx.arrays import Array, Pointer
 from quincunx.jit import simd
 from quincunx.jit.pointers import (
     ALIGNMENT,
     aligned,
-    empty,
     pointer,
     pointer_kernel,
     pointer_routine,
@@ -50,7 +51,7 @@ def add_products(start: int, stop: int, columns: Array, out: Array) -> None:
     The side of ``out`` is a multiple of three, and the squares on its diagonal are filled whole.
     """
     (size, rows), (shares, side, _) = columns.shape, out.shape
-    memory = empty(ALIGNMENT + side * _STRIDE + 9)
+    memory = np.empty(ALIGNMENT + side * _STRIDE + 9)
     for share in range(start, stop):
         block, end = aligned(memory), rows * (share + 1) // shares
         sums, total = pointer(block, side * _STRIDE), pointer(out, share * side * side)

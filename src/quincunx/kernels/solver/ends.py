@@ -8,11 +8,12 @@ Where the last step was short the others are at their maximum already, and the v
 import math
 from typing import Any
 
+import numpy as np
+
 from quincunx.arrays import Array, Pointer
 from quincunx.jit.pointers import (
     ALIGNMENT,
     aligned,
-    empty,
     keep_small,
     pointer,
     pointer_kernel,
@@ -122,7 +123,7 @@ def profile_ends(
     """
     keep_small()
     k = peak.size
-    memory = empty(ALIGNMENT + work_size + 2 * k * k + 10 * k)
+    memory = np.empty(ALIGNMENT + work_size + 2 * k * k + 10 * k)
     for item in range(start, stop):
         work, bounds, roots = aligned(memory), pointer(limits, 0), pointer(root, 0)
         held, side = pointer(wanted, item // 2)[0], item % 2

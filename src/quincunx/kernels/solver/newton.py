@@ -15,11 +15,12 @@ are added for likelihoods:
 import math
 from typing import Any
 
+import numpy as np
+
 from quincunx.arrays import Array, Pointer
 from quincunx.jit.pointers import (
     ALIGNMENT,
     aligned,
-    empty,
     keep_small,
     pointer,
     pointer_kernel,
@@ -307,7 +308,7 @@ def climb(
     """
     keep_small()
     k, width = limits.size // 3, rows.shape[1]
-    memory = empty(ALIGNMENT + work_size + 9 * k + 7 * (k * k + 3 * k))
+    memory = np.empty(ALIGNMENT + work_size + 9 * k + 7 * (k * k + 3 * k))
     for item in range(start, stop):
         work, row, own = aligned(memory), pointer(rows, item * width), item * k % free.size
         box, flags = pointer(work, work_size), pointer(work, work_size + 3 * k)
