@@ -67,6 +67,12 @@ class Smooth(Statistic):
     def is_contrast(self) -> bool:
         return not self.joint
 
+    @property
+    def needs_spread(self) -> tuple[bool, bool]:
+        """For each variable, whether it is divided by its spread, and so undefined without any."""
+        powers = (*self.dimension, 1) if self.products and self.dimension else (1, 1)
+        return powers[0] <= 0, powers[1] <= 0
+
     def copies(self) -> int:
         return 4 + 2 * len(self.products)
 

@@ -77,8 +77,11 @@ def test_binary_outcomes_have_the_power_of_fishers_exact_test():
     ("shift", "statistic", "size", "is_binomial"),
     [(1.3, "t", 8, True), (99, "mean", (1, 209), False)],
 )
-def test_the_monte_carlo_error_is_the_spread_between_seeds(shift, statistic, size, is_binomial):
+def test_the_monte_carlo_error_is_the_spread_between_seeds(
+    shift, statistic, size, is_binomial, monkeypatch
+):
     """In the second design, studies on the same arrangements all have the same p-value."""
+    monkeypatch.setattr(verdicts.InLanes, "of", lambda *given: None)
     model, level = (qx.Normal(shift), qx.Normal()), 0.05 if is_binomial else 0.01
     options = {"size": size, "n_simulations": 1800, "n_resamples": 199, "significance": level}
     results = [qx.power(model, statistic, rng=seed, **options) for seed in range(60)]

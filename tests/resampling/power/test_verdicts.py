@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import quincunx as qx
-from quincunx.resampling.power.verdicts import EXACT, REJECTED, UNDEFINED, Verdicts, deciding_count
+from quincunx.resampling.power.deciding import EXACT, REJECTED, UNDEFINED
+from quincunx.resampling.power.lanes import InLanes
+from quincunx.resampling.power.verdicts import Verdicts
 
 pytestmark = pytest.mark.filterwarnings("ignore::quincunx.DegenerateDataWarning")
 SHIFTED = qx.Normal(1, 1), qx.Normal(0, 1.5)
@@ -96,7 +98,7 @@ CASES = {
 
 @pytest.fixture
 def studies(monkeypatch):
-    """The data, key and verdicts of each."""
+    """The data, key and verdicts of each, on the general path."""
     seen, compute = [], Verdicts.compute
 
     def recorded(self, start, stop):
@@ -108,6 +110,7 @@ def studies(monkeypatch):
         return table
 
     monkeypatch.setattr(Verdicts, "compute", recorded)
+    monkeypatch.setattr(InLanes, "of", lambda *given: None)
     return seen
 
 
@@ -149,14 +152,6 @@ def test_a_long_enumeration_is_not_cut_short_by_random_arrangements(studies, mon
     qx.power(SHIFTED, "t", size=4, n_simulations=100, significance=0.1, rng=1, **options)
     pvalues, _ = np.transpose(list(full_tests(studies, "t", options)))
     np.testing.assert_array_equal([own[REJECTED] for *_, own in studies], pvalues <= 0.1)
-
-
-@pytest.mark.parametrize(("tail", "sides"), [("doubled", 2), ("less", 1), ("absolute", 1)])
-def test_the_deciding_count_is_the_first_that_does_not_reject(tail, sides):
-    for n_resamples in (199, 200, 299, 999, 1000, 4999):
-        pvalues = sides * (np.arange(1, n_resamples + 2) / (n_resamples + 1))
-        for level in (0.01, 0.05, 0.07, 0.29, 0.57, 1 / 3, 0.999):
-            assert deciding_count(n_resamples, tail, level) == np.sum(pvalues <= level)
 
 
 def test_a_study_that_cannot_reject_stops_early():

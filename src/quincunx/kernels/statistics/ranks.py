@@ -3,11 +3,14 @@
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.prefetch import AHEAD, prefetch
 from quincunx.kernels.statistics.lanes import add_to, put, sum_at, whole_row
 from quincunx.kernels.statistics.walks import end_of_tie
 from quincunx.kernels.statistics.weighted_sums import TILE
+
+_COMPARED = 16
 
 
 @routine
@@ -27,6 +30,26 @@ def sorted_midranks(start: int, stop: int, rows: Array, orders: Array, ranks: Ar
             for i in range(begin, end):
                 ranks[row, orders[row, i]] = (begin + end + 1) / 2
             begin = end
+
+
+@kernel
+def counted_midranks(start: int, stop: int, rows: Array, ranks: Array) -> None:
+    """The same by comparing every pair, which for short rows is quicker. NaN go last, in order."""
+    n = rows.shape[1]
+    found = np.empty(n + _COMPARED)
+    for row in range(start, stop):
+        values, last = rows[row], n
+        for i in range(n):
+            found[i] = values[i]
+        for low in range(0, n, _COMPARED):
+            own, twice = simd.load(found, low, _COMPARED), simd.splat(np.int64(1), _COMPARED)
+            for i in range(n):
+                twice = twice + simd.convert(own > values[i], np.int64)
+                twice = twice + simd.convert(own >= values[i], np.int64)
+            simd.store(found, low, simd.convert(twice, np.float64) * 0.5)
+        for i in range(n - 1, -1, -1):
+            is_nan = values[i] != values[i]
+            ranks[row, i], last = last if is_nan else found[i], last - is_nan
 
 
 @kernel

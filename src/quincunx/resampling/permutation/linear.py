@@ -39,8 +39,6 @@ class LinearScorer(Scorer):
         self.origins = origins
         self.centred, self.features = design.with_variables(centred), design.per_unit(centred[0])
         self.partners = self._partners(self.centred)
-        # A statistic that is divided by a variable's spread is undefined where there is none.
-        powers = (*statistic.dimension, 1) if statistic.products and statistic.dimension else (1, 1)
         found, count = np.empty((4, self.is_whole.size)), self.is_whole.size
         spread(
             linear_nulls,
@@ -52,7 +50,7 @@ class LinearScorer(Scorer):
             (design.strata_sets.edges, design.row_sets.edges, design.edges, design.sizes),
             self.is_decimal,
             self.is_whole,
-            (powers[0] <= 0, powers[1] <= 0),
+            statistic.needs_spread,
             found,
             cost=4.0 * self.size / count,
         )

@@ -1,6 +1,7 @@
 """``qx.power``."""
 
 import contextlib
+import math
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,16 +16,11 @@ from quincunx.resampling.permutation.kinds import kind_of
 from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import Run
 from quincunx.resampling.permutation.testing import PermutationTest
+from quincunx.resampling.power.deciding import EXACT, REJECTED, UNDEFINED, deciding_count
 from quincunx.resampling.power.result import PowerResult
 from quincunx.resampling.power.sharing import standard_error, studies_sharing
 from quincunx.resampling.power.studies import FromFunction, FromPopulations, Source
-from quincunx.resampling.power.verdicts import (
-    EXACT,
-    REJECTED,
-    UNDEFINED,
-    Verdicts,
-    deciding_count,
-)
+from quincunx.resampling.power.verdicts import Verdicts
 from quincunx.resampling.simulation.sampling import Populations, sources_and_sizes
 from quincunx.resampling.whole_rows import reading_for
 from quincunx.results.base import read_only
@@ -84,7 +80,8 @@ def power(
         require_movable(chosen, kind, grouped=False)
     tail = as_tail(alternative, two_sided, chosen.alternative)
     run = Run.checked(n_resamples, False, None, batch, Runner(progress=False))
-    run = replace(run, stop_after=deciding_count(run.n_resamples, tail, level))
+    if run.n_resamples < math.inf:
+        run = replace(run, stop_after=deciding_count(int(run.n_resamples), tail, level))
     is_default = permutation_type is None and paired is not False
     job = PermutationTest(chosen, kind, is_default, [], tail, run)
     request = Request(
@@ -111,7 +108,9 @@ def power(
         tasks.append(task)
     require_memory(16 * count * len(sizes), f"{count:,} studies", "lower n_simulations")
     verdicts = _verdicts(tasks, count, runner)
-    errors = np.array([standard_error(own, source.width) for own in verdicts[REJECTED]])
+    exact = (verdicts[EXACT] | verdicts[UNDEFINED]).all(axis=1)
+    sharing = np.where(exact, 1, [task.granule for task in tasks])  # exact tests draw nothing
+    errors = np.array([*map(standard_error, verdicts[REJECTED], sharing)])
     if undefined := verdicts[UNDEFINED].sum():
         warn(
             f"{undefined:,} of {count * len(sizes):,} studies have no p-value, as when a sample is "
@@ -127,7 +126,7 @@ def power(
         power=shaped(verdicts[REJECTED].mean(axis=1)),
         monte_carlo_error=shaped(errors),
         size=sizes if is_curve else sizes[0],
-        exact=shaped((verdicts[EXACT] | verdicts[UNDEFINED]).all(axis=1)),
+        exact=shaped(exact),
         n_undefined=shaped(verdicts[UNDEFINED].sum(axis=1)),
         significance=level,
         n_simulations=count,

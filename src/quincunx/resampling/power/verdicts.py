@@ -1,10 +1,5 @@
-"""Whether the permutation test of each simulated study rejects.
+"""Whether the permutation test of each simulated study rejects, for any statistic and source."""
 
-A sampled p-value only rises with the count of extreme arrangements. So a test that reaches the
-least count at which it cannot reject may stop there, with exactly the verdict of the full test.
-"""
-
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -20,32 +15,16 @@ from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.batched import BatchedTest
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED
 from quincunx.resampling.permutation.testing import PermutationTest
-from quincunx.resampling.power.studies import Source, Studies
+from quincunx.resampling.power.deciding import UNDEFINED
+from quincunx.resampling.power.lanes import InLanes
+from quincunx.resampling.power.studies import FromPopulations, Source, Studies
 from quincunx.results.pvalues import Tally
 from quincunx.runner import Task
 
-REJECTED, UNDEFINED, EXACT = range(3)  # the rows of a table of verdicts
 _PILOTS = 32  # studies
 _ROOM = 2**26  # bytes: a batch has a fixed cost of milliseconds
 _TOO_WIDE_TO_STOP = 16  # a set runs until its last study stops, so looking would only cost time
 _COST_ALONE = 1e7
-
-
-def deciding_count(n_resamples: float, tail: str, significance: float) -> int | None:
-    """The fewest extreme arrangements with which a sampled test does not reject."""
-    if n_resamples == math.inf:
-        return None
-    sides, total = 2 if tail == "doubled" else 1, n_resamples + 1
-    count = int(significance * total / sides) + 1
-    while sides * (count / total) > significance:  # the p-value of one fewer, rounded as it is
-        count -= 1
-    if not count:
-        raise ValueError(
-            f"with n_resamples={n_resamples:,} no p-value is below {sides / total:.3g}, so no "
-            f"study could reach significance={significance:g}; try "
-            f"n_resamples={math.ceil(10 * sides / significance) - 1}"
-        )
-    return count
 
 
 def _without_stopping(job: PermutationTest) -> PermutationTest:
@@ -64,16 +43,23 @@ class Verdicts:
     batched: BatchedTest | None = None
 
     def prepared(self, count: int) -> tuple[Task, NullTestResult]:
-        """The task, and one data set's test. If none of the first can be tested, an error."""
-        width = self.source.width
+        """The task, and one study's test. If none of the first can be tested, an error.
+
+        The task's granule is the number of studies that share arrangements.
+        """
+        source, width = self.source, self.source.width
         pilots = self._draw(0, -(-min(count, _PILOTS) // width))
         with gathered_warnings():
-            example = self._example(pilots)
-        if np.shape(example.pvalue) != pilots.values[0].shape[:-1]:
+            example, study = self._example(pilots)
+        if np.size(example.pvalue) > 1:
             raise ValueError(
-                f"the {self.job.statistic.name} has {np.size(example.pvalue) // width} values, but "
-                "a study has one verdict, so the statistic must be one number"
+                f"the {self.job.statistic.name} has {np.size(example.pvalue)} values, but a study "
+                "has one verdict, so the statistic must be one number"
             )
+        if isinstance(source, FromPopulations):
+            given = (source.populations, self.job, study, self.significance, count, self.key)
+            if (lanes := InLanes.of(*given)) is not None:
+                return lanes.task, example
         job = _without_stopping(self.job) if width >= _TOO_WIDE_TO_STOP else self.job
         samples = self._batch(pilots.take(self._large_enough(pilots)))
         if samples is None or (batched := BatchedTest.of(job, samples)) is None:
@@ -150,11 +136,13 @@ class Verdicts:
                 raise
             return error
 
-    def _example(self, pilots: Studies) -> NullTestResult:
-        errors = []
-        for number, key in enumerate(self.keys(0, pilots.offsets[0].count)):
-            if isinstance(test := self._alone(pilots.alone(number), key), NullTestResult):
-                return test
-            errors.append(test)
+    def _example(self, pilots: Studies) -> tuple[NullTestResult, Samples]:
+        """The first study that can be tested."""
+        whole, errors = replace(self, job=_without_stopping(self.job)), []  # for one, the quicker
+        for number in range(pilots.offsets[0].count):
+            for study in zip(*map(np.atleast_2d, pilots.alone(number))):
+                if isinstance(test := whole._alone(study, self.key), NullTestResult):
+                    return test, self._read(study)
+                errors.append(test)
         errors[0].add_note("The data are those of a simulated study.")
         raise errors[0]

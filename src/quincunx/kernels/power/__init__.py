@@ -1,0 +1,1 @@
+"""Permutation tests of simulated studies, one study to a vector lane."""

@@ -1,0 +1,158 @@
+"""Studies from distributions, of a statistic that rises with sums: one kernel tests them whole."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from quincunx.arrays import EPSILON, Array, Key
+from quincunx.data.samples import Samples
+from quincunx.kernels.power import scores
+from quincunx.kernels.power.verdicts import OPEN, REJECTS, Rule, find_verdicts
+from quincunx.resampling.permutation.arrangements import Enumeration
+from quincunx.resampling.permutation.design import Design
+from quincunx.resampling.permutation.testing import PermutationTest
+from quincunx.resampling.power.deciding import deciding_count
+from quincunx.resampling.power.sharing import BLOCK, studies_in_lanes
+from quincunx.resampling.simulation.sampling import Populations
+from quincunx.runner import Task, spread
+from quincunx.statistics.base import PermutationType, Statistic, Sum
+from quincunx.statistics.moments import T
+from quincunx.statistics.smooth import Smooth
+
+_MIRRORED = {"less": "greater", "greater": "less"}
+_MOST_LISTED = 2**23  # rows of all the arrangements of an exact test
+_MOST_LOPSIDED = 1000  # beyond this ratio of sizes, the bound on the rounding of Welch's t is loose
+_LONGEST_SET = 1e9  # nanoseconds, since Ctrl-C is heard only between kernels
+_LARGEST_SET = 2**22  # values
+_MOST_COUNTED = 2**24  # by a single
+_MOST_PICKED_IN_SINGLES = 8192  # longer sums are rounded so much that most verdicts stay open
+_LEAST_RANGE_OF_SINGLES = 1e-30  # nearer to their underflow they have fewer digits
+_NONE_LISTED = np.empty((0, 0), np.uint32)
+
+
+def _form_of(statistic: Statistic, kind: str, sizes: list[int]) -> int | None:
+    """The score that rises with a statistic, whose ranks or differences have been taken."""
+    sums = statistic.rises_with
+    if kind == "samples":
+        return scores.SIGNED if Sum.SIGNED in sums else None
+    if kind == "pairings":
+        return scores.PRODUCTS if Sum.PRODUCTS in sums else None
+    if Sum.BETWEEN_SQUARES in sums:
+        return scores.BETWEEN if max(sizes) > 1 else None
+    if Sum.FIRST in sums or (Sum.BALANCED_FIRST in sums and sizes[0] == sizes[1]):
+        return scores.SUM
+    is_welch = isinstance(statistic, Smooth) and statistic.formula is T.formula
+    return scores.WELCH if is_welch and max(sizes) <= _MOST_LOPSIDED * min(sizes) else None
+
+
+def _listed(form: int, sizes: list[int], picked: int, most: float) -> Array | None:
+    """Every arrangement as the kernel takes it, if the test is exact. None if they are too many."""
+    cells = {scores.SIGNED: [[1, 1]] * picked, scores.PRODUCTS: [[picked]]}.get(form, [sizes])
+    design = Design((), np.array(cells), (), ordered=form == scores.PRODUCTS)
+    if (count := design.arrangements[0]) > most:
+        return _NONE_LISTED
+    if count * design.count > _MOST_LISTED:
+        return None
+    orders = Enumeration(design).orders(0, int(count))
+    listed = np.full((len(orders), picked + 1), picked, np.uint32)
+    if form == scores.SIGNED:
+        is_flipped = orders[:, ::2] % 2 == 1
+        orders, listed[:, -1] = np.argsort(is_flipped), picked - is_flipped.sum(axis=1)
+    listed[:, :-1] = orders[:, :picked] * scores.LANES
+    return listed
+
+
+@dataclass(frozen=True)
+class InLanes:
+    """The tests of the studies of one size. The kernel takes their samples in this ``order``."""
+
+    populations: Populations
+    statistic: Statistic
+    kind: PermutationType
+    order: list[int]
+    scoring: scores.Scoring
+    rule: Rule
+    listed: Array
+    width: int
+    cost: float
+    key: Key
+
+    @classmethod
+    def of(
+        cls,
+        populations: Populations,
+        job: PermutationTest,
+        example: Samples,
+        significance: float,
+        n_studies: int,
+        key: Key,
+    ) -> "InLanes | None":
+        """None if the statistic or the design needs the general path."""
+        if job.statistic.users_own or job.statistic.labels:
+            return None
+        job, sizes = job.settled_by(example), list(populations.sizes)
+        statistic, kind = job.fitted(job.statistic, example), cast(Any, job.kind)
+        if kind == "samples":
+            if statistic.of_differences is None or len(sizes) > 2:
+                return None
+            statistic, sizes = statistic.of_differences, sizes[:1]
+        summed = statistic.ranked_once(example.arrays[: len(sizes)], kind)[0]
+        if (form := _form_of(summed, kind, sizes)) is None:
+            return None
+        order = sorted(range(len(sizes)), key=sizes.__getitem__)
+        picked = sum(sizes) - max(sizes) or sizes[0]
+        if (listed := _listed(form, sorted(sizes), picked, job.run.n_resamples)) is None:
+            return None
+        count, exact = len(listed) or int(job.run.n_resamples), len(listed) > 0
+        cost = 10 * sum(sizes) + count * (0.3 + 0.03 * picked)
+        most = min(_LONGEST_SET / cost, _LARGEST_SET / sum(sizes))
+        if most < BLOCK or count > _MOST_COUNTED:
+            return None
+        width = int(min(most, studies_in_lanes(n_studies, min(sizes), count, exact)))
+
+        is_mirrored = form in (scores.SUM, scores.WELCH) and order[0] == 1
+        tail = _MIRRORED.get(job.tail, job.tail) if is_mirrored else job.tail
+        enough = deciding_count(count, tail, significance, exact)
+        rule = Rule(count, enough, lower=tail in ("less", "doubled"), upper=tail != "less")
+        first, second = (0.0 if needs else -1.0 for needs in cast(Smooth, summed).needs_spread)
+        is_whole = summed is not statistic or all(law.discrete for law in populations.sources)
+        scoring = scores.Scoring(
+            form, np.sort(sizes), is_whole, tail == "absolute", (first, second), EPSILON
+        )
+        cost *= 1 + 2 * BLOCK / width  # for idle lanes, and drawing the arrangements
+        return cls(populations, statistic, kind, order, scoring, rule, listed, width, cost, key)
+
+    @property
+    def task(self) -> Task:
+        return Task(self.compute, self.cost, 8 * sum(self.populations.sizes), self.width)
+
+    def compute(self, start: int, stop: int) -> Array:
+        """The table of verdicts, with a column for each study. ``start`` begins a set."""
+        first, second = self._values(start, stop)
+        verdicts = np.full(stop - start, OPEN, np.int8)
+
+        def settle(scoring: scores.Scoring, precision: type) -> None:
+            sets = (self.key, start // self.width, self.width, first, second)
+            blank: Array = np.empty(0, precision)
+            given = (*sets, scoring, self.rule, self.listed, blank, verdicts)
+            spread(find_verdicts, -(-len(first) // self.width), *given, cost=self.cost * self.width)
+
+        if first.shape[1] <= _MOST_PICKED_IN_SINGLES:
+            least, epsilon = (_LEAST_RANGE_OF_SINGLES,) * 2, float(np.finfo(np.float32).eps)
+            settle(self.scoring._replace(least_range=least, epsilon=epsilon), np.float32)
+        if OPEN in verdicts:
+            settle(self.scoring, np.float64)
+        exact = np.full(len(first), len(self.listed) > 0)
+        return np.array([verdicts == REJECTS, verdicts == OPEN, exact])
+
+    def _values(self, start: int, stop: int) -> tuple[Array, Array]:
+        """For each study, those that its own arrangement picks, and the others."""
+        samples = self.populations.draw(start, stop)
+        if self.kind == "samples" and len(samples) == 2:
+            samples = [np.subtract(samples[0], samples[1], out=samples[0])]
+        ranked = self.statistic.ranked_once(samples, self.kind)[1]
+        *smaller, largest = (np.ascontiguousarray(ranked[at]) for at in self.order)
+        if not smaller:
+            return largest, np.empty((stop - start, 0))
+        return smaller[0] if len(smaller) == 1 else np.concatenate(smaller, axis=1), largest
