@@ -71,7 +71,7 @@ class Summing:
         width = max(1, _WEIGHTS_AT_ONCE // sum(s.edges[-1] for s in self.sets) // TILE) * TILE
         for low in range(0, cancelled.shape[1], width):
             if (flags := cancelled[:, low : low + width]).any():
-                weights = weights_of(low // TILE, flags.shape[1] // TILE)
+                weights = weights_of(low // TILE, -(-flags.shape[1] // TILE))
                 columns, lanes = np.nonzero(flags)
 
                 def weigh(
@@ -170,6 +170,12 @@ class Summands(Summing):
         )
         return values[0], cancelled
 
+    @property
+    def program(self) -> tuple[Program, Array]:
+        """That of a named statistic, and its constants."""
+        self._program = self._program or self._compiled()
+        return self._program
+
     def _compiled(self) -> tuple[Program, Array]:
         layout = len(self.origins), len(self.origins[0]), self.sizes is None
         program = program_for(self.statistic, self.statistic.formula, *layout)
@@ -186,14 +192,14 @@ class Summands(Summing):
         """
         if self.statistic.users_own:
             return self.statistic.combine(self.moments(sums)), None
-        program, constants = self._program = self._program or self._compiled()
+        program, constants = self.program
         terms = sums.reshape(-1, *sums.shape[2:])
         values, cancelled = program.run(constants, terms, range(len(terms)))
         return values[0], cancelled
 
     def gradient(self, sums: Array) -> Array:
         """A named statistic's derivative in each of the sums, laid out as for `values`."""
-        program, constants = self._program = self._program or self._compiled()
+        program, constants = self.program
         terms = sums.reshape(-1, *sums.shape[2:])
         return program.gradient.run(constants, terms, range(len(terms)))[0]
 

@@ -39,7 +39,7 @@ def _pearson(pairs: Moments) -> Any:
 def _t(first: Moments, second: Moments | None = None) -> Any:
     if second is None:
         return first.mean() / np.sqrt(_variance(first) / first.n)
-    error = _variance(first) / first.n + _variance(second) / second.n
+    error = sum(group.squares() / (group.n * (group.n - 1)) for group in (first, second))
     return first.lead_over(second) / np.sqrt(error)
 
 
@@ -134,6 +134,7 @@ PAIRED_RATIO = Smooth(
 _T = Smooth(
     name="t",
     formula=_t,
+    pooling=lambda n: 1 / (n * (n - 1)),
     products=_SQUARE,
     joint=True,
     least_rows=2,
@@ -148,10 +149,13 @@ _PAIRED_T = replace(
     _T, arity=2, groups=(1, 1), variables=lambda x, y: (x - y,), rises_with=Sum.NONE, signed_form=_T
 )
 T = replace(_T, paired_form=_PAIRED_T)
-COHEN_D = replace(_T, name="cohen_d", formula=_cohen_d, groups=(2, 2), rises_with=Sum.FIRST)
+COHEN_D = replace(
+    _T, name="cohen_d", formula=_cohen_d, pooling=lambda n: 1, groups=(2, 2), rises_with=Sum.FIRST
+)
 F = Smooth(
     name="f",
     formula=_f,
+    pooling=lambda n: 1,
     products=_SQUARE,
     joint=True,
     groups=(2, math.inf),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.expressions import operations as op
 from quincunx.expressions.derivatives import Derivatives
 from quincunx.expressions.graph import ZERO, Graph
@@ -16,6 +16,7 @@ from quincunx.expressions.programs import assemble, join, layout_of
 from quincunx.expressions.symbols import Symbol, Tracer
 from quincunx.kernels.expressions.interpreter import evaluator, interpret
 from quincunx.kernels.statistics import programs
+from quincunx.kernels.statistics.outcomes import TOGETHER, run_on_outcomes
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.runner import spread
 from quincunx.statistics.smooth import Smooth
@@ -73,11 +74,30 @@ class Program:
         program = evaluator(interpret), self._code, _layouts(places, size), self._work_size
         arguments = (*program, constants, sums.ravel(), values, flags)
         spread(programs.run_program, size // TILE, *arguments, cost=10 + self._cost)
-        values = values.reshape((outputs, *sums.shape[1:]))
-        if not flags.tobytes().strip(b"\0"):
-            return values, None
-        bits = np.unpackbits(flags.astype("<u8").view(np.uint8), bitorder="little")
-        return values, bits.view(bool).reshape(sums.shape[1:])
+        return values.reshape((outputs, *sums.shape[1:])), _flagged(flags, sums.shape[1:])
+
+    def run_under(
+        self, constants: Array, weights: Array, spans: Array, features: Array, width: int
+    ) -> tuple[Array, Array | None]:
+        """`run` for one value, on sums that are made as they are needed: see `run_on_outcomes`."""
+        tiles, rows, slots = -(-width // TILE), features.shape[1], int(spans[-1, 2]) + 1
+        values = np.empty((len(constants), width))
+        flags = np.empty((len(constants), tiles), np.uint64)
+        places = tuple(slot * rows + i for slot in range(slots) for i in range(rows // TOGETHER))
+        layouts = _layouts(places, programs.RUN * TILE)
+        program = evaluator(interpret), self._code, layouts, self._work_size
+        arguments = (*program, constants, weights, spans, features, values, flags)
+        cost = tiles * (TOGETHER * self._cost + 3.0 * features[0].size)
+        spread(run_on_outcomes, len(features), *arguments, cost=cost)
+        cancelled = _flagged(flags, (len(constants), -1))
+        return values, None if cancelled is None else cancelled[:, :width]
+
+
+def _flagged(words: Array, shape: tuple[int, ...]) -> Array | None:
+    if not count(words):
+        return None
+    bits = np.unpackbits(words.astype("<u8").view(np.uint8), bitorder="little")
+    return bits.view(bool).reshape(shape)
 
 
 @functools.lru_cache(maxsize=256)
@@ -91,13 +111,13 @@ def program_for(
     """
     terms, given = variables + len(statistic.products) + counted, variables + (not counted)
     tracer = Tracer()
-    graph, moments, cancelled = tracer.graph, [], Symbol(tracer, ZERO)
+    graph, moments = tracer.graph, []
     for group in range(groups):
         sums = [Symbol(tracer, graph.input(group * terms + i, 0)) for i in range(terms)]
         known = [Symbol(tracer, graph.parameter(group * given + i)) for i in range(given)]
         n = sums[-1] if counted else known[-1]
         moments.append(Moments(n, known[:variables], sums, statistic.products))
-        cancelled = cancelled + moments[-1].cancelled()
+    cancelled = Symbol(tracer, ZERO) + statistic.cancelled(moments, moments)
     return Program(graph, [statistic.of_groups(moments).node, cancelled.node])
 
 
@@ -107,10 +127,11 @@ def table_program_for(
 ) -> Program:
     """The same with no parameters. Each group has so many columns, which `moments_in` reads."""
     tracer = Tracer()
-    moments, cancelled = [], Symbol(tracer, ZERO)
+    moments, wholes = [], []
     for group in range(groups):
         columns = [Symbol(tracer, tracer.graph.input(group * rows + i, 0)) for i in range(rows)]
         part, whole = moments_in(columns, variables, statistic.products)
         moments.append(part)
-        cancelled = cancelled + part.cancelled(whole)
+        wholes.append(whole)
+    cancelled = Symbol(tracer, ZERO) + statistic.cancelled(moments, wholes)
     return Program(tracer.graph, [statistic.of_groups(moments).node, cancelled.node])

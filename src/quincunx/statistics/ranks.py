@@ -188,6 +188,7 @@ KRUSKAL = Kruskal(
     of_ranks=Smooth(
         name="kruskal",
         formula=_kruskal,
+        pooling=lambda n: 1,
         products=((0, 0),),
         joint=True,
         null_value=0,

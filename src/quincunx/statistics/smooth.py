@@ -50,6 +50,8 @@ class Smooth(Statistic):
     formula : the statistic from one group's `Moments`, or from every group's if ``joint``.
     products : the products of centred variables whose sums the formula needs.
     variables : turns a group's samples into the variables, where these differ.
+    pooling : if the formula takes the groups' sums of squares only in a weighted total, the weight
+        of a group of n rows.
     """
 
     kernel = "sums"
@@ -58,6 +60,7 @@ class Smooth(Statistic):
     products: tuple[Product, ...] = ()
     joint: bool = False
     variables: Callable[..., Sequence[Array]] | None = field(default=None, compare=False)
+    pooling: Callable[[Any], Any] | None = field(default=None, compare=False)
     smooth: bool = True
 
     def __hash__(self) -> int:
@@ -100,6 +103,13 @@ class Smooth(Statistic):
         if self.joint:
             return self.formula(*groups)
         return self.contrasted([*map(self.formula, groups)])
+
+    def cancelled(self, groups: Sequence[Moments], wholes: Sequence[Moments]) -> Any:
+        """Positive where rounding may have spoilt it. A constant group spoils no pooled total."""
+        if self.pooling is None:
+            return sum(map(Moments.cancelled, groups, wholes))
+        pairs = zip(groups, wholes)
+        return sum(self.pooling(g.n) * g.shortfall(whole) for g, whole in pairs) > 0
 
     @np.errstate(all="ignore")
     def combine(self, groups: Sequence[Moments]) -> Array:

@@ -103,14 +103,17 @@ class Moments:
         inner = 4 * self._raw(0, 0, 0) - shift * (6 * self._raw(0, 0) - 3 * shift * self.sums[0])
         return self._raw(0, 0, 0, 0) - shift * inner
 
-    def cancelled(self, whole: "Moments | None" = None) -> Any:
-        """Where rounding may have spoilt the moments. ``whole`` is what the sums were cut from."""
+    def shortfall(self, whole: "Moments", variable: int = 0) -> Any:
+        """Positive where a sum of squares has cancelled. ``whole`` is what it was cut from."""
         limit = _CANCELLED_FOR_SHAPE if (0, 0, 0) in self.products else CANCELLED
+        return limit * whole._raw(variable, variable) - self.cross(variable, variable)
+
+    def cancelled(self, whole: "Moments") -> Any:
+        """Where rounding may have spoilt the moments."""
         spoilt = np.False_
         for variable in range(len(self.origins)):
             if (variable, variable) in self.products:
-                subtracted = (whole or self)._raw(variable, variable)
-                spoilt = spoilt | (self.cross(variable, variable) < limit * subtracted)
+                spoilt = spoilt | (self.shortfall(whole, variable) > 0)
         return spoilt
 
 

@@ -71,12 +71,29 @@ def tolerate(
 
 
 @pointer_kernel
-def mark_near(
-    start: int, stop: int, scores: Array, targets: Array, band: Array, is_near: Array
+def find_near(
+    start: int,
+    stop: int,
+    scores: Array,
+    targets: Array,
+    others: Array,
+    band: Array,
+    counts: Array,
+    places: Array,
 ) -> None:
-    """Mark the rows of ``scores`` in which any lies within the band of its target."""
+    """Count, in each row of ``scores``, those within the band of either of its two targets.
+
+    If there is room for their ``places``, list them instead; ``counts`` then has the rows' edges.
+    """
     for j in range(start, stop):
-        low, high, row, near = targets[j] - band[j], targets[j] + band[j], scores[j], 0
-        for r in range(row.size):
-            near += (row[r] >= low) & (row[r] <= high)
-        is_near[j] |= near > 0
+        low, high, row = targets[j] - band[j], targets[j] + band[j], scores[j]
+        least, most, near = others[j] - band[j], others[j] + band[j], 0
+        if places.size == 0:
+            for r in range(row.size):
+                near += (row[r] >= low) & (row[r] <= high) | (row[r] >= least) & (row[r] <= most)
+            counts[j] = near
+            continue
+        near, r = counts[j], 0
+        while near < counts[j + 1]:
+            places[near], score, r = r, row[r], r + 1
+            near += (score >= low) & (score <= high) | (score >= least) & (score <= most)

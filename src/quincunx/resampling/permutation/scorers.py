@@ -281,7 +281,7 @@ class Scorer:
         return weights_of
 
     def _ties_resolved(
-        self, scores: Array, resample: Resample, sums: Callable[[], ExactSums] | None = None
+        self, scores: Array, resample: Resample, sums: ExactSums | None = None
     ) -> Array:
         if self.resolver is not None:
             scores = scores if scores.flags.carray else scores.copy()

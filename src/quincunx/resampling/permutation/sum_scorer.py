@@ -10,13 +10,14 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.kernels.random.streams import mix
+from quincunx.kernels.statistics.outcomes import sums_of_some
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.permutation.arrangements import Arrangements
+from quincunx.resampling.outcomes import ManyOutcomes
+from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.resampling.permutation.ties import ExactSums
 from quincunx.resampling.summing import Summands
 from quincunx.resampling.tolerance import PILOT
-from quincunx.runner import Task
+from quincunx.runner import Task, spread
 from quincunx.statistics.base import Sum
 from quincunx.statistics.smooth import Smooth
 
@@ -56,6 +57,13 @@ class SumScorer(Scorer):
         if not is_exact.all():
             hashes = _row_hashes(design.pool, len(terms), int(design.row_sets.sizes.max()))
             terms = np.where(units.to_rows(is_exact), terms, design.per_unit(hashes))
+        if Sum.BALANCED_FIRST in self.statistic.rises_with and design.group_rows:
+            # Where the means are equal, t is zero whatever the squares.
+            first = units.sum(terms[0] * (design.groups == 0)) * design.row_sets.sizes
+            is_level = first == units.sum(terms[0]) * design.group_rows[0]
+            is_level &= is_exact & (largest * design.row_sets.sizes < 2**53)
+            if self.shape[0] == 2 and is_level.any():
+                terms = np.array([terms[0], terms[1] * ~units.to_rows(is_level)])
         groups = np.arange(self.shape[0])[:, None, None, None]
         observed = units.sum(terms * (design.groups == groups)).reshape(-1, largest.size)
         return self.features if terms is self.terms else terms.reshape(-1, design.count), observed
@@ -71,6 +79,9 @@ class SumScorer(Scorer):
     def task(self, arrangements: Arrangements) -> Task:
         count, values = self.shape[0] * len(self.features), math.prod(self.shape)
         cost = arrangements.cost(count) + 2 * values
+        is_masked = not isinstance(arrangements, ManyGroups)
+        if is_masked and (many := ManyOutcomes.of(self.summands, self.features)):
+            return many.task(functools.partial(self._of_many, many, arrangements), cost)
         return self._tiled(self._summed, arrangements, cost, 24 * values)
 
     def _summed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
@@ -80,14 +91,34 @@ class SumScorer(Scorer):
         weights_of = self._weights_under(arrangements, first_tile)
         self.summands.recompute_cancelled(scores, cancelled, weights_of)
 
-        def exact_sums() -> ExactSums:
+        def exact_sums(outcomes: Array, replicates: Array) -> tuple[Array, Array]:
             (checksums, observed), found = self._checksums, sums
             if checksums is not self.features:
                 found = arrangements.sums(checksums, groups, first_tile, n_tiles)
-            return ExactSums(found.reshape(*observed.shape, width), observed)
+            return found.reshape(*observed.shape, width)[:, outcomes, replicates], observed
 
         resample = self._under_masks(arrangements, first_tile)
         return self._ties_resolved(scores.reshape(-1, width), resample, exact_sums)
+
+    def _of_many(
+        self, many: ManyOutcomes, arrangements: Arrangements, first_tile: int, width: int
+    ) -> Array:
+        masks = arrangements.masks(first_tile, -(-width // TILE))[: self.shape[0]]
+        groups, n_tiles, units = masks.shape
+        spans = np.array([(0, units, group, group * n_tiles) for group in range(groups)])
+        scores, cancelled = many.values(masks.reshape(-1, units), spans, width)
+        weights_of = self._weights_under(arrangements, first_tile)
+        self.summands.recompute_cancelled(scores, cancelled, weights_of)
+
+        def exact_sums(outcomes: Array, replicates: Array) -> tuple[Array, Array]:
+            checksums, observed = self._checksums
+            whole = checksums.astype(np.int64).reshape(-1, len(scores), units)
+            found = np.empty((outcomes.size, groups, len(whole)))
+            arguments = masks, whole, outcomes, replicates, found
+            spread(sums_of_some, outcomes.size, *arguments, cost=0.5 * len(observed) * units)
+            return found.reshape(outcomes.size, -1).T, observed
+
+        return self._ties_resolved(scores, self._under_masks(arrangements, first_tile), exact_sums)
 
 
 def _row_hashes(variables: Sequence[Array], count: int, rows: int) -> Array:

@@ -3,29 +3,26 @@
 import decimal
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.numbers import for_kernels
-from quincunx.kernels.permutation.rounding import mark_near
+from quincunx.kernels.permutation.rounding import find_near
 from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
 from quincunx.results.tails import Tails
 from quincunx.runner import spread
 
 Resample: TypeAlias = Callable[[int, int], list[Array]]  # the samples of a replicate and an outcome
+# Sums that are exact, and equal only in resamples whose scores are equal: the (features, pairs) of
+# some outcomes and replicates, and the data's (features, outcomes).
+ExactSums: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 _PRECISION = decimal.Context(prec=120, traps=[])
+_NONE = np.empty(0, np.int64)
 _TIE = decimal.Decimal("1e-90")
-
-
-class ExactSums(NamedTuple):
-    """Sums that are exact, and equal only in resamples whose scores are equal."""
-
-    null: Array  # (features, outcomes, replicates)
-    observed: Array  # (features, outcomes)
 
 
 class TieResolver:
@@ -99,34 +96,41 @@ class TieResolver:
                 return abs(abs(scores - centre) - abs(observed - centre))
             return abs(scores - observed)
 
-    def _rows_near(self, scores: Array) -> Array:
-        """Those with a score that lies within the band."""
+    def _near(self, scores: Array) -> tuple[Array, Array]:
+        """The outcomes and replicates of the scores that lie within the band."""
         count, cost = len(scores), 5 + 0.2 * scores.shape[1]
-        is_near = np.zeros(count, bool)
-        for target in self._targets:
-            spread(mark_near, count, scores, for_kernels(target), self.band, is_near, cost=cost)
-        return is_near.nonzero()[0]
+        targets = for_kernels(self._targets[0]), for_kernels(self._targets[-1])
+        counts = np.empty(count, np.int64)
+        spread(find_near, count, scores, *targets, self.band, counts, _NONE, cost=cost)
+        if not counts.nonzero()[0].size:
+            return _NONE, _NONE
+        outcomes = np.repeat(np.arange(count), counts)
+        replicates, edges = np.empty_like(outcomes), np.append(0, counts.cumsum())
+        spread(find_near, count, scores, *targets, self.band, edges, replicates, cost=cost)
+        return outcomes, replicates
 
     def settle(
-        self, scores: Array, resample: Resample, exact_sums: Callable[[], ExactSums] | None = None
+        self, scores: Array, resample: Resample, exact_sums: ExactSums | None = None
     ) -> None:
-        rows = self._rows_near(scores)
-        if rows.size == 0:
+        outcomes, replicates = self._near(scores)
+        if outcomes.size == 0:
             return
-        near = self._distance(scores[rows], rows[:, None]) <= self.band[rows, None]
-        among, at = np.divmod(np.flatnonzero(near), scores.shape[1])
-        outcomes, replicates = self._snap_rounded(scores, rows[among], at)
-        if sums := exact_sums() if exact_sums and outcomes.size else None:
-            same = (sums.null[:, outcomes, replicates] == sums.observed[:, outcomes]).all(axis=0)
+        outcomes, replicates = self._snap_rounded(scores, outcomes, replicates)
+        sums = None
+        if exact_sums and outcomes.size:
+            sums, observed = exact_sums(outcomes, replicates)
+            same = (sums == observed[:, outcomes]).all(axis=0)
             scores[outcomes[same], replicates[same]] = self.tails.observed[outcomes[same]]
-            outcomes, replicates = outcomes[~same], replicates[~same]
+            outcomes, replicates, sums = outcomes[~same], replicates[~same], sums[:, ~same]
         # In order of replicate, since masks are drawn a tile at a time.
-        for replicate, outcome in sorted(zip(replicates.tolist(), outcomes.tolist())):
+        for replicate, outcome, at in sorted(
+            zip(replicates.tolist(), outcomes.tolist(), range(outcomes.size))
+        ):
             # Resamples with the same exact sums, or else the same values, are judged once.
-            parts = [sums.null[:, outcome, replicate]] if sums else resample(replicate, outcome)
+            parts = resample(replicate, outcome) if sums is None else [sums[:, at]]
             key = (outcome, *(hashlib.blake2b(part.tobytes()).digest() for part in parts))
             if key not in self._decided:
-                samples = resample(replicate, outcome) if sums else parts
+                samples = parts if sums is None else resample(replicate, outcome)
                 self._decided[key] = self._decide(samples, outcome)
             scores[outcome, replicate] = self._decided[key]
 

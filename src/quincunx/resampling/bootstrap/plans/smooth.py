@@ -1,5 +1,6 @@
 """The bootstrap of a function of sums."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,8 +13,9 @@ from quincunx.kernels.bootstrap.removals import sums_without_each
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.sums import SumPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
+from quincunx.resampling.outcomes import ManyOutcomes
 from quincunx.resampling.summing import Summands
-from quincunx.runner import Runner
+from quincunx.runner import Runner, Task
 from quincunx.statistics.smooth import Smooth
 
 _VARYING = np.empty(0, np.int64)
@@ -87,6 +89,20 @@ class SmoothPlan(SumPlan):
         sets = self.units.sets.count
         self._first = self._at_places(0, sets + min(self.units.count, self._block))
         return self._first[..., :sets] if self.batch_shape else self._first[..., 0]
+
+    def task(self) -> Task:
+        task = super().task()
+        is_wide = self.samples.shape and type(self.scheme) is Scheme
+        if is_wide and (many := ManyOutcomes.of(self.summands, self.features)):
+            return many.task(functools.partial(self._of_many, many), task.cost)
+        return task
+
+    def _of_many(self, many: ManyOutcomes, first_tile: int, width: int) -> Array:
+        tiles = self.resampler.tiles(first_tile, -(-width // TILE))
+        values, cancelled = many.values(tiles, np.pad(self.units.spans, [(0, 0), (0, 1)]), width)
+        weights_of = self._by_row(lambda tile, count: tiles[tile : tile + count])
+        self.summands.recompute_cancelled(values, cancelled, weights_of)
+        return values.reshape(*self.shape, width)
 
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         values, cancelled = self.summands.values(self._by_group(sums))
