@@ -237,3 +237,13 @@ def test_editing_the_answers_or_the_data_changes_nothing_later(given):
     m.predict()[:] = 0
     frame.iloc[:], y[:], X[:] = 0, 0, 0
     assert [answer.to_csv() for answer in [*answers(), resampled()]] == before
+
+
+@pytest.mark.parametrize("gap", [1.0, 1e-2, 2e-4, 5e-5, 1e-9])
+def test_the_basis_is_orthonormal_on_either_side_of_the_limit_of_cholesky(gap):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(300, 1)) + gap * rng.normal(size=(300, 6))
+    fit = qx.linear_model(rng.normal(size=300), X * 10.0 ** np.arange(-9, 9, 3))._fit
+    np.testing.assert_allclose(fit.basis @ fit.basis.T, np.eye(7), atol=2e-14)
+    singular = np.linalg.svd(np.c_[np.ones(300), X] / np.sqrt(300), compute_uv=False)
+    assert 0.2 < fit.condition * singular[-1] < 2

@@ -10,6 +10,7 @@ from quincunx.runner import spread
 from quincunx.runner.steps import steps
 
 _NANOSECONDS_PER_ENTRY = 20  # so that a step's arrays take some tens of megabytes
+_FEW = 50  # numbers, of which Python finds the least sooner than NumPy
 
 
 def in_pieces(
@@ -27,9 +28,10 @@ def in_pieces(
 
 def lengths(vectors: Array) -> Array:
     """Euclidean norms along the last axis, safe from overflow."""
-    norms = np.sqrt(np.einsum("...i,...i", vectors, vectors))
-    if norms.size and norms.min() > 1e-140 and norms.max() < 1e140:
-        return np.asarray(norms)
+    norms = np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))
+    ends = norms.ravel().tolist() if norms.size < _FEW else [norms.min(), norms.max()]
+    if ends and min(ends) > 1e-140 and sum(ends) < 1e140:
+        return norms
     return np.asarray(np.hypot.reduce(abs(vectors), axis=-1))
 
 
@@ -43,12 +45,12 @@ def powers_of_two(sizes: Array) -> Array:
     return np.asarray(np.ldexp(1.0, np.frexp(sizes)[1]))
 
 
-def combine(transform: Array, columns: Array) -> Array:
-    """``transform @ columns``."""
+def combine(transform: Array, columns: Array, out: Array | None = None) -> Array:
+    """``transform @ columns``. With a square transform, ``out`` may be the columns themselves."""
     if transform.ndim != 2:
         made = combine(transform.reshape(-1, len(columns)), columns)
         return made.reshape(*transform.shape[:-1], columns.shape[1])
-    made = np.empty((len(transform), columns.shape[1]))
+    made = np.empty((len(transform), columns.shape[1])) if out is None else out
     arguments = (np.ascontiguousarray(transform), np.ascontiguousarray(columns), made)
     cost = 20 + 2.0 * transform.size
     for some in steps(-(-made.shape[1] // ROWS), cost):

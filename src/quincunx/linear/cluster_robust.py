@@ -38,6 +38,7 @@ _MOST_EXACT_WORK = 1e10  # multiplications, about two seconds
 _DF_TOLERANCE = 0.004
 # A contrast has no standard error if more of its variance than this leaves no residual.
 _MOST_UNSEEN = 0.01
+_WEIGHTS_AT_ONCE = 2**20
 _LEAST_LEVERAGE = 1e-30  # keeps a square root that is multiplied in and divided out from being 0
 
 
@@ -152,13 +153,13 @@ class ClusterRobust:
         first = self.residuals.reshape(-1, rows)[0]
         given = (self.basis, first, self.inflation, self.bounds, self._coupling)
         answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * each)
-        for some in steps(len(contrasts), cost):
-            weights, tolerance = (
-                combine(directions[some], self.basis),
-                _DF_TOLERANCE * (not is_exact),
-            )
-            arguments = (weights, *given, self._copies, tolerance, answers[some])
-            spread(variances_and_df, len(weights), *arguments, cost=cost)
+        tolerance = _DF_TOLERANCE * (not is_exact)
+        at_once = max(p, _WEIGHTS_AT_ONCE // rows)  # each time, the whole basis is read
+        for low in range(0, len(contrasts), at_once):
+            weights = combine(directions[low : low + at_once], self.basis)
+            for some in steps(len(weights), cost):
+                arguments = (weights[some], *given, self._copies, tolerance, answers[low:][some])
+                spread(variances_and_df, some.stop - some.start, *arguments, cost=cost)
         variance, df, seen = answers.T
         answers[seen < 1 - _MOST_UNSEEN] = np.nan
         answers[sizes == 0] = 0.0, self.df, 1.0  # a line through the origin is certain there

@@ -42,7 +42,7 @@ class Estimates(NormalErrors):
 
         if self._is_part:
             return np.broadcast_to(values, self._fit.params.shape)
-        return pd.Series(values, index=self._design.labels.view(), copy=True)
+        return pd.Series(values.copy(), self._design.labels.view(), copy=False)
 
     def _by_row(self, values: Array) -> Any:
         if self._design.index is None or self._is_part:

@@ -1,15 +1,17 @@
 """Least squares by QR, with collinear columns named and the answer refined."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import EPSILON, Array
+from quincunx.arrays import EPSILON, Array, count
+from quincunx.data.formulas.rank import inverse_root, products_of
 from quincunx.data.frames import shown
-from quincunx.kernels.linear.refinement import misfits
+from quincunx.kernels.linear.refinement import refine
 from quincunx.kernels.linear.refits import COLLINEAR, residual_squares
 from quincunx.linear.algebra import combine, inverse_transpose, lengths, powers_of_two, triangle_of
 from quincunx.runner import spread
@@ -17,6 +19,7 @@ from quincunx.runner.steps import steps
 
 FITTED_EXACTLY = 1e-10  # a row whose leverage is this near 1 has no residual to speak of
 _ORTHOGONAL_AT_ONCE = 4  # larger entries in the inverse of R call for a second factorisation
+_MOST_FOR_CHOLESKY = 1e4  # an entry of that inverse; half the digits of X'X are then left
 _SECOND_REFINEMENT = 1e6  # the condition above which one step of refinement leaves digits wrong
 
 
@@ -155,7 +158,7 @@ def row_scales(counts: Array | None, weights: Array | None) -> Array | None:
 
 
 def _require_finite(values: Array) -> None:
-    if not np.isfinite(values).all():
+    if count(np.isfinite(values)) < values.size:
         raise ValueError("the data are so large or small that the fit overflows; rescale them")
 
 
@@ -171,30 +174,64 @@ class _Factors(NamedTuple):
 
 def _factorise(columns: Array, names: Sequence[Any], rows: Array | None) -> _Factors:
     """Of the design matrix with its rows multiplied by ``rows``."""
-    p = len(columns)
     # Centring behind an intercept spans the same space, and saves the digits of a large offset.
-    centres = np.zeros(p)
-    if (columns[0] == 1).all():
-        shares = None if rows is None else np.square(rows / rows.max())
-        centres[1:] = np.average(columns[1:], axis=1, weights=shares) if p > 1 else 0.0
+    centres = np.zeros(len(columns))
+    if count(columns[0] == 1) == columns.shape[1]:
+        if rows is None:
+            centres[1:] = np.add.reduce(columns[1:], axis=1) / columns.shape[1]
+        else:
+            shares = np.square(rows / rows.max())
+            centres[1:] = np.einsum("ji,i->j", columns[1:], shares / shares.sum())
     basis = columns - centres[:, None]
     if rows is not None:
         basis *= rows
-    scales = powers_of_two(lengths(basis))
-    basis /= scales[:, None]
-    triangle = triangle_of(basis)
+    found = _by_cholesky(basis, centres) or _by_reflections(basis, centres, names)
+    transform, growth, condition = found
+    combine(transform, basis, basis)
+    if growth > _ORTHOGONAL_AT_ONCE:  # the inverse has magnified its own rounding
+        again = inverse_root(products_of(basis))
+        transform, _ = combine(again, transform), combine(again, basis, basis)
+    centred_inverse = np.ascontiguousarray(transform.T)
+    return _Factors(
+        basis, _uncentred(centred_inverse, centres), centres, centred_inverse, condition
+    )
+
+
+def _uncentred(inverse: Array, centres: Array) -> Array:
+    inverse = inverse.copy()
+    inverse[0] -= np.einsum("j,jk->k", centres, inverse)
+    return inverse
+
+
+def _by_cholesky(centred: Array, centres: Array) -> tuple[Array, float, float] | None:
+    """The transposed inverse of R, its largest entry for columns of length 1, and the condition.
+
+    X'X is several times quicker than reflections. It loses twice as many digits, but a second
+    factorisation restores them (Cholesky QR2), unless too many were lost, and then this is None.
+    """
+    products = products_of(centred)
+    squares = products.diagonal()
+    if not all(1e-280 < square < 1e280 for square in squares.tolist()):
+        return None
+    transform = inverse_root(products)
+    growth = math.sqrt((transform * transform * squares).max())
+    inverse, squares = _uncentred(transform.T, centres), squares + centres * centres * squares[0]
+    condition = math.sqrt(np.einsum("j,jk,jk->k", squares, inverse, inverse).max())
+    is_sound = transform.item(-1) and growth < _MOST_FOR_CHOLESKY and condition < 0.01 / COLLINEAR
+    return (transform, growth, condition) if is_sound else None
+
+
+def _by_reflections(
+    centred: Array, centres: Array, names: Sequence[Any]
+) -> tuple[Array, float, float]:
+    """The same for any columns, or an error that names those which are collinear."""
+    scales = powers_of_two(lengths(centred))
+    triangle = triangle_of(centred / scales[:, None])
     uncentred = triangle + np.outer(triangle[:, 0], centres / scales * scales[0])
     _require_finite(uncentred)
     condition = _require_independent(uncentred, names)
     transform = inverse_transpose(triangle)
-    basis = combine(transform, basis)
-    if abs(transform).max() > _ORTHOGONAL_AT_ONCE:  # the inverse has magnified its own rounding
-        again = inverse_transpose(triangle_of(basis))
-        basis, transform = combine(again, basis), combine(again, transform)
-    centred_inverse = np.ascontiguousarray((transform / scales).T)
-    inverse = centred_inverse.copy()
-    inverse[0] -= np.einsum("j,jk->k", centres, centred_inverse)
-    return _Factors(basis, inverse, centres, centred_inverse, condition)
+    return transform / scales, abs(transform).max(), condition
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -208,36 +245,21 @@ def solve(
     """Fit the response, or each of many, to a design matrix of shape (coefficients, rows)."""
     p, rows = len(columns), row_scales(counts, weights)
     basis, inverse, _, _, condition = factors = _factorise(columns, names, rows)
-    # Björck's refinement of coefficients and residuals together; from zero, it first solves.
-    params, slopes = np.zeros((2, *response.shape[:-1], p))
-    residuals, gaps = np.zeros(response.shape), response.copy()
-    for step in range(2 + (condition > _SECOND_REFINEMENT)):
-        if step:
-            _misfits(columns, params, response, residuals, gaps, slopes)
-        if step and rows is not None:  # scaling the columns instead would round them
-            unused = np.empty(gaps.shape)
-            _misfits(columns, params, response, residuals * rows * rows, unused, slopes)
-        move = np.einsum("ji,...i->...j", basis, gaps if rows is None else gaps * rows)
-        move += np.einsum("...j,jk->...k", slopes, inverse)
-        params += np.einsum("jk,...k->...j", inverse, move)
-        moved = np.einsum("...j,ji->...i", move, basis)
-        residuals += gaps - (moved if rows is None else moved / rows)
+    params, residuals = np.zeros((*response.shape[:-1], p)), np.zeros(response.shape)
+    model = columns, basis, inverse, np.ones(columns.shape[1]) if rows is None else rows
+    options = rows is not None, 1 + (condition > _SECOND_REFINEMENT)
+    tables = [values.reshape(-1, values.shape[-1]) for values in (response, params, residuals)]
+    tables[0] = np.require(tables[0], np.float64, ["C", "W"])
+    cost = 200 + 4.0 * columns.size
+    for some in steps(len(tables[0]), cost):
+        given = [values[some] for values in tables]
+        spread(refine, some.stop - some.start, *model, *options, *given, cost=cost)
     _require_finite(params)
     if rows is not None:
         residuals, response = residuals * rows, response * rows
     # What is left may be no more than the data's own rounding.
     residuals[lengths(residuals) <= EPSILON * lengths(response)] = 0.0
     return LeastSquares(params, residuals, *factors, counts, weights)
-
-
-def _misfits(columns: Array, *of_responses: Array) -> None:
-    if of_responses[0].ndim == 1:
-        misfits(0, 1, columns, *[values[None] for values in of_responses])
-        return
-    cost = 100 + 3.0 * columns.size
-    for some in steps(len(of_responses[0]), cost):
-        given = [values[some] for values in of_responses]
-        spread(misfits, some.stop - some.start, columns, *given, cost=cost)
 
 
 def _require_independent(triangle: Array, names: Sequence[Any]) -> float:

@@ -22,10 +22,13 @@ def require_tiles(footprint: float, n: int) -> None:
     )
 
 
-def project(orders: Array, values: Array, features: Array) -> Array:
-    """``features @ values[orders].T``, with bits that do not depend on the other orders."""
+def project(orders: Array, values: Array, features: Array, *, alone: bool = False) -> Array:
+    """``features @ values[orders].T``, with bits that do not depend on the other orders.
+
+    An order that is always taken ``alone`` is spared the work of a whole tile.
+    """
     count, cost = len(orders), _cost(features)
-    if len(features) <= _MOST_DOTS:
+    if alone or len(features) <= _MOST_DOTS:
         sums = np.empty((len(features), count))
         edges = np.array([0, features.shape[1]])
         spread(permuted_dots, count, orders, edges, values[None], features, sums, cost=cost)

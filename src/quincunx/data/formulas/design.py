@@ -26,6 +26,13 @@ from quincunx.runner import require_memory
 _BYTES_PER_ENTRY = 32  # the design matrix, and the copies that a fit or a prediction makes
 
 
+@functools.lru_cache(maxsize=64)
+def _index(names: tuple[Any, ...]) -> Any:
+    import pandas as pd
+
+    return pd.Index(names, tupleize_cols=False)
+
+
 @dataclass(frozen=True)
 class DesignMatrix:
     """A response and the columns of its design matrix, with rows along the last axis.
@@ -61,9 +68,8 @@ class DesignMatrix:
     @functools.cached_property
     def labels(self) -> Any:
         """The names as an index, which is slow to make."""
-        import pandas as pd
-
-        return pd.Index(self.names, tupleize_cols=False)
+        is_text = all(type(name) is str for name in self.names)  # to a cache, 1 and 1.0 are one
+        return _index(self.names).view() if is_text else _index.__wrapped__(self.names)
 
     def single_predictor(self) -> tuple[Any, Array, Callable[[Array], Array]] | None:
         """If only one thing varies: its name, its values, and the columns at other values."""
@@ -124,7 +130,8 @@ class _Predictors:
                 j: read_numbers(column(values, label, "the model"), f"column {label!r}")
                 for j, label in enumerate(self.labels)
             }
-        table = to_floats(values, argument)
+        is_floats = type(values) is np.ndarray and values.dtype == np.float64
+        table = values if is_floats else to_floats(values, argument)  # `matrix` copies it
         shape = table.shape
         if table.ndim < 2:
             table = table.reshape((-1, 1) if self.width in (None, 1) else (1, -1))

@@ -1,5 +1,6 @@
 """A design matrix's X'X, and refusing one whose columns a likelihood cannot tell apart."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,8 +26,13 @@ def products_of(columns: Array) -> Array:
     )
     table, cost = np.zeros((shares, side, side)), kernels.PRODUCT_COST * side * (side + 20) / 2
     spread(kernels.add_products, shares, columns, table, cost=cost * rows / shares)
-    total = np.add.reduce(table)[:size, :size]
-    return np.where(np.tri(size, dtype=bool), total, total.T)
+    total = (np.add.reduce(table) if shares > 1 else table[0])[:size, :size]
+    return np.where(_lower(size), total, total.T)
+
+
+@functools.lru_cache(maxsize=8)
+def _lower(size: int) -> Array:
+    return np.tri(size, dtype=bool)
 
 
 def inverse_root(products: Array) -> Array:

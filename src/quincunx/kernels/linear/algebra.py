@@ -9,9 +9,10 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.compile import kernel, routine
+from quincunx.jit.compile import has_avx512, kernel, routine
 
 ROWS = 64
+_LANES = 32 if has_avx512() else 8  # so that four sums stay in registers
 
 
 @routine
@@ -61,22 +62,42 @@ def combine_columns(
 ) -> None:
     """``made = transform @ columns`` for these blocks of rows, counted from block ``first``."""
     p, n = columns.shape
-    block, last = np.empty(p * ROWS), np.empty(ROWS)
+    count = transform.shape[0]
+    block, sums = np.empty(p * ROWS), np.empty(4 * ROWS)
+    spans = np.zeros((count, 2), np.int64)  # of four rows: where their entries are not all zero
+    for k in range(0, count, 4):
+        low, high = p, 0
+        for m in range(k, min(k + 4, count)):
+            for j in range(p):
+                if transform[m, j] != 0:
+                    low, high = min(low, j), max(high, j + 1)
+        spans[k, 0], spans[k, 1] = low, high
     for low in range((first + start) * ROWS, (first + stop) * ROWS, ROWS):
         _stage(columns, low, block)
-        for k in range(transform.shape[0]):
-            total = simd.splat(0.0, ROWS)
-            for j in range(p):
-                if transform[k, j] != 0:
-                    total = simd.multiply_add(
-                        simd.load(block, j * ROWS, ROWS), transform[k, j], total
+        for k in range(0, count, 4):
+            last = count - 1  # spare rows repeat it
+            one, two = transform[k], transform[min(k + 1, last)]
+            three, four = transform[min(k + 2, last)], transform[min(k + 3, last)]
+            for lane in range(0, ROWS, _LANES):
+                a = b = c = d = simd.splat(0.0, _LANES)
+                for index in range(spans[k, 0], spans[k, 1]):
+                    values, j = simd.load(block, index * ROWS + lane, _LANES), np.uint64(index)
+                    a, b = (
+                        simd.multiply_add(values, one[j], a),
+                        simd.multiply_add(values, two[j], b),
                     )
-            if low + ROWS <= n:
-                simd.store(made, k * n + low, total)
-            else:
-                simd.store(last, 0, total)
-                for i in range(n - low):
-                    made[k, low + i] = last[i]
+                    c = simd.multiply_add(values, three[j], c)
+                    d = simd.multiply_add(values, four[j], d)
+                simd.store(sums, lane, a)
+                simd.store(sums, ROWS + lane, b)
+                simd.store(sums, 2 * ROWS + lane, c)
+                simd.store(sums, 3 * ROWS + lane, d)
+            for m in range(min(4, count - k)):
+                if low + ROWS <= n:
+                    simd.store(made, (k + m) * n + low, simd.load(sums, m * ROWS, ROWS))
+                else:
+                    for i in range(n - low):
+                        made[k + m, low + i] = sums[m * ROWS + i]
 
 
 @kernel

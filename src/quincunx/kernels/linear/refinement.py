@@ -1,4 +1,4 @@
-"""Residuals for the iterative refinement of least squares, in twice the working precision.
+"""The iterative refinement of least squares, with residuals in twice the working precision.
 
 Each product and sum is split into its rounded value and its exact rounding error, and the errors
 are added up apart (Ogita, Rump and Oishi 2005). Dekker's splitting needs no fused multiply-add.
@@ -8,6 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit.compile import inline, kernel, routine
+from quincunx.kernels.linear.refits import add_multiple, dot
 
 _SPLITTER = 2.0**27 + 1
 _BLOCK = 256
@@ -40,6 +41,7 @@ def _misfits(
     slopes: Array,
     sums: Array,
 ) -> None:
+    """``gaps = response - residuals - params @ columns`` and ``slopes = residuals @ columns.T``."""
     (p, n), lost = columns.shape, sums[-1]
     for j in range(2 * p):
         for i in range(lost.size):
@@ -70,21 +72,48 @@ def _misfits(
 
 
 @kernel
-def misfits(
+def refine(
     start: int,
     stop: int,
     columns: Array,
+    basis: Array,
+    inverse: Array,
+    scales: Array,
+    is_scaled: bool,
+    refinements: int,
+    responses: Array,
     params: Array,
-    response: Array,
     residuals: Array,
-    gaps: Array,
-    slopes: Array,
 ) -> None:
-    """``gaps = response - residuals - params @ columns`` and ``slopes = residuals @ columns.T``."""
+    """Björck's refinement of coefficients and residuals together; from zero, it first solves.
+
+    ``basis`` and ``inverse`` factorise the columns with their rows multiplied by ``scales``.
+    """
     p, n = columns.shape
     width = _BLOCK  # a power of two, to be added up by halves
     while width >= 2 * n:
         width //= 2
-    sums = np.empty((2 * p + 1, width))
+    sums, gaps, spare = np.empty((2 * p + 1, width)), np.empty(n), np.empty(n)
+    slopes, unused = np.empty(p), np.empty(n if is_scaled else 0)
     for k in range(start, stop):
-        _misfits(columns, params[k], response[k], residuals[k], gaps[k], slopes[k], sums)
+        response, point, residual = responses[k], params[k], residuals[k]
+        for i in range(n):
+            gaps[i] = response[i]
+        for step in range(1 + refinements):
+            if step:
+                _misfits(columns, point, response, residual, gaps, slopes, sums)
+            if step and is_scaled:  # scaling the columns instead would round them
+                for i in range(n):
+                    spare[i] = residual[i] * scales[i] * scales[i]
+                _misfits(columns, point, response, spare, unused, slopes, sums)
+            for i in range(n):
+                spare[i] = 0.0
+            for j in range(p):
+                move = dot(scales, gaps, basis[j])
+                for m in range(p if step else 0):
+                    move += slopes[m] * inverse[m, j]
+                for m in range(p):
+                    point[m] += inverse[m, j] * move
+                add_multiple(spare, move, basis[j], n)
+            for i in range(n):
+                residual[i] += gaps[i] - spare[i] / scales[i]

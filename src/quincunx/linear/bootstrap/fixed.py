@@ -22,6 +22,7 @@ from quincunx.runner.tiling import Tiled
 
 _MANY_DF = 200  # with more, no few units carry a coefficient, and the tails are left as they are
 _USUAL_TAIL = 0.025
+_IN_CACHE = 2**16  # floats
 
 
 class ResidualScheme:
@@ -70,8 +71,16 @@ class WildScheme:
             self.factors = np.maximum(1 - fit.leverage, FITTED_EXACTLY) ** -0.5
         else:
             self.factors = np.sqrt(count / (count - 1) * (n - 1) / fit.df)
-        self.in_basis = self.placement.per_unit(fit.basis * (fit.residuals * self.factors))
-        self.influence = combine(fit.inverse, self.in_basis)
+        if self.placement.bounds is None:
+            self.influence = fit.pseudoinverse()
+            self.influence *= fit.residuals * self.factors
+        else:
+            self.influence = combine(fit.inverse, self.in_basis)
+
+    @functools.cached_property
+    def in_basis(self) -> Array:
+        """Each unit's influence on the effects."""
+        return self.placement.per_unit(self.fit.basis * (self.fit.residuals * self.factors))
 
     def _signed_sums(self, features: Array, first_tile: int, n_tiles: int, masks: Array) -> Array:
         sums = np.zeros((len(features), n_tiles * TILE))
@@ -107,7 +116,9 @@ class WildScheme:
 
     def jackknife_errors(self) -> Array:
         """HC3, for single rows."""
-        return lengths(self.influence * self.factors)
+        step = 1 + _IN_CACHE // self.units.count
+        pieces = (self.influence[j : j + step] for j in range(0, len(self.influence), step))
+        return np.concatenate([lengths(piece * self.factors) for piece in pieces])
 
     def _replicates(self, first_tile: int, n_tiles: int) -> Array:
         shifts = self._signed_sums(self.influence, first_tile, n_tiles, np.empty((0, 0), np.uint64))

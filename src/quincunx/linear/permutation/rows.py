@@ -35,7 +35,10 @@ class RowScorer(TermScorer):
         rows = np.arange(fit.n_rows, dtype=np.uint32)
         sizes = np.diff(edges) if fit.counts is None else np.add.reduceat(fit.counts, edges[:-1])
         self.design = Design((rows,), sizes[:, None], (rows,), ordered=True)
-        self.measure(tail, self._scores_in(rows[None]))
+        if self.residuals.ndim > 1:
+            self.measure(tail, self._scores_in(rows[None]))
+        else:
+            self.measure(tail, self._scores(rows[None], self.residuals, self.total, alone=True))
         directions = np.eye(len(fit.basis))[term.span]
         found = self.tested * Independent(fit, covariance).f_test(directions, self.effects)[0]
         self.observed = self.statistic_of(np.copysign(found, self.effects[..., 0]))
@@ -79,9 +82,15 @@ class RowScorer(TermScorer):
         return self._scores(places, responses.ravel(), totals, scatter)
 
     def _scores(
-        self, orders: Array, values: Array, total: Array, scatter: Array = _NO_SCATTER
+        self,
+        orders: Array,
+        values: Array,
+        total: Array,
+        scatter: Array = _NO_SCATTER,
+        *,
+        alone: bool = False,
     ) -> Array:
-        shifts = project(orders, values, self.basis)
+        shifts = project(orders, values, self.basis, alone=alone)
         squares = shifts * shifts
         left = total - sum(squares[: -self.tested])
         if self.factors is None:
