@@ -81,13 +81,13 @@ def combine_columns(
             for lane in range(0, ROWS, _LANES):
                 a = b = c = d = simd.splat(0.0, _LANES)
                 for index in range(spans[k, 0], spans[k, 1]):
-                    values, j = simd.load(block, index * ROWS + lane, _LANES), np.uint64(index)
+                    values, at = simd.load(block, index * ROWS + lane, _LANES), np.uint64(index)
                     a, b = (
-                        simd.multiply_add(values, one[j], a),
-                        simd.multiply_add(values, two[j], b),
+                        simd.multiply_add(values, one[at], a),
+                        simd.multiply_add(values, two[at], b),
                     )
-                    c = simd.multiply_add(values, three[j], c)
-                    d = simd.multiply_add(values, four[j], d)
+                    c = simd.multiply_add(values, three[at], c)
+                    d = simd.multiply_add(values, four[at], d)
                 simd.store(sums, lane, a)
                 simd.store(sums, ROWS + lane, b)
                 simd.store(sums, 2 * ROWS + lane, c)
