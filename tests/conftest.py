@@ -16,7 +16,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-threads._WORTH_THE_FIRST_LAUNCH = 0  # or a test would get threads only after others had run
+threads._pool.work_in_all = np.inf  # or a test would get threads only after others had run
 
 
 @pytest.fixture(autouse=True)

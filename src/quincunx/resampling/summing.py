@@ -13,6 +13,7 @@ from quincunx.statistics.smooth import Smooth, origins_of
 from quincunx.statistics.sums import Moments, moments_in
 
 _WEIGHTS_AT_ONCE = 2**22
+_FEW_SUMS = 2**15
 
 Pick: TypeAlias = Callable[[int, Array], Array]  # a group's variable, with a row for each item
 
@@ -151,13 +152,18 @@ class Summands(Summing):
             variables + 1 + (variables + products + (self.sizes is None)) * (2 if products else 1)
         )
 
+    def _is_for_numpy(self, sums: Array) -> bool:
+        """Means are as quick there, to the same bits, and a first call need compile no program."""
+        statistic = self.statistic
+        return statistic.users_own or (not statistic.products and sums.size <= _FEW_SUMS)
+
     def of_table(self, table: Array, shape: tuple[int, ...]) -> tuple[Array, Array | None]:
         """`values` where all that is known varies, as (groups, rows, outcomes, places).
 
         The rows are those of `moments_in`, and ``shape`` is that of the outcomes.
         """
         statistic, layout = self.statistic, (*table.shape[:2], len(self.origins[0]))
-        if statistic.users_own:
+        if self._is_for_numpy(table):
             groups = table.reshape(*layout[:2], *shape, -1)
             return statistic.combine([moments_in(g, layout[2], ())[0] for g in groups]), None
         program, columns = (
@@ -190,7 +196,7 @@ class Summands(Summing):
 
         ``sums`` are whole tiles, as (groups, terms, outcomes, [sets,] replicates).
         """
-        if self.statistic.users_own:
+        if self._is_for_numpy(sums):
             return self.statistic.combine(self.moments(sums)), None
         program, constants = self.program
         terms = sums.reshape(-1, *sums.shape[2:])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import quincunx as qx
+from quincunx.resampling import summing
 from quincunx.runner import threads
 
 RNG = np.random.default_rng(0)
@@ -44,6 +45,15 @@ def test_another_interval_makes_few_calls_however_many_outcomes_it_has(method):
 
 def test_the_smallest_jobs_get_threads_only_once_they_are_repeated():
     pool = threads._Pool()
-    launches = [pool.is_worth_a_launch(threads._WORTH_A_LAUNCH) for _ in range(100)]
+    launches = [pool.is_worth_a_launch(threads._WORTH_A_LAUNCH) for _ in range(200)]
     assert (launches[0], launches[-1]) == (False, threads.JIT_ENABLED)
-    assert threads._Pool().is_worth_a_launch(1e6) == threads.JIT_ENABLED
+    assert threads._Pool().is_worth_a_launch(1e7) == threads.JIT_ENABLED
+
+
+@pytest.mark.parametrize("statistic", ["mean", "sum"])
+def test_numpy_and_the_program_give_means_the_same_bits(statistic, monkeypatch):
+    samples = tuple(np.random.default_rng(0).normal(1e4, size=(2, 70)))
+    results = [qx.bootstrap(samples, statistic, rng=1)]
+    monkeypatch.setattr(summing, "_FEW_SUMS", 0)
+    results.append(qx.bootstrap(samples, statistic, rng=1))
+    np.testing.assert_equal(*((r.bootstrap_distribution, *r.confidence_interval) for r in results))
