@@ -8,8 +8,9 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.dataset import Dataset
+from quincunx.data.distinct import Distinct
 from quincunx.data.groups import Groups
-from quincunx.data.labels import cross
+from quincunx.data.labels import cross, sort_by
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
 
@@ -43,8 +44,30 @@ class Batch:
         rows, offsets = zip(*(sets.take(numbers) for sets in self.offsets))
         return Batch(self.dataset.take(rows), offsets)
 
-    def of_outcomes(self, positions: Array) -> "Batch":
-        return replace(self, dataset=self.dataset.of_outcomes(positions))
+    def by_pattern(self) -> list[tuple[Array, "Batch"]]:
+        """The outcomes that miss the same rows, by flat position, and their batch."""
+        dataset = self.dataset
+        if not dataset.shape or dataset.is_complete or len(patterns := dataset.patterns()) < 2:
+            return [(np.empty(0), self)]
+        return [(at, replace(self, dataset=dataset.of_outcomes(at))) for at in patterns]
+
+    def alike_in_patterns(self) -> list[Array]:
+        """The groups, in sets whose outcomes would be parted in one way `by_pattern`."""
+        count = self.offsets[0].count
+        if len(parts := self.by_pattern()) == 1:
+            return [np.arange(count)]
+        # Rows get random words, so equal sums mean equal sets of rows but for a chance of 2**-64.
+        rng, sums = np.random.default_rng(0), np.zeros((count, len(parts)), np.int64)
+        for panel, (rows, sets) in enumerate(zip(self.dataset.panels, self.offsets)):
+            words = rng.bit_generator.random_raw(rows.size).view(np.int64)
+            for pattern, (_, part) in enumerate(parts):
+                own = part.dataset.panels[panel]
+                missing = np.any([np.isnan(own[i][0]) for i in range(self.dataset.width)], axis=0)
+                sums[:, pattern] += np.diff(np.append(0, np.cumsum(words * missing))[sets.edges])
+        owners = np.repeat(np.arange(count), len(parts))
+        codes = Distinct.of([owners, sums.ravel()]).codes.reshape(sums.shape)
+        order, edges = sort_by(Distinct.of([(codes - codes[:, :1]).T]).codes)
+        return np.split(order, edges[1:-1])
 
     @functools.cached_property
     def _complete(self) -> Sequence[Offsets]:

@@ -1,6 +1,7 @@
 """``by``: an analysis of every group, a chunk of groups at a time."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
@@ -11,6 +12,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.batch import Batch
 from quincunx.data.dataset import Dataset
 from quincunx.data.samples import Samples
+from quincunx.data.spelling import spellings
 from quincunx.errors import gathered_warnings
 from quincunx.resampling.missing import on_observed_rows
 from quincunx.resampling.repeats import rows_at_most
@@ -33,7 +35,7 @@ ALONE = -1  # the kind of a data set that cannot share a batch
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 # Well above the chunks of replicates within it, or glibc would page those in afresh each time.
-CHUNK_BYTES = 2**25
+_BYTES_AT_ONCE = 2**25
 _ROWS_AT_ONCE = 2**18
 _PILOTS = 256
 _MOST_REMEMBERED = 32
@@ -50,6 +52,10 @@ class Batched(Protocol[R_co]):
     @property
     def footprint(self) -> float:
         """Bytes for a typical data set."""
+
+    @property
+    def couples_outcomes(self) -> bool:
+        """Whether an outcome's draws may depend on which others are analysed beside it."""
 
     def kinds(self, samples: Samples) -> Array:
         """A whole number for each data set: those of one kind go together, unless it is `ALONE`."""
@@ -100,7 +106,7 @@ class _Groups(Generic[R]):
 
     def keys(self, numbers: list[int]) -> Array:
         """A group's key comes from its label, so its answer does not depend on the other groups."""
-        return derive_keys(self.key, map(repr, map(self.labels.__getitem__, numbers)))
+        return derive_keys(self.key, spellings([*map(self.labels.__getitem__, numbers)]))
 
     def alone(self, number: int, run: Analysis[R] | None = None) -> R:
         own, (key,) = self.batch.group(number), self.keys([number])
@@ -108,17 +114,25 @@ class _Groups(Generic[R]):
 
     def compute(self, start: int, stop: int) -> _Found[R]:
         found, numbers = _Found[R](), self.order[start:stop]
-        if self.batched is not None:
-            cuts = np.flatnonzero(np.diff(np.cumsum(self.sizes[numbers]) // _ROWS_AT_ONCE)) + 1
-            left = [
-                self._together(self.batched, np.sort(n), found) for n in np.split(numbers, cuts)
-            ]
-            numbers = np.concatenate(left)
+        if (batched := self.batched) is not None:
+            batches = self._batches(batched, numbers)
+            numbers = np.concatenate([self._together(batched, own, found) for own in batches])
         for number in numbers.tolist():
             found.add(number, self.labels[number], self.alone)
             if self.batched is not None and number in found.results:
                 self._tabulate(self.batched, number, found)
         return found
+
+    def _batches(self, batched: Batched[R], numbers: Array) -> Iterator[Array]:
+        """Some groups, as many at a time as may be held at once."""
+        shares = np.maximum(self.sizes[numbers] / _ROWS_AT_ONCE, batched.footprint / _BYTES_AT_ONCE)
+        ends = np.cumsum(shares)
+        parts = np.ceil(ends / ends[-1] * np.ceil(ends[-1]))  # even ones
+        for own in map(np.sort, np.split(numbers, np.flatnonzero(np.diff(parts)) + 1)):
+            if batched.couples_outcomes and self.batch.dataset.shape:
+                yield from (own[alike] for alike in self.batch.take(own).alike_in_patterns())
+            else:
+                yield own
 
     def _tabulate(self, batched: Batched[R], number: int, found: _Found[R]) -> None:
         """Put a lone result's columns in its place, if it can be made again and is worth it."""
@@ -135,7 +149,7 @@ class _Groups(Generic[R]):
     def _together(self, batched: Batched[R], numbers: Array, found: _Found[R]) -> Array:
         """Analyse the groups that can share a batch, and give the numbers of the others."""
         batch = self.batch.take(numbers)
-        parts = _by_pattern(batch)
+        parts = batch.by_pattern()
         is_left = np.ones(numbers.size, bool)
         if len(parts) == 1:
             shortfalls = batch.shortfalls()
@@ -193,20 +207,12 @@ class _Groups(Generic[R]):
         return result, caught[0][0] if caught else ""
 
 
-def _by_pattern(batch: Batch) -> list[tuple[Array, Batch]]:
-    """The outcomes that miss the same rows, by flat position, and their batch."""
-    dataset = batch.dataset
-    if not dataset.shape or dataset.is_complete or len(patterns := dataset.patterns()) < 2:
-        return [(np.empty(0), batch)]
-    return [(positions, batch.of_outcomes(positions)) for positions in patterns]
-
-
 def _pilots(batch: Batch) -> tuple[int, Samples] | None:
     """Some groups that can be analysed, from all over the batch, and the number of the first."""
     sizes = [np.maximum(sets.sizes, totals) for sets, totals in zip(batch.offsets, batch.totals())]
     numbers = np.flatnonzero(np.min(sizes, axis=0) >= batch.dataset.least)
     numbers = numbers[:: max(1, numbers.size // _PILOTS)]
-    some = _by_pattern(batch.take(numbers))[0][1]
+    some = batch.take(numbers).by_pattern()[0][1]
     if not (usable := np.flatnonzero(some.usable())).size:
         return None
     return int(numbers[usable[0]]), some.take(usable).samples()
@@ -222,12 +228,16 @@ def _joined(parts: list[tuple[Array, Columns]], count: int) -> Columns:
 
 @dataclass(frozen=True, eq=False)
 class _OnDemand(Mapping[Any, R]):
-    """The groups' results. Those that were not ``kept`` are made again from their keys."""
+    """The groups' results. Those that were not ``kept`` are made again from their keys.
+
+    ``columns`` have a row for every group, which is filled if it is among the ``tabulated``.
+    """
 
     groups: _Groups[R]
     analysed: Array
     kept: dict[int, R]
-    parts: list[tuple[Array, Columns]]
+    tabulated: Array
+    columns: Columns
     recent: dict[int, R] = field(default_factory=dict)
 
     @functools.cached_property
@@ -235,12 +245,28 @@ class _OnDemand(Mapping[Any, R]):
         return dict(zip(self, self.analysed.tolist()))
 
     def __getitem__(self, label: Any) -> R:
-        number = self._numbers[label]
+        return self._numbered(self._numbers[label])
+
+    def _numbered(self, number: int) -> R:
         if (result := self.kept.get(number, self.recent.get(number))) is None:
             if len(self.recent) >= _MOST_REMEMBERED:
                 self.recent.clear()
-            result = self.recent[number] = self.groups.again(number)[0]
+            self._require_same(number, result := self.groups.again(number)[0])
+            self.recent[number] = result
         return result
+
+    def _require_same(self, number: int, result: R) -> None:
+        """The functions of `from_means` are called again, and may name what has changed since."""
+        statistic, batched = self.groups.statistic, self.groups.batched
+        if statistic is None or statistic.opaque or not statistic.users_own or batched is None:
+            return
+        for name, now in itertools.islice((batched.columns_of(result) or {}).items(), 1):
+            if not np.allclose(now[0], self.columns[name][number], 1e-6, 0, equal_nan=True):
+                raise RuntimeError(
+                    f"the {name} of group {self.groups.labels[number]!r} is no longer that in the "
+                    "summary, so your function has changed since the call; if it names a variable "
+                    "that changes, bind the value, as in lambda x, k=k: ..."
+                )
 
     def __contains__(self, label: object) -> bool:
         return label in self._numbers
@@ -255,11 +281,9 @@ class _OnDemand(Mapping[Any, R]):
         """Every group's summary, under its number. One result gives what is the same in all."""
         import pandas as pd
 
-        tabulated = np.sort(np.concatenate([numbers for numbers, _ in self.parts]))
-        example = self.groups.first if self.groups.first in tabulated else int(tabulated[0])
-        own = (self.kept.get(example) or self.groups.again(example)[0]).summary()
+        tabulated, columns, first = self.tabulated, self.columns, self.groups.first
+        own = self._numbered(first if first in tabulated else int(tabulated[0])).summary()
         rows = np.tile(np.arange(len(own)), tabulated.size)
-        columns = _joined(self.parts, len(self.groups.labels))
         index = pd.MultiIndex.from_arrays([np.repeat(tabulated, len(own)), own.index[rows]])
         table = pd.DataFrame(
             {
@@ -296,7 +320,7 @@ def analyse_groups(
         groups = replace(
             groups, order=np.argsort(sizes, kind="stable"), batched=batched, first=pilots[0]
         )
-        task = Task(groups.compute, batched.cost, batched.footprint, room=CHUNK_BYTES)
+        task = Task(groups.compute, batched.cost)
     found = _Found[R]()
     for _, _, chunk in runner.chunks(task, len(labels)):
         found.update(chunk)
@@ -307,5 +331,8 @@ def analyse_groups(
     if not found.parts:
         return found.gathered(labelled)
     analysed = np.setdiff1d(np.arange(len(labels)), list(found.errors), assume_unique=True)
-    results = _OnDemand(groups, analysed, found.results, found.parts)
+    tabulated = np.sort(np.concatenate([numbers for numbers, _ in found.parts]))
+    results = _OnDemand(
+        groups, analysed, found.results, tabulated, _joined(found.parts, len(labels))
+    )
     return found.gathered(labelled, results, results.table)

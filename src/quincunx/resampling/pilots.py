@@ -58,11 +58,12 @@ class Fitted:
             return None
         forms, have_nan = dict[int, Statistic](), _have_nan(pilots)
         by_size = np.argsort(pilots.set_sizes, kind="stable")
+        most = _MOST_TRIED if statistic.opaque else None  # a name is quick to refuse a data set
         for has_nan in (False, True):
             numbers = by_size[have_nan[by_size] == has_nan]
             for key in range(has_nan, 2 * _MOST_BRANCHES, 2):
                 # Those of middling size are neither slow nor too short to try a function on.
-                tried = map(pilots.alone, numbers[numbers.size // 2 :][:_MOST_TRIED])
+                tried = map(pilots.alone, np.roll(numbers, -(numbers.size // 2))[:most])
                 form = _first_form(statistic, tried, fit)
                 if form is None or not all(_are_alike(form, known) for known in forms.values()):
                     break

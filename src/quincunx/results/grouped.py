@@ -57,7 +57,11 @@ class GroupedResults(Result, Mapping[Any, R]):
         table, which is indexed by the group's number and the index of its own summary.
         """
         if not results:
-            raise next(iter(errors.values()))
+            label, error = next(iter(errors.items()))
+            error.add_note(
+                f"None of the {len(errors):,} groups could be analysed; this was {label!r}."
+            )
+            raise error
         failures = {label: str(error) for label, error in errors.items()}
         parts = [
             f"{len(found)} of {len(groups.labels)} groups {what} ({shown(list(found))}); "
@@ -68,6 +72,9 @@ class GroupedResults(Result, Mapping[Any, R]):
         if parts:
             warn(". ".join(parts))
         return cls(groups.names, groups.labels, failures, groups.n_omitted, results, tabulate)
+
+    # A mapping would compare every group's result, and those may be made anew.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __getitem__(self, label: Any) -> R:
         if label in self.failures:
@@ -159,7 +166,8 @@ class GroupedResults(Result, Mapping[Any, R]):
             "not analysed" if label in self.failures else "" if p is None else f"p = {p:.2g}"
             for label, p in zip(self.labels, pvalues)
         ]
-        return forest(ax, self.labels, centres, ends, (name, ", ".join(map(str, self.by))), notes)
+        names = name, ", ".join(map(str, self.by))
+        return forest(ax, self.labels, centres, ends, names, notes if any(notes) else None)
 
 
 def _adjusted_over_rows(table: "pd.DataFrame") -> "pd.DataFrame":

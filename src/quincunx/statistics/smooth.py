@@ -85,10 +85,15 @@ class Smooth(Statistic):
         return groups if self.variables is None else [self.variables(*group) for group in groups]
 
     def applies_to(self, batch: Samples) -> Any:
-        """Where its variables are finite."""
+        """Where its variables are finite, unless they depend on the other data sets' rows."""
         if self.variables is None:
             return True
-        groups = zip(self.variables_of(batch.arrays), self.grouped(batch.offsets))
+        groups = [*zip(self.variables_of(batch.arrays), self.grouped(batch.offsets))]
+        for number in {0, batch.batch_shape[0] - 1} if self.users_own else ():
+            for (group, at), own in zip(groups, self.variables_of(batch.alone(number).arrays)):
+                rows = slice(*at[0].edges[number : number + 2])
+                if not np.array_equal([v[..., rows] for v in group], own, equal_nan=True):
+                    return False
         finite = [in_every_row(np.isfinite(v), at[0]) for group, at in groups for v in group]
         return np.reshape(finite, (-1, *batch.batch_shape)).all(axis=0)
 

@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -334,6 +335,66 @@ def test_an_answer_depends_on_the_label_and_not_on_the_other_groups():
     pd.testing.assert_frame_equal(some, whole.loc[[3, 9, 13], some.columns], check_exact=True)
 
 
+@pytest.mark.parametrize(
+    "options", [{"counts": "n"}, {"scheme": qx.Stationary()}], ids=["counts", "blocks"]
+)
+def test_gaps_in_one_group_do_not_part_the_outcomes_of_another(monkeypatch, options):
+    data = table([60] * 9).sort_index().assign(n=1000, arm=np.arange(540) // 30 % 2)
+    data["y"] = data.y.rolling(5, min_periods=1).mean().round()
+    data.loc[[3, 70, 310], "truth"] = data.loc[[3, 130, 311], "y"] = np.nan
+    columns = {"columns": ["truth", "guess", "y"], "group": "arm", "nan_policy": "omit"}
+    same_as_loop(monkeypatch, "mean", data, **columns, **options)
+
+
+def test_features_that_look_across_rows_see_only_their_own_group():
+    variance = qx.from_means(lambda x: (x - x.mean()) ** 2, lambda mean: mean)
+    data = table([20] * 5).assign(y=lambda frame: frame.y + 10 * frame.site)
+    found = answer(data, variance, columns="y")[0].summary().estimate
+    np.testing.assert_allclose(found, data.groupby("site").y.var(ddof=0))
+
+
+def test_groups_that_fail_do_not_keep_the_others_apart(monkeypatch):
+    data = table([20] * 9 + [21] * 3 + [22] * 9)
+    data["truth"] *= ~data.site.isin([9, 10, 11, 12])
+    same_as_loop(monkeypatch, "auc", data, columns=["truth", "y"])
+
+
+@pytest.mark.parametrize("kind", [float, bool, np.float32, Decimal, "Int64", "category"], ids=str)
+def test_equal_labels_have_one_answer(kind):
+    data = table([20, 20]).assign(all="a")
+    other = data.site.map(kind) if kind is Decimal else data.site.astype(kind)
+    for by in ("site", ["all", "site"]):
+        options = {"columns": "y", "by": by, "n_resamples": 99, "rng": 1}
+        ours, theirs = (qx.bootstrap(d, "mean", **options) for d in (data, data.assign(site=other)))
+        np.testing.assert_array_equal(ours.summary().low, theirs.summary().low)
+
+
+def test_a_missing_label_changes_no_other_answer():
+    gappy = DATA.assign(site=DATA.site.mask(DATA.site == 0))
+    ours, theirs = (answer(d, "mean", columns="y", nan_policy="omit")[0] for d in (DATA, gappy))
+    np.testing.assert_array_equal(ours.summary().low[1:], theirs.summary().low)
+    assert theirs.n_omitted == 20
+
+
+def test_a_function_of_means_that_has_changed_is_not_passed_off_as_the_same():
+    power = 1
+    results = answer(DATA, qx.from_means(lambda x: x**power, lambda mean: mean), columns="y")[0]
+    before, power = results[3].estimate, 2
+    assert results.summary().estimate[3] == before
+    with pytest.raises(RuntimeError, match="changed since the call"):
+        results[9]
+
+
+def test_results_equal_only_themselves():
+    ours, theirs = (answer(table([12] * 50), "mean", columns="y")[0] for _ in range(2))
+    assert [ours == other for other in (ours, theirs)] == [True, False]
+
+
+def test_an_error_says_that_every_group_failed():
+    with pytest.raises(ValueError, match="None of the 3 groups"):
+        answer(table([1] * 3), "mean", columns="y")
+
+
 def test_a_result_on_demand_is_of_the_data_and_function_as_they_were():
     data, level = DATA.copy(), 0.2
     results = answer(data, lambda x: np.quantile(x, level), columns="x")[0]
@@ -406,3 +467,19 @@ def test_replicates_are_not_kept():
     tracemalloc.stop()
     assert len(results) == 2000
     assert peak < 2000 * 9999 * 8 / 4
+
+
+@pytest.mark.parametrize(
+    ("statistic", "data"),
+    [
+        (lambda x: x.std() / x.mean(), table([10] * 12).assign(y=lambda d: d.y * (d.site % 2))),
+        ("median", table([17_000] * 12)),
+    ],
+    ids=["undefined", "large"],
+)
+def test_nor_are_those_of_groups_that_ran_alone(statistic, data):
+    results = qx.bootstrap(data, statistic, columns="y", by="site", n_resamples=10**5, rng=1)
+    assert len(pickle.dumps(results)) < 8 * (len(data) + 3 * 10**5)
+    assert results[4].standard_error == pytest.approx(
+        results.summary().standard_error[4], nan_ok=True
+    )

@@ -51,6 +51,7 @@ class BatchedBootstrap:
     fitted: Fitted | None
     cost: float = COST_ALONE
     footprint: float = 8
+    couples_outcomes: bool = False
 
     @classmethod
     def of(cls, job: Bootstrap, pilots: Samples) -> "BatchedBootstrap":
@@ -68,7 +69,11 @@ class BatchedBootstrap:
         cost, each = job.count * (20 + size), 24
         if job.method == "studentized":
             cost, each = cost * (4 if example.kernel == "sums" else NESTED), PIVOT_BYTES
-        return cls(job, fitted, cost, each * values * job.count + 8 * example.copies() * size)
+        footprint = each * values * job.count + 8 * example.copies() * size
+        # Rows are merged if they agree in every outcome, and one length of block serves them all.
+        return cls(
+            job, fitted, cost, footprint, pilots.counted or isinstance(job.scheme, SeriesScheme)
+        )
 
     def kinds(self, samples: Samples) -> Array:
         """They follow each choice that `Bootstrap.plan` makes from the data."""

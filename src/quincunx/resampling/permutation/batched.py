@@ -49,6 +49,7 @@ class BatchedTest:
     fitted: Fitted
     cost: float = 0
     footprint: float = 0
+    couples_outcomes: bool = False
 
     @classmethod
     def of(cls, job: PermutationTest, pilots: Samples) -> "BatchedTest | None":
