@@ -10,6 +10,7 @@ from scipy import stats
 
 import quincunx as qx
 from bench.timing import shortened
+from quincunx.resampling.bootstrap.block_length import optimal_lengths
 
 RNG = np.random.default_rng(0)
 B = 999
@@ -82,4 +83,135 @@ def test_groups(race, statistic, function, sizes, floor):
         {"NumPy loop": shortened(loop, counts.size, 1e-9 if sizes == "unequal" else 5e-4)},
         agree=agree,
         floor=floor,
+    )
+
+
+def drawn(rng, x):
+    return rng.integers(x.size, size=(B, x.size))
+
+
+def bootstrap_t(rng, x):
+    values = x.take(drawn(rng, x))
+    means = values.mean(-1)
+    values -= means[:, None]
+    return (means - x.mean()) * x.std() / np.sqrt(np.vecdot(values, values) / x.size)
+
+
+def bootstrap_t_of_median(rng, x):
+    values = x.take(drawn(rng, x))
+    inner = median(values.take(drawn(rng, x)[:127], -1).reshape(-1, x.size), -1).reshape(B, -1)
+    errors = np.maximum(inner.std(-1), 1e-9)
+    return (median(values, -1) - np.median(x)) / errors * median(values, -1).std()
+
+
+def repeated_mean(rng, x, n):
+    x = x.repeat(n)
+    return x.take(drawn(rng, x)).mean(-1)
+
+
+def counted_mean(rng, x, n):
+    return rng.multinomial(n.sum(), n / n.sum(), B) @ x / n.sum()
+
+
+def counted_median(rng, x, n):
+    order = np.argsort(x)
+    ranks = n.sum() * rng.beta(n.sum() / 2 + 0.5, n.sum() / 2 + 0.5, B)
+    return x[order[np.searchsorted(n[order].cumsum(), ranks)]]
+
+
+def block_mean(rng, x, length=3):
+    sums = np.append(0, np.append(x, x).cumsum())
+    whole, rest = divmod(x.size, length)
+    starts = rng.integers(x.size, size=(whole + 1, B))
+    blocks, last = (sums[n : n + x.size] - sums[: x.size] for n in (length, rest))
+    return (blocks.take(starts[1:]).sum(0) + last.take(starts[0])) / x.size
+
+
+def stationary_mean(rng, x, length=3):
+    places, starts = np.arange(x.size)[:, None], drawn(rng, x).reshape(-1, B)
+    began = np.maximum.accumulate(places * (rng.random((x.size, B), np.float32) < 1 / length))
+    return np.append(x, x).take(np.take_along_axis(starts, began, 0) + places - began).mean(0)
+
+
+def chosen_stationary_mean(rng, x):
+    return stationary_mean(rng, x, max(1, optimal_lengths((x - x.mean())[None], True)[0]))
+
+
+def bayesian_auc(rng, truth, x):
+    order = np.argsort(x)
+    weights, truth = rng.standard_exponential((x.size, B)), truth[order, None]
+    ones, zeros = weights * truth, weights * (1 - truth)
+    return np.vecdot(ones, zeros.cumsum(0), axis=0) / (ones.sum(0) * zeros.sum(0))
+
+
+def auc(rng, truth, x):
+    places = drawn(rng, x) * B + np.arange(B)[:, None]
+    counts, truth = np.bincount(places.ravel(), minlength=x.size * B), truth[np.argsort(x)]
+    counts = counts.reshape(-1, B)
+    ones, below = counts[truth == 1], counts[truth == 0].cumsum(0)
+    beaten = np.vstack([0 * below[:1], below])[np.cumsum(truth == 0)[truth == 1]]
+    return np.vecdot(ones, beaten, axis=0) / (ones.sum(0) * below[-1])
+
+
+def kappa(rng, label, guess):
+    rows, k = drawn(rng, label), max(label.max(), guess.max()) + 1
+    margins = [
+        np.bincount((v.take(rows) + k * np.arange(B)[:, None]).ravel(), minlength=k * B)
+        for v in (label, guess)
+    ]
+    chance = np.vecdot(*(margin.reshape(B, k) for margin in margins)) / label.size**2
+    return ((label == guess).take(rows).mean(-1) - chance) / (1 - chance)
+
+
+def guarded(x, axis=-1):
+    return np.nan if x.shape[axis] < 3 else variation(x, axis)
+
+
+CASES = {
+    "studentized mean": ("mean", "x", {"method": "studentized"}, bootstrap_t),
+    "studentized median": ("median", "x", {"method": "studentized"}, bootstrap_t_of_median),
+    "few counts": ("mean", "x", {"counts": "few"}, repeated_mean),
+    "large counts": ("mean", "x", {"counts": "many"}, counted_mean),
+    "median of counts": ("median", "x", {"counts": "many"}, counted_median),
+    "blocks": ("mean", "x", {"scheme": qx.Blocks(3)}, block_mean),
+    "stationary": ("mean", "x", {"scheme": qx.Stationary(3)}, stationary_mean),
+    "chosen length": ("mean", "x", {"scheme": qx.Stationary()}, chosen_stationary_mean),
+    "Bayesian auc": ("auc", "truth x", {"scheme": qx.Bayesian()}, bayesian_auc),
+    "auc of 300 rows": ("auc", "truth x", {}, auc),
+    "30 classes": ("kappa", "label guess", {}, kappa),
+    "guarded function": (guarded, "x", {}, lambda rng, x: variation(x.take(drawn(rng, x)))),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_groups_with(race, case):
+    (statistic, names, options, replicates), rng = CASES[case], np.random.default_rng(0)
+    counts = {
+        "auc of 300 rows": SIZES["small"][:200] + 270,
+        "studentized median": SIZES["small"][:40],
+    }
+    counts = counts.get(case, SIZES["small"])
+    site = np.repeat(np.arange(counts.size), counts)
+    table = pd.DataFrame({"site": site, "x": rng.gamma(4, size=site.size)})
+    table["truth"], table["label"] = np.arange(site.size) % 2, rng.integers(30, size=site.size)
+    table["guess"] = table.label.mask(rng.random(site.size) < 0.5, table.label.to_numpy()[::-1])
+    table["few"], table["many"] = rng.integers(1, [10, 10**4], (site.size, 2)).T
+    given = [*names.split(), *filter(None, [options.get("counts")])]
+    groups = list(zip(*(np.split(table[c].to_numpy(), counts.cumsum()[:-1]) for c in given)))
+
+    def loop(count):
+        with np.errstate(all="ignore"):
+            ordered = (np.sort(replicates(rng, *samples)) for samples in groups[:count])
+            return np.array([values[974] - values[24] for values in ordered])
+
+    def agree(summary, widths):
+        ours = (summary.high - summary.low)[: widths.size]
+        assert 0.9 < ours.mean() / np.nanmean(widths) < 1.7  # ours hold their level
+
+    options = {**options, "columns": names.split(), "by": "site", "n_resamples": B, "rng": 1}
+    race(
+        lambda: qx.bootstrap(table, statistic, **options).summary(),
+        {"NumPy loop": shortened(loop, counts.size, 0.02 if counts.size < 50 else 1e-3)},
+        agree=agree,
+        floor=5,
     )

@@ -1,7 +1,7 @@
 """The rows of many ``by`` groups, sorted by group."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,16 @@ from quincunx.data.distinct import Distinct
 from quincunx.data.groups import Groups
 from quincunx.data.labels import cross, sort_by
 from quincunx.data.offsets import Offsets
+from quincunx.data.rows import Rows
 from quincunx.data.samples import Samples
+
+
+def _with_panels(dataset: Dataset, change: Callable[[Rows], Rows]) -> Dataset:
+    return replace(dataset, panels=tuple(map(change, dataset.panels)))
+
+
+def _without_labels(rows: Rows) -> Rows:
+    return replace(rows, columns={name: c for name, c in rows.columns.items() if name != "by"})
 
 
 @dataclass(frozen=True)
@@ -26,13 +35,13 @@ class Batch:
     offsets: tuple[Offsets, ...]
 
     @classmethod
-    def of(cls, dataset: Dataset, groups: Groups) -> "Batch":
+    def of(cls, dataset: Dataset) -> tuple["Batch", Groups]:
+        """The batch and its labels. Each array is freed once it has served, unless it is held."""
+        groups = dataset.groups()
+        dataset = _with_panels(dataset, _without_labels)
         orders, edges = zip(*groups.layouts)
-        panels = [
-            replace(rows, columns={name: c for name, c in rows.columns.items() if name != "by"})
-            for rows in dataset.panels
-        ]
-        return cls(replace(dataset, panels=tuple(panels)).take(orders), tuple(map(Offsets, edges)))
+        dataset = _with_panels(dataset.take(orders), lambda rows: replace(rows, taken=None))
+        return cls(dataset, tuple(map(Offsets, edges))), replace(groups, layouts=())
 
     def group(self, number: int) -> Dataset:
         return self.dataset.take([np.arange(*s.edges[number : number + 2]) for s in self.offsets])

@@ -111,8 +111,9 @@ class Groups:
         if not labels:
             raise ValueError(f"no row has a label in {shown(names)}; there is nothing to analyse")
         for codes in (labelled.values for labelled in columns):
-            order, starts = sort_by(codes + 1)
-            starts = np.pad(starts, (0, len(labels) + 2 - starts.size), "edge")[1:]
+            gaps = int(codes.min(initial=0) < 0)  # rows with no label then come first
+            order, starts = sort_by(codes + 1 if gaps else codes)
+            starts = np.pad(starts, (0, len(labels) + 1 + gaps - starts.size), "edge")[gaps:]
             layouts.append((order[starts[0] :], starts - starts[0]))
             n_omitted += int(starts[0])
         return cls(names, labels, tuple(layouts), n_omitted)

@@ -9,6 +9,7 @@ from quincunx.arrays import Array
 from quincunx.data.frames import is_instance
 from quincunx.data.text import codes_at_hand
 from quincunx.errors import warn
+from quincunx.kernels.statistics.counting_sort import place_rows
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
 
@@ -117,5 +118,9 @@ def sort_by(codes: Array) -> tuple[Array, Array]:
     The starts end with the number of rows, so code c has ``order[starts[c]:starts[c + 1]]``.
     """
     sizes = np.bincount(codes, minlength=1)
-    narrow = codes.astype(np.uint16) if sizes.size <= 2**16 else codes  # NumPy radix-sorts these
-    return np.argsort(narrow, kind="stable"), np.concatenate([[0], np.cumsum(sizes)])
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    if sizes.size <= 2**16:  # NumPy radix-sorts these, and would merge others
+        return np.argsort(codes.astype(np.uint16), kind="stable"), starts
+    order = np.empty(codes.size, np.int64)
+    place_rows(np.require(codes, np.int64, ["C", "W"]), starts.copy(), order)
+    return order, starts

@@ -20,7 +20,7 @@ def _plain(label: Any) -> Any:
     if isinstance(label, Number):
         for kind in (int, float):
             with contextlib.suppress(OverflowError, TypeError):
-                if (same := kind(label)) == label:
+                if (same := kind(label)) == label:  # type: ignore[call-overload, arg-type]
                     return same
     return label
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from quincunx.arrays import Array, Key
 from quincunx.data.batch import Batch
-from quincunx.data.dataset import Dataset
+from quincunx.data.groups import Groups
 from quincunx.data.samples import Samples
 from quincunx.data.spelling import spellings
 from quincunx.errors import gathered_warnings
@@ -299,7 +299,8 @@ class _OnDemand(Mapping[Any, R]):
 
 
 def analyse_groups(
-    dataset: Dataset,
+    batch: Batch,
+    labelled: Groups,
     key: Key,
     run: Analysis[R],
     statistic: Statistic | None,
@@ -307,8 +308,7 @@ def analyse_groups(
     together: Callable[[Samples], Batched[R] | None] | None,
 ) -> GroupedResults[R]:
     """``together`` is shown some of the groups, and may offer to take many at once."""
-    labelled = dataset.groups()
-    labels, batch, inner = labelled.labels, Batch.of(dataset, labelled), _QUIET
+    labels, inner = labelled.labels, _QUIET
     if len(labels) < _FEWEST_TO_DEAL_OUT:
         inner, runner = Runner(runner.executor, False), Runner(None, runner.progress)
     rows = np.sum([sets.sizes for sets in batch.offsets], axis=0)

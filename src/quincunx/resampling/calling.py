@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypedDict, TypeVar
 
 from quincunx.arrays import Key
+from quincunx.data.batch import Batch
 from quincunx.data.dataset import Request
 from quincunx.data.groups import Labels
 from quincunx.data.options import Alternative, NanPolicy
@@ -49,7 +50,7 @@ def analyse(
     together: Callable[[Samples], Batched[R] | None] | None = None,
 ) -> R | GroupedResults[R]:
     """``run`` analyses one data set. For ``together``, see `analyse_groups`."""
-    dataset = read_for(statistic, data, request)
     if request.by is None:
-        return on_observed_rows(dataset, statistic, run, key, runner)
-    return analyse_groups(dataset, key, run, statistic, runner, together)
+        return on_observed_rows(read_for(statistic, data, request), statistic, run, key, runner)
+    batch, labelled = Batch.of(read_for(statistic, data, request))
+    return analyse_groups(batch, labelled, key, run, statistic, runner, together)

@@ -13,6 +13,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import quincunx as qx
+from quincunx.data.labels import sort_by
 from quincunx.resampling.bootstrap import api, batched
 
 pytestmark = pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
@@ -469,6 +470,20 @@ def test_replicates_are_not_kept():
     assert peak < 2000 * 9999 * 8 / 4
 
 
+def test_the_rows_of_very_many_groups_are_held_three_times_at_most():
+    rng, rows = np.random.default_rng(0), 3 * 10**6
+    data = pd.DataFrame({"site": rng.integers(70_000, size=rows), "y": rng.random(rows)})
+    sort_by(data.site.to_numpy()[:1000])  # compiled beforehand
+    answer(DATA, "mean", columns="y")
+    tracemalloc.start()
+    results = qx.bootstrap(data, "mean", columns="y", by="site", n_resamples=64, rng=1)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_allclose(results.summary().estimate, data.groupby("site").y.mean())
+    assert held < 1.6 * 8 * rows
+    assert peak < 3.6 * 8 * rows
+
+
 @pytest.mark.parametrize(
     ("statistic", "data"),
     [
@@ -477,9 +492,10 @@ def test_replicates_are_not_kept():
     ],
     ids=["undefined", "large"],
 )
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_nor_are_those_of_groups_that_ran_alone(statistic, data):
     results = qx.bootstrap(data, statistic, columns="y", by="site", n_resamples=10**5, rng=1)
-    assert len(pickle.dumps(results)) < 8 * (len(data) + 3 * 10**5)
+    assert len(pickle.dumps(results)) < 8 * (len(data) + 2.5 * 10**5)
     assert results[4].standard_error == pytest.approx(
         results.summary().standard_error[4], nan_ok=True
     )
