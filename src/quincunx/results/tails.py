@@ -66,6 +66,11 @@ class Tails:
         order = np.argsort(strength)[: np.count_nonzero(~np.isnan(strength))]
         return order, np.array([self.centre, above, below, strength - slack]).T.copy()
 
+    @property
+    def ranking(self) -> Array:
+        """The defined outcomes, in the order in which max-T visits them: the weakest first."""
+        return self._step_down[0]
+
     def count(self, scores: Array) -> Array:
         """The table of counts for (outcomes, replicates) scores."""
         scores = for_kernels(scores)

@@ -160,18 +160,24 @@ def _if_defined(answer: Vector, left: Vector) -> Vector:
     return simd.select(left > NOTHING_LEFT, answer, np.nan)
 
 
+@inline
+def partial_share(explained: Vector, left: Vector) -> Vector:
+    """The partial r-squared, from the tested effects' squares and what the nuisance has left."""
+    share = simd.select(explained > left, 1.0, explained / left)
+    return _if_defined(simd.select(share < -1.0, -1.0, share), left)
+
+
 @routine
 def _r_squared(effects: Array, count: int, p: int, tested: int, answers: Array) -> None:
     """The partial r-squared of each replicate, in place of its sum of squares in ``answers``."""
     for r in range(count):
         own = r * p + p - tested
-        left = _less_squares(_get(answers, r), effects, r * p, own)
         if tested == 1:
-            share = _get(effects, own) * simd.absolute(_get(effects, own)) / left
-            share = simd.select(share < -1.0, -1.0, share)
+            explained = _get(effects, own) * simd.absolute(_get(effects, own))
         else:
-            share = _products(effects, own, own, tested) / left
-        _put(answers, r, _if_defined(simd.select(share > 1.0, 1.0, share), left))
+            explained = _products(effects, own, own, tested)
+        left = _less_squares(_get(answers, r), effects, r * p, own)
+        _put(answers, r, partial_share(explained, left))
 
 
 @kernel

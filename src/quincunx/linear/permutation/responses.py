@@ -16,6 +16,7 @@ from quincunx.kernels.linear.responses import (
 from quincunx.kernels.linear.walds import reassigned_weights
 from quincunx.linear.cluster_robust import ClusterRobust
 from quincunx.linear.permutation.clusters import Reassignment, SignFlips
+from quincunx.linear.permutation.rough import ROOM, rough_task
 from quincunx.linear.permutation.rows import RowScorer
 from quincunx.linear.permutation.scorer import TermFit, TermScorer
 from quincunx.resampling.permutation.arrangements import Arrangements
@@ -27,7 +28,6 @@ _LEAST_IN_LANES = 4  # responses; fewer are quicker one at a time
 _TOGETHER = 64  # replicates, which share the responses' rows while those are in cache
 _RESPONSES_PER_ROW = 8  # with more, shorter products repay reflecting each replicate's columns
 _LONGEST_GRANULE = 5e7  # nanoseconds, since Ctrl-C is heard only between kernels
-_ROOM = 2**24  # bytes of a chunk, whose scores are then counted from the last-level cache
 _NOTHING, _NO_EDGES = np.empty((0, 0, 0)), np.zeros(1, np.int64)
 
 
@@ -44,7 +44,7 @@ class _Lanes:
         passes = columns if bounds.size == 1 else 3 * columns + 3 * tested**2
         self.cost = 50 + padded * (2 + 0.04 * rows * passes)
         self.footprint = 8 * (self.count + rows * (columns + tested + 1))
-        most = min(_LONGEST_GRANULE / self.cost, _ROOM / self.footprint)
+        most = min(_LONGEST_GRANULE / self.cost, ROOM / self.footprint)
         self.together = int(np.clip(most, 1, _TOGETHER))
 
     def statistics(
@@ -57,7 +57,7 @@ class _Lanes:
         return found
 
     def task(self, compute: Callable[[int, int], Array]) -> Task:
-        return Task(compute, self.cost, self.footprint, self.together, room=_ROOM)
+        return Task(compute, self.cost, self.footprint, self.together, room=ROOM)
 
 
 def _moved(orders: Array, columns: Array | None) -> Array:
@@ -113,6 +113,11 @@ class _ManyRows(RowScorer):
 
     def task(self, arrangements: Arrangements) -> Task:
         return self._lanes.task(functools.partial(self._shuffled, arrangements))
+
+    def rough_task(self, arrangements: Arrangements) -> Task | None:
+        if self.factors is not None or self.levels is not None:
+            return None
+        return rough_task(self.residuals, self._columns[0], self.tested, self.tails, arrangements)
 
     def _scores_in(self, orders: Array) -> Array:
         basis, weights, levels = (_moved(orders, columns) for columns in self._columns)

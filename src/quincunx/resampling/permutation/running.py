@@ -125,8 +125,11 @@ class Run:
         keep = (self.stop_after is None or bool(self.keep)) and self._keeps(scorer, count)
         standardise(scorer, count, False, key, self.runner, self._batch(scorer))
         if self.stop_after is None and self.stop_at is None:
-            task = self._task(scorer, scorer.shuffles(key))
-            return self._visit(scorer, observed, task, count, keep, exact=False)
+            task = self._task(scorer, shuffles := scorer.shuffles(key))
+            if (rough := scorer.rough_task(shuffles)) is None:
+                return self._visit(scorer, observed, task, count, keep, exact=False)
+            null = functools.partial(_null_of, scorer, observed, task, count) if keep else None
+            return replace(self._visit(scorer, observed, rough, count, False, False), null=null)
         wanted = keep if self.stop_after is None else self.keep
         narrower = Narrower(scorer, narrowing, key)
         return self._in_sequence(scorer, observed, key, narrower, count, wanted)
@@ -243,6 +246,11 @@ class Run:
         stop_after = self.stop_after if exact and self.n_resamples < math.inf else None
         tally = Tally(tails, counts, total, exact, stop_after)
         return Outcome(observed, tally, null, count)
+
+
+def _null_of(scorer: Scorer, observed: Array, task: Task, count: int) -> Array:
+    """A null distribution that is computed only once it is asked for."""
+    return scorer.null_values(Runner(progress=False).collect(task, count), observed)
 
 
 def _visible(values: Array, chances: Array) -> tuple[Array, Array]:

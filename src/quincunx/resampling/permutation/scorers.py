@@ -199,6 +199,10 @@ class Scorer:
             functools.partial(self._built, arrangements), self.statistic, self.size
         )
 
+    def rough_task(self, arrangements: Arrangements) -> Task | None:
+        """A quicker `task`, if there is one, whose scores are only right enough to be counted."""
+        return None
+
     def shuffles(self, key: Array) -> Arrangements:
         many = self.design.sizes.shape[1] >= ManyGroups.LEAST
         return (ManyGroups if many else Shuffles)(self.design, key)
