@@ -115,8 +115,8 @@ def counted_mean(rng, x, n):
 
 def counted_median(rng, x, n):
     order = np.argsort(x)
-    ranks = n.sum() * rng.beta(n.sum() / 2 + 0.5, n.sum() / 2 + 0.5, B)
-    return x[order[np.searchsorted(n[order].cumsum(), ranks)]]
+    below = rng.multinomial(n.sum(), n[order] / n.sum(), B).cumsum(-1) <= n.sum() // 2
+    return x[order[below.sum(-1)]]
 
 
 def block_mean(rng, x, length=3):
@@ -187,6 +187,7 @@ CASES = {
 def test_groups_with(race, case):
     (statistic, names, options, replicates), rng = CASES[case], np.random.default_rng(0)
     counts = {
+        "large counts": SIZES["small"][:400],
         "auc of 300 rows": SIZES["small"][:200] + 270,
         "studentized median": SIZES["small"][:40],
     }

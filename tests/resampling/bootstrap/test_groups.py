@@ -203,6 +203,14 @@ def test_studentized(monkeypatch, statistic, options):
     same_as_loop(monkeypatch, statistic, method="studentized", **options)
 
 
+def test_studentizing_leaves_the_replicates_as_they_are():
+    ours, plain = (
+        answer(DATA, "std", columns="y", method=m)[0][9] for m in ("studentized", "basic")
+    )
+    np.testing.assert_array_equal(ours.bootstrap_distribution, plain.bootstrap_distribution)
+    assert ours.confidence_interval == plain.interval(method="studentized")
+
+
 SERIES = table([60, 30, 25, 40, 90, 42, 1, 2, 3, 70, 40, 33, 400, 30, 60, 60]).sort_index()
 SERIES["y"] = SERIES.y.rolling(4, min_periods=1).mean().mask(SERIES.index == 5, 1e12)
 

@@ -152,6 +152,8 @@ class Bootstrap:
             lambda: f"{self.count:,} resamples of {size:,} value(s)",
             "lower n_resamples",
         )
+        if self.method == "studentized" and self.earlier is None:
+            return plan.replicates_to_studentize(self.count, runner)
         task = plan.task()
         task.batch = plan.batch
         return runner.collect(task, self.count, first=first)

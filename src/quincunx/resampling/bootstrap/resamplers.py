@@ -165,7 +165,12 @@ class Dirichlet(Resampler):
         return self._run(features, first_tile, n_tiles, _NO_WEIGHTS)
 
     def tiles(self, first_tile: int, n_tiles: int) -> Array:
-        weights = np.empty((n_tiles, self.units.count, TILE))
+        return self.tiles_with_blanks(first_tile, n_tiles, 0)
+
+    def tiles_with_blanks(self, first_tile: int, n_tiles: int, blanks: int) -> Array:
+        """`tiles`, which end with so many further units of no weight."""
+        weights = np.empty((n_tiles, self.units.count + blanks, TILE))
+        weights[:, self.units.count :] = 0.0
         self._run(np.empty((0, self.units.count)), first_tile, n_tiles, weights)
         return weights
 

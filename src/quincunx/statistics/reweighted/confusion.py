@@ -7,7 +7,7 @@ not their square, and leaving out a row changes the terms of two classes at most
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from quincunx.arrays import Array
 from quincunx.data.frames import shown
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
-from quincunx.statistics.reweighted.base import Prepared, in_rows
+from quincunx.kernels.statistics.confusion import confusion_sums
+from quincunx.statistics.reweighted.base import Prepared, in_rows, walk
 from quincunx.statistics.reweighted.classes import Classes
 from quincunx.statistics.reweighted.tables import CellSum, Table, Tabulated, coded_by_outcome
 
@@ -38,10 +39,16 @@ class Confusion(Tabulated):
     compares: bool = True
     range: tuple[float, float] = (0, 1)
     smooth: bool = True
+    n_terms: ClassVar[int] = 2
 
     def terms(self, counts: Counts) -> Sequence[Array]:
         """The first is linear in the hits, and the others do not depend on them."""
         raise NotImplementedError
+
+    @property
+    def rate(self) -> Array | None:
+        """What `confusion_sums` needs to add up the same terms, or None if it cannot."""
+        return np.empty(0)
 
     def formula(self, *sums: Array) -> Array:
         return sums[0] / sums[1]
@@ -93,6 +100,8 @@ class ConfusionTable(Table):
     ) -> None:
         super().__init__(truth, predicted, units, (classes.shape[1], classes.shape[1]))
         self.statistic, self.classes = statistic, classes
+        if statistic.rate is not None:
+            self.footprint = 24 * statistic.n_terms * len(truth)
 
     def _by_class(self, counts: Array) -> Counts:
         count = self.shape[0]  # a further class takes the misses
@@ -106,6 +115,14 @@ class ConfusionTable(Table):
 
     def of_counts(self, counts: Array) -> Array:
         return self.statistic.of_counts(self._by_class(counts))
+
+    def under(self, tiles: Array) -> Array:
+        if tiles.ndim == 2 or (rate := self.statistic.rate) is None:
+            return super().under(tiles)
+        arrays = self.cells, in_rows(self.units), self.rows, self.columns, rate
+        cost = 0.12 * (1 + 4 * (self.rows.shape[1] + self.shape[0]) / self.cells.shape[1])
+        sums = walk(confusion_sums, tiles, self.statistic.n_terms, *arrays, cost=cost)
+        return self.statistic.formula(*sums)
 
     def _without_one(self, counts: Array) -> Array:
         whole, terms = self._by_class(counts), self.statistic.terms
@@ -149,6 +166,12 @@ class Rate(Confusion):
     pos_label: Any = None
     positive: float = 1.0
     undefined: float = field(default=np.nan, compare=False)
+
+    @property
+    def rate(self) -> Array | None:
+        if self.average in (None, "binary"):
+            return None
+        return np.array([self.of_true, self.undefined, self.average == "weighted"], np.float64)
 
     def _rows(self, counts: Counts) -> Array:
         return self.of_true * counts.true + (1 - self.of_true) * counts.predicted
@@ -208,6 +231,7 @@ class Kappa(Confusion):
     null_value: float | None = 0
     range: tuple[float, float] = (-1, 1)
     upward: float = 4.0  # a hit in a rare class counts twice, and there is half the room
+    n_terms: ClassVar[int] = 3
 
     def terms(self, counts: Counts) -> Sequence[Array]:
         return counts.hits, counts.true, counts.true * counts.predicted
@@ -230,6 +254,7 @@ class Matthews(Kappa):
     """
 
     undefined: float = field(default=np.nan, compare=False)
+    n_terms: ClassVar[int] = 7
 
     def terms(self, counts: Counts) -> Sequence[Array]:
         sides = counts.true, counts.predicted

@@ -11,6 +11,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.indices import nest_counts, skip_rows
+from quincunx.kernels.bootstrap.influence import studentize
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.methods import Refinements
@@ -19,7 +20,7 @@ from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Placement, Units
 from quincunx.resampling.bootstrap.variance import Strata
 from quincunx.resampling.gathering import Source, building_task, cost_of, evaluate, gather
-from quincunx.resampling.replicates import finite_moments
+from quincunx.resampling.replicates import as_rows, finite_moments
 from quincunx.runner import Runner, Task, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
@@ -47,6 +48,7 @@ class Plan:
     _summary: Array | None = None
     _estimate: Array | None = None
     _strata: Strata | None = None
+    _studentized: tuple[Array, Array, Array | None] | None = None  # until `pivots` takes them
 
     def __init__(self, statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> None:
         self.statistic, self.samples, self.scheme, self.key = statistic, samples, scheme, key
@@ -218,15 +220,24 @@ class Plan:
 
     def pivots(self, count: int, runner: Runner) -> tuple[Array, Array | None]:
         """Each replicate's distance from the estimate, in its own standard errors."""
-        estimate = self.estimate()[..., None]
+        estimate = self.estimate()
         what = f"studentizing {count:,} resamples"
         require_memory((PIVOT_BYTES - 8) * estimate.size * count, what, "lower n_resamples")
         self.require_room_to_studentize()
+        found, self._studentized = self._studentized, None
+        values, errors, own_error = found or self._values_and_errors(count, runner)
+        rows, estimates = as_rows(errors), np.array(estimate, np.float64).ravel()
+        spread(studentize, len(rows), as_rows(values), estimates, rows, cost=1.0 * count)
+        return rows.reshape(values.shape), own_error
+
+    def replicates_to_studentize(self, count: int, runner: Runner) -> Array:
+        """The replicates, whose `pivots` are asked for next and may come from the same draws."""
+        return runner.collect(replace(self.task(), batch=self.batch), count)
+
+    def _values_and_errors(self, count: int, runner: Runner) -> tuple[Array, Array, Array | None]:
         task, own_error = self.with_errors()
         values, errors = runner.collect(task, count)
-        with np.errstate(all="ignore"):
-            moved = abs(values - estimate) > 1e-14 * abs(estimate)
-            return np.where(moved | np.isnan(values), (values - estimate) / errors, 0.0), own_error
+        return values, errors, own_error
 
     def with_errors(self) -> tuple[Task, Array | None]:
         """The task for each replicate's value and standard error; the estimate's, if known."""

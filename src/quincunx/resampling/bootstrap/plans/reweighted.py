@@ -15,6 +15,7 @@ from quincunx.resampling.bootstrap.correction import Correction
 from quincunx.resampling.bootstrap.distances import PILOT, noise_of
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.plans.counted import CountedPlan
+from quincunx.resampling.bootstrap.resamplers import Dirichlet
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme, SeriesScheme
 from quincunx.runner import Runner, Task
 from quincunx.statistics.reweighted.base import Prepared, Reweighted, filled_out
@@ -108,6 +109,13 @@ class ReweightedPlan(TilePlan):
 
     def task(self) -> Task:
         return self._task(self.by_tiles)
+
+    def by_tiles(self, first_tile: int, n_tiles: int) -> Array:
+        if type(self.resampler) is not Dirichlet or self.samples.counted:
+            return super().by_tiles(first_tile, n_tiles)
+        # Real weights are slow to copy.
+        tiles = self.resampler.tiles_with_blanks(first_tile, n_tiles, self._is_filled_out)
+        return self.statistic.under(self.prepared, tiles).reshape(*self.shape, -1)
 
     def on_tiles(self, tiles: Array) -> Array:
         values = self.statistic.under(self.prepared, self._for_prepared(tiles))

@@ -10,13 +10,13 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.samples import Panel
-from quincunx.kernels.bootstrap.influence import influence_variance
+from quincunx.kernels.bootstrap.influence import influence_errors
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
 from quincunx.resampling.summing import Summing
-from quincunx.runner import Task, spread
+from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled
 
 _JACKKNIFE_BLOCK = 2**15
@@ -121,6 +121,12 @@ class SumPlan(TilePlan):
         if not self.has_delta_errors:  # the delta method nests nothing
             super().require_room_to_studentize()
 
+    def replicates_to_studentize(self, count: int, runner: Runner) -> Array:
+        if not self.has_delta_errors:
+            return super().replicates_to_studentize(count, runner)
+        self._studentized = self._values_and_errors(count, runner)
+        return self._studentized[0]
+
     def with_errors(self) -> tuple[Task, Array | None]:
         """Standard errors by the delta method, where the units are drawn independently."""
         if not self.has_delta_errors:
@@ -145,13 +151,14 @@ class SumPlan(TilePlan):
         # Outcomes do not affect each other, so each needs only its own features.
         features = self.features.reshape(-1, outcomes, self.units.count)
         gradient = gradient.reshape(self.units.slots, len(features), -1, outcomes, width)
-        variance, sets = np.empty(gradient.shape[2:]), self.units.sets
-        for value, outcome in np.ndindex(variance.shape[:2]):
+        errors, sets = np.empty(gradient.shape[2:]), self.units.sets
+        strata = self.units.spans, sets.edges, self.strata.sizes
+        for value, outcome in np.ndindex(errors.shape[:2]):
             own = map(np.ascontiguousarray, (features[:, outcome], gradient[:, :, value, outcome]))
-            arguments = (tiles, self.units.spans, sets.edges, *own, variance[value, outcome])
+            arguments = (tiles, *strata, *own, errors[value, outcome])
             cost = 8.0 * features[:, 0].size / sets.count
-            spread(influence_variance, width // TILE, *arguments, cost=cost)
-        return np.sqrt(variance).reshape(*self.estimate().shape, -1)
+            spread(influence_errors, width // TILE, *arguments, cost=cost)
+        return errors.reshape(*self.estimate().shape, -1)
 
     def _gradient(self, tiles: Array, sums: Array) -> Array:
         """Central differences, in steps of a small part of each sum's own sampling error."""
