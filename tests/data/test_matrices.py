@@ -56,6 +56,19 @@ def test_random_formulas_have_formulaics_columns(table):
     assert 15 < direct < 45
 
 
+def test_a_wide_frame_is_read_as_its_columns_are():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(30, 16)), index=range(5, 35)).add_prefix("x")
+    frame = frame.assign(x3=frame.x3.astype("Float64"), x4=frame.x4 > 0, x5=[*"ab"] * 15)
+    frame.loc[7, "x9"] = np.nan
+    whole, apart = (from_formula("x0 ~ .", data, {}, True) for data in (frame, dict(frame)))
+    assert (whole.names, whole.n_omitted) == (apart.names, 1)
+    assert whole.index.equals(frame.index)
+    np.testing.assert_array_equal(whole.columns, apart.columns)
+    with pytest.raises(ValueError, match="x99"):
+        from_formula("x0 ~ . + x99", frame, {}, True)
+
+
 def test_the_callers_own_function_is_not_taken_for_numpys(table):
     design = from_formula("y ~ log(x)", table, {"log": np.square}, False)
     np.testing.assert_array_equal(design.columns[1], table.x**2)

@@ -15,7 +15,8 @@ _LONG = 1000
 def is_long_text(values: Any) -> bool:
     """Whether a look at its first rows shows that it is not worth trying as numbers."""
     shape: Any = (len(values),) if isinstance(values, list) else getattr(values, "shape", ())
-    if len(shape) != 1 or shape[0] < _LONG:
+    is_numbers = getattr(getattr(values, "dtype", None), "kind", "O") in "biuf"
+    if len(shape) != 1 or shape[0] < _LONG or is_numbers:
         return False
     return any(isinstance(value, str) for value in getattr(values, "iloc", values)[:8])
 

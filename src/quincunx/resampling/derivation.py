@@ -1,6 +1,7 @@
 """A user's function of some estimates, as ``derive`` takes it: traced, or else run as written."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -165,12 +166,15 @@ class Derivation:
         except UntraceableError:
             return None
         # Each estimate moves by its own share, so that no symmetry can hide a difference.
-        near = np.clip(self.centre, -1e3, 1e3, self.centre.copy(), where=np.isinf(self.centre))
-        near = near * (1 - 1e-2 / np.arange(2, near.size + 2)) + 1e-3 * (near == 0)
+        centre = (math.copysign(1e3, x) if math.isinf(x) else x for x in self.centre.tolist())
+        near = np.array([x * (1 - 1e-2 / j) or 1e-3 for j, x in enumerate(centre, 2)])
         if any(found.by_row for found in traces):
             return None
-        ours = [_values_of(found, near[None])[0] for found in traces]
-        return traces if np.allclose(ours, self.as_written(near), _AGREES, 0, True) else None
+        for found, real in zip(traces, self.as_written(near).tolist()):
+            ours = _values_of(found, near[None]).item()
+            if not (math.isclose(ours, real, rel_tol=_AGREES) or (ours != ours and real != real)):
+                return None
+        return traces
 
 
 def _one_row(found: Trace, row: int) -> Trace:

@@ -209,3 +209,29 @@ def test_the_profile_of_an_ld90_covers_in_a_small_unbalanced_assay():
         ends = fit.derive(lambda p: (np.log(9) - p["Intercept"]) / p["x"]).interval()
         hits.append(2 + np.log(9) in ends)
     assert_rate(sum(hits), len(hits), 0.95)
+
+
+def test_the_kernel_finds_the_ends_of_the_walk(monkeypatch):
+    """Ratios with a pole nearby are among these, and must be left to the walk."""
+    from quincunx.fitting.derived import ranges
+
+    rng, smooth_ends, taken = np.random.default_rng(1), ranges.smooth_ends, []
+    functions = (
+        ld50,
+        lambda p: np.exp(p["x"]) * p["sigma"],
+        lambda p: np.sin(p["Intercept"]) + p["z"],
+    )
+    for trial in range(40):
+        data = {"x": rng.normal(size=15), "z": rng.normal(size=15)}
+        data["y"] = rng.normal(1 + trial / 20 * data["x"])
+        fit = qx.fit(qx.Normal, "y ~ x + z", data, fixed={"z": 0.2} if trial % 2 else None)
+        for function in functions:
+            monkeypatch.setattr(ranges, "smooth_ends", lambda *_: None)
+            walked = fit.derive(function)._profile_ends(0.95)
+            monkeypatch.setattr(
+                ranges, "smooth_ends", lambda *a: taken.append(smooth_ends(*a)) or taken[-1]
+            )
+            ends, gaps = fit.derive(function)._profile_ends(0.95)
+            assert_allclose(ends, walked[0], 1e-5, 1e-6)
+            assert gaps == walked[1]
+    assert 60 < sum(ends is not None for ends in taken) < 115

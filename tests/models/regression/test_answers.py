@@ -265,3 +265,14 @@ def test_wald_and_profile_intervals_cover():
         ends = np.array([fit.interval(method=method, parameters="x") for fit in fits.values()])
         covered = np.mean((ends[:, 0] < 1) & (ends[:, 1] > 1))
         assert abs(covered - 0.95) < 3.5 * np.sqrt(0.95 * 0.05 / groups)
+
+
+@pytest.mark.parametrize("family", [qx.Binomial, qx.Poisson])
+def test_a_wide_regression_sets_out_from_beside_its_peak(family):
+    rng = np.random.default_rng(0)
+    data = {f"x{j}": rng.normal(size=3000) for j in range(160)}
+    linear = 0.3 + sum(rng.normal(0, 0.06) * x for x in data.values())
+    data["y"] = rng.poisson(np.exp(linear)) if family is qx.Poisson else rng.logistic(linear) > 0
+    fit = qx.fit(family, "y ~ .", data)
+    (start,) = fit._setup.model.completions(fit._setup.start)
+    assert 0 <= fit.loglik - fit._setup.solver.values(start)[0] < 0.01

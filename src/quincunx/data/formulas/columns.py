@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from quincunx.arrays import Array
-from quincunx.data.columns import Column, read_labels, read_variable
+from quincunx.data.columns import Column, of_floats, read_labels, read_variable
 from quincunx.data.frames import column, is_instance, shown
 from quincunx.data.numbers import to_floats
 from quincunx.data.rows import Rows
 
+_MANY, _LONG = 12, 20_000  # columns, and rows for which a second copy costs more than it saves
 _NUMBER = re.compile(
     r"\s*[-+<>~$€£]{0,2}\s*(?P<digits>\d*[.,]?\d[\d.,]*(e[-+]?\d+)?)"
     r"(?P<unit>\s*(%|°?[^\W\d][\w/]{0,6}))?\s*",
@@ -59,10 +60,24 @@ def own_values(values: Array) -> Array:
 
 def read_variables(data: Any, wanted: Mapping[str, bool]) -> dict[Any, Column]:
     """The wanted columns, under keys that nothing else in their `Rows` has."""
+    floats = _floats_at_once(data, [name for name, own_type in wanted.items() if not own_type])
     return {
-        (name,): _read_column(column(data, name, "the formula"), f"column {name!r}", own_type)
+        (name,): floats.get(name)
+        or _read_column(column(data, name, "the formula"), f"column {name!r}", own_type)
         for name, own_type in wanted.items()
     }
+
+
+def _floats_at_once(data: Any, names: list[str]) -> dict[str, Column]:
+    """Those columns of a wide pandas frame that hold floats. Each alone takes 50 microseconds."""
+    is_wide = len(names) > _MANY and isinstance(data, pd.DataFrame) and len(data) < _LONG
+    if not (is_wide and data.columns.is_unique):
+        return {}
+    kinds = enumerate(zip(data.columns.tolist(), data.dtypes.tolist()))
+    places = {name: place for place, (name, dtype) in kinds if dtype == "float64"}
+    names = [name for name in names if name in places]
+    table = np.array(data.take([places[name] for name in names], axis=1).to_numpy().T, order="C")
+    return {name: of_floats(values, f"column {name!r}", data) for name, values in zip(names, table)}
 
 
 def frame_of(rows: Rows, wanted: Mapping[str, bool]) -> Any:

@@ -42,8 +42,10 @@ def inverse_root(products: Array) -> Array:
     return np.asarray(inverse)
 
 
-def require_independent(columns: Array, names: Sequence[str], products: Array) -> None:
-    """Name the first column that adds nothing to those before it. ``products`` is X'X."""
+def require_independent(
+    columns: Array, names: Sequence[str], products: Array, inverse: Array
+) -> None:
+    """Name the first column that adds nothing to those before it, from X'X and `inverse_root`."""
     size, rows = columns.shape
     if rows < size:
         raise ValueError(
@@ -51,7 +53,7 @@ def require_independent(columns: Array, names: Sequence[str], products: Array) -
             f"{'s' * (rows > 1)} cannot determine; drop some terms"
         )
     lengths = np.sqrt(products.diagonal())
-    for j in np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140))).tolist():
+    for j in (j for j, length in enumerate(lengths.tolist()) if not 1e-140 < length < 1e140):
         if columns[j].any():
             raise ValueError(
                 f"the column {names[j]!r} holds values of size {np.abs(columns[j]).max():.3g}, "
@@ -61,8 +63,8 @@ def require_independent(columns: Array, names: Sequence[str], products: Array) -
             f"the column {names[j]!r} is all zero, so it has no coefficient; drop it, or if it is "
             "a combination of levels that never occurs, simplify the term"
         )
-    growth = np.linalg.norm(inverse_root(products / lengths / lengths[:, None]), axis=1)
-    last = int(np.argmin(np.append((growth > 0) & (growth < 1 / _LEAST_SHARE), False)))
+    squares = np.einsum("jk,jk->j", scaled := inverse * lengths, scaled).tolist()
+    last = next((j for j, square in enumerate(squares) if not 0 < square < _LEAST_SHARE**-2), size)
     if last == size:
         return
     *earlier, own = columns[: last + 1] / lengths[: last + 1, None]

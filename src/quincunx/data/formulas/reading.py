@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quincunx.arrays import count
 from quincunx.data.columns import Column
 from quincunx.data.formulas.columns import read_variables
 from quincunx.data.formulas.design import DesignMatrix, places_of, rows_beside
@@ -33,7 +34,7 @@ def matrices_of(sides: Sequence[Side], rows: Rows, omit: bool) -> tuple[list[Mat
     for matrix in matrices:
         if matrix.encoder.is_computed:
             undefined |= undefined_rows(matrix.columns, matrix.terms.names, rows, omit)
-    if not undefined.any():
+    if not count(undefined):
         return matrices, rows
     if undefined.all():
         raise ValueError("data has no complete rows, so there is nothing to fit")

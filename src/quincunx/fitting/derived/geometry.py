@@ -65,6 +65,8 @@ class Geometry:
     def axes(self) -> Array:
         """`root`, and a step of like size for each free parameter that it lacks."""
         setup, solver = self.setup, self.setup.solver
+        if self.peaks[0].is_regular(setup.free):
+            return self.root
         others = indices(setup.free & ~self.moving)
         steps = np.zeros((len(others), setup.free.size))
         for step, index in zip(steps, others):

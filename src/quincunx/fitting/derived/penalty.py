@@ -8,13 +8,16 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.expressions.symbols import Symbol
 from quincunx.fitting.maxima.solver import Solver
+from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
 from quincunx.jit.pointers import ALIGNMENT
 from quincunx.kernels.expressions.interpreter import evaluator
+from quincunx.kernels.solver.quantity_ends import quantity_ends
 from quincunx.kernels.solver.sums import HEAD_FIELDS, add_objectives
 from quincunx.models.curve import python_function
 from quincunx.models.objective import Objective
-from quincunx.models.summands import Operand, Summand, Symbols, Total
+from quincunx.models.summands import Operand, Summand, Symbols, Total, own_function
+from quincunx.runner import spread
 
 
 class Quantity(NamedTuple):
@@ -73,6 +76,23 @@ class _Sum:
             np.concatenate(data),
             work + works[1] + 1 + 4 * size + size * size,
         )
+
+
+def smooth_ends(setup: Setup, peak: Peak, quantity: Quantity, goal: float) -> Array | None:
+    """A row for each end of a profile: its value and its point. None unless all is smooth."""
+    solver, slots = setup.solver, quantity.slots
+    if not (solver.objective.is_smooth and peak.is_regular(setup.free) and slots.size):
+        return None
+    summand = Summand(own_function, (), {"terms": quantity.operand}, quantity.rows)
+    if not (function := Objective([summand], slots.size)).is_smooth:
+        return None
+    rows = np.empty((2, 1 + peak.point.size))
+    rows[:, 1:] = peak.point
+    both = *solver.objective.arguments(True), *function.arguments(True), slots
+    top = np.concatenate([solver.low, solver.high]), peak.root, peak.value, goal
+    cost = 0.0 if solver.objective.calls_python else 4 * solver.objective.cost
+    spread(quantity_ends, 2, *both, *top, rows, cost=cost)
+    return rows if rows.item(0) < rows.item(1, 0) else None
 
 
 def penalised(setup: Setup, quantity: Quantity, target: float, slack: float) -> Solver:

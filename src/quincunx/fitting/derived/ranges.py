@@ -4,7 +4,8 @@ A point that maximises the log-likelihood less any penalty on a quantity is also
 the points where the quantity has the same value. So each penalised climb gives an exact point of
 the profile, and the penalty's own slope there is the profile's. Newton's method then finds the cut,
 as in the method of multipliers (Nocedal and Wright 2006, chapter 17), and the model need not be
-rewritten in terms of the quantity.
+rewritten in terms of the quantity. Where the profile is smooth and nearly quadratic, a kernel goes
+to both ends at once.
 """
 
 import math
@@ -13,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.errors import FitError
 from quincunx.fitting.derived.geometry import Geometry
-from quincunx.fitting.derived.penalty import Quantity, penalised
+from quincunx.fitting.derived.penalty import Quantity, penalised, smooth_ends
 from quincunx.fitting.maxima.search import CLEARLY_HIGHER
 from quincunx.fitting.spreads import spike_beyond
 from quincunx.fitting.steep import steep_parameter
@@ -32,6 +33,7 @@ _SAME_VALUE = 1e-10  # of the quantity's size
 _MOST_STILL = 5  # steps that do not move the quantity, though each pulls far harder than the last
 # Shares of the way to where the cut should be.
 _PROBED = np.outer([1, -1], [1.5, 0.98, 0.7, 0.35]).reshape(-1, 1, 1)
+_ON_THE_WAY = np.array([0.25, 0.5, 0.75]).reshape(-1, 1, 1)
 _PAST_A_POLE = 10.0 ** np.arange(0, -6, -0.5)[:, None]  # shares of the way gone
 _ARRIVED = 0.95  # of a step; a quantity that runs into its own limit falls short of this
 _ONE_SIDED = 0.99  # midway, a quantity has gone next to none of the way, or next to all of it
@@ -67,10 +69,18 @@ class Range:
         An estimate at one of the quantity's own ``limits`` is spared a slow walk towards it.
         """
         geometry, peak = self.geometry, Station(self.geometry.peaks[0].point, estimate)
-        if math.isnan(estimate) or not geometry.axes[:, self.quantity.slots].any():
+        if math.isnan(estimate) or not count(geometry.axes[:, self.quantity.slots]):
             return [(peak, peak)]
         pieces: list[Piece] = []
-        origin, others = self._station(geometry.start), self._probes()
+        others = self._probes()
+        if (
+            ends := smooth_ends(self.setup, geometry.peaks[0], self.quantity, self.goal)
+        ) is not None:
+            low, high = (Station(end[1:], end.item(0), self.goal, is_on_cut=True) for end in ends)
+            between = peak.point + _ON_THE_WAY * (ends[:, 1:] - peak.point)
+            if not self._beyond(np.concatenate([*between, others]), [(low, high)]):
+                return [(low, high)]
+        origin = self._station(geometry.start)
         if math.isinf(origin.value):  # a pole on a bound
             origin = self._beyond(others, []) or origin
         for _ in range(_MOST_WALKS):
@@ -99,8 +109,9 @@ class Range:
         used = geometry.axes[:, self.quantity.slots]
         lengths = np.hypot.reduce(used, axis=0)
         steps = self.goal * (used[:, lengths > 0] / lengths[lengths > 0]).T @ geometry.axes
+        rivals = [peak.point[None] for peak in geometry.peaks[1:]]
         around = (geometry.start + _PROBED * steps).reshape(-1, steps.shape[1])
-        return self.setup.solver.clip(np.vstack([*(p.point for p in geometry.peaks[1:]), around]))
+        return self.setup.solver.clip(np.concatenate([*rivals, around]))
 
     def _beyond(self, points: Array, pieces: list[Piece]) -> Station | None:
         """The first point above the cut whose value is in none of the pieces."""
@@ -109,8 +120,9 @@ class Range:
         for low, high in pieces:
             margins = _NEAR_THE_CUT * np.minimum(np.abs(values), high.value - low.value)
             is_new &= (values < low.value - margins) | (values > high.value + margins)
-        if is_new.any():
-            is_new[is_new] = self.setup.solver.values(points[is_new]) > self.top - self.goal**2 / 2
+        if not count(is_new):
+            return None
+        is_new[is_new] = self.setup.solver.values(points[is_new]) > self.top - self.goal**2 / 2
         return self._station(points[is_new.argmax()]) if is_new.any() else None
 
     def _depth(self, point: Array) -> float:

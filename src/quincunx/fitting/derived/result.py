@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.options import as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.fitting.derived.geometry import normal_quantile
@@ -17,7 +18,15 @@ from quincunx.fitting.derived.scales import InRange
 from quincunx.fitting.estimates import Estimates
 from quincunx.models.summands import Operand
 from quincunx.resampling.derivation import Derivation
-from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, tabulated
+from quincunx.results.base import (
+    Interval,
+    Result,
+    brief,
+    labelled,
+    names_index,
+    quantity_index,
+    tabulated,
+)
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.plots.forest import forest
 
@@ -46,13 +55,13 @@ class DerivedResult(Result):
 
     @classmethod
     def of(cls, fit: Estimates, function: Callable[[Any], Any]) -> "DerivedResult":
-        peak = fit._peaks[0]
-        derivation = Derivation(function, peak.estimate, fit.params.index, fit._setup.free)
+        peak, names = fit._peaks[0], names_index(fit._setup.model.names)
+        derivation = Derivation(function, peak.estimate, names, fit._setup.free)
         estimate = derivation.estimate.ravel()
         if peak.limit is not None:  # two infinite parameters may have a finite difference
             far, errors = derivation.at(peak.point[None])[:, 0], _lengths(_slopes(fit, derivation))
             estimate = np.where(np.isnan(estimate) | (errors > 0), far, estimate)
-        if np.isnan(estimate).any():
+        if count(np.isnan(estimate)):
             warn(f"the {derivation.label} is undefined at the estimates", DegenerateDataWarning)
         return cls(fit, derivation, estimate)
 
@@ -115,7 +124,7 @@ class DerivedResult(Result):
             ends, broken = np.empty((2, self._estimate.size)), []
             drops = self._fit._drops(level)
             for i, quantity in enumerate(self._quantities()):
-                drop = drops[quantity.slots].max(initial=drops.min(initial=np.inf))
+                drop = max(drops[quantity.slots].tolist() or [drops.min(initial=np.inf)])
                 pieces = Range(self._fit._geometry, quantity, drop).pieces(self._estimate.item(i))
                 ends[:, i] = pieces[0][0].value, pieces[-1][1].value
                 if len(pieces) > 1:
@@ -126,16 +135,19 @@ class DerivedResult(Result):
 
     def _quantities(self) -> list[Quantity]:
         derivation, geometry, found = self._derivation, self._fit._geometry, []
-        start, traces = geometry.start, derivation.traces
-        around = 3 * geometry.axes.sum(axis=0) * np.array([[0], [1], [-1]])
-        for i, used in enumerate(derivation.uses(self._fit._setup.solver.clip(start + around))):
-            at = partial(derivation.at, which=i)
+        if (traces := derivation.traces) is None:
+            around = 3 * geometry.axes.sum(axis=0) * np.array([[0], [1], [-1]])
+            uses = derivation.uses(self._fit._setup.solver.clip(geometry.start + around))
+        else:
+            uses = derivation.uses(np.empty(0))
+        for i, used in enumerate(uses):
+            at, slots = partial(derivation.at, which=i), used.nonzero()[0]
             if traces is None:
-                found.append(Quantity.as_written(at, np.flatnonzero(used), start))
+                found.append(Quantity.as_written(at, slots, geometry.start))
             else:  # the formula knows the parameters by their places among all
-                places = tuple(np.maximum(np.cumsum(used) - 1, 0).tolist())
+                places = tuple(max(rank - 1, 0) for rank in accumulate(used.tolist()))
                 operand = Operand(traces[i].formula, places, traces[i].inputs)
-                found.append(Quantity(at, np.flatnonzero(used), operand, traces[i].rows))
+                found.append(Quantity(at, slots, operand, traces[i].rows))
         return found
 
     def _index(self) -> "pd.Index":

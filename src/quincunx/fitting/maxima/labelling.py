@@ -63,12 +63,18 @@ def nearest_cycle(
     The period is not known. So the line about the start is searched for a peak of the same height,
     at every scale from the top's distance down to its standard error.
     """
-    for index in indices(periodic & (errors > 0)):
+    for index in indices(periodic & (np.abs(top - start) > 2 * errors) & (errors > 0)):
         axis, reach = np.arange(top.size) == index, abs(top[index] - start[index])
+        # A cosine falls half as far as its parabola only within half a cycle.
+        short = min(errors[index] / reach, 0.1) / 10
+        shares = (start - top)[index] * np.array([0, short, -short, 1])
+        own, *near, far = solver.values(solver.clip(replaced(top, index, top[index] + shares)))
+        if 0 < (2 * own - sum(near)) / short**2 < 4 * (own - far) < np.inf:
+            continue
         height = None
         while reach > 2 * errors[index]:
             line = solver.clip(replaced(top, index, start[index] + reach * _TRIED_EACH_WAY))
-            heights = np.pad(solver.values(line), 1, constant_values=-np.inf)
+            heights = np.concatenate([[-np.inf], solver.values(line), [-np.inf]])
             is_hill = (heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])
             is_hill &= np.abs(line[:, index] - top[index]) > reach / 4
             if is_hill.any():

@@ -128,11 +128,13 @@ def linear_parameters(
         here = there = curve(points)
         for index in indices(free):
             linear[index] = True
-            moved, beyond = (curve(points + step * shifts * linear) for step in (1, 2))
-            bend = np.abs(here - 2 * moved + beyond).max(axis=1)
-            size = (np.abs(here) + np.abs(beyond)).max(axis=1)
-            has_effect = (np.abs(moved - there).max(axis=1) > 1e-7 * size).any()
-            linear[index] = (bend <= 1e-11 * size).all() and has_effect
+            for few in slice(1), slice(None):  # one point rules out most parameters
+                moved, beyond = (curve((points + n * shifts * linear)[few]) for n in (1, 2))
+                bend = np.abs(here[few] - 2 * moved + beyond).max(axis=1)
+                size = (np.abs(here[few]) + np.abs(beyond)).max(axis=1)
+                if not (is_straight := (bend <= 1e-11 * size).all()):
+                    break
+            linear[index] = is_straight and (np.abs(moved - there).max(axis=1) > 1e-7 * size).any()
             there = moved if linear[index] else there
         return linear
     return free & False

@@ -23,12 +23,12 @@ from quincunx.kernels.expressions.interpreter import DERIVATIVES, FIRST, STATE, 
 from quincunx.kernels.solver.algebra import factor, solve_lower, solve_upper
 from quincunx.kernels.solver.steps import POSITIVE, Model, evaluate, quadratic
 
-_MOST_STEPS = 12
+MOST_STEPS = 12
 # In standard errors: what the last step may leave. That is about the square of its length, times
 # the bend in the root of the deviance, which shows in the distance from Wald's end.
 _ON_THE_CUT = 1e-7
 # An end this far from Wald's, as a ratio of distances, may lie on another peak's slope.
-_MOST_ASYMMETRY = 2.5
+MOST_ASYMMETRY = 2.5
 
 
 @pointer_routine
@@ -53,7 +53,7 @@ def _end(
         pointer(memory, 3 * k),
     )
     rate, bend, is_close = 0.0, 0.0, False
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_STEPS):
         for j in range(k):
             x, flags[j], flags[k + j] = point[j], j != held, model.limits[2 * k + j] >= POSITIVE
             if j == held:
@@ -62,7 +62,7 @@ def _end(
                 point[j] = x * math.exp(step[j] / x) if flags[k + j] else x + step[j]
                 if not model.box[j] < point[j] < model.box[k + j]:
                     return math.nan
-        if not 1 / _MOST_ASYMMETRY < reach < _MOST_ASYMMETRY:
+        if not 1 / MOST_ASYMMETRY < reach < MOST_ASYMMETRY:
             break
         if is_found:
             return point[held]

@@ -172,7 +172,7 @@ class Formulas:
             predictors[name] = predictor = Predictor(
                 name, link, matrix, tuple(own), columns, "" if is_main else f"{name}.", *offsets
             )
-            require_independent(predictor.design, own, predictor.products)
+            require_independent(predictor.design, own, predictor.products, predictor.inverse_root)
         return predictors
 
     def _offsets(

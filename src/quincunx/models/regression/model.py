@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.formulas.matrices import Encoder
 from quincunx.distributions import BetaBinomial, Binomial, Poisson
 from quincunx.distributions.base import Distribution
@@ -31,6 +31,7 @@ from quincunx.models.summands import Operand, Summand, Symbols, Total
 from quincunx.runner import spread
 
 _ROWS_FOR_A_COLUMN = 20
+_WIDE = 150  # columns, from which X'WX costs several times as much as a step of conjugate gradients
 # The log of a size or a df that gives the limit's density. Far beyond it derivatives overflow.
 _AT_INFINITY = 70.0
 _MOST_EVENTS = 1e6  # the length of a vector of counts up to which `poisson_rows` rounds by 1e-9
@@ -203,7 +204,7 @@ class RegressionModel(FamilyModel):
         if self.family is Poisson and links == [LINKS["log"]]:
             totals = self.response if self.counts is None else self.response * self.counts
             return poisson_rows if np.einsum("i,i->", totals, totals) < _MOST_EVENTS**2 else None
-        is_binary = self.family is Binomial and np.all(self.known.get("n", 0) == 1)
+        is_binary = self.family is Binomial and not count(np.asarray(self.known.get("n", 0) != 1))
         return logistic_rows if is_binary and links == [LINKS["logit"]] else None
 
     @cached_property
@@ -258,4 +259,8 @@ class RegressionModel(FamilyModel):
         raise ValueError('method="moments" cannot fit a formula; use method="likelihood"')
 
     def completions(self, start: Array) -> list[Array]:
-        return starts.completions(self, start) if np.isnan(start).any() else [start]
+        if not (unknown := count(np.isnan(start))):
+            return [start]
+        found = starts.completions(self, start)
+        is_wide = unknown == start.size > _WIDE and self.quantity and self._loop is not None
+        return [starts.nearer_to_the_peak(self, found[0])] if is_wide else found

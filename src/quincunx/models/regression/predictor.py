@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.formulas.rank import products_of
+from quincunx.data.formulas.rank import inverse_root, products_of
 from quincunx.data.numbers import to_floats
 from quincunx.expressions.graph import ZERO, Graph
 from quincunx.models.curve import Curve
@@ -55,6 +55,10 @@ class Predictor(Curve):
         """X'X."""
         return products_of(self.design)
 
+    @cached_property
+    def inverse_root(self) -> Array:
+        return inverse_root(self.products)
+
     def traced(self, point: Array) -> "Predictor":
         return self
 
@@ -65,7 +69,8 @@ class Predictor(Curve):
     def with_design(self, design: Array) -> "Predictor":
         other = copy.copy(self)
         other.design, other.rows, other.width = design, design.shape[1], design.shape[1]
-        vars(other).pop("products", None)
+        for name in "products", "inverse_root":
+            vars(other).pop(name, None)
         return other
 
     def take(self, rows: Array, point: Any = None) -> "Predictor":

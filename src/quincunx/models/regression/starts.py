@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quincunx import distributions as families
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.formulas.rank import inverse_root
 from quincunx.distributions.family import family_of
 from quincunx.models.curve import OUT_OF_DOMAIN
@@ -16,28 +16,39 @@ _RIDGE = 1e-13
 _INSIDE = 0.01  # how far a rough estimate is kept from the end of a link's range
 _UNSHRUNK = 1.8  # stretches single trials' estimates to Newton's first step from even odds
 _FINITE = 30.0  # a rough estimate of a parameter that may be infinite, as a t's df may
+# Steps of conjugate gradients: how many, twice the least gain, and a row's greatest change.
+_MOST_GRADIENTS, _WORTH_A_GRADIENT, _LONGEST = 8, 0.003, 2.0
 
 
 def _least_squares(predictor: Predictor, target: Any, given: Array) -> Array:
     """The coefficients that come nearest to values of the linear predictor. Some may be given."""
     design, unknown = predictor.design, np.isnan(given)
-    point, target = np.where(unknown, 0.0, given), np.broadcast_to(target, design.shape[1])
-    if predictor.offsets is not None or point.any():
+    point = np.where(unknown, 0.0, given)
+    if np.shape(target) != design.shape[1:]:
+        target = np.full(design.shape[1], target)
+    if predictor.offsets is not None or count(point):
         target = target - predictor.linear(point[None])[0]
-    if unknown.any():
+    if count(unknown) == unknown.size and predictor.inverse_root.item(-1):
+        inverse = predictor.inverse_root
+    elif count(unknown):
         products = predictor.products[np.ix_(unknown, unknown)]
-        sizes = np.sqrt(products.diagonal())
-        sizes[sizes == 0] = 1.0
         # The ridge is for columns that are nearly collinear, or that are zero in a group's rows.
-        inverse = inverse_root(products / sizes / sizes[:, None] + _RIDGE * np.eye(sizes.size))
-        slopes = np.einsum("ji,i->j", design, target)[unknown] / sizes
-        found = np.einsum("ij,i->j", inverse, np.einsum("ij,j->i", inverse, slopes)) / sizes
-        point[unknown] = np.where(np.isfinite(found), found, 0.0)
+        squares = products.diagonal()
+        inverse = inverse_root(products + _RIDGE * np.diag(squares + (squares == 0)))
+    else:
+        return point
+    slopes = np.einsum("ji,i->j", design, target)[unknown]
+    found = np.einsum("ij,i->j", inverse, np.einsum("ij,j->i", inverse, slopes))
+    point[unknown] = np.where(np.isfinite(found), found, 0.0)
     return point
 
 
-def _mean(values: Any, counts: Array | None) -> Any:
-    return np.average(values, weights=counts) if np.ndim(values) else values
+def _mean(values: Any, counts: Array | None = None) -> Any:
+    if not getattr(values, "ndim", 0):
+        return values
+    return (
+        np.add.reduce(values) / values.size if counts is None else np.average(values, None, counts)
+    )
 
 
 def _row_estimates(model: Any, predictor: Predictor) -> tuple[Array, Array]:
@@ -47,26 +58,59 @@ def _row_estimates(model: Any, predictor: Predictor) -> tuple[Array, Array]:
     counts = model.counts
     if issubclass(family, families.Binomial | families.BetaBinomial | families.Geometric):
         is_waiting = issubclass(family, families.Geometric)
-        hits, trials = (1.0, x) if is_waiting else (x, model.known.get("n", x.max() + 1))
+        hits, trials = (
+            (1.0, x) if is_waiting else (x, model.known["n"] if "n" in model.known else x.max() + 1)
+        )
         pooled = (_mean(hits, counts) + 0.5 / model.n) / (_mean(trials, counts) + 1 / model.n)
         own = link((hits + pooled) / (trials + 1))
-        if link.rarer and not is_waiting and np.all(trials == 1):
+        if link.rarer and not is_waiting and not count(np.asarray(trials != 1)):
             own = link(pooled) + _UNSHRUNK * (own - _mean(own, counts))
-        return own, link(pooled) + offsets - np.mean(offsets)
+        return own, link(pooled) + offsets - _mean(offsets)
     own = np.log(x) if issubclass(family, families.LogNormal) else x
     if link.name == "log":  # a row's share of the total goes with its exposure
-        exposures = np.exp(offsets - np.max(offsets))
+        exposures = 1.0 if predictor.offsets is None else np.exp(offsets - np.max(offsets))
         pooled = _mean(own, counts) / _mean(exposures, counts)
         expected = (pooled if pooled > 0 else np.abs(own).max() or _INSIDE) * exposures
         least = np.minimum(expected, 1 if model.discrete else np.inf) / 2
         return np.log(np.where(own > 0, own, least)), np.log(expected)
     own = own if link.name == "identity" else own.clip(_INSIDE, 1 - _INSIDE)
-    return link(own), link(_mean(own, counts)) + offsets - np.mean(offsets)
+    return link(own), link(_mean(own, counts)) + offsets - _mean(offsets)
+
+
+def nearer_to_the_peak(model: Any, point: Array) -> Array:
+    """Conjugate gradients for a logistic or Poisson regression, with X'X as preconditioner.
+
+    With many columns a step costs far less than X'WX, and a few save half of Newton's steps.
+    """
+    predictor, weights = (
+        model.predictors[model.quantity],
+        1.0 if model.counts is None else model.counts,
+    )
+    design, inverse, linear = (
+        predictor.design,
+        predictor.inverse_root,
+        predictor.linear(point[None])[0],
+    )
+    direction, last = 0.0, np.inf
+    for _ in range(_MOST_GRADIENTS):
+        mean = predictor.link.inverse(linear)
+        variance = mean if predictor.link.name == "log" else mean * (1 - mean)
+        score = np.einsum("ji,i->j", design, weights * (model.response - mean))
+        scaled = np.einsum("ij,j->i", inverse, score)
+        size = np.square(scaled).sum()
+        direction, last = np.einsum("ij,i->j", inverse, scaled) + size / last * direction, size
+        change, slope = np.einsum("j,ji->i", direction, design), (score * direction).sum()
+        step = slope / (weights * variance * change * change).sum()
+        if not step * slope > _WORTH_A_GRADIENT:
+            break
+        step = min(step, _LONGEST / np.abs(change).max())
+        point, linear = point + step * direction, linear + step * change
+    return point
 
 
 def _others(model: Any, point: Array, unknown: Array) -> list[dict[str, Any]]:
     """The family's estimates of the parameters that the point does not set yet."""
-    if not unknown.any():
+    if not count(unknown):
         return [{}]
     held = {name: point[index] for name, index in model.slots.items() if not unknown[index]}
     for name, curve in model.curves.items():
