@@ -56,6 +56,8 @@ class Family:
 
     def outside_support(self, x: Array, **known: Any) -> Array:
         """Which rows no value of the other parameters could have produced."""
+        if self.distribution._gives_any_number:
+            return np.zeros(x.shape, bool)
         return self.distribution._outside_support(x, as_arrays(known))
 
     def mean_of(self, **values: Any) -> Any:

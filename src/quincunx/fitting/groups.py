@@ -212,7 +212,7 @@ class _Batch:
         squares, setup = self.model.squares_on(self.spans), self.setup
         if squares is None or not (setup.free & squares.uses).any():
             return None
-        kinds = squares.objective.linear
+        kinds = LINEAR * squares.objective.linear
         return Solver(squares.objective, setup.low, setup.high, kinds), setup.free & squares.uses
 
     def _climbed(self, sets: Array, *, without_own: bool = False) -> tuple[Tops, Array]:

@@ -228,8 +228,7 @@ class Statement:
         if self.is_censored:
             family, x, limited, note = censor(family, x, known, rows, self.descriptions["x"])
             known |= limited
-        if not family._gives_any_number:
-            self._require_support(family, x, known, rows)
+        self._require_support(family, x, known, rows)
         sources = self.sources.copy()
         sources.pop("x", None)
         if self.formulas:

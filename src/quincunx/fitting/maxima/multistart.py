@@ -15,6 +15,7 @@ from quincunx.fitting.maxima.tops import MOST_PEAKS, SAME_HEIGHT, Tops
 from quincunx.fitting.setup import Setup
 from quincunx.fitting.spreads import is_free_mixture, spurious
 from quincunx.kernels.solver.newton import POINT
+from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.joint import JointModel
 
 _ON_TROUBLE = 4  # times the usual number of starts
@@ -163,7 +164,7 @@ class Multistart:
             heights = Solver(squares.objective, low, high, 0 * linear).values(probes)
             probes = probes[starts.best_few(heights.tolist(), 4)]
             linear = starts.linear_parameters(squares.curve, probes, free, low, high)
-        return Solver(squares.objective, low, high, linear), free
+        return Solver(squares.objective, low, high, LINEAR * linear), free
 
     def _from_least_squares(
         self, squares: Solver, curved: Array, effort: int, has_more: bool

@@ -7,6 +7,7 @@ from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.starts import across_kinks
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
+from quincunx.kernels.solver.steps import POSITIVE
 
 _NUDGES = np.outer([1, -1], 10.0 ** np.arange(-8, 3)).reshape(-1, 1, 1)  # back from over an edge
 _RAN_AWAY = 10.0  # times a parameter's size, in one climb
@@ -81,7 +82,8 @@ class Profile:
         table = np.where((table > solver.low) & (table < solver.high) & others, table, near)
         table[:, index] = held
         heights = solver.values(table)
-        if heights.max() == -np.inf and count(others):
+        is_hopeless = held == 0 and solver.kinds[index] >= POSITIVE  # as a size of zero is
+        if heights.max() == -np.inf and count(others) and not is_hopeless:
             sizes = np.nan_to_num(np.abs(near), posinf=0) + abs(held) + (near == 0)
             nudges = (np.diag(sizes)[others] * _NUDGES).reshape(-1, near.size)
             table = solver.clip(table[4] + nudges)

@@ -32,7 +32,7 @@ class Solver:
     """
     Attributes
     ----------
-    kinds : how each parameter moves. For a sum of squares, the mask of those that are linear.
+    kinds : how each parameter moves; see `quincunx.kernels.solver.steps`.
     with_barrier : for a weight, gives the objective with a barrier at the edges that are known.
     model : whose log-likelihood the objective is, if it is one.
     """

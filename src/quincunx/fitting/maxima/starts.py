@@ -12,6 +12,7 @@ from quincunx.arrays import EPSILON, Array, count, indices
 from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Tops
 from quincunx.kernels.solver.newton import POINT, UNFINISHED
+from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.curve import OUT_OF_DOMAIN
 from quincunx.models.objective import Objective
 
@@ -145,7 +146,7 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
 
     Only the parameters in which the curve is not linear need be guessed; the rest are solved for.
     """
-    linear = free & solver.kinds
+    linear = free & (solver.kinds == LINEAR)
     bent = free ^ linear
     size = count(bent)
     if not size or (size > MOST_GUESSED and effort == 1):
