@@ -75,3 +75,25 @@ def test_a_constant_group_does_not_cancel_a_pooled_sum(name, monkeypatch):
     groups = np.array([1, 1, 1.0]), np.array([1, 1, 2, 3, 5, 5, 5, 7.0])
     monkeypatch.setattr(summing.Summing, "from_rows", None)
     assert np.isfinite(qx.permutation_test(groups, name).null_distribution).all()
+
+
+@pytest.mark.parametrize("data", [CONTINUOUS, TIED], ids=["continuous", "tied"])
+@pytest.mark.parametrize(
+    ("name", "rows", "options"),
+    [
+        ("mean", 24, {"strata": np.arange(24) % 3}),
+        ("rank_sum", 5, {}),
+        ("mean", 24, {"paired": True}),
+        ("t", 8, {"paired": True}),
+        ("pearson", 24, {}),
+    ],
+)
+def test_single_sums_are_those_of_each_outcome_alone(data, name, rows, options):
+    x, y = data[0, :rows], data[1, :rows]
+    x = x[:, 0] if name == "pearson" else x
+    found = qx.permutation_test((x, y), name, n_resamples=601, rng=1, **options)
+    for j in (0, 5, WIDTH - 1):
+        own = x if x.ndim == 1 else x[:, j], y[:, j]
+        alone = qx.permutation_test(own, name, n_resamples=601, rng=1, **options)
+        np.testing.assert_allclose(found.null_distribution[:, j], alone.null_distribution, 1e-9)
+        assert found.pvalue[j] == alone.pvalue

@@ -17,6 +17,20 @@ _LEAST_OUTCOMES = 64
 _ROOM = 2**25
 
 
+def is_wide(outcomes: int, units: int, sets: int) -> bool:
+    """Whether a data set is alone, and has many outcomes whose sums round as in a batch."""
+    return outcomes >= _LEAST_OUTCOMES and units <= BLOCK and sets == 1
+
+
+def wide_task(compute: Callable[[int, int], Array], cost: float, outcomes: int, units: int) -> Task:
+    """``compute(first_tile, width)`` gives just so many replicates, which are then not copied."""
+
+    def of_range(start: int, stop: int) -> Array:
+        return compute(start // TILE, stop - start + start % TILE)[..., start % TILE :]
+
+    return Task(of_range, cost, 9 * outcomes + 8 * units, TILE, room=_ROOM)
+
+
 @dataclass
 class ManyOutcomes:
     """It gives the very bits of `Summands.values`, so a data set may take either way."""
@@ -29,20 +43,14 @@ class ManyOutcomes:
         """From (terms * outcomes, units) features, if they are of a lone data set that gains."""
         *shape, sets = summands.origins[0].shape[1:]
         outcomes, units = math.prod(shape), features.shape[1]
-        if outcomes < _LEAST_OUTCOMES or units > BLOCK or sets > 1 or summands.statistic.users_own:
+        if not is_wide(outcomes, units, sets) or summands.statistic.users_own:
             return None
         ordered = np.zeros((outcomes + -outcomes % TOGETHER, len(features) // outcomes, units))
         ordered[:outcomes] = features.reshape(-1, outcomes, units).swapaxes(0, 1)
         return cls(summands, ordered.reshape(len(ordered) // TOGETHER, -1, units))
 
     def task(self, compute: Callable[[int, int], Array], cost: float) -> Task:
-        """``compute(first_tile, width)`` gives so many replicates, which are then never copied."""
-
-        def of_range(start: int, stop: int) -> Array:
-            return compute(start // TILE, stop - start + start % TILE)[..., start % TILE :]
-
-        footprint = 9 * TOGETHER * len(self.features) + 8 * self.features.shape[-1]
-        return Task(of_range, cost, footprint, TILE, room=_ROOM)
+        return wide_task(compute, cost, TOGETHER * len(self.features), self.features.shape[-1])
 
     def values(self, weights: Array, spans: Array, width: int) -> tuple[Array, Array | None]:
         """As `Summands.values`, with the outcomes along one axis; see `run_on_outcomes`."""

@@ -13,8 +13,11 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.offsets import Offsets
+from quincunx.kernels.linear.responses import LANES
 from quincunx.kernels.permutation.linear_nulls import linear_nulls
-from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
+from quincunx.kernels.permutation.products import many_dots
+from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.resampling.outcomes import is_wide, wide_task
 from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips, LaneShuffles
 from quincunx.resampling.permutation.decimals import as_decimals
 from quincunx.resampling.permutation.design import Design
@@ -24,7 +27,13 @@ from quincunx.statistics.smooth import Smooth, origins_of
 from quincunx.statistics.sums import Moments, features_of
 
 _MANY_OUTCOMES = 8
-_NO_PARTNERS = np.empty((0, 0))
+_NO_PARTNERS, _NOTHING_MOVED = np.empty((0, 0)), np.empty(0)
+
+
+def _dots(picks: Array, moved: Array, outcomes: Array, width: int) -> Array:
+    scores, cost = np.empty((len(outcomes), width)), LANES * 0.05 * outcomes.size
+    spread(many_dots, -(-width // LANES), picks, moved, outcomes, scores, cost=cost)
+    return scores
 
 
 class LinearScorer(Scorer):
@@ -116,7 +125,19 @@ class LinearScorer(Scorer):
 
     def task(self, arrangements: Arrangements) -> Task:
         cost = arrangements.cost(self.features.shape[0])
+        shape = self.features.shape
+        if is_wide(*shape, self.design.n_sets):
+            return wide_task(functools.partial(self._multiplied, arrangements), cost, *shape)
         return self._tiled(self._summed, arrangements, cost, 16 * self.is_whole.size)
+
+    def _multiplied(self, arrangements: Arrangements, first_tile: int, width: int) -> Array:
+        """The scores of many outcomes."""
+        scores = self._products(arrangements, first_tile, width)
+        return self._ties_resolved(scores, self._under_masks(arrangements, first_tile))
+
+    def _products(self, arrangements: Arrangements, first_tile: int, width: int) -> Array:
+        masks = arrangements.masks(first_tile, -(-width // TILE))[0]
+        return _dots(masks, _NOTHING_MOVED, self.features, width)
 
     def _summed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         scores = self._sums(arrangements, first_tile, n_tiles)
@@ -165,6 +186,13 @@ class FlipScorer(UncentredScorer):
         sums = arrangements.sums_of_differences(differences, first_tile, n_tiles)
         return np.subtract(sums, total, out=sums)
 
+    def _products(self, arrangements: Arrangements, first_tile: int, width: int) -> Array:
+        if not isinstance(arrangements, CoinFlips):
+            return super()._products(arrangements, first_tile, width)
+        won = arrangements.masks(first_tile, -(-width // TILE))[0, :, ::2].copy()
+        sums = _dots(won, _NOTHING_MOVED, self._halves[0], width)
+        return np.subtract(sums, self._halves[1], out=sums)
+
     @functools.cached_property
     def _unmoved(self) -> list[Array]:
         """The sums of the other features, which ignore the signs."""
@@ -212,22 +240,14 @@ class PairingScorer(LinearScorer):
     def task(self, arrangements: Arrangements) -> Task:
         sets, columns = self.design.n_sets, self.is_whole.size
         if sets == 1 and columns >= _MANY_OUTCOMES and len(self._moved) == 1:
-            cost, footprint = 40 + 3 * self.rows + 0.01 * self.size, 20 * self.rows + 8 * columns
-            return self._tiled(self._multiplied, arrangements, cost, footprint)
+            compute = functools.partial(self._multiplied, arrangements)
+            return wide_task(compute, 40 + 3 * self.rows + 0.02 * self.size, columns, self.rows)
         return arrangements.dotting(self._dotted, self.partners.size, 16 * columns)
 
-    def _multiplied(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        """Against many outcomes, the shuffled variable serves as tiles of weights."""
-        orders = arrangements.orders(first_tile * TILE, (first_tile + n_tiles) * TILE)
-        tiles = self._moved[0].take(orders.reshape(n_tiles, TILE, -1).transpose(0, 2, 1))
-        scores, spans = (
-            np.zeros((1, len(self.partners), len(orders))),
-            np.array([[0, self.rows, 0]]),
-        )
-        spread(
-            tile_sums, n_tiles, tiles, spans, self.partners, scores, cost=1.0 * self.partners.size
-        )
-        return self._ties_resolved(scores[0], self._in_order(lambda: orders))
+    def _multiplied(self, arrangements: Arrangements, first_tile: int, width: int) -> Array:
+        orders = arrangements.orders(first_tile * TILE, first_tile * TILE + width)
+        scores = _dots(np.ascontiguousarray(orders), self._moved[0], self.partners, width)
+        return self._ties_resolved(scores, self._in_order(lambda: orders))
 
     def _dotted(self, arrangements: Arrangements, start: int, stop: int) -> Array:
         scores = arrangements.dots(self._moved, self.partners, start, stop)
