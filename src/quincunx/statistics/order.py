@@ -16,10 +16,14 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.frames import shown
-from quincunx.data.numbers import finite_floats
+from quincunx.data.numbers import finite_floats, for_kernels
 from quincunx.data.offsets import Offsets
 from quincunx.data.options import as_real
+from quincunx.kernels.statistics.sorting import select_windows
+from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
+
+_SHORTEST_SELECTED, _MOST_SELECTED = 100, 4  # rows for each window, and windows; else sorting wins
 
 
 @functools.lru_cache(maxsize=256)
@@ -62,6 +66,19 @@ class Windowed(Statistic):
     def __call__(self, samples: Sequence[Array]) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(self.contrasted([self.of_sorted(np.sort(s)) for s in samples]))
+
+    def on_resamples(self, blocks: Sequence[Any]) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.contrasted([*map(self._by_selection, blocks)]))
+
+    def _by_selection(self, block: Array) -> Array:
+        *shape, n = block.shape
+        rows, windows = for_kernels(block).reshape(-1, n), np.array(self.windows(n), np.float64)
+        if n < _SHORTEST_SELECTED * len(windows) or len(windows) > _MOST_SELECTED:
+            return self.of_sorted(np.sort(block))
+        means = np.empty((len(windows), len(rows)))
+        spread(select_windows, len(rows), rows, windows, means, cost=2.0 * n * len(windows))
+        return self.shaped(means.reshape(-1, *shape))
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
         each = [own.each(lambda rows: self([rows]), sample) for sample, own in zip(samples, sets)]

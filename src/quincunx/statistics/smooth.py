@@ -12,10 +12,18 @@ from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.origins import find_origins
+from quincunx.kernels.statistics.pair_sums import PAIR_PRODUCTS
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.naming import in_order, names_of
-from quincunx.statistics.sums import Moments, Product, central_sums, features_of, sums_of_powers
+from quincunx.statistics.sums import (
+    Moments,
+    Product,
+    central_sums,
+    features_of,
+    sums_of_pairs,
+    sums_of_powers,
+)
 
 _UNWANTED = np.empty(0)
 
@@ -124,10 +132,7 @@ class Smooth(Statistic):
         return self.combine([self.two_pass(group) for group in self.variables_of(samples)])
 
     def on_resamples(self, blocks: Sequence[Array]) -> Array:
-        groups = self.variables_of(blocks)
-        if len(groups[0]) > 1:
-            return self.combine([self.two_pass(group) for group in groups])
-        return self.combine([self._two_pass_by_rows(values) for (values,) in groups])
+        return self.combine([*map(self._two_pass_by_rows, self.variables_of(blocks))])
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
         groups = []
@@ -157,9 +162,16 @@ class Smooth(Statistic):
             features = features_of(variables, origins, self.products)
             return Moments(n, means, [add_up(feature) for feature in features], self.products)
 
-    def _two_pass_by_rows(self, values: Array) -> Moments:
-        sums = sums_of_powers(values, 1 + len(self.products))
-        return Moments(values.shape[-1], sums[:1], sums[1:], self.products)
+    def _two_pass_by_rows(self, variables: Sequence[Array]) -> Moments:
+        *shape, n = variables[0].shape
+        count, products = len(variables), self.products
+        if count == 1:
+            sums = sums_of_powers(variables[0], 1 + len(products))
+        elif count == 2 and products and set(products) <= set(PAIR_PRODUCTS):
+            sums, products = sums_of_pairs(*variables), PAIR_PRODUCTS
+        else:
+            sums = central_sums(variables, Offsets.of_one(n), products).reshape(-1, *shape)
+        return Moments(n, sums[:count], sums[count:], products)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets
+from quincunx.kernels.statistics.pair_sums import PAIR_PRODUCTS, pair_sums
 from quincunx.kernels.statistics.row_sums import power_sums
 from quincunx.kernels.statistics.two_pass import two_pass_sums
 from quincunx.runner import spread
@@ -39,6 +40,15 @@ def sums_of_powers(values: Array, degree: int) -> Array:
     rows = for_kernels(values).reshape(-1, n)
     sums = np.empty((1 + degree, len(rows)))
     spread(power_sums, len(rows), rows, sums, cost=10 + 0.3 * n)
+    return sums.reshape(-1, *shape)
+
+
+def sums_of_pairs(first: Array, second: Array) -> Array:
+    """Along the last axis: the two means, and the sums of `features_of` about them."""
+    *shape, n = first.shape
+    x, y = (for_kernels(values).reshape(-1, n) for values in (first, second))
+    sums = np.empty((4 + len(PAIR_PRODUCTS), len(x)))
+    spread(pair_sums, len(x), x, y, sums, cost=30 + 0.6 * n)
     return sums.reshape(-1, *shape)
 
 

@@ -13,6 +13,7 @@ from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.terms import Term, Values
 from quincunx.jit.compile import inline
 from quincunx.jit.simd import floor, select
+from quincunx.jit.vector_math import any_lane
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.likelihood.special import (
     binomial_deviance,
@@ -20,7 +21,8 @@ from quincunx.kernels.likelihood.special import (
     log_power_derivatives,
 )
 from quincunx.kernels.random.streams import Stream
-from quincunx.kernels.random.vector_counts import count_sampler
+from quincunx.kernels.random.table_cells import _steps
+from quincunx.kernels.random.vector_counts import INVERT_BELOW, count_sampler
 
 
 @Term
@@ -76,9 +78,14 @@ _counts = count_sampler(_log_mass, inline(lambda k, n, p: (n - k) * p / ((k + 1.
 @inline
 def binomials(stream: Stream, n: Vector, p: Vector) -> Vector:
     rarer = select(p > 0.5, 1.0 - p, p)
-    count = _counts(
-        stream, n * rarer, n * rarer * (1.0 - rarer), floor((n + 1.0) * rarer), (n, rarer)
-    )
+    mean, mode = n * rarer, floor((n + 1.0) * rarer)
+    large, variance, odds = mean >= INVERT_BELOW, mean * (1.0 - rarer), rarer / (1.0 - rarer)
+    count = mode + _steps(stream, large, mean - mode, variance, odds, (mode,), (n - mode,))
+    if any_lane(~large):
+        few = _counts(
+            stream, select(large, 0.0, mean), variance, mode, (select(large, 0.0, n), rarer)
+        )
+        count = select(large, count, few)
     return select(p > 0.5, n - count, count)
 
 

@@ -176,18 +176,18 @@ def _draw(stream: Stream, mu: Vector, sigma: Vector, low: Vector, high: Vector) 
     value, waiting = anchor, sigma > 0.0
     while any_lane(waiting):
         x, fall = anchor, near
-        if any_lane(narrow):
+        if any_lane(waiting & narrow):
             x = low + (high - low) * units(stream)
             offset = absolute(x - anchor) / sigma
             fall = offset * (near + 0.5 * offset)
-        if any_lane(~narrow & ~central):
+        if any_lane(waiting & ~narrow & ~central):
             offset, peak = exponentials(stream) / rate, 1.0 / rate
             x = select(narrow, x, anchor + outward * offset)
             fall = select(narrow, fall, 0.5 * (offset - peak) * (offset - peak))
-        if any_lane(central):
+        if any_lane(waiting & central):
             x = select(central, mu + sigma * normals(stream), x)
         passed = (low <= x) & (x <= high)
-        if any_lane(~central):
+        if any_lane(waiting & ~central):
             passed = passed & (central | (fall < exponentials(stream)))
         value, waiting = select(waiting, x, value), waiting & ~passed
     return value

@@ -78,7 +78,12 @@ def in_rows(sample: Array) -> Array:
 
 def in_order(values: Array, order: Array) -> Array:
     """Each outcome's values in its own order."""
-    return values[0][order] if len(values) == 1 else np.take_along_axis(values, order, -1)
+    return values[0][order] if len(values) == 1 else values.take(_flat(order))
+
+
+def _flat(order: Array) -> Array:
+    """As places in a flat array, which NumPy follows several times as fast as along an axis."""
+    return np.asarray(order + order.shape[1] * np.arange(len(order))[:, None])
 
 
 def filled_out(
@@ -98,8 +103,8 @@ def filled_out(
 
 def unsorted(values: Array, order: Array) -> Array:
     """The inverse of `in_order`."""
-    result = np.empty(values.shape)
-    np.put_along_axis(result, order, values, -1)
+    result = np.empty(values.shape, values.dtype)
+    result.ravel()[_flat(order)] = values
     return result
 
 

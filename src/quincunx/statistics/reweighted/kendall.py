@@ -9,7 +9,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.statistics.kendall import weighted_tau
 from quincunx.kernels.statistics.ranks import count_concordant
 from quincunx.statistics.reweighted.base import Prepared, Reweighted, in_order, in_rows, walk
-from quincunx.statistics.reweighted.ranking import dense_ranks
+from quincunx.statistics.reweighted.ranking import argsort, dense_ranks
 
 
 def concordance(x: Array, y: Array) -> Array:
@@ -37,7 +37,7 @@ class Concordances(Prepared):
         swaps = x.max(axis=1, keepdims=True) < y.max(axis=1, keepdims=True)
         x, y = np.where(swaps, y, x), np.where(swaps, x, y)
         above = y.max(axis=1, keepdims=True) + 1
-        order = np.argsort(x * above + y)
+        order = argsort(x * above + y)
         units = in_order(in_rows(units), order)
         self.sorted = in_order(x, order), above - in_order(y, order), units
         self._cost = 0.3 + 0.15 * np.log2(y.max())

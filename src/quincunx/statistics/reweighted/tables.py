@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.distinct import few_values
 from quincunx.data.labels import compact
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Samples
@@ -32,7 +33,9 @@ class CellSum(NamedTuple):
 
 def coded(labels: Array) -> tuple[Array, Array]:
     """The distinct labels in order, and each row's place among them."""
-    classes = np.unique(labels)
+    classes = few_values(labels)
+    if classes.tolist() == list(range(classes.size)):
+        return classes, labels.astype(np.int64, copy=False)
     return classes, np.searchsorted(classes, labels)
 
 
@@ -41,7 +44,13 @@ def coded_by_outcome(labels: Array) -> tuple[Array, Array]:
     classes, codes = coded(labels)
     if len(labels) == 1:
         return classes[None], codes
-    places = compact((codes + classes.size * np.arange(len(labels))[:, None]).ravel())
+    places = codes + classes.size * np.arange(len(labels))[:, None]
+    if classes.size <= labels.shape[1]:
+        is_held = np.zeros(len(labels) * classes.size, bool)
+        is_held[places] = True
+        if is_held.all():
+            return np.tile(classes, (len(labels), 1)), codes
+    places = compact(places.ravel())
     places = places.reshape(labels.shape)
     places -= places.min(axis=1, keepdims=True)
     lists = np.zeros((len(labels), places.max() + 1), labels.dtype)

@@ -21,7 +21,7 @@ from quincunx.statistics.reweighted.base import (
     walk,
 )
 from quincunx.statistics.reweighted.classes import Classes
-from quincunx.statistics.reweighted.ranking import midranks
+from quincunx.statistics.reweighted.ranking import argsort, midranks
 
 _NO_GAPS = np.empty((0, 0))
 
@@ -37,7 +37,7 @@ class TwoClasses(Prepared):
     """(outcomes, rows) values in rising order, each of the first class or of the second."""
 
     def __init__(self, values: Array, first: Array, units: Array) -> None:
-        self.order = np.argsort(values)
+        self.order = argsort(values)
         self.values, self.units = in_order(values, self.order), in_order(in_rows(units), self.order)
         self.first = in_order(first, self.order)
         self.cost, self.footprint = 0.2 * values.size, 48 * len(values)
