@@ -41,13 +41,16 @@ CONTAINERS = {
     "polars": pl.from_pandas,
     "polars categorical": lambda s: pl.from_pandas(s).cast(pl.Categorical),
     "polars enum": lambda s: pl.from_pandas(s).cast(pl.Enum(ORDER)),
+    "polars, few": lambda s: pl.from_pandas(s).drop_nulls(),
+    "polars, few categories": lambda s: pl.from_pandas(s).drop_nulls().cast(pl.Categorical),
+    "polars, late": lambda s: pl.from_pandas(s).drop_nulls().sort(),
     "polars nulls": lambda s: pl.Series([None] * len(s), dtype=pl.String),
 }
 
 
 @pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
 def test_long_columns_are_coded_as_short_ones(container, monkeypatch):
-    labels = container(pd.Series(RNG.choice(WORDS, 3000)).mask(RNG.random(3000) < 0.1))
+    labels = container(pd.Series(RNG.choice(WORDS, 8000)).mask(RNG.random(8000) < 0.1))
     assert text.codes_at_hand(labels) is not None
     codes, levels = encode(labels, "labels")
     monkeypatch.setattr(text, "_LONG", np.inf)

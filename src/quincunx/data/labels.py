@@ -119,7 +119,7 @@ def sort_by(codes: Array) -> tuple[Array, Array]:
     """
     sizes = np.bincount(codes, minlength=1)
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    if sizes.size <= 2**16:  # NumPy radix-sorts these, and would merge others
+    if max(sizes.size, codes.size) <= 2**16:  # NumPy radix-sorts these, and needs no compiling
         return np.argsort(codes.astype(np.uint16), kind="stable"), starts
     order = np.empty(codes.size, np.int64)
     place_rows(np.require(codes, np.int64, ["C", "W"]), starts.copy(), order)

@@ -45,7 +45,7 @@ def reads_as_number(text: str) -> bool:
 
 def _unwrap(values: Any, name: str) -> Array:
     if is_instance(values, "pandas", "Series", "Index", "DataFrame"):
-        dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
+        dtypes = set(values.dtypes.tolist()) if values.ndim == 2 else [values.dtype]
         if all(dtype.kind in "biuf" for dtype in dtypes):
             is_plain = values.ndim == 1 and isinstance(values.dtype, np.dtype)  # so no NA
             return np.asarray(values.to_numpy() if is_plain else values.astype(np.float64))

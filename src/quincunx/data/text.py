@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.distinct import Distinct
 from quincunx.data.frames import is_instance
 
-_LONG = 1000
+_LONG, _WORTH_A_QUERY = 1000, 5000  # rows
+_GLANCED, _FEW = 200, 8
 
 
 def is_long_text(values: Any) -> bool:
@@ -30,8 +31,10 @@ def codes_at_hand(labels: Any) -> tuple[Array, list[Any]] | None:
         return codes, levels.tolist()
     if is_instance(labels, "polars", "Series"):
         if is_instance(labels.dtype, "polars", "String", "Categorical"):
-            found = labels.unique().drop_nulls().cast(str).sort()
-            labels = labels.cast(sys.modules["polars"].Enum(found))
+            if (found := _by_comparison(labels)) is not None or len(labels) < _WORTH_A_QUERY:
+                return found
+            levels = labels.unique().drop_nulls().cast(str).sort()
+            labels = labels.cast(sys.modules["polars"].Enum(levels))
         if is_instance(labels.dtype, "polars", "Enum"):
             codes = labels.to_physical().cast(int).fill_null(-1).to_numpy()
             return _without_unused(codes, labels.dtype.categories.to_list())
@@ -39,6 +42,18 @@ def codes_at_hand(labels: Any) -> tuple[Array, list[Any]] | None:
         codes = getattr(labels, "array", labels).codes
         return _without_unused(codes, labels.dtype.categories.tolist())
     return None
+
+
+def _by_comparison(labels: Any) -> tuple[Array, list[Any]] | None:
+    """The codes of a Polars series, if its first rows show all of a few labels, and no nulls."""
+    levels = set(labels.head(_GLANCED).to_list())
+    if len(levels) > _FEW or labels.null_count():
+        return None
+    codes, seen = np.zeros(len(labels), np.int8), 0
+    for code, level in enumerate(sorted(levels)):
+        is_level = (labels == level).to_numpy()
+        codes, seen = codes + np.int8(code) * is_level, seen + count(is_level)
+    return (codes.astype(np.int64), sorted(levels)) if seen == len(labels) else None
 
 
 def _without_unused(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:

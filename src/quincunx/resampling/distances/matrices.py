@@ -89,7 +89,8 @@ class Distances:
         if self.labels is None or not is_instance(labels, "pandas", "Series"):
             return labels
         positions = self.positions_in(labels.index, name)
-        return (labels if positions is None else labels.iloc[positions]).reset_index(drop=True)
+        values = labels.to_numpy() if isinstance(labels.dtype, np.dtype) else labels.array
+        return values if positions is None else values[positions]
 
 
 def _is_default(labels: Any) -> bool:

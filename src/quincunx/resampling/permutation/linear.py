@@ -125,9 +125,11 @@ class LinearScorer(Scorer):
 
     def task(self, arrangements: Arrangements) -> Task:
         cost = arrangements.cost(self.features.shape[0])
-        shape = self.features.shape
-        if is_wide(*shape, self.design.n_sets):
-            return wide_task(functools.partial(self._multiplied, arrangements), cost, *shape)
+        outcomes, units = self.features.shape
+        units //= 2 if isinstance(arrangements, CoinFlips) else 1
+        if is_wide(outcomes, units, self.design.n_sets):
+            compute = functools.partial(self._multiplied, arrangements)
+            return wide_task(compute, cost, outcomes, units)
         return self._tiled(self._summed, arrangements, cost, 16 * self.is_whole.size)
 
     def _multiplied(self, arrangements: Arrangements, first_tile: int, width: int) -> Array:

@@ -10,7 +10,7 @@ from quincunx.statistics.base import Statistic
 
 # In rows, of a shuffle and of a mask, that take as long as one draw of a table's cell.
 _SHUFFLED, _MASKED = 80, 320
-_SETTING_UP = 160_000  # draws, in all the replicates together
+_SETTING_UP = 100_000  # draws, in all the replicates together
 _WIDEST = 1e4  # gaps; tables have no exact arithmetic, and further out it is needed for ties
 
 
