@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import os
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -15,6 +16,9 @@ Seed: TypeAlias = (
     "int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None"
 )
 
+_WORTH_A_KERNEL = 20  # seeds in all, so that a first call has no more to load or compile
+_whole_seeds = itertools.count()
+
 
 def key_from(rng: Seed, random_state: Seed = None) -> Key:
     """The key of a seed. Generators are advanced; NumPy's global state is never used.
@@ -25,7 +29,7 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
         if rng is not None:
             raise TypeError("rng and random_state are the same option; give only rng")
         rng = random_state
-    if type(rng) is int and 0 <= rng < 2**63:
+    if type(rng) is int and 0 <= rng < 2**63 and next(_whole_seeds) >= _WORTH_A_KERNEL:
         hash_seed(rng, words := np.empty(4, np.uint32))
         return np.frombuffer(words, np.uint64)
     if rng is None:

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import quincunx as qx
+from quincunx.data.labels import encode
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=60)
@@ -113,3 +114,9 @@ def test_amounts_with_units_are_not_a_factor(levels):
 @pytest.mark.parametrize("levels", [["1a", "1b", "2a"], ["1st", "2nd", "3rd"], ["A1", "A2", "A3"]])
 def test_codes_with_digits_are_a_factor(levels):
     assert qx.linear_model("x ~ g", data={"x": X, "g": levels * 20}).params.size == 3
+
+
+@pytest.mark.parametrize("dtype", ["string[python]", "string[pyarrow]", object])
+def test_text_is_coded_alike_however_pandas_holds_it(dtype):
+    codes, levels = encode(pd.Series(["é", "b", None, "Z", "b", "a1"], dtype=dtype), "group")
+    assert (codes.tolist(), levels) == ([3, 2, -1, 0, 2, 1], ["Z", "a1", "b", "é"])

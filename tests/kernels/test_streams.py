@@ -83,5 +83,6 @@ def test_bad_seeds_are_named(rng):
 
 def test_a_whole_number_gives_the_key_of_its_seed_sequence():
     drawn = np.random.default_rng(0).integers(2**63, size=200) >> np.arange(200) % 63
-    for seed in [0, 1, 2**32 - 1, 2**32, 2**63 - 1, 2**63, 2**100, *drawn.tolist()]:
+    # The first few of a process are hashed by NumPy itself.
+    for seed in [*drawn.tolist(), 0, 1, 2**32 - 1, 2**32, 2**63 - 1, 2**63, 2**100]:
         assert key_from(seed).tolist() == key_from(np.random.SeedSequence(seed)).tolist()

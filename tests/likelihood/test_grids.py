@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import quincunx as qx
+from tests.calls import count_calls
 from tests.fitting.curves import compiled_hill, hill, saturating
 
 DATA = saturating(70)
@@ -149,3 +150,17 @@ def test_the_users_own_exception_reaches_them():
 
     with pytest.raises(KeyError, match="mine"):
         qx.Likelihood(qx.Normal, "y", DATA, mu=mean, sigma=1).grid(a=np.linspace(0, 2, 50_000))
+
+
+@pytest.mark.parametrize(
+    ("family", "given", "axes", "most"),
+    [
+        (qx.Normal, {}, ["mu", "sigma"], 220),
+        (qx.StudentT, {"df": 4}, ["mu", "sigma"], 225),
+        (qx.Poisson, {}, ["rate"], 235),
+        (qx.Binomial, {"n": 20}, ["p"], 260),
+    ],
+)
+def test_a_small_grid_makes_few_calls(family, given, axes, most):
+    x, values = np.arange(14.0), dict.fromkeys(axes, np.linspace(0.1, 0.9, 20))
+    assert count_calls(lambda: qx.Likelihood(family, x, **given).grid(**values)) <= most

@@ -22,6 +22,8 @@ def read_samples(
     given: Sequence[Any], names: Sequence[str], request: Request, paired: bool
 ) -> tuple[list[Array], tuple[Any, ...]]:
     """Each sample as floats, and the labels of those that are codes. NaN is missing."""
+    if not request.labelled:
+        return [*map(to_floats, given, names)], (None,) * len(given)
     arrays: list[Array] = []
     levels: list[Any] = []
     labelled = [i for i in range(len(given)) if i * paired in request.labelled]

@@ -46,7 +46,7 @@ def of_floats(floats: Array, name: str, source: Any = None) -> Column:
 
 def of_codes(codes: Array, levels: Any, name: str, index: Any) -> Column:
     missing = codes < 0
-    return Column(name, codes, missing if missing.any() else None, index, levels)
+    return Column(name, codes, missing if count(missing) else None, index, levels)
 
 
 def read_numbers(values: Any, name: str, *, may_be_infinite: bool = False) -> Column:

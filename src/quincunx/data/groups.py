@@ -112,10 +112,10 @@ class Groups:
             raise ValueError(f"no row has a label in {shown(names)}; there is nothing to analyse")
         for codes in (labelled.values for labelled in columns):
             gaps = int(codes.min(initial=0) < 0)  # rows with no label then come first
-            order, starts = sort_by(codes + 1 if gaps else codes)
-            starts = np.pad(starts, (0, len(labels) + 1 + gaps - starts.size), "edge")[gaps:]
-            layouts.append((order[starts[0] :], starts - starts[0]))
-            n_omitted += int(starts[0])
+            order, starts = sort_by(codes + 1 if gaps else codes, len(labels) + gaps)
+            unlabelled = starts.item(gaps)
+            layouts.append((order[unlabelled:], starts[gaps:] - unlabelled))
+            n_omitted += unlabelled
         return cls(names, labels, tuple(layouts), n_omitted)
 
     @classmethod

@@ -112,15 +112,17 @@ def cross(outer: Array, inner: Array) -> Array:
     return compact(outer * (int(inner.max()) + 1) + inner)
 
 
-def sort_by(codes: Array) -> tuple[Array, Array]:
+def sort_by(codes: Array, least: int = 1) -> tuple[Array, Array]:
     """The stable order that brings equal codes together, and where each code's run starts.
 
-    The starts end with the number of rows, so code c has ``order[starts[c]:starts[c + 1]]``.
+    The starts end with the number of rows, so code c has ``order[starts[c]:starts[c + 1]]``. There
+    are at ``least`` so many runs.
     """
-    sizes = np.bincount(codes, minlength=1)
-    starts = np.concatenate([[0], np.cumsum(sizes)])
+    sizes = np.bincount(codes, minlength=least)
+    starts = np.zeros(sizes.size + 1, np.int64)
+    np.add.accumulate(sizes, out=starts[1:])
     if max(sizes.size, codes.size) <= 2**16:  # NumPy radix-sorts these, and needs no compiling
-        return np.argsort(codes.astype(np.uint16), kind="stable"), starts
+        return codes.astype(np.uint16).argsort(kind="stable"), starts
     order = np.empty(codes.size, np.int64)
     place_rows(np.require(codes, np.int64, ["C", "W"]), starts.copy(), order)
     return order, starts

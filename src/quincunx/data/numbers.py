@@ -71,8 +71,10 @@ def _unwrap(values: Any, name: str) -> Array:
 
 def to_floats(values: Any, name: str) -> Array:
     """A new C-contiguous float64 array, with NaN for every kind of missing value."""
-    if type(values) in _PLAIN or (type(values) is np.ndarray and values.dtype.kind in "biuf"):
-        return np.array(values, np.float64, order="C")
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values.astype(_FLOAT, "C")
+    if type(values) in _PLAIN:
+        return np.array(values, _FLOAT)
     if isinstance(values, np.ndarray) and np.ma.isMA(values):
         present = ~np.ma.getmaskarray(values)
         floats = np.full(values.shape, np.nan)
@@ -91,12 +93,15 @@ def to_floats(values: Any, name: str) -> Array:
 
 def for_kernels(values: Array) -> Array:
     """In the one form for which kernels are compiled: float64, C-contiguous and writable."""
-    is_ready = values.dtype == _FLOAT and values.flags.carray
-    return values if is_ready else np.array(values, _FLOAT, order="C")
+    if values.dtype == _FLOAT and values.flags.carray:
+        return values
+    return np.array(values, _FLOAT, order="C")
 
 
 def dtype_for_functions(values: Any) -> Any:
     """Whole numbers and truth values reach the user's function as such: they may be indices."""
+    if type(values) is np.ndarray:
+        return _FOR_FUNCTIONS.get(values.dtype.kind, np.float64)
     is_sequence = isinstance(values, (list, tuple, range))
     dtype: Any = np.asarray(values).dtype if is_sequence else getattr(values, "dtype", None)
     kind = dtype.kind if hasattr(dtype, "kind") else str(dtype)[0].lower()  # Polars has only names
@@ -116,7 +121,10 @@ def has_nan(values: Array) -> bool:
 
 def find_missing(values: Array, name: str) -> Array | None:
     """The mask of missing values, or None if there are none. Infinities are an error."""
-    if count(np.isfinite(values)) == values.size:
+    # Either extreme is NaN if any value is, and they need no mask.
+    if not values.size or (
+        math.isfinite(values.item(values.argmax())) and math.isfinite(values.item(values.argmin()))
+    ):
         return None
     infinite = np.isinf(values)
     if infinite.any():

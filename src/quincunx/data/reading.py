@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import ValuesView
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from quincunx.data.samples import Samples
 from quincunx.data.tables import read_table
 from quincunx.data.whole_rows import numbered_containers
 
+_NDIM = operator.attrgetter("ndim")
 _SEQUENCES = (tuple, list, ValuesView)
 
 
@@ -61,7 +63,7 @@ def _split(data: Any, request: Request) -> list[Any]:
 
 
 def _rows_last(arrays: list[Array], axis: Any) -> list[Array]:
-    ndims = [array.ndim for array in arrays]
+    ndims = [*map(_NDIM, arrays)]
     dimensions = max(ndims)
     axis = as_count(axis, "axis", least=-dimensions)
     if axis >= dimensions or 0 in ndims:
@@ -119,7 +121,7 @@ def _amounts_of_panels(values: Any, name: str, sizes: list[int]) -> list[Column]
 
 
 @functools.lru_cache(maxsize=64)
-def _words_for(own: tuple[str, ...]) -> tuple[list[str], tuple[str, ...], list[str]]:
+def _words_for(*own: str) -> tuple[list[str], tuple[str, ...], list[str]]:
     """From the samples' own names, if any: each as an argument, its name, and its title."""
     arguments = ["data"] if len(own) == 1 else [f"data[{i}]" for i in range(len(own))]
     defaults = ["x", "y"][: len(own)] if len(own) <= 2 else arguments
@@ -130,7 +132,7 @@ def _words_for(own: tuple[str, ...]) -> tuple[list[str], tuple[str, ...], list[s
 
 def _read_arrays(data: Any, request: Request) -> Dataset:
     given = _split(data, request)
-    arguments, names, titles = _words_for(tuple([name_of(values, "") for values in given]))
+    arguments, names, titles = _words_for(*map(name_of, given, itertools.repeat("")))
     floats, levels = read_samples(given, arguments, request, bool(request.paired))
     arrays = _rows_last(floats, request.axis)
     columns, outcomes = list(map(of_floats, arrays, titles, given)), None

@@ -56,11 +56,10 @@ def _with_labels(table: Any, samples: list[Column], about: Samples, request: Req
 
 
 def _chosen_columns(table: Any, request: Request) -> list[Any]:
-    available = column_names(table)
-    if request.columns is None and len(available) > 1:
+    names = column_names(table) if request.columns is None else names_in(table, request.columns)
+    if request.columns is None and len(names) > 1:
         hint = "; or wrap a function of the whole table in qx.from_rows" * (request.arity is None)
-        raise ValueError(f"columns must say which to analyse among {shown(available, 12)}{hint}")
-    names = available if request.columns is None else names_in(table, request.columns)
+        raise ValueError(f"columns must say which to analyse among {shown(names, 12)}{hint}")
     if not names:
         raise ValueError("columns is empty; name at least one")
     if len(names) > 1 and request.paired is False:

@@ -1,4 +1,4 @@
-"""Long columns of text or categories, coded without making a Python object of each row."""
+"""Columns of text or categories: long ones are coded without a Python object for each row."""
 
 import sys
 from typing import Any
@@ -25,7 +25,8 @@ def is_long_text(values: Any) -> bool:
 def codes_at_hand(labels: Any) -> tuple[Array, list[Any]] | None:
     """As `encode`, where the container has codes or can make them; and otherwise None."""
     if getattr(labels, "shape", (0,))[0] < _LONG:
-        return None
+        is_text = is_instance(getattr(labels, "dtype", None), "pandas", "StringDtype")
+        return _of_short_text(labels.tolist()) if is_text else None
     if type(labels) is np.ndarray and labels.dtype.kind == "U":
         levels, codes = Distinct.of_text(labels).in_order_of(labels)
         return codes, levels.tolist()
@@ -54,6 +55,13 @@ def _by_comparison(labels: Any) -> tuple[Array, list[Any]] | None:
         is_level = (labels == level).to_numpy()
         codes, seen = codes + np.int8(code) * is_level, seen + count(is_level)
     return (codes.astype(np.int64), sorted(levels)) if seen == len(labels) else None
+
+
+def _of_short_text(texts: list[Any]) -> tuple[Array, list[Any]]:
+    """Arrow takes longer to set about factorising and sorting than Python takes to finish."""
+    levels = sorted(text for text in set(texts) if isinstance(text, str))
+    codes = dict(zip(levels, range(len(levels))))
+    return np.array([codes.get(text, -1) for text in texts], np.int64), levels
 
 
 def _without_unused(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:

@@ -17,6 +17,8 @@ from quincunx.data.samples import Samples
 
 def names_in(table: Any, given: Any) -> list[Any]:
     """One name, or a list of them, as a list."""
+    if isinstance(given, str):
+        return [given]
     single = np.ndim(given) == 0 or (isinstance(given, tuple) and given in column_names(table))
     return [given] if single else list(given)
 

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.terms import ONCE, Layout, Term
+from quincunx.data.numbers import for_kernels
+from quincunx.distributions.terms import ONCE, Term
 from quincunx.kernels.likelihood.averages import AVERAGE, MEAN, RESIDUE, SPREAD, summarise
 from quincunx.runner import spread
+
+_UNCOUNTED = np.empty(0)
 
 
 class Sample:
@@ -25,13 +28,18 @@ class Sample:
 
     def _summaries(self, values: Array, last: int, is_centred: bool = False) -> Array:
         """Those of `summarise`, up to the ``last``."""
-        arrays = values, ONCE if self.counts is None or values.shape[-1] == 1 else self.counts
-        layout = Layout.of(arrays)
-        found = np.empty((last + 1, layout.size))
-        arguments = *layout.flattened(arrays), layout.strides, layout.rows
-        cost = 20 + 0.3 * len(found) * layout.rows
-        spread(summarise, layout.size, *arguments, is_centred, found, cost=cost)
-        return found.reshape(last + 1, *layout.points, 1)
+        values, counts, rows = for_kernels(values), self.counts, values.shape[-1]
+        if counts is None or rows == 1:
+            counts, shape = _UNCOUNTED, values.shape
+        else:
+            if min(values.ndim, counts.ndim) > 1:
+                values, counts = map(np.array, np.broadcast_arrays(values, counts))
+            counts, shape = for_kernels(counts).ravel(), max(values.shape, counts.shape, key=len)
+        found = np.empty((last + 1, *shape[:-1], 1))
+        table = found.reshape(last + 1, -1)
+        arguments = values.ravel(), counts, rows, is_centred, table
+        spread(summarise, table.shape[1], *arguments, cost=20 + 0.3 * len(found) * rows)
+        return found
 
     def average(self, values: Any) -> Array:
         return self._summaries(np.array(values, np.float64, copy=None, ndmin=1), AVERAGE)[AVERAGE]

@@ -68,9 +68,8 @@ def _cells(base: Array, axes: dict[int, Array], start: int, stop: int) -> Array:
     """The points of a range of cells, the last axis changing fastest."""
     points = np.empty((base.size, stop - start))
     run = 1
-    for index in range(base.size):
-        if index not in axes:
-            points[index] = base[index]
+    if len(axes) < base.size:
+        points[:] = base[:, None]
     for index, axis in reversed(axes.items()):
         walk_axis(axis, run, start, points, index)
         run *= axis.size
@@ -93,22 +92,33 @@ def _at_cells(
     return model.crossed(points, others, np.isin(np.arange(base.size), list(inner))).T
 
 
+def _inner_and_outer(model: Model, axes: dict[int, Array]) -> tuple[dict[int, Array], ...]:
+    """A function is evaluated once for all the values of the parameters that it does not take."""
+    inner: dict[int, Array] = {}
+    depth, is_cheap = 1, model.cheap_axes().tolist()
+    for index, axis in axes.items():
+        if is_cheap[index] and (not inner or depth * axis.size <= _MOST_INNER_CELLS):
+            inner[index], depth = axis, depth * axis.size
+    if not inner or (len(inner) == len(axes) and depth > _MOST_INNER_CELLS):
+        return {}, axes
+    return inner, {index: axis for index, axis in axes.items() if index not in inner}
+
+
 def evaluate_grid(
     model: Model, values: Mapping[str, Any], runner: Runner
 ) -> tuple[dict[str, Array], dict[str, float], Array]:
     """The axes, the parameters that are held, and the log-likelihood in every cell."""
-    arrays, axes, held, cells = _read_values(model, values, "grid"), {}, {}, 1
-    base, middle = np.empty(len(arrays)), np.empty(len(arrays))
+    arrays, axes, named, held, cells = _read_values(model, values, "grid"), {}, {}, {}, 1
+    base = np.empty(len(arrays))
     for index, array in arrays.items():
         if array.ndim > 1 or not array.size:
             raise ValueError(
                 f"{model.names[index]} has shape {array.shape} but must be a number or a row "
                 "of values; the grid forms the combinations itself"
             )
-        base[index], middle[index] = array.item(0), array.item(array.size // 2)
-        cells *= array.size
+        base[index], cells = array.item(0), cells * array.size
         if array.ndim:
-            axes[index] = array
+            axes[index], named[model.names[index]] = array, read_only(array)
         else:
             held[model.names[index]] = array.item()
     if not axes:
@@ -118,23 +128,16 @@ def evaluate_grid(
         lambda: f"a grid of {' x '.join(f'{a.size:,}' for a in axes.values())} = {cells:,} cells",
         "use fewer values or axes, or .fit and .sample_posterior",
     )
-    if cells >= _WORTH_TRACING:
-        model = _traced(model, middle)
-    # A function is evaluated once for all the values of the parameters that it does not take.
-    inner: dict[int, Array] = {}
-    depth, is_cheap = 1, model.cheap_axes()
-    for index, axis in axes.items():
-        if is_cheap[index] and (not inner or depth * axis.size <= _MOST_INNER_CELLS):
-            inner[index], depth = axis, depth * axis.size
-    if len(inner) == len(axes) and depth > _MOST_INNER_CELLS:
-        inner, depth = {}, 1
-    outer = {index: axis for index, axis in axes.items() if index not in inner}
+    if cells >= _WORTH_TRACING and model.functions():
+        model = _traced(
+            model, np.array([arrays[i].item(arrays[i].size // 2) for i in range(base.size)])
+        )
+    inner, outer = _inner_and_outer(model, axes)
+    depth = math.prod(map(len, inner.values()))
     compute = partial(_at_cells, model, base, outer, inner)
     task = Task(compute, model.cost * depth, 8 * (depth + base.size) + 16)
-    order = [*inner, *outer]
-    loglik = runner.collect(task, cells // depth).reshape([axes[index].size for index in order])
-    return (
-        {model.names[index]: read_only(axis) for index, axis in axes.items()},
-        held,
-        read_only(loglik.transpose([*map(order.index, axes)])),
-    )
+    nested = inner | outer
+    loglik = runner.collect(task, cells // depth).reshape(*map(len, nested.values()))
+    if inner:
+        loglik = loglik.transpose([*map([*nested].index, axes)])
+    return named, held, read_only(loglik)

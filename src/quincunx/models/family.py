@@ -81,7 +81,9 @@ class FamilyModel(Model):
         self, points: Array, curves: Mapping[str, Any], known: Mapping[str, Any]
     ) -> dict[str, Array]:
         values = {name: points[:, index, None] for name, index in self.slots.items()}
-        return values | {name: c(points[:, self.uses[name]]) for name, c in curves.items()}
+        for name, curve in curves.items():
+            values[name] = curve(points[:, self.uses[name]])
+        return values
 
     def _values_at(self, point: Array) -> dict[str, Any]:
         values = {name: np.squeeze(value)[()] for name, value in self.values(point[None]).items()}

@@ -11,7 +11,15 @@ import numpy as np
 from quincunx.arrays import Array, count
 from quincunx.data.options import as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, gathered_warnings, warn
-from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
+from quincunx.results.base import (
+    Interval,
+    Result,
+    brief,
+    labelled,
+    quantity_index,
+    read_only,
+    summary_table,
+)
 from quincunx.results.discoveries import Discoveries, benjamini_hochberg, warn_of_floor
 from quincunx.results.outcomes import Outcomes
 from quincunx.results.plots import histograms
@@ -239,8 +247,6 @@ class NullTestResult(Result, Discoveries):
 
     def summary(self) -> "pd.DataFrame":
         """A row for each outcome: the statistic, and its p-value with Monte Carlo limits."""
-        import pandas as pd
-
         numbers = {"statistic": self.statistic, "pvalue": self.pvalue}
         if np.size(self.statistic) > 1:
             numbers["adjusted_pvalue"] = self.adjusted_pvalue
@@ -251,9 +257,7 @@ class NullTestResult(Result, Discoveries):
             columns["n_resamples"] = np.resize(self.n_resamples, np.size(self.statistic))
         columns |= {"alternative": self.alternative, "exact": self._tally.exact}
         labels = self._components if self._names is None else self._names
-        return pd.DataFrame(
-            columns, index=quantity_index(self.label, np.shape(self.statistic), labels)
-        )
+        return summary_table(columns, quantity_index(self.label, np.shape(self.statistic), labels))
 
     def plot(
         self,

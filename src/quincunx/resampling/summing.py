@@ -135,14 +135,11 @@ class Summands(Summing):
     def moments(self, sums: Array) -> list[Moments]:
         """From sums that are laid out as for `values`."""
         found, has_sets = [], sums.ndim > self.origins[0].ndim + 1
-        for group, own in enumerate(sums):
-            origins = [origin[..., None] if has_sets else origin for origin in self.origins[group]]
-            n = (
-                own[-1]
-                if self.sizes is None
-                else np.reshape(self.sizes[group], (-1,) + (1,) * has_sets)
-            )
-            found.append(Moments(n, origins, own, self.statistic.products))
+        for group, origins in enumerate(self.origins):
+            n = sums[group, -1] if self.sizes is None else np.asarray(self.sizes[group], float)
+            if has_sets:
+                origins, n = origins[..., None], n if self.sizes is None else n[..., None]
+            found.append(Moments(n, origins, sums[group], self.statistic.products))
         return found
 
     @property
@@ -165,7 +162,8 @@ class Summands(Summing):
         statistic, layout = self.statistic, (*table.shape[:2], len(self.origins[0]))
         if self._is_for_numpy(table):
             groups = table.reshape(*layout[:2], *shape, -1)
-            return statistic.combine([moments_in(g, layout[2], ())[0] for g in groups]), None
+            moments = [moments_in(groups[g], layout[2], ())[0] for g in range(layout[0])]
+            return statistic.combine(moments), None
         program, columns = (
             table_program_for(statistic, statistic.formula, *layout),
             layout[0] * layout[1],

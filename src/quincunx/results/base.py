@@ -87,7 +87,7 @@ def labelled(values: Any, names: Any = None) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def names_index(names: tuple[Any, ...]) -> "pd.Index":
-    """For `labelled`, where the same names come again and again."""
+    """For names that come again and again. Users get a view, whose own name they may change."""
     import pandas as pd
 
     return pd.Index(names)
@@ -98,13 +98,28 @@ def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "p
     import pandas as pd
 
     if not shape:
-        return pd.Index([label])
+        return names_index((label,)).view()
     levels = [range(size) for size in shape]
     if labels is not None:
         levels[0] = labels
     if len(shape) > 1:
         return pd.MultiIndex.from_product(levels).to_flat_index().rename(label)
     return pd.Index(levels[0], name=label, tupleize_cols=False)
+
+
+def summary_table(columns: dict[str, Any], index: "pd.Index") -> "pd.DataFrame":
+    """From arrays with a value for each row, and numbers or words that all the rows share."""
+    import pandas as pd
+
+    values = [_repeated(v, len(index)) if isinstance(v, str) else v for v in columns.values()]
+    table = pd.DataFrame(dict(enumerate(values)), index)
+    table.columns = names_index(tuple(columns)).view()
+    return table
+
+
+def _repeated(word: str, size: int) -> Any:
+    """To make a column of text is much of the time that pandas takes for a table of one row."""
+    return names_index((word,)).array if size == 1 else word
 
 
 def read_only(array: Array) -> Array:

@@ -32,7 +32,8 @@ def _beta_quantile(a: Array, b: Array, level: Array) -> Array:
     if a.size < _WORTH_SORTING:
         return betaincinv(a, b, level)
     _, first, which = np.unique(a + 1j * (b + level), return_index=True, return_inverse=True)
-    return betaincinv(a[first], b[first], np.broadcast_to(level, a.shape)[first])[which]
+    found = betaincinv(a.flat[first], b.flat[first], np.broadcast_to(level, a.shape).flat[first])
+    return found[which].reshape(a.shape)
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Tally:
         deciding, count = DECIDING[self.tails.tail], self.counts.shape[0]
         self.pvalue, flags = np.empty(count), np.empty((3, count), bool)
         find_pvalues(
-            np.array(self.counts, np.float64, order="C"),
+            self.counts.astype(np.float64, "C"),
             for_kernels(self.tails.observed),
             np.array(self.total, np.float64, ndmin=1),
             np.array(self.exact, bool, ndmin=1),
@@ -136,15 +137,18 @@ class Tally:
         Where ``stop_at`` ended the run (``sequential``), they are widened to hold Robbins's
         confidence sequence. Where ``stop_after`` did, they are the negative binomial's.
         """
-        if np.all(self.exact):
+        if self.exact is not False and np.all(self.exact):
             return self.pvalue.copy(), self.pvalue.copy()
         tail = np.where(sequential, 0.05 / (self.total + 1), 0.025)
-        hits, misses = self._extreme, self._defined - self._extreme
-        low = np.where(hits > 0, _beta_quantile(np.maximum(hits, 1), misses + 1, tail), 0.0)
+        hits = self._extreme
+        misses = self._defined - hits
         free = hits - self.stopped  # a last hit that stopped the run was bound to be one
-        high = np.where(misses > 0, 1 - _beta_quantile(np.maximum(misses, 1), free + 1, tail), 1.0)
-        low, high = (np.where(self.exact, self.pvalue, self._finish(end)) for end in (low, high))
-        return low, high
+        counts = np.array([hits, misses], np.float64)
+        ends = _beta_quantile(np.maximum(counts, 1.0), np.array([misses, free]) + 1.0, tail)
+        ends[counts <= 0] = 0.0
+        ends[1] = 1 - ends[1]
+        ends = np.where(self.exact, self.pvalue, self._finish(ends))
+        return ends[0], ends[1]
 
     def settled(self, level: float) -> Array:
         """The outcomes whose p-values are known to lie on one side of the level.

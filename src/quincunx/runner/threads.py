@@ -99,10 +99,15 @@ def spread(worker: Compiled, count: int, *arguments: Any, cost: float) -> None:
     The worker is a `kernel` that returns nothing and writes only the slots of its own items.
     ``cost`` is a rough time for one item in nanoseconds; it decides only whether to use threads.
     """
-    offered = threads = 1
     if count * cost >= _WORTH_A_LAUNCH and _pool.is_worth_a_launch(count * cost):
-        offered = _offered_threads()
-        threads = min(count, _pool.allowed(offered))
+        _launch(worker, count, arguments, cost)
+    else:
+        worker(0, count, *arguments)
+
+
+def _launch(worker: Compiled, count: int, arguments: tuple[Any, ...], cost: float) -> None:
+    offered = _offered_threads()
+    threads = min(count, _pool.allowed(offered))
     if threads < 2 or not _pool.launching.acquire(blocking=False):
         worker(0, count, *arguments)
         return

@@ -135,17 +135,19 @@ class Smooth(Statistic):
         return self.combine([*map(self._two_pass_by_rows, self.variables_of(blocks))])
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
-        groups = []
-        # One set needs no axis, and plain arithmetic on scalars is quick and rounds alike.
-        has_axis = sets[0].count > 1 or self.users_own
+        groups, width = [], sets[0].count
         for variables, own in zip(self.variables_of(samples), sets[:: self.arity]):
             sums, count = central_sums(variables, own, self.products), len(variables)
-            *shape, rows = variables[0].shape
-            sums = sums.reshape((-1, *shape, own.count) if has_axis else (-1, *shape))
-            n = own.sizes if has_axis else float(rows)
+            shape = (*variables[0].shape[:-1], width)
+            n: Any = own.sizes
+            # Plain arithmetic on scalars is quick, and rounds alike.
+            if is_scalar := sums.shape[1] == 1 and not self.users_own:
+                sums, n = sums.ravel(), float(n.item())
+            else:
+                sums = sums.reshape(-1, *shape)
             groups.append(Moments(n, sums[:count], sums[count:], self.products))
         values = self.combine(groups)
-        return values if has_axis else values[..., None]
+        return values.reshape(values.shape + shape) if is_scalar else values
 
     def two_pass(self, variables: Sequence[Array], weights: Array | None = None) -> Moments:
         """Moments about the group's own means, where nothing cancels. They may be of Decimals."""

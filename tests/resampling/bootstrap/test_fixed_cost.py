@@ -1,36 +1,24 @@
 """A small bootstrap's time goes on Python's calls, so those are counted."""
 
-import sys
-
 import numpy as np
 import pytest
 
 import quincunx as qx
 from quincunx.resampling import summing
 from quincunx.runner import threads
+from tests.calls import count_calls
 
 RNG = np.random.default_rng(0)
 
 
-def calls_in(job):
-    """Of Python's functions and of C's, once kernels are loaded and caches filled."""
-    job()
-    events = []
-    sys.setprofile(lambda frame, event, argument: events.append(event))
-    try:
-        job()
-    finally:
-        sys.setprofile(None)
-    return events.count("call") + events.count("c_call")
-
-
 def bootstrap_calls(data, statistic, **options):
-    return calls_in(lambda: qx.bootstrap(data, statistic, n_resamples=199, rng=1, **options))
+    return count_calls(lambda: qx.bootstrap(data, statistic, n_resamples=199, **options))
 
 
+@pytest.mark.filterwarnings("ignore::quincunx.errors.DegenerateDataWarning")
 @pytest.mark.parametrize(
     ("samples", "statistic", "most"),
-    [(1, "mean", 420), (1, "median", 420), (2, "mean", 510), (2, "pearson", 450)],
+    [(1, "mean", 370), (1, "median", 355), (2, "mean", 450), (2, "pearson", 385)],
 )
 def test_a_small_bootstrap_makes_few_calls(samples, statistic, most):
     assert bootstrap_calls(tuple(RNG.normal(size=(samples, 30))), statistic) <= most
@@ -40,7 +28,7 @@ def test_a_small_bootstrap_makes_few_calls(samples, statistic, most):
 def test_another_interval_makes_few_calls_however_many_outcomes_it_has(method):
     for outcomes in (1, 40):
         result = qx.bootstrap((RNG.normal(size=(30, outcomes)),), "mean", n_resamples=199, rng=1)
-        assert calls_in(lambda result=result: result.interval(0.8, method=method)) <= 55
+        assert count_calls(lambda result=result: result.interval(0.8, method=method)) <= 55
 
 
 def test_the_smallest_jobs_get_threads_only_once_they_are_repeated():

@@ -240,3 +240,15 @@ def test_in_asks_whether_a_value_lies_between_the_ends():
         assert list(several.contains(0)) == [True, False]
         with pytest.raises(ValueError, match="1 of these 2"):
             0 in several  # noqa: B015
+
+
+def test_a_summary_is_the_users_own_to_change():
+    result = qx.bootstrap(np.arange(20.0), "mean", rng=1)
+    before, table = result.summary().copy(), result.summary()
+    assert before.dtypes.tolist() == pd.DataFrame(before.to_dict("list")).dtypes.tolist()
+    table.index.name, table.columns.name = "rows", "columns"
+    table.loc["mean", ["method", "estimate"]] = "changed", 0.0
+    table.iloc[0, -1] = "again"
+    after = result.summary()
+    assert (after.index.name, after.columns.name) == (None, None)
+    assert after.loc["mean", ["method", "estimate"]].tolist() == ["corrected", 9.5]

@@ -2,7 +2,6 @@
 
 import functools
 import pickle
-import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ import pytest
 import quincunx as qx
 from quincunx.resampling.permutation.batched import BatchedTest
 from quincunx.resampling.permutation.testing import PermutationTest
+from tests.calls import count_calls
 
 
 @functools.cache
@@ -228,24 +228,6 @@ def test_a_group_does_not_depend_on_the_others_or_on_the_executor():
     assert pickle.loads(cloudpickle.dumps(results))[20].pvalue == whole.pvalue[20]
 
 
-def count_calls(function):
-    """Those that the package makes, to its own functions and to any others."""
-    events = []
-
-    def note(frame, event, _):
-        caller = frame.f_back if event == "call" else frame
-        if event in ("call", "c_call") and caller and "quincunx" in caller.f_globals["__name__"]:
-            events.append(event)
-
-    function()
-    sys.setprofile(note)
-    try:
-        function()
-    finally:
-        sys.setprofile(None)
-    return len(events)
-
-
 @pytest.mark.parametrize("case", ["mean", "rank sum", "pearson", "median", "traced moments", "auc"])
 def test_further_groups_cost_no_python(case):
     rng = np.random.default_rng(2)
@@ -260,11 +242,13 @@ def test_further_groups_cost_no_python(case):
 
 @pytest.mark.parametrize(
     ("statistic", "rows", "most"),
-    [("mean", 15, 440), ("t", 12, 620), ("rank_sum", 15, 500), ("pearson", 15, 500)],
+    [("mean", 15, 405), ("t", 12, 505), ("rank_sum", 15, 425), ("pearson", 15, 410)],
 )
 def test_a_small_test_makes_few_calls(statistic, rows, most):
     x, y = np.random.default_rng(3).normal(size=(2, 15))
-    assert count_calls(lambda: qx.permutation_test((x, y[:rows]), statistic, rng=1)) <= most
+    assert (
+        count_calls(lambda: qx.permutation_test((x, y[:rows]), statistic, n_resamples=99)) <= most
+    )
 
 
 def test_nulls_are_not_kept():

@@ -47,20 +47,20 @@ def summarise(
     stop: int,
     values: Array,
     counts: Array,
-    strides: Array,
     rows: int,
     is_centred: bool,
     found: Array,
 ) -> None:
     """Fill as many of AVERAGE, MEAN, RESIDUE and SPREAD as ``found`` has rows for.
 
-    The operands are laid out as in `grid`, and counts that do not vary by row are 1. The mean is
-    the average corrected by a second pass, the residue is what its rounding left out, and the
-    spread is the root mean square about the two. If the values are ``is_centred``, both are zero.
+    There are ``values`` for each sample or one set for all, and likewise ``counts``, which is empty
+    if each row occurs once. The mean is the average corrected by a second pass, the residue is what
+    its rounding left out, and the spread is the root mean square about the two. If the values are
+    ``is_centred``, the mean and the residue are zero.
     """
     for j in range(start, stop):
-        at, counted = j * strides[0, 0], j * strides[1, 0]
-        x, own = values[at : at + rows], counts[counted : counted + rows * strides[1, 1]]
+        at, counted = j * rows % max(values.size, 1), j * rows % max(counts.size, 1)
+        x, own = values[at : at + rows], counts[counted : counted + rows]
         n = _sum(own, own[:0], 0.0, 0.0, 0.0) if own.size else float(rows)
         mean = 0.0
         for row in range(found.shape[0]):

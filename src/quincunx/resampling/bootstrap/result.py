@@ -24,6 +24,7 @@ from quincunx.results.base import (
     labelled,
     quantity_index,
     read_only,
+    summary_table,
     tabulated,
 )
 from quincunx.results.outcomes import Outcomes
@@ -302,14 +303,12 @@ class BootstrapResult(Result):
 
     def summary(self) -> "pd.DataFrame":
         """A row for each quantity: the estimate, standard error, bias and interval."""
-        import pandas as pd
-
         low, high = self.confidence_interval
         numbers = {"estimate": self.estimate, "standard_error": self.standard_error}
         numbers |= {"bias": self.bias, "low": low, "high": high}
         columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
         columns |= {"confidence_level": self.confidence_level, "method": self.method}
-        return pd.DataFrame(columns, index=self._index())
+        return summary_table(columns, self._index())
 
     def _index(self) -> "pd.Index":
         return quantity_index(self.label, self._distribution.estimate.shape, self._labels)

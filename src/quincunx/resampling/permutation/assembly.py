@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from quincunx.runner import require_memory
 
 _BYTES_PER_CELL = 48  # the table of sizes, with the copies that counting arrangements makes
 _MOST_REMEMBERED_ROWS = 2**12
+_PARTS = operator.attrgetter("samples", "strata", "cluster")
 
 
 def require_room_for(strata: int, groups: int) -> None:
@@ -61,14 +63,14 @@ def _assemble(
 ) -> Design:
     """A design from each group's variables, and labels for all their rows laid end to end."""
     lengths = [group[0].shape[-1] for group in groups]
-    pool = [np.concatenate(variable, axis=-1) for variable in zip(*groups)]
-    ends, offsets = [0, *itertools.accumulate(lengths)], None
+    pool = [np.concatenate(variable, -1) for variable in zip(*groups)]
+    offsets = None
     if owners is not None:
         strata, offsets = _within_sets(owners, strata)
     elif strata is not None:
         strata = compact(strata)
     elif cluster is None:
-        is_small = ends[-1] <= _MOST_REMEMBERED_ROWS
+        is_small = sum(lengths) <= _MOST_REMEMBERED_ROWS
         blank = _of_one_stratum if is_small else _of_one_stratum.__wrapped__
         return blank(tuple(lengths), used, ordered).with_variables(pool, len(pool))
     cell = np.repeat(np.arange(len(groups)), lengths)
@@ -80,7 +82,7 @@ def _assemble(
         order, bounds = sort_by(compact(cell))[0], None
         unit = np.empty_like(order)
         unit[order] = np.arange(order.size)
-        units, cell_of_unit = np.split(unit, ends[1:-1]), cell
+        units, cell_of_unit = np.split(unit, np.cumsum(lengths[:-1], dtype=int)), cell
     else:
         order, bounds = sort_by(cross(cell, cluster))
         cell_of_unit = cell[order[bounds[:-1]]]
@@ -96,8 +98,8 @@ def _joined(labels: Sequence[Any]) -> Array | None:
 
 def regrouping(panels: Sequence[Panel]) -> Design:
     """`independent`, without its checks."""
-    strata, cluster = _joined([p.strata for p in panels]), _joined([p.cluster for p in panels])
-    return _assemble([p.samples for p in panels], _owners(panels), strata, cluster, len(panels))
+    samples, strata, cluster = zip(*map(_PARTS, panels))
+    return _assemble(samples, _owners(panels), _joined(strata), _joined(cluster), len(panels))
 
 
 def _splits_clusters(design: Design, panels: Sequence[Panel]) -> Any:

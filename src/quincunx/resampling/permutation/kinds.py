@@ -111,18 +111,20 @@ def kind_under_shuffle(statistic: Statistic, given: Any, paired: Any, group: Any
     return "pairings"
 
 
-def described(kind: str, statistic: Statistic, samples: Samples, moved: str) -> str:
+def described(kind: str, statistic: Statistic, samples: Samples, shuffled: list[Any]) -> str:
     """What was shuffled."""
     unit = "clusters" if samples.clustered else "rows"
     if kind == "samples":
         moved = "paired values swapped" if len(samples.arrays) > 1 else "signs flipped"
         moved = "predictions swapped" if statistic.is_comparison(len(samples.arrays)) else moved
         return f"{moved} in each {unit[:-1]}"
-    text = {
-        "independent": f"{unit} shuffled between independent samples",
-        "pairings": f"{unit} shuffled to break up the pairs",
-        "shuffle": f"{moved} shuffled among the {unit}",
-    }[kind]
+    if kind == "shuffle":
+        names = shuffled if len(samples.names) == 1 else [samples.names[at] for at in shuffled]
+        text = f"{' and '.join(map(str, names))} shuffled among the {unit}"
+    elif kind == "pairings":
+        text = f"{unit} shuffled to break up the pairs"
+    else:
+        text = f"{unit} shuffled between independent samples"
     if samples.stratified:
         strata = np.bincount(np.concatenate([panel.strata for panel in samples.panels]))
         text += f", within {np.count_nonzero(strata):,} strata"

@@ -46,8 +46,8 @@ class LinearScorer(Scorer):
         design, statistic = self.design, self.statistic
         origins, centred = zip(*map(self._centred, design.variables))
         self.origins = origins
-        self.centred, self.features = design.with_variables(centred), design.per_unit(centred[0])
-        self.partners = self._partners(self.centred)
+        self.centred, self.features = centred, design.per_unit(centred[0])
+        self.partners = self._partners(design, centred)
         found, count = np.empty((4, self.is_whole.size)), self.is_whole.size
         spread(
             linear_nulls,
@@ -73,7 +73,7 @@ class LinearScorer(Scorer):
         centred = np.empty(variable.shape)
         return origins_of(variable, self.design.row_sets, deviations=centred), centred
 
-    def _partners(self, design: Design) -> Array:
+    def _partners(self, design: Design, variables: Sequence[Array]) -> Array:
         """What multiplies the unit in each place, unless that is 1 in the first group's."""
         return _NO_PARTNERS
 
@@ -92,7 +92,7 @@ class LinearScorer(Scorer):
         """The mean score over all arrangements, in Decimals."""
         design = self.design.column(column)[0]
         design = design.with_variables(self._about_origins(as_decimals(design.variables), column))
-        strata, partners = Offsets(design.edges), self._partners(design)
+        strata, partners = Offsets(design.edges), self._partners(design, design.variables)
         weights = strata.sum(partners) if partners.size else design.sizes[:, 0].astype(object)
         totals = strata.sum(design.per_unit(design.pool[0]))
         return (totals * weights / strata.sizes.astype(object)).sum()
@@ -103,7 +103,7 @@ class LinearScorer(Scorer):
 
     @functools.cached_property
     def _squares(self) -> Array:
-        return np.square(self.centred.pool[0]).sum(axis=-1, keepdims=True)
+        return np.square(self.centred[0]).sum(axis=-1, keepdims=True)
 
     def _moments(self, scores: Array) -> list[Moments]:
         sizes = self.design.group_rows or (0, 0)  # only sums get here with varying sizes
@@ -213,15 +213,15 @@ class PairingScorer(LinearScorer):
     def _sum(self, samples: Sequence[Array]) -> Any:
         return (samples[0] * samples[1]).sum(axis=-1)
 
-    def _partners(self, design: Design) -> Array:
-        arranged = np.empty_like(design.fixed[0])
-        arranged[..., design.places[0]] = design.fixed[0]
+    def _partners(self, design: Design, variables: Sequence[Array]) -> Array:
+        arranged = np.empty_like(variables[-1])
+        arranged[..., design.places[0]] = variables[-1]
         return arranged
 
     @functools.cached_property
     def _observed(self) -> Moments:
         products = self.statistic.products
-        features = features_of(self.centred.samples(), (0, 0), products)
+        features = features_of(self.design.with_variables(self.centred).samples(), (0, 0), products)
         return Moments(
             self.rows, (0, 0), [f.sum(axis=-1, keepdims=True) for f in features], products
         )

@@ -170,7 +170,8 @@ def _between_rivals(statistic: Any, panel: Panel, tail: str) -> tuple[Scorer, Ar
 
 def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[Scorer, Array]:
     panels = samples.panels
-    statistic, arrays = statistic.ranked_once(samples.arrays, "independent", _sets(panels))
+    sets = _sets(panels) if samples.batch_shape else ()
+    statistic, arrays = statistic.ranked_once(samples.arrays, "independent", sets)
     if arrays[0] is not panels[0].samples[0]:
         panels = tuple(replace(panel, samples=(ranks,)) for panel, ranks in zip(panels, arrays))
     design, sums = independent(panels, samples.shared_labels), statistic.rises_with

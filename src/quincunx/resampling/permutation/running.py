@@ -231,7 +231,7 @@ class Run:
             design = scorer.design
             total = ends = design.by_column(design.arrangements.astype(np.int64), observed.size)
         counting = functools.partial(_count, tails, task.compute, keep, ends)
-        task = Task(counting, task.cost, task.footprint, task.granule, task.batch, task.room)
+        task.compute = counting
         scores: Any = None
         counts: Any = 0
         for start, stop, (part, kept) in self.runner.chunks(task, count):

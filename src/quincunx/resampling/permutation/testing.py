@@ -102,10 +102,9 @@ class PermutationTest:
                 count = math.inf  # shifted ranks are still ranks
             again = Run(count, False, None, self.run.batch, _QUIET)
             invert = Inversion(statistic, rows, self.kind, self.tail, again, key)
-        moved = self.moved if len(samples.names) == 1 else [samples.names[at] for at in self.moved]
         return outcome.result(
             title="Permutation test",
-            design=described(self.kind, statistic, samples, " and ".join(map(str, moved))),
+            design=described(self.kind, statistic, samples, self.moved),
             label=describe(statistic, samples),
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),

@@ -24,6 +24,8 @@ def least_rows_merged(statistic: Statistic, kind: str, n_resamples: float) -> fl
 
 def merged_if_tied(samples: Samples, kind: str, least: float) -> Samples:
     """Heavily tied samples of more than the ``least`` rows with counts; others as they are."""
+    if samples.size <= least:
+        return samples
     spare = sum(panel.size for panel in samples.panels) - least
     if spare <= 0 or (merged := without_repeats(samples)) is samples:
         return samples

@@ -71,10 +71,13 @@ def outcome_of(
                         "a finite n_resamples, such as 10**6, whose p-value is just as valid"
                     ) from None
     rows = repeated(samples, "this design has to move them one by one")
+    of_rows, observed = _scorer(statistic, rows, kind, tail)
+    if not rows.shape:  # one outcome cannot be narrowed
+        return run.of(of_rows, observed, key)
     narrowing = Narrowing.of_samples(
         statistic, rows, lambda own, some: _scorer(own, some, kind, tail)[0]
     )
-    return run.of(*_scorer(statistic, rows, kind, tail), key, narrowing)
+    return run.of(of_rows, observed, key, narrowing)
 
 
 def _scorer(statistic: Statistic, rows: Samples, kind: str, tail: str) -> tuple[Scorer, Array]:
