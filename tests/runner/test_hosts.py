@@ -337,6 +337,9 @@ def test_the_plain_twins_give_the_same_answers_without_compilation(tmp_path):
     v = x[:70]
     print(qx.bootstrap(v, "std", n_resamples=64, rng=1).standard_error)
     print(qx.permutation_test((v[:30], v[30:]), "t", n_resamples=64, rng=1).null_distribution.std())
+    print(qx.bootstrap(v, "mean", n_resamples=64, rng=1).standard_error)
+    groups = np.split(x[:330], [100, 200])
+    print(qx.permutation_test(groups, "f", n_resamples=64, rng=1).null_distribution.std())
     print(qx.gene_flips(abs(v) / 9, 64, effects=v, rng=1).totals.std())
     """
     plain, compiled = (finish(start(tmp_path, body, NUMBA_DISABLE_JIT=off)).split() for off in "10")

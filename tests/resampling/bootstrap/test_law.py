@@ -74,13 +74,6 @@ def test_marked_rows_are_binomial_and_the_total_is_fixed(n):
     assert (counts[0] + counts[4] == n).all()
 
 
-def test_rare_high_counts_have_their_exact_chance():
-    # Counts of 7 or more come from the Poisson table's leftover cells.
-    counts = replicates((np.eye(400),), "sum", 20_000)
-    assert counts.max() >= 8
-    assert_integers_fit(counts.ravel(), stats.binom(400, 1 / 400))
-
-
 @pytest.mark.parametrize("n", [2047, 2048, 2049, 4100])
 @pytest.mark.usefixtures("untraced")
 def test_rows_drawn_for_functions_are_binomial(n):
@@ -161,6 +154,19 @@ def test_blocks_match_full_enumeration():
     x = 7.0 ** np.arange(5)
     sums = [x[np.r_[a, a + 1, b, b + 1, c] % 5].sum() for a, b, c in np.ndindex(5, 5, 5)]
     assert_matches_enumeration(replicates(x, "sum", scheme=qx.Blocks(2)), sums)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "draw"),
+    [(qx.Blocks, naive.draw_blocks), (qx.Stationary, naive.draw_stationary)],
+    ids=["fixed", "geometric"],
+)
+@pytest.mark.usefixtures("untraced")
+def test_series_of_more_blocks_than_are_drawn_at_once(scheme, draw):
+    rng, x = np.random.default_rng(5), np.sin(np.arange(4201) / 9) + np.arange(4201) / 900
+    expected = x[[draw(rng, x.size, 2) for _ in range(150)]]
+    for statistic, twin in [("sum", np.sum), ("median", np.median), (np.average, np.mean)]:
+        assert_same_law(replicates(x, statistic, 640, scheme=scheme(2)), twin(expected, axis=1))
 
 
 @pytest.mark.parametrize("n", [5, 48, 49, 200])

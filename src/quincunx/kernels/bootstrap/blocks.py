@@ -7,8 +7,9 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel, routine
+from quincunx.jit.pointers import pointer
 from quincunx.kernels.bootstrap.weights import exponentials
-from quincunx.kernels.random.bounded import FIELDS, fill_below
+from quincunx.kernels.random.bounded import fill_below
 from quincunx.kernels.random.streams import (
     LANES,
     WIDE,
@@ -18,49 +19,77 @@ from quincunx.kernels.random.streams import (
     save_lanes,
     seed,
 )
-from quincunx.kernels.statistics.gather import add_up
 from quincunx.kernels.statistics.weighted_sums import TILE
+
+_ROUNDS = 32
+_BLOCKS = _ROUNDS * TILE
 
 
 @routine
 def _draw_blocks(
-    stream: Stream, n: int, length: float, geometric: bool, firsts: Array, lengths: Array
-) -> int:
-    """Draw blocks until they cover ``n`` rows, cut the last one short, and count them.
-
-    Of fixed blocks, only the last one's length is written.
-    """
-    count = covered = 0
-    if geometric:
-        # The whole part of an exponential variate is geometric.
-        scale = -1.0 / math.log1p(-1.0 / length) if length > 1 else 0.0
-        state = load_lanes(stream)
-        while covered < n:
-            state, words = advance(state)
-            extra = exponentials(words) * scale
-            drawn = simd.convert(simd.select(extra < n, extra, n - 1), np.int64) + 1
-            simd.store(lengths, count, drawn)
-            count, covered = count + LANES, covered + simd.total(drawn)
-        save_lanes(stream, state)
-        while covered - lengths[count - 1] >= n:
-            count -= 1
-            covered -= lengths[count]
-    else:
-        count = (n - 1) // int(length) + 1
-        covered = count * int(length)
-        lengths[count - 1] = int(length)
-    lengths[count - 1] -= covered - n
+    stream: Stream, n: int, length: float, geometric: bool, count: int, firsts: Array, sizes: Array
+) -> None:
+    """Draw the first rows and the sizes of ``count`` blocks, and perhaps of a few more."""
     fill_below(stream, n, firsts, count)
-    return count
+    if not geometric or length == 1:
+        for block in range(count):
+            sizes[block] = int(length)
+        return
+    state, scale = load_lanes(stream), -1.0 / math.log1p(-1.0 / length)
+    for block in range(0, count, 2 * LANES):
+        state, low = advance(state)
+        state, high = advance(state)
+        # The whole part of an exponential variate is geometric.
+        extra = exponentials(simd.concatenate(low, high)) * scale
+        simd.store(sizes, block, simd.convert(simd.select(extra < n, extra, n - 1), np.int32) + 1)
+    save_lanes(stream, state)
 
 
 @routine
-def _most_rows(spans: Array) -> int:
+def _draw_rounds(
+    stream: Stream, n: int, length: float, geometric: bool, left: Array, firsts: Array, sizes: Array
+) -> tuple[int, bool]:
+    """Rounds of one block for each lane, which cover some of the rows that it has ``left``.
+
+    Returns how many blocks there are, and whether all are whole fixed ones, which get no ``sizes``.
+    """
     most = 0
-    for span in range(spans.shape[0]):
-        n = spans[span, 1] - spans[span, 0]
-        most = n if n > most else most
-    return most
+    for lane in range(TILE):
+        most = max(most, left[lane])
+    rows, rounds = simd.load(left, 0, TILE), math.ceil(most / length)
+    if not geometric and rounds > 1:
+        rounds = min(rounds - 1, _ROUNDS)
+        fill_below(stream, n, firsts, rounds * TILE)
+        simd.store(left, 0, rows - rounds * int(length))
+        return rounds * TILE, True
+    count = min(rounds, _ROUNDS) * TILE
+    _draw_blocks(stream, n, length, geometric, count, firsts, sizes)
+    for block in range(0, count, TILE):
+        drawn = simd.load(sizes, block, TILE)
+        size = simd.select(drawn < rows, drawn, rows)
+        simd.store(sizes, block, size)
+        rows = rows - size
+    simd.store(left, 0, rows)
+    return count, False
+
+
+@routine
+def _add_whole(whole: Array, firsts: Array, count: int, totals: Array) -> None:
+    for lane in range(0, TILE, 4):
+        a, b, c, d = totals[lane], totals[lane + 1], totals[lane + 2], totals[lane + 3]
+        for block in range(lane, count, TILE):
+            a, b = a + whole[firsts[block]], b + whole[firsts[block + 1]]
+            c, d = c + whole[firsts[block + 2]], d + whole[firsts[block + 3]]
+        totals[lane], totals[lane + 1], totals[lane + 2], totals[lane + 3] = a, b, c, d
+
+
+@routine
+def _add_differences(
+    running: Array, firsts: Array, sizes: Array, count: int, totals: Array
+) -> None:
+    for block in range(count):
+        first = np.int64(firsts[block])
+        totals[block % TILE] += running[first + sizes[block]] - running[first]
 
 
 @kernel
@@ -100,25 +129,30 @@ def block_sums(
     From column ``2 * first row``, ``running`` holds each span's cumulative sums, from zero and
     twice round. ``whole`` holds the sum of the fixed block that starts at each row.
     """
-    stream, room = np.empty(WIDE, np.uint64), _most_rows(spans) + FIELDS
-    firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
+    stream, left = np.empty(WIDE, np.uint64), np.empty(TILE, np.int32)
+    firsts, sizes = np.empty(_BLOCKS, np.uint32), np.empty(_BLOCKS, np.int32)
     n_tiles = sums.shape[2] // TILE // mean_lengths.size
     for item in range(start, stop):
         own = item // n_tiles
         seed(stream, keys[2 * own :], first_tile + item % n_tiles)
         for span in range(sets[own], sets[own + 1]):
             low, n = spans[span, 0], spans[span, 1] - spans[span, 0]
-            for r in range(item * TILE, (item + 1) * TILE):
-                count = _draw_blocks(stream, n, mean_lengths[own], geometric, firsts, lengths)
+            simd.store(left, 0, simd.splat(np.int32(n), TILE))
+            while True:
+                law = (n, mean_lengths[own], geometric)
+                count, are_whole = _draw_rounds(stream, *law, left, firsts, sizes)
+                if not count:
+                    break
                 for j in range(running.shape[0]):
-                    series, total = running[j, 2 * low :], 0.0
-                    if not geometric:
-                        total = add_up(whole[j, low:], firsts, count - 1)
-                    for block in range(0 if geometric else count - 1, count):
-                        begin = np.uint64(firsts[np.uint64(block)])
-                        end = begin + np.uint64(lengths[np.uint64(block)])
-                        total += series[end] - series[begin]
-                    sums[spans[span, 2], j, r] += total
+                    totals, picks = (
+                        pointer(sums[spans[span, 2], j], item * TILE),
+                        pointer(firsts, 0),
+                    )
+                    if are_whole:
+                        _add_whole(pointer(whole[j], low), picks, count, totals)
+                    else:
+                        series = pointer(running[j], 2 * low)
+                        _add_differences(series, picks, pointer(sizes, 0), count, totals)
 
 
 @kernel
@@ -134,20 +168,23 @@ def block_counts(
     counts: Array,
 ) -> None:
     """Add the same resamples that `block_sums` adds up to tiles of counts."""
-    stream, room = np.empty(WIDE, np.uint64), _most_rows(spans) + FIELDS
-    firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
+    stream, left = np.empty(WIDE, np.uint64), np.empty(TILE, np.int32)
+    firsts, sizes = np.empty(_BLOCKS, np.uint32), np.empty(_BLOCKS, np.int32)
     for item in range(start, stop):
         own, tile = divmod(item, len(counts))
         seed(stream, keys[2 * own :], first_tile + tile)
         for span in range(sets[own], sets[own + 1]):
             series, length = counts[tile, spans[span, 0] : spans[span, 1]], mean_lengths[own]
             n = len(series)
-            for lane in range(TILE):
-                count = _draw_blocks(stream, n, length, geometric, firsts, lengths)
+            simd.store(left, 0, simd.splat(np.int32(n), TILE))
+            while True:
+                count, are_whole = _draw_rounds(stream, n, length, geometric, left, firsts, sizes)
+                if not count:
+                    break
                 for block in range(count):
-                    size = lengths[block] if geometric or block == count - 1 else int(length)
-                    for row in range(np.int64(firsts[block]), firsts[block] + size):
-                        series[np.uint64(row if row < n else row - n), lane] += 1
+                    first = np.int64(firsts[block])
+                    for row in range(first, first + (int(length) if are_whole else sizes[block])):
+                        series[np.uint64(row if row < n else row - n), block % TILE] += 1
 
 
 @kernel
@@ -163,18 +200,20 @@ def block_rows(
     drawn: Array,
 ) -> None:
     """Resamples of the same law as row numbers. Items and data sets are as for `draw_rows`."""
-    stream, room = np.empty(WIDE, np.uint64), _most_rows(spans) + FIELDS
-    firsts, lengths = np.empty(room, np.uint32), np.empty(room, np.int64)
+    stream = np.empty(WIDE, np.uint64)
+    firsts, sizes = np.empty(_BLOCKS, np.uint32), np.empty(_BLOCKS, np.int32)
     for item in range(start, stop):
         own, r = divmod(item, len(drawn))
         seed(stream, keys[2 * own :], first + r)
         for span in range(sets[own], sets[own + 1]):
             low, high, length = spans[span, 0], spans[span, 1], mean_lengths[own]
-            end, count = low, _draw_blocks(stream, high - low, length, geometric, firsts, lengths)
-            for block in range(count):
-                size = lengths[block] if geometric or block == count - 1 else int(length)
-                part = drawn[r, end : end + size]
-                for i in range(part.size):
-                    row = low + firsts[block] + i
-                    part[i] = row if row < high else row - (high - low)
-                end += part.size
+            end = low
+            while end < high:
+                count = min(math.ceil((high - end) / length), _BLOCKS)
+                _draw_blocks(stream, high - low, length, geometric, count, firsts, sizes)
+                for block in range(count):
+                    part = drawn[r, end : min(end + sizes[block], high)]
+                    for i in range(part.size):
+                        row = low + firsts[block] + i
+                        part[i] = row if row < high else row - (high - low)
+                    end += part.size

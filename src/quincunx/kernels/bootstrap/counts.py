@@ -1,9 +1,13 @@
 """The bootstrap as counts: how often each row is drawn, for a tile of replicates.
 
 Independent Poisson counts, given their total, are exactly multinomial. So each row first gets a
-Poisson count with a mean a little under 1, which takes a few vector comparisons, and each
-replicate is then topped up to its exact size with uniform draws. A replicate whose total came
-out too large is drawn afresh. Either way its law is that of the naive loop.
+Poisson count with a mean a little under 1, and each replicate is then brought to its exact size:
+topped up with uniform draws, or rid of some of its draws, each as likely as another. Either way its
+law is that of the naive loop.
+
+A count takes one random byte. Each count has its whole number of the 256 cells, and the few cells
+left over stand for what remains of the law. A second byte treats that remainder likewise, and what
+then remains is inverted.
 """
 
 import math
@@ -12,108 +16,196 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.compile import inline, kernel, routine
+from quincunx.jit.compile import inline, kernel
+from quincunx.jit.pointers import keep_small, pointer, pointer_routine
 from quincunx.jit.vector_type import Vector
-from quincunx.kernels.random.bounded import FIELDS, fill_below, lowest_lane, short_fields
-from quincunx.kernels.random.streams import WIDE, Stream, load_lanes, next_unit, save_lanes, seed
+from quincunx.kernels.random.bounded import fill_below, lowest_lane
+from quincunx.kernels.random.bulk import fill_bytes
+from quincunx.kernels.random.streams import WIDE, Stream, next_unit, seed
 from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
 
 MOST_ROWS = 16384  # in a segment, so that its counts stay in cache and its totals fit 16 bits
 LEAST_POISSON_ROWS = 56
-_MOST_DRAWS = 2 * MOST_ROWS
-_CELLS = 65536.0
-_TABLED = 7
-_SIGN = 0x8000  # fields are read as signed numbers, which AVX2 compares in one instruction
+_MARGIN = 1.5  # in standard deviations of the total; it balances topping up against removing
+_CELLS = 256.0
+_FIRST_COUNTS, _SECOND_COUNTS = 5, 8  # that have cells of the first byte, and of the second
+_COUNTS = 24  # the chance of more is below 1e-24
+_RUN = 48  # rows whose totals fit a byte
+_DRAWS = 512
+_BLOCK = 8 * _RUN  # rows that stay in the nearest cache until their leftover cells are settled
+
+
+@pointer_routine
+def _take_cells(cells: Array, counts: int) -> np.uint64:
+    """Where the whole cells of the first counts end, in the bytes of a word.
+
+    ``cells`` is left with what remains of the law, as shares of 256 again.
+    """
+    keep_small()
+    used, ends = 0.0, np.uint64(0)
+    for count in range(counts):
+        whole = simd.floor(cells[count])
+        cells[count] -= whole
+        used += whole
+        ends |= np.uint64(used) << np.uint64(8 * count)
+    for count in range(_COUNTS):
+        cells[count] *= _CELLS / (_CELLS - used)
+    return ends
 
 
 @inline
-def _past(fields: Vector, last: int) -> Vector:
-    return simd.convert(fields > last, np.uint16)
+def _before(fields: Vector, end: np.uint64) -> Vector:
+    """Which of 64 bytes pick a cell before the last byte of ``end``. AVX2 compares signed ones."""
+    return simd.reinterpret(fields, np.int8) < np.int8(np.int64(end) ^ 128)
 
 
-@routine
-def _leftover_count(stream: Stream, mean: float, leftover_cells: float) -> int:
-    """A count from the part of the Poisson law that whole cells of the table could not hold."""
-    remaining = next_unit(stream) * leftover_cells
-    count, cells = 0, _CELLS * math.exp(-mean)
-    while cells > 1e-30:
-        remaining -= cells - simd.floor(cells) if count < _TABLED else cells
-        if remaining < 0:
-            break
-        count += 1
-        cells *= mean / count
-    return count
+@inline
+def _ends_passed(fields: Vector, ends: np.uint64) -> Vector:
+    """How many of the first four ends each byte has passed."""
+    passed = simd.splat(np.uint8(4), TILE) - simd.convert(_before(fields, ends), np.uint8)
+    passed = passed - simd.convert(_before(fields, ends >> np.uint64(8)), np.uint8)
+    passed = passed - simd.convert(_before(fields, ends >> np.uint64(16)), np.uint8)
+    return passed - simd.convert(_before(fields, ends >> np.uint64(24)), np.uint8)
 
 
-@routine
-def _poisson_counts(
-    stream: Stream, mean: float, counts: Array, totals: Array, cuts: Array, pending: Array
-) -> None:
-    """A 16-bit field picks a cell of a table in which each count has its whole number of cells."""
-    cells, used = _CELLS * math.exp(-mean), 0.0
-    for count in range(_TABLED):
-        used += simd.floor(cells)
-        cuts[count] = used - 1 - _SIGN
-        cells *= mean / (count + 1)
-    c0, c1, c2, c3, c4, c5, c6 = cuts[0], cuts[1], cuts[2], cuts[3], cuts[4], cuts[5], cuts[6]
-    state, total, waiting = load_lanes(stream), simd.splat(np.uint16(0), TILE), np.uint64(0)
-    for row in range(counts.shape[0]):
-        state, fields = short_fields(state)
-        signed = simd.reinterpret(fields, np.int16)
-        drawn = _past(signed, c0) + _past(signed, c1) + _past(signed, c2)
-        drawn = drawn + _past(signed, c3) + _past(signed, c4)
-        if simd.to_bits(signed > c5):  # in one row of forty
-            drawn, leftover = drawn + _past(signed, c5), simd.to_bits(signed > c6)
-            pending[waiting, 0], pending[waiting, 1] = row, leftover
-            waiting += np.uint64(1)
-        simd.store(counts, row * TILE, simd.convert(drawn, np.uint8))
-        total = total + drawn
+@pointer_routine
+def _first_bytes(
+    stream: Stream, ends: np.uint64, rows: int, counts: Array, totals: Array, pending: Array
+) -> int:
+    """Returns how many rows have leftover cells, and lists their offsets and lanes."""
+    keep_small()
+    fill_bytes(stream, counts, rows * TILE)
+    total, waiting = simd.load(totals, 0, TILE), 0
+    for low in range(0, rows, _RUN):
+        part = simd.splat(np.uint8(0), TILE)
+        for offset in range(low * TILE, min(low + _RUN, rows) * TILE, TILE):
+            fields = simd.load(counts, offset, TILE)
+            drawn = _ends_passed(fields, ends)
+            simd.store(counts, offset, drawn)
+            leftover = ~simd.to_bits(_before(fields, ends >> np.uint64(32)))
+            pending[waiting], pending[waiting + 1] = offset, leftover
+            part, waiting = part + drawn, waiting + 2 * (leftover != 0)
+        total = total + simd.convert(part, np.uint16)
     simd.store(totals, 0, total)
-    save_lanes(stream, state)
-    for index in range(waiting):
-        leftover = pending[index, 1]
+    return waiting // 2
+
+
+@pointer_routine
+def _second_bytes(stream: Stream, ends: np.uint64, cells: Array, count: int, drawn: Array) -> int:
+    """Draw from what the first byte left of the law. Returns a bound on those counts."""
+    keep_small()
+    fill_bytes(stream, drawn, count)
+    most = _SECOND_COUNTS - 1
+    for offset in range(0, count, TILE):
+        fields = simd.load(drawn, offset, TILE)
+        passed = _ends_passed(fields, ends) + _ends_passed(fields, ends >> np.uint64(32))
+        simd.store(drawn, offset, passed)
+        leftover = simd.to_bits(passed == _SECOND_COUNTS)
         while leftover:
-            lane, count = lowest_lane(leftover), _leftover_count(stream, mean, _CELLS - used)
-            counts[pending[index, 0], lane] = count
-            totals[lane] = np.int64(totals[lane]) + count - (_TABLED - 1)
+            remaining, value = next_unit(stream) * _CELLS - cells[0], 0
+            while remaining >= 0 and value < _COUNTS - 1:
+                value += 1
+                remaining -= cells[value]
+            drawn[offset + lowest_lane(leftover)] = value
+            most = max(most, value)
             leftover &= leftover - np.uint64(1)
+    return most
 
 
-@routine
-def _top_up(stream: Stream, counts: Array, missing: Array, draws: Array) -> None:
-    rows, wanted = counts.shape[0], 0
+@pointer_routine
+def _settle(rows: int, drawn: Array, counts: Array, totals: Array, pending: Array) -> int:
+    """Give one lane of each pending row its count. Returns how many rows still have more."""
+    keep_small()
+    waiting = 0
+    for index in range(rows):
+        offset, leftover, count = pending[2 * index], pending[2 * index + 1], drawn[index]
+        lane = lowest_lane(leftover)
+        counts[np.int64(offset) + lane] = count
+        totals[lane] = np.int64(totals[lane]) + count - (_FIRST_COUNTS - 1)
+        leftover &= leftover - np.uint64(1)
+        pending[waiting], pending[waiting + 1] = offset, leftover
+        waiting += 2 * (leftover != 0)
+    return waiting // 2
+
+
+@pointer_routine
+def _resize(
+    stream: Stream, rows: int, counts: Array, sizes: Array, most: int, draws: Array
+) -> None:
+    """Bring each lane from its total to its size; ``sizes`` has the one and then the other.
+
+    A draw is a row and, in its last bits, a height. A row loses one only if its count is above the
+    height, and so in proportion to its count, which is at ``most``.
+    """
+    keep_small()
+    used, heights = _DRAWS, 7 if most <= 8 else 15 if most <= 16 else 31
     for lane in range(TILE):
-        if missing[lane] < 0:
-            for row in range(rows):
-                missing[lane] += counts[row, lane]
-                counts[row, lane] = 0
-        wanted += missing[lane]
-    used = filled = 0
-    for lane in range(TILE):
-        if used + missing[lane] > filled:
-            used, filled = 0, wanted if wanted < _MOST_DRAWS else _MOST_DRAWS
-            fill_below(stream, rows, draws, filled)
-        for i in range(used, used + missing[lane]):
-            counts[draws[np.uint64(i)], lane] += 1
-        used, wanted = used + missing[lane], wanted - missing[lane]
+        missing, own = (
+            int(np.int64(sizes[TILE + lane]) - np.int64(sizes[lane])),
+            pointer(counts, lane),
+        )
+        while missing:
+            if used == _DRAWS:
+                fill_below(stream, rows * TILE, draws, np.int64(_DRAWS))
+                used = 0
+            if missing > 0:
+                end = min(used + missing, _DRAWS)
+                for i in range(used, end):
+                    own[np.int64(draws[i]) & -TILE] += 1
+                used, missing = end, missing - (end - used)
+            else:
+                draw = np.int64(draws[used])
+                hit = int(own[draw & -TILE] > draw & heights)
+                own[draw & -TILE] -= np.uint8(hit)
+                used, missing = used + 1, missing + hit
 
 
-@routine
-def _direct_counts(stream: Stream, counts: Array, draws: Array, drawn: Array) -> None:
+@pointer_routine
+def _direct_counts(stream: Stream, rows: int, counts: Array, draws: Array, drawn: Array) -> None:
     """For few rows, draw them all and compare every draw with every row."""
-    size = counts.shape[0] * TILE
-    fill_below(stream, counts.shape[0], draws, size)
+    keep_small()
+    size = rows * TILE
+    fill_below(stream, rows, draws, size)
     for offset in range(0, size, TILE):
         simd.store(drawn, offset, simd.convert(simd.load(draws, offset, TILE), np.uint8))
-    for row in range(0, counts.shape[0], 2):
+    for row in range(0, rows, 2):
         first = second = simd.splat(np.uint8(0), TILE)
         for offset in range(0, size, TILE):
             picks = simd.load(drawn, offset, TILE)
             first = simd.select(picks == row, first + 1, first)
             second = simd.select(picks == row + 1, second + 1, second)
         simd.store(counts, row * TILE, first)
-        if row + 1 < counts.shape[0]:
+        if row + 1 < rows:
             simd.store(counts, (row + 1) * TILE, second)
+
+
+@pointer_routine
+def _poisson_counts(
+    stream: Stream,
+    mean: float,
+    rows: int,
+    counts: Array,
+    totals: Array,
+    cells: Array,
+    pending: Array,
+    drawn: Array,
+) -> int:
+    """Returns a bound on the counts. The last three arrays are scratch."""
+    keep_small()
+    cells[0] = _CELLS * math.exp(-mean)
+    for count in range(1, _COUNTS):
+        cells[count] = cells[count - 1] * (mean / count)
+    first = _take_cells(cells, np.int64(_FIRST_COUNTS))
+    second = _take_cells(cells, np.int64(_SECOND_COUNTS))
+    simd.store(totals, 0, simd.splat(np.uint16(0), TILE))
+    most = _FIRST_COUNTS - 1
+    for low in range(0, rows, _BLOCK):
+        part = pointer(counts, low * TILE)
+        waiting = _first_bytes(stream, first, min(_BLOCK, rows - low), part, totals, pending)
+        while waiting:
+            most = max(most, _second_bytes(stream, second, cells, waiting, drawn))
+            waiting = _settle(waiting, drawn, part, totals, pending)
+    return most
 
 
 @kernel
@@ -137,14 +229,11 @@ def count_sums(
     A segment is a stratum, as (first row, end row, slot of ``sums``). With ``shares``, it has a row
     of those too: -1, or for a piece of a stratum the row that holds its number of draws.
     """
-    stream = np.empty(WIDE, np.uint64)
-    scratch, drawn = (
-        np.empty((MOST_ROWS, TILE), np.uint8),
-        np.empty((LEAST_POISSON_ROWS, TILE), np.uint8),
-    )
-    draws, pending = np.empty(_MOST_DRAWS + FIELDS, np.uint32), np.empty((MOST_ROWS, 2), np.uint64)
-    missing = np.empty(TILE, np.int64)
-    totals, cuts = np.empty(TILE, np.uint16), np.empty(_TABLED, np.int16)
+    keep_small()
+    stream, waiting = np.empty(WIDE, np.uint64), np.empty(2 * _BLOCK, np.uint64)
+    scratch = np.empty((MOST_ROWS + LEAST_POISSON_ROWS, TILE), np.uint8)
+    law = np.empty(_COUNTS)
+    picks, numbers = np.empty(LEAST_POISSON_ROWS * TILE, np.uint32), np.empty(2 * TILE, np.uint16)
     n_tiles = sums.shape[2] // TILE // (sets.size - 1)
     for item in range(start, stop):
         own, tile = item // n_tiles, item % n_tiles
@@ -153,15 +242,16 @@ def count_sums(
             low, high = segments[segment, 0], segments[segment, 1]
             share = segments[segment, 3] if shares.shape[0] else -1
             rows = high - low
-            counts = kept[tile, low:high] if kept.shape[0] else scratch[:rows]
+            table = kept[tile, low:high] if kept.shape[0] else scratch[:rows]
+            counts, drawn = pointer(table, 0), pointer(scratch, MOST_ROWS * TILE)
+            draws, sizes = pointer(picks, 0), pointer(numbers, 0)
             if rows < LEAST_POISSON_ROWS:
-                _direct_counts(stream, counts, draws, drawn)
+                _direct_counts(stream, rows, counts, draws, drawn)
             else:
-                # The margin that balances topping up against drawing afresh.
-                margin = math.sqrt(math.log(rows / 6.0) * (1 if share < 0 else 2) / rows)
-                _poisson_counts(stream, 1.0 - margin, counts, totals, cuts, pending)
+                mean = 1.0 - _MARGIN * math.sqrt((1 if share < 0 else 2) / rows)
+                cells, pending = pointer(law, 0), pointer(waiting, 0)
+                most = _poisson_counts(stream, mean, rows, counts, sizes, cells, pending, drawn)
                 for lane in range(TILE):
-                    size = rows if share < 0 else np.int64(shares[tile, share, lane])
-                    missing[lane] = size - np.int64(totals[lane])
-                _top_up(stream, counts, missing, draws)
-            accumulate(counts, features, low, sums[segments[segment, 2]], item * TILE)
+                    sizes[TILE + lane] = rows if share < 0 else shares[tile, share, lane]
+                _resize(stream, rows, counts, sizes, most, draws)
+            accumulate(table, features, low, sums[segments[segment, 2]], item * TILE)

@@ -5,12 +5,8 @@ which gives every subset the same chance (selection sampling; Knuth's Algorithm 
 field decides this at once unless the boundary falls inside its own cell. That happens for one
 value of the field at most, and a further exact draw then settles it.
 
-Two large groups need far fewer random bits. Each row tosses a coin, which makes all subsets of one
-size equally likely. Rows drawn uniformly from the group that has too many then change sides, which
-keeps that so.
+Large strata need far fewer random bits: see `tosses`.
 """
-
-import math
 
 import numpy as np
 
@@ -18,7 +14,8 @@ from quincunx.arrays import Array, Key
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.vector_type import Vector
-from quincunx.kernels.random.bounded import FIELDS, fill_below, lowest_lane, short_fields
+from quincunx.kernels.permutation.tosses import SCRATCH, toss_groups
+from quincunx.kernels.random.bounded import lowest_lane, short_fields
 from quincunx.kernels.random.streams import (
     LANES,
     NARROW,
@@ -35,9 +32,7 @@ from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
 
 BLOCK = 1024
 MOST_ROWS = 2**16 - 1  # in a segment, so that its counters fit 16 bits
-_LEAST_TOSSED = 50  # the variance of the number of heads, below which moving rows costs too much
-_DRAWS = 512
-_BYTES = np.uint64(0x0101010101010101)
+_LEAST_TOSSED = 100  # rows for each group, below which moving rows costs more than coins save
 
 
 @inline
@@ -90,53 +85,6 @@ def _choose_next(stream: Stream, counters: Array, chosen: Array, free: Array) ->
     save_lanes(stream, state)
 
 
-@routine
-def _toss(stream: Stream, rows: int, places: int, chosen: Array) -> None:
-    """Coins whose chance has just the binary digits to give about ``places`` heads."""
-    slack, digits = math.sqrt(places * (1 - places / rows)), 1
-    while abs(math.floor(places / rows * 2.0**digits + 0.5) * rows / 2.0**digits - places) > slack:
-        digits += 1
-    chance, state = math.floor(places / rows * 2.0**digits + 0.5), load_lanes(stream)
-    for row in range(0, rows, LANES):
-        heads = simd.splat(np.uint64(0), LANES)
-        for digit in range(digits):  # each halves the chance so far, and a one then adds a half
-            state, words = advance(state)
-            heads = heads | words if chance >> digit & 1 else heads & words
-        simd.store(chosen, row, heads)
-    save_lanes(stream, state)
-
-
-@routine
-def _count_heads(chosen: Array, heads: Array) -> None:
-    """Eight lanes are counted at a time, in the bytes of a word."""
-    for lane in range(TILE):
-        heads[lane] = 0
-    for low in range(0, chosen.size, 224):
-        some = chosen[low : low + 224]
-        for bit in range(8):
-            packed = np.uint64(0)
-            for row in range(some.size):
-                packed += some[row] >> np.uint64(bit) & _BYTES
-            for byte in range(8):
-                heads[8 * byte + bit] += np.int64(packed >> np.uint64(8 * byte) & np.uint64(255))
-
-
-@routine
-def _move_excess(stream: Stream, chosen: Array, heads: Array, places: Array, draws: Array) -> None:
-    used = _DRAWS
-    for lane in range(TILE):
-        excess, bit = heads[lane] - np.int64(places[lane]), np.uint64(1) << np.uint64(lane)
-        left, other_side = abs(excess), np.uint64(0) if excess > 0 else bit
-        while left:
-            if used == _DRAWS:
-                fill_below(stream, chosen.size, draws, _DRAWS)
-                used = 0
-            row = draws[np.uint64(used)]
-            moves = (chosen[row] ^ other_side) & bit
-            chosen[row] ^= moves
-            used, left = used + 1, left - np.int64(moves != 0)
-
-
 @kernel
 def group_sums(
     start: int,
@@ -159,13 +107,13 @@ def group_sums(
     ``units``. ``sums`` is (groups wanted, features, sets * replicates), and ``kept`` is (groups,
     tiles, rows).
     """
-    groups = segments.shape[1] - 1
-    stream, masks = np.empty(WIDE, np.uint64), np.empty((groups, BLOCK), np.uint64)
+    groups, tiles = segments.shape[1] - 1, shares.shape[0]
+    room = BLOCK + min(units[(stop - 1) // tiles + 1] - units[start // tiles], MOST_ROWS) + LANES
+    stream, masks = np.empty(WIDE, np.uint64), np.empty((groups, room), np.uint64)
     counters = np.empty((groups, 2, TILE), np.uint16)
-    tossed = np.empty(MOST_ROWS + LANES, np.uint64)
-    heads, draws = np.empty(TILE, np.int64), np.empty(_DRAWS + FIELDS, np.uint32)
+    shorts, words = np.empty(SCRATCH, np.uint16), np.empty(SCRATCH, np.uint64)
     for item in range(start, stop):
-        own, tile = divmod(item, shares.shape[0])
+        own, tile = divmod(item, tiles)
         seed(stream, keys[own], first_tile + tile)
         low, filled = units[own], np.int64(0)
         for segment in range(sets[own], sets[own + 1]):
@@ -177,35 +125,27 @@ def group_sums(
                 left = left + places
                 simd.store(counters, 2 * group * TILE, left)
                 simd.store(counters, (2 * group + 1) * TILE, places)
-            size, first = np.int64(simd.lane_of(left, 0)), np.int64(counters[0, 1, 0])
-            is_tossed = groups == 2 and first * (size - first) > _LEAST_TOSSED * size
-            if is_tossed:
-                _toss(stream, size, first, tossed)
-                _count_heads(tossed[:size], heads)
-                _move_excess(stream, tossed[:size], heads, counters[0, 1], draws)
-            drawn = np.int64(0)
-            while drawn < size:
-                rows = min(size - drawn, BLOCK - filled)
-                end = filled + rows
-                chosen, free = masks[0, filled:end], masks[groups - 1, filled:end]
-                if is_tossed:
-                    some = tossed[drawn:]
-                    for row in range(rows):
-                        chosen[row], free[row] = some[row], ~some[row]
-                else:
-                    _choose_first(stream, counters[0], chosen, free)
+            size = np.int64(simd.lane_of(left, 0))
+            if size >= _LEAST_TOSSED * groups:
+                wanted = max(len(sums), len(kept))
+                toss_groups(stream, counters, masks, filled, size, wanted, shorts, words)
+            else:
+                free = masks[groups - 1, filled : filled + size]
+                _choose_first(stream, counters[0], masks[0, filled:], free)
                 for group in range(1, groups - 1):
-                    _choose_next(stream, counters[group], masks[group, filled:end], free)
-                filled, drawn = end, drawn + rows
-                # Small strata share a block, so that the sums stay in registers across them.
-                if filled < BLOCK and segment < sets[own + 1] - 1:
-                    continue
+                    _choose_next(stream, counters[group], masks[group, filled:], free)
+            filled += size
+            # Small strata share a block, so that the sums stay in registers across them.
+            if filled < BLOCK and segment < sets[own + 1] - 1:
+                continue
+            for done in range(0, filled, BLOCK):
                 for group in range(sums.shape[0]):
-                    accumulate(masks[group, :filled], features, low, sums[group], item * TILE)
-                for group in range(kept.shape[0]):
-                    for row in range(filled):
-                        kept[group, tile, np.uint64(low + row)] = masks[group, row]
-                low, filled = low + filled, np.int64(0)
+                    some = masks[group, done : min(done + BLOCK, filled)]
+                    accumulate(some, features, low + done, sums[group], item * TILE)
+            for group in range(kept.shape[0]):
+                for row in range(filled):
+                    kept[group, tile, np.uint64(low + row)] = masks[group, row]
+            low, filled = low + filled, np.int64(0)
 
 
 @kernel

@@ -16,6 +16,7 @@ from quincunx.kernels.random.streams import (
 )
 
 FIELDS = 16  # buffers are written this many at a time, so they need this much slack
+_HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
 
 
 @inline
@@ -41,9 +42,11 @@ def _reject(stream: Stream, draws: Array, index: int, remainder: int, bound: int
 @inline
 def _draw(stream: Stream, state: State, bounds: Vector, draws: Array, offset: int) -> State:
     state, words = advance(state)
-    fields = simd.reinterpret(words, np.uint32)
-    simd.store(draws, offset, simd.multiply_high(fields, bounds))
-    remainders = fields * bounds
+    # Processors multiply the even fields, or the odd ones, into whole words.
+    pairs = simd.reinterpret(bounds, np.uint64)
+    even, odd = (words & _LOW) * (pairs & _LOW), (words >> _HALF) * (pairs >> _HALF)
+    simd.store(draws, offset, simd.reinterpret(even >> _HALF | odd & ~_LOW, np.uint32))
+    remainders = simd.reinterpret(even & _LOW | odd << _HALF, np.uint32)
     undecided = simd.to_bits(remainders < bounds)
     while undecided:
         lane = lowest_lane(undecided)

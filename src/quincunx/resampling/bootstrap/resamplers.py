@@ -215,7 +215,7 @@ class BlockResampler(Resampler):
             return tables
         spans, order = self.units.spans, np.argsort(self.units.spans[:, 0])
         series, owners = Offsets(np.append(0, spans[order, 1])), self.units.sets.owners()[order]
-        running, whole = np.zeros((len(features), 2 * self.units.count)), np.empty_like(features)
+        running, whole = np.zeros((len(features), 2 * self.units.count)), np.empty(features.shape)
         tabulate_series(spans[order], self._law[0][owners], features, running, whole)
         drowned = np.zeros(self.units.sets.count, bool)
         drowned[owners[series.each(_has_huge_row, abs(features)).any(axis=0)]] = True
