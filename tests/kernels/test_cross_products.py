@@ -49,6 +49,24 @@ def test_value_score_and_information_of_counted_rows(family, rows, width, spread
     assert_allclose(np.tril(out[0, 1 + width :].reshape(width, width)), information, 1e-8)
 
 
+@pytest.mark.parametrize("shape", [0.05, 1.0, 7.0])
+@pytest.mark.parametrize("share_censored", [0, 0.4])
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_the_loop_of_a_weibull_equals_its_program(is_counted, share_censored, shape):
+    rng, found = np.random.default_rng(1), []
+    data = {"x": rng.normal(size=700), "t": rng.weibull(2, 700)}
+    data["alive"] = rng.random(700) < share_censored
+    resamples = Resamples(None, rng.poisson(1.0, (1, 700))) if is_counted else None
+    for has_loop in True, False:
+        model = qx.Likelihood(qx.Weibull, "t ~ x", data, right_censored="alive", offset=0.1)._model
+        assert model._loop is not None
+        model._loop = model._loop if has_loop else None
+        point, out = np.where(model.positive, shape, 0.3)[None], np.empty((1, 13))
+        tabulate(0, 1, *model.objective_on(resamples).arguments(True), DERIVATIVES, point, out)
+        found.append([*out[0, :4], *out[0, 4:].reshape(3, 3)[np.tril_indices(3)]])
+    assert_allclose(*found, 1e-11)
+
+
 def test_threads_change_no_digit():
     data = {f"x{j}": RNG.normal(size=60_000) for j in range(20)} | {"y": RNG.poisson(2, 60_000)}
     threads, fits = numba.get_num_threads(), []

@@ -1,9 +1,9 @@
-"""The rows of logistic and Poisson regressions, in one loop each in place of a program.
+"""The rows of logistic, Poisson and Weibull regressions, in one loop each in place of a program.
 
-Under these canonical links a row's score is its residual and its information its variance, so one
-exponential gives all three outputs. ``inputs`` has columns that lie a block apart: the rows' counts
-if there are any, the responses, for a Poisson their logarithms, and then, after ``n_inputs`` of
-those, the linear predictor. ``out`` gets three columns of ``rows``.
+Under these links one exponential gives a row's value, its score and its information. ``inputs`` has
+columns that lie a block apart: the rows' counts if there are any, the responses, for a Poisson or a
+Weibull their logarithms, and then, after ``n_inputs`` of those, the linear predictor and any
+ordinary parameter. ``out`` gets a column of ``rows`` for each output.
 """
 
 import functools
@@ -67,6 +67,29 @@ def poisson_rows(inputs: Pointer, block: int, n_inputs: int, rows: int, out: Poi
         simd.store(out, i, simd.select((eta > _FARTHEST) & (count > 0.0), -math.inf, value))
         simd.store(out, rows + i, count * (x - rate))
         simd.store(out, 2 * rows + i, count * rate)
+
+
+@pointer_kernel
+def weibull_rows(inputs: Pointer, block: int, n_inputs: int, rows: int, out: Pointer) -> None:
+    """In place of the responses there is 1 for an event, and 0 for a time that was outlasted."""
+    logs, linear = pointer(inputs, (n_inputs - 1) * block), pointer(inputs, n_inputs * block)
+    shape = linear[block]
+    log_shape, inverse = math.log(shape) if shape > 0 else math.nan, 1 / shape
+    for i in range(0, rows, WIDTH):
+        power = shape * (simd.load(logs, i, WIDTH) - simd.load(linear, i, WIDTH))
+        simd.store(out, i, exp_of_ordinary(at_least(at_most(power, _FARTHEST), -_FARTHEST)))
+    for i in range(0, rows, WIDTH):
+        count, event = _row(inputs, block, n_inputs - 2, i)
+        log_time, hazard = simd.load(logs, i, WIDTH), count * simd.load(out, i, WIDTH)
+        gap, events = log_time - simd.load(linear, i, WIDTH), count * event
+        power, excess = shape * gap, hazard - events
+        value = events * (log_shape + power - log_time) - hazard
+        simd.store(out, i, simd.select((power > _FARTHEST) & (count > 0.0), -math.inf, value))
+        simd.store(out, rows + i, shape * excess)
+        simd.store(out, 2 * rows + i, events * inverse - gap * excess)
+        simd.store(out, 3 * rows + i, shape * shape * hazard)
+        simd.store(out, 4 * rows + i, -(excess + power * hazard))
+        simd.store(out, 5 * rows + i, events * (inverse * inverse) + gap * gap * hazard)
 
 
 @functools.cache

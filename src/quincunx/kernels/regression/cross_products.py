@@ -122,7 +122,7 @@ def _add_block(
     for a in range(m):  # the program's own point, at which a predictor is its input plus zero
         at, scratch[a] = predictors + 5 * a, 0.0
         if layout[at + 3] == ORDINARY:
-            scratch[a] = point[layout[layout[at + 4]]]
+            scratch[a] = work[stage + (n_inputs + a) * block] = point[layout[layout[at + 4]]]
         else:
             _set_predictor(
                 layout, own, at, point, rows, pointer(work, stage + (n_inputs + a) * block)

@@ -8,15 +8,16 @@ import numpy as np
 
 from quincunx.arrays import Array, count
 from quincunx.data.formulas.matrices import Encoder
-from quincunx.distributions import BetaBinomial, Binomial, Poisson
+from quincunx.distributions import BetaBinomial, Binomial, Poisson, Weibull
 from quincunx.distributions.base import Distribution
+from quincunx.distributions.censored.family import LOWER, UPPER
 from quincunx.distributions.family import family_of
 from quincunx.distributions.summed import SummedDensity
 from quincunx.expressions import operations as op
 from quincunx.expressions.symbols import Symbol
 from quincunx.jit.compile import Compiled
 from quincunx.kernels.expressions.interpreter import VALUE, tabulate
-from quincunx.kernels.regression.canonical import logistic_rows, poisson_rows
+from quincunx.kernels.regression.canonical import logistic_rows, poisson_rows, weibull_rows
 from quincunx.models.concavity import has_one_peak
 from quincunx.models.counted import repeated_curve
 from quincunx.models.curve import Curve
@@ -67,6 +68,17 @@ def _linked(
     *options: Any,
 ) -> Symbol:
     return rule(_through_links(operands, family, dict(links), quantity), total, family, *options)
+
+
+def _inputs_of(loop: Compiled, summed: SummedDensity) -> dict[str, Operand]:
+    x, known = summed.sample.x, summed.known
+    columns = {"x": x}
+    if loop is poisson_rows:
+        columns["_logs"] = np.log(np.maximum(x, 1))
+    elif loop is weibull_rows:
+        is_event = known[LOWER] == known[UPPER] if LOWER in known else True
+        columns = {"_events": np.ones(x.shape[-1]) * is_event, "_logs": np.log(x)}
+    return {name: Operand.data(values) for name, values in columns.items()}
 
 
 class RegressionModel(FamilyModel):
@@ -199,11 +211,14 @@ class RegressionModel(FamilyModel):
 
     @cached_property
     def _loop(self) -> Compiled | None:
-        """The kernel for its rows, if it is a logistic or a Poisson regression."""
+        """The kernel for its rows, if it is a logistic, a Poisson or a Weibull regression."""
         links = [predictor.link for predictor in self.predictors.values()]
         if self.family is Poisson and links == [LINKS["log"]]:
             totals = self.response if self.counts is None else self.response * self.counts
             return poisson_rows if np.einsum("i,i->", totals, totals) < _MOST_EVENTS**2 else None
+        if issubclass(self.family, Weibull) and links == [LINKS["log"]] and "shape" in self.slots:
+            is_right = self.family in (Weibull, Weibull._censored.right)
+            return weibull_rows if is_right and self.response.min() > 0 else None
         is_binary = self.family is Binomial and not count(np.asarray(self.known.get("n", 0) != 1))
         return logistic_rows if is_binary and links == [LINKS["logit"]] else None
 
@@ -234,13 +249,12 @@ class RegressionModel(FamilyModel):
         constant = 0.0 if self._loop is logistic_rows else constant
         plain = density_summand(summed, unknowns, False, barrier, constant)
         links = tuple((name, predictor.link) for name, predictor in self.predictors.items())
-        if self._loop is poisson_rows:
-            logs = Operand.data(np.log(np.maximum(summed.sample.x, 1)))
-            plain = plain._replace(operands={**plain.operands, "_logs": logs})
-        return plain._replace(
-            rule=_linked if barrier or self._loop is None else Canonical(_linked, self._loop),
-            options=(links, self.quantity, plain.rule, *plain.options),
-        )
+        rule: Any = _linked
+        if self._loop is not None and not barrier:
+            inputs = _inputs_of(self._loop, summed)
+            rule = Canonical(_linked, self._loop, tuple(inputs))
+            plain = plain._replace(operands={**plain.operands, **inputs})
+        return plain._replace(rule=rule, options=(links, self.quantity, plain.rule, *plain.options))
 
     def squares_on(self, spans: Array | None) -> Squares | None:
         """Only a function that sets the mean needs a search."""
@@ -262,5 +276,5 @@ class RegressionModel(FamilyModel):
         if not (unknown := count(np.isnan(start))):
             return [start]
         found = starts.completions(self, start)
-        is_wide = unknown == start.size > _WIDE and self.quantity and self._loop is not None
+        is_wide = unknown == start.size > _WIDE and self.quantity and self._loop and not self.slots
         return [starts.nearer_to_the_peak(self, found[0])] if is_wide else found

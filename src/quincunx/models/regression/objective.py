@@ -41,6 +41,7 @@ class Canonical:
 
     rule: Callable[..., Symbol]
     loop: Compiled
+    inputs: tuple[str, ...]  # the operands that the loop takes after any weights
 
     def __call__(self, *arguments: Any) -> Symbol:
         return self.rule(*arguments)
@@ -198,10 +199,14 @@ class CrossProducts(Objective):
         store, inputs, fields, shapes = self._store, list[int](), list[int](), list[Any]()
         operands = {name: o for name, o in part.operands.items() if name != "_constant"}
         linear = {name: found for name, o in operands.items() if (found := _predictor_in(o))}
-        loop = handle_of_rows(part.rule.loop) if isinstance(part.rule, Canonical) else 0
-        if loop:
+        loop = 0
+        if isinstance(part.rule, Canonical):
+            loop, unknown = (
+                handle_of_rows(part.rule.loop),
+                [n for n, o in operands.items() if o.slots],
+            )
             operands = {
-                n: operands[n] for n in ("_weights", "x", "_logs", *linear) if n in operands
+                n: operands[n] for n in ("_weights", *part.rule.inputs, *unknown) if n in operands
             }
         for name, found in linear.items():
             offsets = kernel.NO_OFFSETS if found.offsets is None else store.add(found.offsets)[0]
