@@ -1,6 +1,5 @@
 """``qx.t_test``."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -11,6 +10,7 @@ from quincunx.arrays import EPSILON, Array, Key
 from quincunx.data.dataset import Request
 from quincunx.data.frames import is_table, shown
 from quincunx.data.groups import Labels
+from quincunx.data.offsets import on_each_set
 from quincunx.data.options import (
     ALTERNATIVES,
     Alternative,
@@ -22,6 +22,7 @@ from quincunx.data.options import (
 from quincunx.data.samples import Panel, Samples
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.inference import t_quantile
+from quincunx.resampling.batches import ALONE, Columns
 from quincunx.resampling.calling import DataOptions, analyse
 from quincunx.results.base import Interval, Result, brief, labelled, quantity_index
 from quincunx.results.discoveries import Discoveries
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NUMBERS = ("estimate", "standard_error", "statistic", "df", "pvalue")
+_COLUMNS = (*_NUMBERS, "low", "high")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,12 +75,9 @@ class TTestResult(Result, Discoveries):
 
     def interval(self, confidence_level: float = 0.95) -> Interval:
         """The values of ``popmean`` that this test would not reject; one-sided if it is."""
-        quantile = t_quantile(confidence_level, self.df, 1 + (self.alternative == "two-sided"))
-        reach = np.asarray(quantile * self.standard_error)
-        below = np.inf if self.alternative == "less" else reach
-        above = np.inf if self.alternative == "greater" else reach
-        estimate = np.asarray(self.estimate)
-        return Interval(*(labelled(estimate + step, self._names) for step in (-below, above)))
+        known = self.estimate, self.standard_error, self.df
+        ends = _ends(*map(np.asarray, known), self.alternative, confidence_level)
+        return Interval(*(labelled(end, self._names) for end in ends))
 
     def summary(self) -> "pd.DataFrame":
         """A row for each outcome: the estimate, the test and the 95% interval."""
@@ -168,8 +167,7 @@ def t_test(
         raise TypeError(f"y is {y!r} but must be a sample; for a null value write popmean=")
     if not np.isfinite(as_real(popmean, "popmean")):
         raise ValueError(f"popmean is {popmean!r} but must be finite")
-    test = functools.partial(
-        _test,
+    job = _TTest(
         pooled=as_flag(equal_var, "equal_var"),
         paired=paired is not None and as_flag(paired, "paired"),
         popmean=float(popmean),
@@ -189,98 +187,133 @@ def t_test(
     )
     if y is not None and is_table(x) and not is_table(y):
         raise TypeError("with a data frame, name the data with columns= and group=, without y")
-    return analyse(x if y is None else (x, y), request, np.zeros(2, np.uint64), test, Runner())
+    data, key = x if y is None else (x, y), np.zeros(2, np.uint64)
+    return analyse(data, request, key, job.run, Runner(), together=job.together)
 
 
-def _test(
-    samples: Samples,
-    key: Key,
-    runner: Runner,
-    *,
-    pooled: bool,
-    paired: bool,
-    popmean: float,
-    alternative: str,
-) -> TTestResult:
-    from scipy.special import stdtr
+def _ends(
+    estimate: Array, error: Array, df: Array, alternative: str, level: float = 0.95
+) -> tuple[Array, Array]:
+    reach = t_quantile(level, df, 1 + (alternative == "two-sided")) * error
+    below = np.inf if alternative == "less" else reach
+    above = np.inf if alternative == "greater" else reach
+    return np.asarray(estimate - below), np.asarray(estimate + above)
 
-    arrays, names = samples.arrays, [str(name) for name in samples.names]
-    if samples.one_table:
-        names = names[:: len(names) // len(arrays)]
-    if len(arrays) > 2 or (paired and not samples.paired):
-        raise ValueError(
-            f"a t test needs {'two paired samples' if paired else 'one or two samples'}, but has "
-            f"{len(arrays)} ({shown(names, 12)}); correct the labels, or compare more groups with "
-            "qx.linear_model"
-        )
-    kind = "Paired" if samples.paired else "One-sample"
-    if len(samples.panels) == 2:
-        kind = "Pooled" if pooled else "Welch"
-    elif pooled:
-        raise ValueError("equal_var needs two independent samples; leave it out")
-    rounding = 2 * EPSILON * np.max([abs(array[..., 0]) for array in arrays], axis=0)
-    with np.errstate(all="ignore"):
-        estimate, error, df = _moments(
-            [arrays[0] - arrays[1]] if samples.paired else arrays, samples.panels, pooled
-        )
-        constant = error * np.sqrt(min(samples.totals)) <= rounding
-        error, shift = np.where(constant, 0.0, error), estimate - popmean
+
+@dataclass(frozen=True)
+class _TTest:
+    """The checked options. It is a `Batched`, and a lone data set is a batch of one."""
+
+    pooled: bool
+    paired: bool
+    popmean: float
+    alternative: str
+    cost: float = 0
+    footprint: float = 0
+
+    def _names(self, samples: Samples) -> list[str]:
+        """Those of the samples, or an error if they do not suit the test."""
+        count, names = len(samples.arrays), [str(name) for name in samples.names]
+        if samples.one_table:
+            names = names[:: len(names) // count]
+        if count > 2 or (self.paired and not samples.paired):
+            raise ValueError(
+                f"a t test needs {'two paired samples' if self.paired else 'one or two samples'}, "
+                f"but has {count} ({shown(names, 12)}); correct the labels, or compare more groups "
+                "with qx.linear_model"
+            )
+        if self.pooled and len(samples.panels) < 2:
+            raise ValueError("equal_var needs two independent samples; leave it out")
+        return names
+
+    @np.errstate(all="ignore")
+    def _numbers(self, samples: Samples) -> tuple[tuple[Array, ...], Array]:
+        """The `_NUMBERS`, and where the data are constant, with the data sets along a last axis."""
+        from scipy.special import stdtr
+
+        arrays, panels = samples.arrays, samples.panels
+        firsts = [abs(sample[..., p.sets.starts]) for p in panels for sample in p.samples]
+        rounding, sizes = 2 * EPSILON * np.max(firsts, axis=0), [1.0 * p.set_totals for p in panels]
+        arrays = [arrays[0] - arrays[1]] if samples.paired else arrays
+        estimate, error, df = _moments(list(map(_centred_sums, arrays, panels)), sizes, self.pooled)
+        constant = error * np.sqrt(np.minimum(sizes[0], sizes[-1])) <= rounding
+        error, shift = np.where(constant, 0.0, error), estimate - self.popmean
         statistic = np.where(constant & (abs(shift) <= rounding), np.nan, shift / error)
-    if not np.isfinite(error).all():
-        raise ValueError("the data are so large that their variance overflows; rescale them")
-    if constant.any():
-        what = "differences" if samples.paired else "data"
-        warn(f"the {what} are constant, so t is infinite or undefined", DegenerateDataWarning)
-    tail = {"less": statistic, "greater": -statistic, "two-sided": -abs(statistic)}[alternative]
-    pvalue = stdtr(df, tail) * (1 + (alternative == "two-sided"))
-    label = "mean" + (f" of {samples.variable}" if samples.variable else "")
-    if names != ["x"]:
-        label += (", " if len(names) == 2 else " of ") + " - ".join(names)
-    outcomes = samples.outcomes if len(samples.outcomes or ()) == estimate.size else None
-    estimate, error, statistic, df, pvalue = (
-        labelled(values, outcomes) for values in (estimate, error, statistic, df, pvalue)
-    )
-    return TTestResult(
-        estimate,
-        error,
-        statistic,
-        df,
-        pvalue,
-        popmean,
-        alternative,
-        kind,
-        samples.n_omitted,
-        label,
-        outcomes,
-    )
+        tails = {"less": statistic, "greater": -statistic, "two-sided": -abs(statistic)}
+        pvalue = stdtr(df, tails[self.alternative]) * (1 + (self.alternative == "two-sided"))
+        return (estimate, error, statistic, df, pvalue), constant
+
+    def run(self, samples: Samples, key: Key, runner: Runner) -> TTestResult:
+        names, (numbers, constant) = self._names(samples), self._numbers(samples)
+        if not np.isfinite(numbers[1]).all():
+            raise ValueError("the data are so large that their variance overflows; rescale them")
+        if constant.any():
+            what = "differences" if samples.paired else "data"
+            warn(f"the {what} are constant, so t is infinite or undefined", DegenerateDataWarning)
+        kind = "Paired" if samples.paired else "One-sample"
+        if len(samples.panels) == 2:
+            kind = "Pooled" if self.pooled else "Welch"
+        label = "mean" + (f" of {samples.variable}" if samples.variable else "")
+        if names != ["x"]:
+            label += (", " if len(names) == 2 else " of ") + " - ".join(names)
+        outcomes = samples.outcomes if len(samples.outcomes or ()) == constant.size else None
+        return TTestResult(
+            **{name: labelled(own[..., 0], outcomes) for name, own in zip(_NUMBERS, numbers)},
+            popmean=self.popmean,
+            alternative=self.alternative,
+            kind=kind,
+            n_omitted=samples.n_omitted,
+            label=label,
+            _names=outcomes,
+        )
+
+    def together(self, pilots: Samples) -> "_TTest":
+        self._names(pilots)
+        size = pilots.size / pilots.batch_shape[0]
+        return replace(self, cost=2000 + 30 * size, footprint=64 * size)
+
+    def kinds(self, samples: Samples) -> Array:
+        return np.zeros(samples.batch_shape, np.int64)
+
+    def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
+        numbers, constant = self._numbers(samples)
+        estimate, error, _, df, _ = numbers
+        found = zip(_COLUMNS, (*numbers, *_ends(estimate, error, df, self.alternative)))
+        overflows, warns = (
+            flags.reshape(-1, len(keys)).any(axis=0) for flags in (~np.isfinite(error), constant)
+        )
+        columns = {name: np.moveaxis(values, -1, 0) for name, values in found}
+        return columns, np.where(overflows, ALONE, warns)
+
+    def columns_of(self, result: TTestResult) -> Columns:
+        found = (*(getattr(result, name) for name in _NUMBERS), *result.interval())
+        return {name: np.asarray(values)[None] for name, values in zip(_COLUMNS, found)}
 
 
-def _centred_sums(array: Array, counts: Array | None) -> Any:
+def _centred_sums(array: Array, panel: Panel) -> Array:
     """An origin near the mean, and the sums of the distances from it and of their squares."""
+    sets, counts = panel.sets, panel.counts
     if counts is None:
-        return sums_of_powers(array, 2)
-    origin = np.einsum("...i,i", array, counts / counts.sum())
-    distances = array - origin[..., None]
-    return origin, (distances * counts).sum(axis=-1), (distances**2 * counts).sum(axis=-1)
+        return on_each_set(lambda own: sums_of_powers(own[0], 2), [array], [sets])
+    origin = sets.sum(array * (counts / sets.to_rows(panel.set_totals)))
+    distances = array - sets.to_rows(origin)
+    return np.array([origin, sets.sum(distances * counts), sets.sum(distances**2 * counts)])
 
 
-def _moments(
-    arrays: list[Array], panels: Sequence[Panel], pooled: bool
-) -> tuple[Array, Array, Array]:
+def _moments(sums: list[Array], sizes: list[Any], pooled: bool) -> tuple[Array, Array, Array]:
     """The estimate, its standard error and that error's degrees of freedom."""
-    origins, means, roots, sizes = [], [], [], [float(panel.total) for panel in panels]
-    for array, panel, size in zip(arrays, panels, sizes):
-        origin, total, squares = _centred_sums(array, panel.counts)
+    origins, means, roots = [], [], []
+    for (origin, total, squares), size in zip(sums, sizes):
         origins.append(origin)  # kept apart, so that an offset which both samples share cancels
         means.append(total / size)
         roots.append(np.sqrt(np.maximum(squares - total * total / size, 0.0)))
-    df = np.full(means[0].shape, float(sum(sizes) - len(sizes)))
-    if len(arrays) == 1:
+    df = np.full(means[0].shape, sum(sizes) - len(sizes))
+    if len(sums) == 1:
         return origins[0] + means[0], roots[0] / np.sqrt(df * sizes[0]), df
     estimate = (origins[0] - origins[1]) + (means[0] - means[1])
     if pooled:
         return estimate, np.hypot(*roots) * np.sqrt((1 / sizes[0] + 1 / sizes[1]) / df), df
     errors = [root / np.sqrt(size * (size - 1)) for root, size in zip(roots, sizes)]
     error = np.hypot(*errors)
-    welch = 1 / sum((own / error) ** 4 / (size - 1) for own, size in zip(errors, sizes))
-    return estimate, error, np.where(error > 0, welch, df)
+    shares = [np.square(np.square(own / error)) / (size - 1) for own, size in zip(errors, sizes)]
+    return estimate, error, np.where(error > 0, 1 / sum(shares), df)

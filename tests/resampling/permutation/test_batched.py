@@ -3,7 +3,6 @@
 import functools
 import pickle
 import tracemalloc
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
@@ -15,6 +14,7 @@ import quincunx as qx
 from quincunx.resampling.permutation.batched import BatchedTest
 from quincunx.resampling.permutation.testing import PermutationTest
 from tests.calls import count_calls
+from tests.resampling.grouped import assert_same, with_notes
 
 
 @functools.cache
@@ -50,12 +50,8 @@ def table(groups=24, most=30):
 
 
 def outcome(frame, statistic, options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        results = qx.permutation_test(
-            frame, statistic, **{"by": "site", "rng": 1, "n_resamples": 199, **options}
-        )
-        return results, results.summary(), [str(warning.message) for warning in caught]
+    options = {"by": "site", "rng": 1, "n_resamples": 199, **options}
+    return with_notes(lambda: qx.permutation_test(frame, statistic, **options))
 
 
 def gap(x, y):
@@ -167,12 +163,12 @@ CASES = {
 def assert_same_as_loop(monkeypatch, frame, statistic, options, most_alone):
     alone, test = [], PermutationTest.test
     monkeypatch.setattr(PermutationTest, "test", lambda *given: alone.append(1) or test(*given))
-    batch, found, notes = outcome(frame, statistic, options)
-    assert len(alone) <= most_alone + len(batch.failures)
+    batch = outcome(frame, statistic, options)
+    assert len(alone) <= most_alone + len(batch.results.failures)
     monkeypatch.setattr(BatchedTest, "of", lambda *given: None)
-    loop, expected, expected_notes = outcome(frame, statistic, options)
-    pd.testing.assert_frame_equal(found, expected, check_exact=True)
-    assert (batch.failures, notes) == (loop.failures, expected_notes)
+    loop = outcome(frame, statistic, options)
+    assert_same(batch, loop)
+    batch, loop = batch.results, loop.results
     last = list(loop)[-1]
     np.testing.assert_array_equal(batch[last].null_distribution, loop[last].null_distribution)
 

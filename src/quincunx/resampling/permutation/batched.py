@@ -12,6 +12,7 @@ from quincunx.errors import gathered_warnings
 from quincunx.kernels.permutation import designs
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.batches import ALONE, Columns
+from quincunx.resampling.null_columns import columns_of_batch, columns_of_result
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.assembly import surveyed
 from quincunx.resampling.permutation.counted.merging import are_merged
@@ -28,7 +29,6 @@ from quincunx.statistics.base import Statistic, Sum
 from quincunx.statistics.reweighted.base import Reweighted
 from quincunx.statistics.tracing.statistic import Traced
 
-_COLUMNS = ("statistic", "pvalue", "pvalue_low", "pvalue_high", "n_resamples", "exact")
 _COPIES = 12  # of the data, in ranks, designs and features
 
 
@@ -162,23 +162,15 @@ class BatchedTest:
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
         outcome, run = self.outcome(samples, keys, runner), self.job.run
         tally, observed = outcome.tally, outcome.observed
-        limits = tally.interval(run.stop_at is not None and tally.total < run.n_resamples)
-        each = (np.full(observed.size, values) for values in (tally.total, tally.exact))
-        found = zip(_COLUMNS, (observed, tally.pvalue, *limits, *each))
-        sets_first = (-1, *range(observed.ndim - 1))
-        columns = {name: v.reshape(observed.shape).transpose(sets_first) for name, v in found}
-        warns: Any = tally.degenerate.reshape(-1, len(keys)).any(axis=0)
-        if self._is_traced:  # alone, a function that is undefined may run as written
-            warns = np.where(np.isfinite(observed).reshape(-1, len(keys)).all(axis=0), warns, ALONE)
-        return columns, warns
+        is_settled: Any = run.stop_at is not None and tally.total < run.n_resamples
+        return columns_of_batch(self.fitted.example, observed, tally, is_settled)
 
     def columns_of(self, result: NullTestResult) -> Columns | None:
-        if not result.traced or (result.exact and np.max(result.n_resamples) > ALWAYS_ENUMERATED):
+        run = self.job.run
+        is_counted = run.stop_after is not None and run.n_resamples < math.inf
+        if is_counted and result._tally.stop_after is None:  # its summary has no n_resamples
             return None
-        shape = (1, *np.shape(result.statistic))
-        found = (result.statistic, result.pvalue, *result.pvalue_interval, result.n_resamples)
-        exact = np.resize(result._tally.exact, shape)
-        return dict(zip(_COLUMNS, (*(np.broadcast_to(values, shape) for values in found), exact)))
+        return columns_of_result(result)
 
     def run(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
         if not self.job.statistic.opaque:

@@ -1,42 +1,29 @@
 """``qx.monte_carlo_test``."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack, overload
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
 from quincunx.data.dataset import Request
 from quincunx.data.frames import is_table
 from quincunx.data.groups import Labels
 from quincunx.data.options import Alternative, NanPolicy, as_count
-from quincunx.data.samples import Samples
 from quincunx.distributions.base import Distribution
 from quincunx.resampling.calling import RunOptions, analyse
 from quincunx.resampling.null_result import NullTestResult
-from quincunx.resampling.replicates import finite_moments
-from quincunx.resampling.sequential import Scoring, SequentialTest
-from quincunx.resampling.simulation.sampling import Populations
-from quincunx.resampling.tolerance import PILOT, tolerance_for_function
+from quincunx.resampling.simulation.testing import BatchedMonteCarlo, MonteCarloTest
 from quincunx.results.grouped import GroupedResults
-from quincunx.results.pvalues import Tally
-from quincunx.results.tails import Tails, as_tail
-from quincunx.runner import Runner, Task, require_memory
+from quincunx.results.tails import as_tail
+from quincunx.runner import Runner
 from quincunx.seeds import Seed, key_from
-from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
     StatisticLike,
     arity_of,
     as_statistic,
-    describe,
-    fitted_to,
     pairing_for,
-    quantity_names,
 )
-
-_COUNTED_AT_ONCE = 2**20
 
 
 class _Options(RunOptions, total=False):
@@ -117,7 +104,7 @@ def monte_carlo_test(
             "executor; seed its own generator, or pass a quincunx distribution"
         )
     chosen = as_statistic(statistic, vectorized)
-    job = _MonteCarloTest(
+    job = MonteCarloTest(
         sources,
         chosen,
         as_tail(alternative, "doubled", chosen.alternative),
@@ -142,7 +129,8 @@ def monte_carlo_test(
         by=by,
         nan_policy=nan_policy,
     )
-    return analyse(data, request, key_from(rng), job.test, runner, chosen)
+    together = functools.partial(BatchedMonteCarlo.of, job)
+    return analyse(data, request, key_from(rng), job.test, runner, chosen, together)
 
 
 def _broadcast_as_in_scipy(data: Any) -> Any:
@@ -152,110 +140,3 @@ def _broadcast_as_in_scipy(data: Any) -> Any:
     widest = max(map(np.shape, data), key=len, default=())
     is_row = [len(widest) > 1 and np.shape(sample) == widest[-1:] for sample in data]
     return [np.reshape(s, (1, -1)) if flag else s for s, flag in zip(data, is_row)]
-
-
-def _name_of(source: Any) -> str:
-    return "your function" if callable(source) else repr(source)
-
-
-@dataclass(frozen=True)
-class _MonteCarloTest:
-    sources: list[Any]
-    statistic: Statistic
-    tail: str
-    count: int
-    batch: int | None
-    stop_after: int | None
-
-    def test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
-        arrays = samples.arrays
-        if len(arrays) != len(self.sources):
-            raise ValueError(
-                f"data holds {len(arrays)} sample(s) and rvs {len(self.sources)}; give one for each"
-            )
-        statistic = fitted_to(self.statistic, samples, "simulation")
-        observed = statistic(arrays)
-        if self.stop_after is None:
-            way_out = "lower n_resamples, or pass stop_after"
-            require_memory(16 * self.count, f"{self.count:,} replicates", way_out)
-        if samples.shape:  # every outcome is compared with the same null
-            statistic = fitted_to(
-                self.statistic, samples.outcome((0,) * len(samples.shape)), "simulation"
-            )
-        populations = Populations(self.sources, [array.shape[-1] for array in arrays], key)
-        task = populations.task(statistic, self.count, self.batch, samples.dtypes)
-        if self.stop_after is None:
-            null = runner.collect(task, self.count)
-            tally = self._tally(observed.ravel(), null.reshape(-1, self.count), arrays)
-            kept: Any = null.reshape(*null.shape[:-1], *[1] * len(samples.shape), -1).view
-        else:
-            tally, kept = self._in_sequence(observed, task, arrays, self.stop_after, runner)
-        return NullTestResult.from_tally(
-            observed,
-            tally,
-            kept,
-            stopped_early=bool(np.any(tally.stopped)),
-            title="Monte Carlo test",
-            design="samples drawn from " + " and ".join(map(_name_of, self.sources)),
-            label=describe(statistic, samples),
-            n_omitted=samples.n_omitted,
-            names=quantity_names(statistic, samples, observed.shape),
-            components=statistic.components,
-            why_not_traced=statistic.why_not_traced,
-        )
-
-    def _tally(self, observed: Array, null: Array, arrays: list[Array]) -> Tally:
-        outcomes = observed.size // len(null)
-
-        def for_each_outcome(start: int, stop: int) -> Array:
-            return np.repeat(null[:, start:stop], outcomes, axis=0)
-
-        tolerance = _tolerance(observed, for_each_outcome(0, PILOT), arrays)
-        # The null says nothing of how separate outcomes vary together, so there is no max-T.
-        centre, scale = np.zeros(observed.size), None
-        if outcomes == 1 and observed.size > 1:  # with the data's own value, which is one more draw
-            centre, spread, _ = finite_moments(np.column_stack([observed, null]))
-            scale = 1 / np.where(spread > tolerance, spread, np.inf)
-        tails = Tails(self.tail, observed, centre, tolerance, scale)
-        step = max(1, _COUNTED_AT_ONCE // observed.size)
-        counts = [
-            tails.count(for_each_outcome(low, low + step)) for low in range(0, self.count, step)
-        ]
-        return Tally(tails, np.sum(counts, axis=0), self.count, exact=False)
-
-    def _in_sequence(
-        self, observed: Array, task: Task, arrays: list[Array], stop_after: int, runner: Runner
-    ) -> tuple[Tally, Callable[[], Array] | None]:
-        # The pilot is the start of the run itself, since a user's rvs cannot draw it twice.
-        flat, count = observed.ravel(), min(PILOT, self.count)
-        pilot = replace(runner, progress=False).collect(task, count).reshape(-1, count)
-        outcomes = flat.size // len(pilot)
-        tolerance = _tolerance(flat, np.repeat(pilot, outcomes, axis=0), arrays)
-        tails = Tails(self.tail, flat, np.zeros(flat.size), tolerance, None)
-
-        def scoring_of(rows: Array) -> Scoring:
-            compute = functools.partial(_after_pilot, pilot, task.compute, rows // outcomes)
-            own = replace(task, compute=compute, footprint=task.footprint + 8 * rows.size)
-            return Scoring(rows, tails.of_rows(rows), own)
-
-        whole = scoring_of(np.arange(flat.size))
-        test = SequentialTest(tails, whole.task, scoring_of, stop_after, keep=None)
-        tally, null = test.run(self.count, runner)
-        return tally, None if null is None else lambda: null().reshape(*observed.shape, -1)
-
-
-def _tolerance(observed: Array, pilot: Array, arrays: list[Array]) -> Array:
-    present = [array[~np.isnan(array)] for array in arrays]  # a function may skip NaN
-    offset = max(abs(array).mean() / (array.std() or np.inf) for array in present)
-    rows = sum(array.shape[-1] for array in arrays)
-    return tolerance_for_function(observed, pilot, rows, 1 + offset)
-
-
-def _after_pilot(
-    pilot: Array, compute: Callable[[int, int], Array], rows: Array, start: int, stop: int
-) -> Array:
-    """These ``rows`` of a range of replicates, of which the pilot holds the first few."""
-    parts, first = [pilot[:, start:stop]], max(start, pilot.shape[1])
-    if stop > first:
-        parts.append(compute(first, stop).reshape(len(pilot), -1))
-    return np.hstack(parts)[rows]
