@@ -39,7 +39,7 @@ def assert_integers_fit_or_equal(draws, law):
 
 def tables_with(rows, columns):
     cells, blocks = np.empty((TILES, 6, 64)), np.array([[0, 2, 5, 0, 3]])
-    random_tables(0, TILES, KEY, 0, blocks, np.array([*rows, *columns]), cells)
+    random_tables(0, TILES, KEY[None], 0, np.arange(2), blocks, np.array([*rows, *columns]), cells)
     return cells.swapaxes(1, 2).reshape(-1, 2, 3)
 
 

@@ -75,8 +75,8 @@ class TTestResult(Result, Discoveries):
 
     def interval(self, confidence_level: float = 0.95) -> Interval:
         """The values of ``popmean`` that this test would not reject; one-sided if it is."""
-        known = self.estimate, self.standard_error, self.df
-        ends = _ends(*map(np.asarray, known), self.alternative, confidence_level)
+        estimate, error, df = map(np.asarray, (self.estimate, self.standard_error, self.df))
+        ends = _ends(estimate, error, df, self.alternative, confidence_level)
         return Interval(*(labelled(end, self._names) for end in ends))
 
     def summary(self) -> "pd.DataFrame":
@@ -210,6 +210,7 @@ class _TTest:
     alternative: str
     cost: float = 0
     footprint: float = 0
+    couples_outcomes: bool = False
 
     def _names(self, samples: Samples) -> list[str]:
         """Those of the samples, or an error if they do not suit the test."""

@@ -35,7 +35,7 @@ ALONE = -1  # the kind of a data set that cannot share a batch
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 # Well above the chunks of replicates within it, or glibc would page those in afresh each time.
-_BYTES_AT_ONCE = 2**25
+BYTES_AT_ONCE = 2**25
 _ROWS_AT_ONCE = 2**18
 _PILOTS = 256
 _MOST_REMEMBERED = 32
@@ -71,6 +71,16 @@ class Batched(Protocol[R_co]):
 
     def run(self, samples: Samples, key: Key, runner: Runner) -> R_co:
         """One data set's result, made again."""
+
+
+def by_case(samples: Samples, cases: Array, kinds_in: Callable[[Any, Samples], Any]) -> Array:
+    """Kinds that keep the cases apart, from ``kinds_in(case, its data sets)``. `ALONE` stays."""
+    kinds = np.full(cases.size, ALONE)
+    for case in np.unique(cases[cases != ALONE]).tolist():
+        own = np.flatnonzero(cases == case)
+        found = np.asarray(kinds_in(case, samples.take(own)))
+        kinds[own] = np.where(found < 0, ALONE, kinds.max() + 1 + found)
+    return kinds
 
 
 @dataclass
@@ -125,7 +135,7 @@ class _Groups(Generic[R]):
 
     def _batches(self, batched: Batched[R], numbers: Array) -> Iterator[Array]:
         """Some groups, as many at a time as may be held at once."""
-        shares = np.maximum(self.sizes[numbers] / _ROWS_AT_ONCE, batched.footprint / _BYTES_AT_ONCE)
+        shares = np.maximum(self.sizes[numbers] / _ROWS_AT_ONCE, batched.footprint / BYTES_AT_ONCE)
         ends = np.cumsum(shares)
         parts = np.ceil(ends / ends[-1] * np.ceil(ends[-1]))  # even ones
         for own in map(np.sort, np.split(numbers, np.flatnonzero(np.diff(parts)) + 1)):

@@ -110,14 +110,6 @@ def rows_at_most(sizes: Array, totals: Array) -> Array:
     return np.minimum(totals, _WORTHWHILE * sizes)
 
 
-def counted_if_quicker(samples: Samples, draws: Callable[[Samples], float]) -> Samples:
-    """Rows of a few classes, as their table. ``draws`` is as for `fitted_with_counts`."""
-    if samples.shape or samples.clustered or samples.counted:
-        return samples
-    few = merged(samples)
-    return samples if pays_to_repeat(few, draws(few)) else few
-
-
 def repeated(samples: Samples, why: str = "") -> Samples:
     """Every row as often as it occurs. ``why`` says, if they do not fit, what needs them."""
     if not samples.counted:

@@ -12,7 +12,7 @@ _WIDE = np.log(1e5)
 
 
 def tolerance_for_function(
-    observed: Array, pilot: Array, n: Any, offset: Any, cancelled: float = 0.0
+    observed: Array, pilot: Array, n: Any, offset: Any, cancelled: Any = 0.0
 ) -> Array:
     """How near a value of the user's function must be to the observed one to tie with it.
 
@@ -43,7 +43,7 @@ def _spans_magnitudes(logs: Array) -> Array:
     return np.maximum(below, above) > _WIDE
 
 
-def _of_spread(observed: Array, pilot: Array, n: Any, offset: Any, cancelled: float) -> Array:
+def _of_spread(observed: Array, pilot: Array, n: Any, offset: Any, cancelled: Any) -> Array:
     with np.errstate(invalid="ignore"):
         distances = abs(pilot - observed[:, None])
     distances[~np.isfinite(distances)] = 0.0

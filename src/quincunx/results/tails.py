@@ -10,7 +10,12 @@ from quincunx.arrays import Array
 from quincunx.data.numbers import for_kernels
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice
 from quincunx.kernels.permutation.stopping import WORD, mark_tails
-from quincunx.kernels.permutation.tallies import count_step_down, count_tails, find_cuts
+from quincunx.kernels.permutation.tallies import (
+    count_step_down,
+    count_tails,
+    find_cuts,
+    weigh_tails,
+)
 from quincunx.runner import spread
 from quincunx.runner.threads import thread_count
 
@@ -106,19 +111,16 @@ class Tails:
         return Tails(self.tail, observed, centre, tolerance, None)
 
     def weigh(self, scores: Array, probabilities: Array) -> Array:
-        """The table, out of a total of 1, for (outcomes, values) scores of known probability."""
+        """The table, out of a total of 1, for scores of known (data sets, values) probabilities."""
         counts = np.zeros((len(scores), FAMILY + 1))
-        for row, values, (at_most, at_least, low, high) in zip(counts, scores, self.cuts):
-            events = values <= at_most, values >= at_least, (values <= low) | (values >= high)
-            # A tail holds the observed arrangement, even if its chance is too small for a float.
-            tails = [max(probabilities[event].sum(), 5e-324) for event in events]
-            row[:UNDEFINED] = np.divide(tails, probabilities[~np.isnan(values)].sum() or np.nan)
+        arguments = for_kernels(scores), for_kernels(probabilities), self.cuts, counts
+        spread(weigh_tails, len(scores), *arguments, cost=2.0 * scores.shape[1])
         if len(scores) > 1 and self.scale is not None:
             (order, rules), strongest = self._step_down, -np.inf
             for outcome, (centre, above, below, needed) in zip(order, rules[order]):
                 distance = scores[outcome] - centre
                 strongest = np.fmax(strongest, distance * np.where(distance > 0, above, below))
-                counts[outcome, FAMILY] = probabilities[strongest >= needed].sum()
+                counts[outcome, FAMILY] = probabilities[0, strongest >= needed].sum()
         return counts
 
 

@@ -43,6 +43,8 @@ def table(groups=24, most=30):
         for guess in "12":
             is_right = rng.random(site.size) < 0.5
             frame[name + guess] = np.where(is_right, frame[name], rng.permutation(frame[name]))
+    frame["few"] = rng.integers(4, size=site.size)
+    frame["lots"] = rng.integers(1, 3.0 ** (1 + site % 8))
     frame["even"] = np.where(place < (sizes - sizes % 6)[site], place // 6, -1)
     frame["twin"] = np.where(frame.even < 0, 1000 + place, place // (2 + frame.even % 2))
     frame["twin"] += 2000 * (frame.even + 1)
@@ -92,6 +94,7 @@ ARMS, PAIRS = {"columns": "x", "group": "arm"}, {"columns": ["x", "y"]}
 SWAPS, REPAIRED = ({**PAIRS, "permutation_type": kind} for kind in ("samples", "pairings"))
 FLIPS = {"columns": "x", "permutation_type": "samples"}
 ABSOLUTE = {"two_sided": "absolute"}
+GRADES, LOTS, EXACT = ARMS | {"columns": "grade"}, {"counts": "lots"}, {"n_resamples": np.inf}
 CASES = {
     "mean": ("mean", ARMS),
     "t": ("t", ARMS),
@@ -153,6 +156,20 @@ CASES = {
     "traced moments far from zero": (spread_ratio, ARMS | {"columns": "far"}),
     "traced pairs far from zero": (about_medians, REPAIRED | {"columns": ["far", "y"]}),
     "a shuffled column": ("pearson", PAIRS | {"shuffle": "y"}),
+    "few counts": ("t", ARMS | {"counts": "few", "strata": "block"}),
+    "counts of clusters": ("rank_sum", ARMS | {"counts": "few", "cluster": "family"}),
+    "counted means": ("mean", GRADES | LOTS),
+    "absolute counted t in strata": ("t", GRADES | LOTS | ABSOLUTE | {"strata": "yes"}),
+    "counted medians of outcomes": ("median", GRADES | LOTS | {"columns": ["grade", "six"]}),
+    "counted traced moments": (spread_ratio, GRADES | LOTS),
+    "counted chi2": ("chi2", LOTS | {"columns": ["grade", "yes"], "stop_after": 20}),
+    "counted spearman": ("spearman", LOTS | {"columns": ["grade", "six"], "strata": "arm"}),
+    "counted signed ranks": ("rank_sum", LOTS | SWAPS | {"columns": ["grade", "three"]}),
+    "counted rivals": ("auc", LOTS | {"columns": ["arm", "grade", "three"]}),
+    "exact chi2": ("chi2", EXACT | {"columns": ["yes", "yes1"]}),
+    "exact absolute f1": ("f1", EXACT | ABSOLUTE | {"columns": ["yes", "three"], "strata": "arm"}),
+    "exact rivals": ("accuracy", EXACT | {"columns": ["yes", "yes1", "yes2"]}),
+    "exact proportions": ("mean", EXACT | LOTS | {"columns": "yes", "group": "arm"}),
     "stop_at": ("mean", ARMS | {"stop_at": 0.05, "n_resamples": 5000}),
     "absolute stop_at": ("var", ARMS | ABSOLUTE | {"stop_at": 0.05, "n_resamples": 3000}),
     "stop_after": ("t", ARMS | {"stop_after": 10, "n_resamples": 5000}),

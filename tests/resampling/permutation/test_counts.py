@@ -171,3 +171,14 @@ def test_rare_events_among_many_rows_tie_with_their_mirror_image():
 def test_the_interval_for_a_shift_allows_for_counts(never_repeated):
     counted, rows = both(qx.permutation_test, "mean", columns="x", group="arm", n_resamples=DRAWS)
     np.testing.assert_allclose(counted.interval(0.9), rows.interval(0.9), atol=0.06)
+
+
+@pytest.mark.parametrize("statistic", ["chi2", "kappa"])
+def test_a_small_table_that_is_listed_has_the_null_of_its_enumeration(statistic):
+    data = [0, 0, 0, 1, 1, 1, 1, 2, 2, 2], [0, 0, 1, 0, 1, 1, 1, 2, 2, 1]
+    listed, visited = (
+        qx.permutation_test(data, statistic, n_resamples=count) for count in (np.inf, 5000)
+    )
+    assert (listed.pvalue, listed.n_resamples) == (visited.pvalue, 4200)
+    nulls = (np.sort(test.null_distribution) for test in (listed, visited))
+    np.testing.assert_allclose(*nulls, atol=1e-12)

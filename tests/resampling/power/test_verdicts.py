@@ -146,7 +146,7 @@ def test_each_verdict_is_that_of_the_full_test(name, sharing, studies, monkeypat
 
 
 def test_a_long_enumeration_is_not_cut_short_by_random_arrangements(studies, monkeypatch):
-    for module in ("permutation.running", "permutation.batched", "power.verdicts"):
+    for module in ("permutation.running", "permutation.batch_kinds", "power.verdicts"):
         monkeypatch.setattr(f"quincunx.resampling.{module}.ALWAYS_ENUMERATED", 10)
     options = {"n_resamples": 70, "alternative": "greater"}
     qx.power(SHIFTED, "t", size=4, n_simulations=100, significance=0.1, rng=1, **options)

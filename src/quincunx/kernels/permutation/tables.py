@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel
 from quincunx.kernels.random.streams import WIDE, seed
@@ -12,18 +12,27 @@ from quincunx.kernels.statistics.weighted_sums import TILE
 
 @kernel
 def random_tables(
-    start: int, stop: int, key: Key, first_tile: int, blocks: Array, margins: Array, cells: Array
+    start: int,
+    stop: int,
+    keys: Array,
+    first_tile: int,
+    sets: Array,
+    blocks: Array,
+    margins: Array,
+    cells: Array,
 ) -> None:
     """Fill (tiles, cells, 64) with two-way tables, as shuffling one classification would.
 
     A row of ``blocks`` is a table: where its row totals start in ``margins``, where its column
     totals start and end, its first cell, and the step from one of its rows to the next. Each row
-    is a draw without replacement from what the columns have left (Patefield 1981).
+    is a draw without replacement from what the columns have left (Patefield 1981). An item is one
+    tile of one data set, whose blocks lie between two ``sets``.
     """
     stream, left = np.empty(WIDE, np.uint64), np.empty((margins.size, TABLES))
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
-        for block in range(blocks.shape[0]):
+    for item in range(start, stop):
+        own, tile = divmod(item, len(cells))
+        seed(stream, keys[own], first_tile + tile)
+        for block in range(sets[own], sets[own + 1]):
             rows, columns, end = blocks[block, 0], blocks[block, 1], blocks[block, 2]
             for lane in range(0, TILE, TABLES):
                 total = 0.0
@@ -48,20 +57,25 @@ def random_tables(
 
 @kernel
 def random_splits(
-    start: int, stop: int, key: Key, first_tile: int, counts: Array, cells: Array
+    start: int,
+    stop: int,
+    keys: Array,
+    first_tile: int,
+    sets: Array,
+    blocks: Array,
+    margins: Array,
+    cells: Array,
 ) -> None:
-    """Send each copy of each row one of several ways, all as likely.
-
-    ``cells`` is (tiles, ways, rows, 64).
-    """
-    stream, ways = np.empty(WIDE, np.uint64), cells.shape[1]
-    for tile in range(start, stop):
-        seed(stream, key, first_tile + tile)
-        for row in range(counts.size):
+    """The same for tables of one row, each of whose copies takes any column, all as likely."""
+    stream = np.empty(WIDE, np.uint64)
+    for item in range(start, stop):
+        own, tile = divmod(item, len(cells))
+        seed(stream, keys[own], first_tile + tile)
+        for block in range(sets[own], sets[own + 1]):
+            ways, first = blocks[block, 2] - blocks[block, 1], blocks[block, 3]
             for lane in range(0, TILE, TABLES):
-                left = simd.splat(np.float64(counts[row]), TABLES)
+                left = simd.splat(np.float64(margins[blocks[block, 0]]), TABLES)
                 for way in range(ways):
                     count = binomial_cells(stream, left, 1 / (ways - way))
-                    offset = ((tile * ways + way) * counts.size + row) * TILE + lane
-                    simd.store(cells, offset, count)
+                    simd.store(cells, (tile * cells.shape[1] + first + way) * TILE + lane, count)
                     left = left - count

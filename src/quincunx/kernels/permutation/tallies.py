@@ -38,6 +38,27 @@ def count_tails(start: int, stop: int, scores: Array, cuts: Array, counts: Array
         counts[piece, j, 2], counts[piece, j, 3] = outside, undefined
 
 
+@kernel
+def weigh_tails(
+    start: int, stop: int, scores: Array, chances: Array, cuts: Array, shares: Array
+) -> None:
+    """The first three of `count_tails`, as shares of the defined scores' chance.
+
+    ``chances`` has a row for each data set. A tail holds the observed arrangement, even if its
+    chance is too small for a float.
+    """
+    for j in range(start, stop):
+        own, less, greater, outside, defined = chances[j % len(chances)], 0.0, 0.0, 0.0, 0.0
+        for r in range(own.size):
+            score = scores[j, r]
+            less += own[r] * (score <= cuts[j, 0])
+            greater += own[r] * (score >= cuts[j, 1])
+            outside += own[r] * ((score <= cuts[j, 2]) | (score >= cuts[j, 3]))
+            defined += own[r] * (score == score)
+        for tail, chance in enumerate((less, greater, outside)):
+            shares[j, tail] = max(chance, 5e-324) / defined if defined else np.nan
+
+
 @inline
 def _stronger(score: float, rule: tuple[float, ...], strongest: float) -> float:
     """The factor on the score's own side of the centre gives the greater product."""

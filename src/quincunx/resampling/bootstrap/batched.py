@@ -1,7 +1,6 @@
 """The bootstrap of many data sets at once."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.counts import MOST_ROWS
-from quincunx.resampling.batches import ALONE, COST_ALONE, Columns
+from quincunx.resampling.batches import ALONE, COST_ALONE, Columns, by_case
 from quincunx.resampling.bootstrap.answers import Answers
 from quincunx.resampling.bootstrap.job import Bootstrap, binomial_draws
 from quincunx.resampling.bootstrap.plans.base import NESTED, PIVOT_BYTES, Plan
@@ -31,16 +30,6 @@ from quincunx.runner import Runner
 from quincunx.statistics.base import Statistic
 
 _COLUMNS = ("estimate", "standard_error", "bias", "low", "high")
-
-
-def _by_case(samples: Samples, cases: Array, kinds_in: Callable[[Any, Samples], Any]) -> Array:
-    """Kinds that keep the cases apart, from ``kinds_in(case, its data sets)``. `ALONE` stays."""
-    kinds = np.full(cases.size, ALONE)
-    for case in np.unique(cases[cases != ALONE]).tolist():
-        own = np.flatnonzero(cases == case)
-        found = np.asarray(kinds_in(case, samples.take(own)))
-        kinds[own] = np.where(found < 0, ALONE, kinds.max() + 1 + found)
-    return kinds
 
 
 @dataclass(frozen=True)
@@ -85,7 +74,7 @@ class BatchedBootstrap:
                 forms[in_every_row(panel.weights == 0, panel.offsets)] = ALONE
             if samples.clustered:
                 forms[count_clusters([panel]) < 2] = ALONE
-        return _by_case(samples, forms, self._kinds_of_form)
+        return by_case(samples, forms, self._kinds_of_form)
 
     def _kinds_of_form(self, key: int, samples: Samples) -> Array:
         assert self.fitted is not None
@@ -100,7 +89,7 @@ class BatchedBootstrap:
         repeats = pays_to_repeat(few, binomial_draws(few)) | isinstance(
             self.job.scheme, SeriesScheme
         )
-        return _by_case(samples, np.where(repeats & (totals > MOST_ROWS), ALONE, repeats), kinds_in)
+        return by_case(samples, np.where(repeats & (totals > MOST_ROWS), ALONE, repeats), kinds_in)
 
     def _kinds_of_rows(self, form: Statistic, samples: Samples) -> Array:
         scheme, cases = self.job.scheme, np.zeros(samples.batch_shape, np.int64)
@@ -114,7 +103,7 @@ class BatchedBootstrap:
             kinds = PLANS[form.kernel].kinds(merged(own) if tied else own, scheme)
             return 2 * kinds + (own.shared_labels and share_clusters(own.panels))
 
-        return _by_case(samples, cases, kinds_in)
+        return by_case(samples, cases, kinds_in)
 
     def _plan(self, samples: Samples, keys: Array) -> tuple[Statistic, Plan]:
         fitted = self.fitted

@@ -115,7 +115,7 @@ class Convolutions:
             sums, chances = Convolution(scorer.features[rows[0]], scorer.design).law()
             for row, shift in zip(rows, self._shifts[rows] - self._shifts[rows[0]]):
                 tables.append(
-                    scorer.tails.of_rows(row[None]).weigh((sums + shift)[None], chances)[0]
+                    scorer.tails.of_rows(row[None]).weigh((sums + shift)[None], chances[None])[0]
                 )
         return tables
 

@@ -18,8 +18,9 @@ T = TypeVar("T")
 _NO_BOUNDS = np.empty(0, np.int64)
 
 
-def log_factorials(sizes: Array) -> float:
-    return sum(math.lgamma(n + 1) for n in sizes[sizes > 1].tolist())
+def log_factorials(sizes: Array) -> Array:
+    distinct, which = np.unique(sizes, return_inverse=True)
+    return np.array([math.lgamma(n + 1) for n in distinct.tolist()])[which]
 
 
 @dataclass
@@ -127,8 +128,8 @@ class Design:
         return kinds.tolist(), which.ravel()
 
     def log_arrangements(self) -> float:
-        within = 0 if self.ordered else log_factorials(self.sizes.ravel())
-        return log_factorials(np.diff(self.edges)) - within
+        within = 0 if self.ordered else log_factorials(self.sizes.ravel()).sum()
+        return float(log_factorials(np.diff(self.edges)).sum() - within)
 
     def count_arrangements(self) -> int:
         """Those of a lone data set, however many."""

@@ -7,6 +7,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.labels import compact, sort_by
 from quincunx.data.offsets import Offsets
+from quincunx.kernels.permutation.designs import FEW_UNITS
 from quincunx.kernels.permutation.margins import masked_cells, permuted_cells
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.permutation.arrangements import (
@@ -46,7 +47,8 @@ class MarginScorer(CountingScorer):
         self.form = self.statistic.under_margins(
             1.0 * totals[0], 1.0 * totals[1], classes[held % classes.size], self.tables
         )
-        self.is_masked = not design.ordered and design.sizes.shape[1] < ManyGroups.LEAST
+        most = ManyGroups.LEAST * (2 if design.shared_traits & FEW_UNITS else 1)
+        self.is_masked = not design.ordered and design.sizes.shape[1] < most
         side = int(self.is_masked)  # whose rows are visited class by class
         units = sort_by(self.codes[side].ravel())[0] % self.rows
         self.layout = self.tables.edges, Offsets.of_sizes(totals[side]).edges, units

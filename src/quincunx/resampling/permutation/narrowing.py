@@ -31,6 +31,9 @@ class Narrowing(NamedTuple):
     def of_samples(
         cls, statistic: Statistic, samples: Samples, scorer_for: Callable[..., Scorer | None]
     ) -> "Narrowing":
+        if samples.batch_shape:
+            return cls(*samples.batch_shape, lambda sets: scorer_for(statistic, samples.take(sets)))
+
         def scorer_of(positions: Array) -> Scorer | None:
             some = samples.outcome(np.unravel_index(positions, samples.shape))  # type: ignore[arg-type]
             return scorer_for(statistic.tried_on(some.arrays, some.dtypes), some)

@@ -43,9 +43,10 @@ class Outcome:
     def of_law(
         cls, scorer: Scorer, observed: Array, scores: Array, chances: Array, count: int
     ) -> "Outcome":
-        """An exact test, from (outcomes, values) scores and the chance of each value."""
+        """An exact test, from (columns, values) scores and their (data sets, values) chances."""
         tally = Tally(scorer.tails, scorer.tails.weigh(scores, chances), 1.0, True)
-        laws = [_visible(values, chances) for values in scorer.values(scores)]
+        pictured = scorer.values(scores) if len(chances) == 1 else ()
+        laws = [_visible(values, chances[0]) for values in pictured]
         return cls(observed, tally, None, count, law=laws.__getitem__)
 
     def result(self, **description: Any) -> NullTestResult:

@@ -68,12 +68,13 @@ def standardise(
 
 
 def standardise_by_law(scorer: Scorer, scores: Array, chances: Array) -> None:
-    """The same, from (outcomes, values) scores and the chance of each value."""
+    """The same, from (columns, values) scores and their (data sets, values) chances."""
 
     def moments() -> _Moments:
         finite = np.ma.masked_invalid(scores)
-        mean = np.ma.filled(np.ma.average(finite, -1, chances), 0.0)
-        spread = np.sqrt(np.ma.filled(np.ma.average((finite - mean[:, None]) ** 2, -1, chances), 0))
+        weights = np.tile(chances, (len(scores) // len(chances), 1))
+        mean = np.ma.filled(np.ma.average(finite, -1, weights), 0.0)
+        spread = np.sqrt(np.ma.filled(np.ma.average((finite - mean[:, None]) ** 2, -1, weights), 0))
         return _Moments(mean, spread, spread * _ROUNDING)
 
     _measure(scorer, moments)

@@ -16,13 +16,19 @@ from quincunx.resampling.permutation.kinds import described
 from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
 from quincunx.resampling.permutation.shuffling import on_donors
-from quincunx.resampling.repeats import counted_if_quicker, fitted_with_counts, is_small, repeated
+from quincunx.resampling.repeats import (
+    fitted_with_counts,
+    is_small,
+    merged,
+    pays_to_repeat,
+    repeated,
+)
 from quincunx.resampling.whole_rows import has_sources, refuse_undefined, with_sources
 from quincunx.runner import Runner
 from quincunx.statistics.base import Statistic, Sum
 from quincunx.statistics.choosing import describe, fitted_to, quantity_names
 
-MOST_MASKED_ROWS = 4096  # a table of more may be quicker to draw whole
+_MOST_MASKED_ROWS = 4096  # a table of more may be quicker to draw whole
 _INVERTED_AT_RANDOM = 99_999
 _QUIET = Runner(progress=False)
 
@@ -45,9 +51,16 @@ class PermutationTest:
             samples = replace(samples, dtypes=(common.type,) * len(samples.dtypes))
         return fitted_to(statistic, samples, cast(Any, self.kind), replicates_first=True)
 
-    def _draws(self, samples: Samples) -> float:
+    def draws(self, samples: Samples) -> Any:
         """An exact test lists tables where it can, since they are fewer than arrangements."""
-        return 0 if self.run.n_resamples == math.inf else draws_for(self.kind, samples)
+        is_listed = self.run.n_resamples == math.inf and not samples.clustered
+        return 0 if is_listed else draws_for(self.kind, samples)
+
+    def may_be_tables(self, samples: Samples) -> Any:
+        """For each data set, whether its rows of classes are worth counting."""
+        if self.statistic.kernel != "tables" or samples.shape or samples.clustered:
+            return False
+        return (samples.set_sizes > _MOST_MASKED_ROWS) | (self.run.n_resamples == math.inf)
 
     def least_rows_merged(self, statistic: Statistic) -> float:
         return least_rows_merged(statistic, self.kind, self.run.n_resamples)
@@ -68,25 +81,28 @@ class PermutationTest:
         return self if kind == self.kind else replace(self, kind=kind)
 
     def test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
-        return self.settled_by(samples)._test(samples, key, runner)
+        return self.settled_by(samples).test_of(None, samples, key, runner)
 
-    def _test(self, samples: Samples, key: Key, runner: Runner) -> NullTestResult:
+    def test_of(
+        self, form: Statistic | None, samples: Samples, key: Key, runner: Runner
+    ) -> NullTestResult:
+        """``form`` is the statistic as it was fitted for a batch, if it was."""
         statistic, rows = self.statistic, samples
         if self.kind == "shuffle":
             rows = repeated(samples, "a column is shuffled among them one by one")
             statistic, rows = on_donors(statistic, rows, self.moved)
         elif has_sources(statistic, samples):
             statistic, rows = with_sources(statistic, samples, self.kind)
-        elif statistic.kernel == "tables" and (
-            self.run.n_resamples == math.inf or sum(p.size for p in rows.panels) > MOST_MASKED_ROWS
-        ):
-            rows = counted_if_quicker(samples, self._draws)
-        statistic, rows = fitted_with_counts(statistic, rows, self.fitted, self._draws)
+        elif not samples.counted and self.may_be_tables(samples):
+            few = merged(samples)
+            rows = samples if pays_to_repeat(few, self.draws(few)) else few
+        fit = self.fitted if form is None else lambda *_: form
+        statistic, rows = fitted_with_counts(statistic, rows, fit, self.draws)
         rows = merged_if_tied(rows, self.kind, self.least_rows_merged(statistic))
         refuse_undefined(statistic, samples)
-        return self.result(statistic, rows, samples, key, runner)
+        return self._result(statistic, rows, samples, key, runner)
 
-    def result(
+    def _result(
         self, statistic: Statistic, rows: Samples, samples: Samples, key: Key, runner: Runner
     ) -> NullTestResult:
         """The test of a statistic that is fitted to ``rows``, which stand for the ``samples``."""

@@ -11,7 +11,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.offsets import Offsets, on_each_set
 from quincunx.data.samples import Samples
-from quincunx.resampling.batches import CHUNK_BYTES, Columns
+from quincunx.resampling.batches import BYTES_AT_ONCE, Columns
 from quincunx.resampling.null_columns import columns_of_batch, columns_of_result
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.pilots import Fitted
@@ -94,8 +94,8 @@ class MonteCarloTest:
                 _together(tasks), min(PILOT, self.count)
             )
         flat, pilot = observed.ravel(), first.reshape(-1, first.shape[-1])
-        nulls = np.arange(len(pilot)).reshape(-1, 1, len(keys))
-        nulls = nulls.repeat(flat.size // len(pilot), axis=1).ravel()  # the row of each quantity
+        rows = np.arange(len(pilot)).reshape(-1, 1, len(keys))
+        nulls = rows.repeat(flat.size // len(pilot), axis=1).ravel()  # the row of each quantity
         tolerance = _tolerance(flat, pilot[nulls, :PILOT], samples.arrays, sets)
         tails = Tails(self.tail, flat, np.zeros(flat.size), tolerance, None)
         if self.stop_after is not None:
@@ -173,6 +173,7 @@ class BatchedMonteCarlo:
     fitted: Fitted
     cost: float
     footprint: float
+    couples_outcomes: bool = False
 
     @classmethod
     def of(cls, job: MonteCarloTest, pilots: Samples) -> "BatchedMonteCarlo | None":
@@ -187,7 +188,7 @@ class BatchedMonteCarlo:
         size = pilots.size / pilots.batch_shape[0]
         kept = job.count if job.stop_after is None else PILOT
         values = math.prod(pilots.shape) * max(1, len(fitted.example.components or ()))
-        footprint = max(32 * values * kept + 64 * size, CHUNK_BYTES / _MOST_SETS)
+        footprint = max(32 * values * kept + 64 * size, BYTES_AT_ONCE / _MOST_SETS)
         return cls(job, fitted, 1e5 + 3 * size * job.count, footprint)
 
     def kinds(self, samples: Samples) -> Array:

@@ -24,7 +24,7 @@ class Clustered(Cells):
     """A cell for each row of the pool in each group that the statistic sees."""
 
     def __init__(self, panels: Sequence[Panel], design: Design) -> None:
-        pool, groups = pooled(panels), len(design.places)
+        pool, groups = pooled(panels)[0], len(design.places)
         self.design, self.panels, self.counts = design, (pool,) * groups, 1.0 * pool.occurrences
         self.unit_of_rows = np.empty(pool.size, np.int64)
         self.unit_of_rows[design.pool[0]] = design.per_row(np.arange(design.count))
@@ -69,7 +69,7 @@ class Clustered(Cells):
     def cost(self) -> float:
         return 2.0 * self.observed.size
 
-    def under(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
+    def tiles(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         masks = arrangements.masks(first_tile, n_tiles)[
             : len(self.design.places), :, self.unit_of_rows
         ]

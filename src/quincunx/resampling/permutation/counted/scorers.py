@@ -10,7 +10,7 @@ from quincunx.arrays import EPSILON, Array, Key
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.permutation.counted.cells import Cells
 from quincunx.resampling.permutation.counted.clusters import Clustered
-from quincunx.resampling.permutation.scorers import PILOT_KEY, Scorer
+from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.results.tails import Tails
 from quincunx.runner import Task, require_memory
@@ -38,6 +38,7 @@ class TableScorer(Scorer):
     ) -> None:
         self.statistic, self.cells, self.tail = statistic, cells, tail
         self.design = cells.design if isinstance(cells, Clustered) else cast(Any, cells)
+        self.size = cells.observed.size
         self.under_counts, self.units = under_counts, 1.0
         self.footprint = _BYTES_PER_CELL * cells.observed.size
         require_memory(
@@ -45,31 +46,33 @@ class TableScorer(Scorer):
             f"shuffling counts among {cells.observed.size:,} cells",
             "round the data, so that they have fewer distinct values",
         )
-        known = self.of_tables(np.array([cells.observed, cells.expected]))
+        known = under_counts(np.repeat([cells.observed, cells.expected], [1, TILE - 1], 0).T[None])
         self.observed, observed = known[..., 0], known[..., 0].ravel()
         centre = known[..., 1].ravel() if is_linear else np.full(observed.size, self._null_value)
-        self.knows_its_null = is_linear and observed.size == 1
+        self.knows_its_null = is_linear and observed.size == cells.n_sets
         self.tails = Tails(tail, observed, centre, self._tolerance(), np.ones(observed.size))
 
     @property
     def n_samples(self) -> int:
         return self.cells.n_samples
 
-    def of_tables(self, tables: Array) -> Array:
-        """The statistic of each row of (tables, cells)."""
-        filled = np.pad(tables, ((0, -len(tables) % TILE), (0, 0)), "edge")
-        tiles = filled.reshape(-1, TILE, tables.shape[1]).swapaxes(1, 2)
-        return self.under_counts(tiles)[..., : len(tables)]
-
     def _tolerance(self) -> Array:
-        pilot = self._scores(self.shuffles(PILOT_KEY), 0, 1)[:, :PILOT]
-        counts, offset = self.cells.expected[: self.cells.panels[0].size], 1.0
-        for sample in self.cells.panels[0].samples:
-            spread = abs(sample - sample[..., counts.argmax(), None]) @ counts
-            offset = max(offset, np.max(abs(sample) @ counts / np.where(spread, spread, np.inf)))
-        rows, observed = int(self.cells.observed.sum()), self.observed.ravel()
+        pilot, panel = self._scores(self._pilot_shuffles(), 0, 1)[:, :PILOT], self.cells.panels[0]
+        sets, counts, observed = (
+            panel.sets,
+            self.cells.expected[: panel.size],
+            self.observed.ravel(),
+        )
+        commonest = np.flatnonzero(counts == sets.to_rows(sets.reduce(np.maximum, counts)))
+        commonest, offset = commonest[commonest.searchsorted(sets.starts)], np.ones(sets.count)
+        for sample in panel.samples:
+            spread = sets.sum(abs(sample - sets.to_rows(sample[..., commonest])) * counts)
+            ratios = sets.sum(abs(sample) * counts) / np.where(spread, spread, np.inf)
+            offset = np.fmax(offset, ratios.reshape(-1, sets.count).max(axis=0))
+        rows = sets.sum(self.cells.observed.reshape(-1, panel.size).sum(axis=0))
+        rows, offset = (np.resize(values, observed.size) for values in (rows, offset))
         # A statistic such as chi-square may be the small difference of terms as large as n.
-        cancelled = min(8 * EPSILON * rows, _MOST_CANCELLED)
+        cancelled = np.minimum(8 * EPSILON * rows, _MOST_CANCELLED)
         return tolerance_for_function(observed, pilot, rows, offset, cancelled)
 
     def shuffles(self, key: Key) -> Any:
@@ -80,7 +83,6 @@ class TableScorer(Scorer):
         return Task(compute, self.cells.cost, self.footprint + 48 * self.observed.size, TILE)
 
     def _scores(self, arrangements: Any, first_tile: int, n_tiles: int) -> Array:
-        draw: Any = self.cells.under if isinstance(self.cells, Clustered) else self.cells.tiles
         with np.errstate(all="ignore"):
-            scores = self.under_counts(draw(arrangements, first_tile, n_tiles))
+            scores = self.under_counts(self.cells.tiles(arrangements, first_tile, n_tiles))
         return scores.reshape(-1, n_tiles * TILE)
