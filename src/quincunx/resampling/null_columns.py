@@ -1,7 +1,5 @@
 """The columns that a test against a null distribution gives to a summary of groups."""
 
-from typing import Any
-
 import numpy as np
 
 from quincunx.arrays import Array
@@ -14,12 +12,10 @@ _NAMES = ("statistic", "pvalue", "pvalue_low", "pvalue_high", "n_resamples", "ex
 _MOST_COUNTED = 2**62  # only a test with no limit has more, and its summary does not count them
 
 
-def columns_of_batch(
-    statistic: Statistic, observed: Array, tally: Tally, is_settled: Any
-) -> tuple[Columns, Array]:
+def columns_of_batch(statistic: Statistic, observed: Array, tally: Tally) -> tuple[Columns, Array]:
     """Those of the data sets along the last axis of ``observed``, and which sets would warn."""
     each = (np.full(observed.size, values) for values in (tally.total, tally.exact))
-    found = zip(_NAMES, (observed, tally.pvalue, *tally.interval(is_settled), *each))
+    found = zip(_NAMES, (observed, tally.pvalue, *tally.interval(), *each))
     columns = {name: np.moveaxis(values.reshape(observed.shape), -1, 0) for name, values in found}
     columns["n_resamples"] = columns["n_resamples"].astype(np.int64)
     by_set = (-1, observed.shape[-1])

@@ -209,8 +209,7 @@ class NullTestResult(Result, Discoveries):
     @functools.cached_property
     def pvalue_interval(self) -> Interval:
         """95% limits for the p-value that endless resampling would give."""
-        is_settled = self.stopped_early and self._tally.stop_after is None
-        return Interval(*map(self._shaped, self._tally.interval(is_settled)))
+        return Interval(*map(self._shaped, self._tally.interval()))
 
     def interval(self, confidence_level: float = 0.95) -> Interval:
         """The shifts of the first sample from the second that this test would not reject."""

@@ -123,28 +123,29 @@ class SequentialTest(_Stopping):
 class SettlingTest(_Stopping):
     """An outcome stops at a checkpoint once its side of a level, the rule, is settled.
 
-    Outcomes that are adjusted by max-T stop together.
+    A data set's outcomes that are adjusted by max-T stop together.
     """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._running[:] = True
+        self._running[:], self._count = True, 0
 
     def _tally(self) -> Tally:
         tails = self._whole.tails
-        total = self._totals if tails.scale is None else int(self._totals[0])
-        return Tally(tails, self._counts, total, False)
+        total = self._totals if tails.scale is None or tails.n_sets > 1 else int(self._totals[0])
+        return Tally(tails, self._counts, total, False, cut_short=total < self._count)
 
     def _reader(self, tails: Tails) -> Callable[[Array], Array]:
         return tails.count
 
     def _take(self, read: Array, rows: Array, n: int, count: int, is_look: bool) -> None:
-        running = self._running
+        running, tails, self._count = self._running, self._whole.tails, count
         self._counts[rows] += read * running[rows, None]
         self._totals += n * running
         if is_look:
             settled = self._tally().settled(self._rule)
-            running &= ~settled if self._whole.tails.scale is None else not settled.all()
+            sets = settled.size if tails.scale is None else tails.n_sets
+            running.reshape(-1, sets)[:] &= ~settled.reshape(-1, sets).all(axis=0)
 
 
 def _read(

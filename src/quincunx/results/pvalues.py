@@ -41,7 +41,7 @@ class Tally:
     """``counts`` out of ``total`` replicates, which are all the arrangements if ``exact``.
 
     Those two have a value for each outcome if the outcomes were tested apart, or if each was to
-    stop at ``stop_after`` extreme replicates.
+    stop at ``stop_after`` extreme replicates. So has ``cut_short``: whether ``stop_at`` ended it.
 
     Attributes
     ----------
@@ -56,6 +56,7 @@ class Tally:
     total: Any
     exact: Any
     stop_after: int | None = None
+    cut_short: Any = False
 
     def __post_init__(self) -> None:
         deciding, count = DECIDING[self.tails.tail], self.counts.shape[0]
@@ -83,7 +84,7 @@ class Tally:
         counts = about.join(tables, 0.0).reshape(FAMILY + 1, -1).T
         total, exact = join(lambda t: t.total, 1.0), join(lambda t: t.exact, False)
         stop_after = max(t.stop_after or 0 for _, t in parts) or None  # exact parts have none
-        return cls(tails, counts, total, exact, stop_after)
+        return cls(tails, counts, total, exact, stop_after, join(lambda t: t.cut_short, False))
 
     @property
     def _sides(self) -> int:
@@ -131,15 +132,15 @@ class Tally:
         is_low = less < greater if self.tails.tail == "doubled" else self.tails.tail == "less"
         return (less, 0.0) if is_low else (0.0, greater)
 
-    def interval(self, sequential: Any) -> tuple[Array, Array]:
+    def interval(self) -> tuple[Array, Array]:
         """95% Clopper-Pearson limits for the endless run's p-value.
 
-        Where ``stop_at`` ended the run (``sequential``), they are widened to hold Robbins's
-        confidence sequence. Where ``stop_after`` did, they are the negative binomial's.
+        Where ``stop_at`` ended the run, they are widened to hold Robbins's confidence sequence.
+        Where ``stop_after`` did, they are the negative binomial's.
         """
         if self.exact is not False and np.all(self.exact):
             return self.pvalue.copy(), self.pvalue.copy()
-        tail = np.where(sequential, 0.05 / (self.total + 1), 0.025)
+        tail = np.where(self.cut_short, 0.05 / (self.total + 1), 0.025)
         hits = self._extreme
         misses = self._defined - hits
         free = hits - self.stopped  # a last hit that stopped the run was bound to be one
@@ -166,6 +167,8 @@ class Tally:
         known = side(self._extreme, self._defined, level / self._sides) != 0
         if known.size > 1 and self.tails.scale is not None:
             order = self.tails._step_down[0][::-1]
-            family = np.maximum.accumulate(self.counts[order, FAMILY])
-            known[order] &= side(family, self.total, level) != 0
+            total = np.broadcast_to(self.total, known.size)[order]
+            floors = -(order % self.tails.n_sets) * np.max(self.total)  # each set starts afresh
+            family = np.maximum.accumulate(self.counts[order, FAMILY] + floors) - floors
+            known[order] &= side(family, total, level) != 0
         return known | np.isnan(self.tails.observed)

@@ -39,6 +39,8 @@ class Tails:
     tolerance : scores this near the observed one, or its mirror image, tie with it.
     scale : makes the scores of different outcomes comparable; None if they were not drawn
         together.
+    n_sets : the data sets, whose outcomes are compared only within each. They take turns in the
+        arrays.
     """
 
     tail: str
@@ -46,6 +48,7 @@ class Tails:
     centre: Array
     tolerance: Array
     scale: Array | None
+    n_sets: int = 1
 
     @property
     def mirror(self) -> Array:
@@ -59,7 +62,7 @@ class Tails:
 
     @functools.cached_property
     def _step_down(self) -> tuple[Array, Array]:
-        """The defined outcomes from weakest to strongest, and the rules for the kernel."""
+        """Each set's defined outcomes from weakest to strongest, and the rules for the kernel."""
         scale = np.asarray(self.scale)
         above = -scale if self.tail == "less" else scale
         below = scale if self.tail == "greater" else -scale
@@ -69,6 +72,8 @@ class Tails:
             # Different outcomes can tie with each other only as nearly as their scales are known.
             slack = self.tolerance * scale + 1e-10 * np.nan_to_num(abs(strength), posinf=0)
         order = np.argsort(strength)[: np.count_nonzero(~np.isnan(strength))]
+        if self.n_sets > 1:
+            order = order[np.argsort(order % self.n_sets, kind="stable")]
         return order, np.array([self.centre, above, below, strength - slack]).T.copy()
 
     @property
@@ -86,8 +91,10 @@ class Tails:
         counts = parts[0] if pieces == 1 else parts.sum(axis=0)
         if outcomes > 1 and self.scale is not None:
             parts = np.zeros((max(thread_count(), n // 1024), outcomes), np.int64)
-            cost = 0.3 * scores.size / len(parts)
-            spread(count_step_down, len(parts), scores, *self._step_down, parts, cost=cost)
+            (order, rules), items = self._step_down, len(parts) * self.n_sets
+            edges = np.searchsorted(order % self.n_sets, np.arange(self.n_sets + 1))
+            arguments = scores, order, edges, rules, parts
+            spread(count_step_down, items, *arguments, cost=0.3 * scores.size / items)
             counts[:, FAMILY] = parts.sum(axis=0)
         return counts
 
@@ -120,7 +127,7 @@ class Tails:
             for outcome, (centre, above, below, needed) in zip(order, rules[order]):
                 distance = scores[outcome] - centre
                 strongest = np.fmax(strongest, distance * np.where(distance > 0, above, below))
-                counts[outcome, FAMILY] = probabilities[0, strongest >= needed].sum()
+                counts[outcome, FAMILY] = np.average(strongest >= needed, weights=probabilities[0])
         return counts
 
 

@@ -88,6 +88,10 @@ def triple(x, y, z):
     return np.mean(x * y * z) + np.mean(x - 2 * y)
 
 
+def triple_gap(x, arm, y):
+    return (x - y)[arm == 1].mean() - (x - y)[arm == 0].mean() + np.median(y)
+
+
 SLOPE = qx.from_means(lambda x, y: (x, y, x * y, x * x), lambda a, b, c, d: (c - a * b) / (1 + d))
 TWINS, XYZ = {"cluster": "twin", "strata": "even"}, {"columns": ["x", "y", "z"]}
 ARMS, PAIRS = {"columns": "x", "group": "arm"}, {"columns": ["x", "y"]}
@@ -95,6 +99,8 @@ SWAPS, REPAIRED = ({**PAIRS, "permutation_type": kind} for kind in ("samples", "
 FLIPS = {"columns": "x", "permutation_type": "samples"}
 ABSOLUTE = {"two_sided": "absolute"}
 GRADES, LOTS, EXACT = ARMS | {"columns": "grade"}, {"counts": "lots"}, {"n_resamples": np.inf}
+DEALT = {"columns": ["x", "arm", "y"], "shuffle": "arm"}
+SETTLING = {"stop_at": 0.2, "n_resamples": 6000}
 CASES = {
     "mean": ("mean", ARMS),
     "t": ("t", ARMS),
@@ -170,6 +176,13 @@ CASES = {
     "exact absolute f1": ("f1", EXACT | ABSOLUTE | {"columns": ["yes", "three"], "strata": "arm"}),
     "exact rivals": ("accuracy", EXACT | {"columns": ["yes", "yes1", "yes2"]}),
     "exact proportions": ("mean", EXACT | LOTS | {"columns": "yes", "group": "arm"}),
+    "a traced shuffle": (triple_gap, DEALT),
+    "an absolute traced shuffle": (triple_gap, DEALT | ABSOLUTE | {"strata": "pair"}),
+    "a traced shuffle of counts": (product, PAIRS | {"shuffle": "x", "counts": "few"}),
+    "outcomes that settle": ("t", ARMS | XYZ | SETTLING),
+    "measured outcomes that settle": ("median", ARMS | PAIRS | SETTLING | {"strata": "yes"}),
+    "linear outcomes that settle": ("mean", ARMS | XYZ | SETTLING | ABSOLUTE),
+    "counted outcomes that settle": ("var", ARMS | LOTS | SETTLING | {"columns": ["yes", "six"]}),
     "stop_at": ("mean", ARMS | {"stop_at": 0.05, "n_resamples": 5000}),
     "absolute stop_at": ("var", ARMS | ABSOLUTE | {"stop_at": 0.05, "n_resamples": 3000}),
     "stop_after": ("t", ARMS | {"stop_after": 10, "n_resamples": 5000}),
@@ -223,9 +236,10 @@ def test_groups_that_fail_or_warn_are_reported_as_by_the_loop(statistic, columns
     assert_same_as_loop(monkeypatch, frame, statistic, options, most_alone=10)
 
 
-def test_outcomes_with_their_own_rows_have_their_own_numbers_of_arrangements(monkeypatch):
+@pytest.mark.parametrize("stopping", [{"stop_after": 5}, SETTLING], ids=str)
+def test_outcomes_with_their_own_rows_stop_on_their_own(stopping, monkeypatch):
     frame = table().assign(z=lambda frame: frame.z.mask(frame.index % 7 == 0))
-    options = {"columns": ["x", "z"], "group": "arm", "nan_policy": "omit", "stop_after": 5}
+    options = {"columns": ["x", "z"], "group": "arm", "nan_policy": "omit"} | stopping
     assert_same_as_loop(monkeypatch, frame, "mean", options, most_alone=6)
 
 

@@ -327,3 +327,17 @@ def test_a_formula_that_re_pairing_cannot_move_always_ties(rows):
     )
     assert result.traced
     assert result.pvalue == 1
+
+
+@pytest.mark.parametrize("shuffle", [1, [0, 2], 2], ids=str)
+def test_a_shuffled_column_has_the_null_of_the_function_as_written(shuffle):
+    def effect(y, treated, age):
+        return np.mean(y[treated == 1]) - np.mean(y * treated) / np.std(age) + np.mean(age**2 * y)
+
+    data = [1.2, 0.4, 2.2, 0.4, 3.0, 1.1, 2.5], [0, 0, 1, 0, 1, 0, 1], [3, 5, 4, 4, 6, 3, 3]
+    options = {"shuffle": shuffle, "strata": [0, 1, 0, 1, 0, 1, 1]}
+    traced = qx.permutation_test(data, effect, **options)
+    written = qx.permutation_test(data, qx.from_rows(effect), **options)
+    assert (traced.traced, written.traced) == (True, False)
+    assert (traced.pvalue, traced.n_resamples) == (written.pvalue, written.n_resamples)
+    np.testing.assert_allclose(traced.null_distribution, written.null_distribution)

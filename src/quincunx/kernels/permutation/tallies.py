@@ -75,16 +75,19 @@ def _rule(rules: Array, j: int) -> tuple[float, ...]:
 
 @kernel
 def count_step_down(
-    start: int, stop: int, scores: Array, order: Array, rules: Array, counts: Array
+    start: int, stop: int, scores: Array, ranking: Array, edges: Array, rules: Array, counts: Array
 ) -> None:
     """Count the replicates whose strongest outcome so far reaches each outcome's own strength.
 
-    Outcomes are visited in ``order``, weakest first. A row of ``rules`` is (centre, factor above
-    it, factor below it, strength to reach). ``counts`` is (pieces, outcomes). Rows in that
-    order lie far apart, so four are fetched at once; the last may repeat, which changes nothing.
+    Each data set's outcomes lie between two ``edges`` of the ``ranking``, weakest first. A row of
+    ``rules`` is (centre, factor above it, factor below it, strength to reach). ``counts`` is
+    (pieces, outcomes), and an item is one piece of one set. Rows in that order lie far apart, so
+    four are fetched at once; the last may repeat, which changes nothing.
     """
-    pieces, n, last = counts.shape[0], scores.shape[1], order.size - 1
-    for piece in range(start, stop):
+    pieces, n = counts.shape[0], scores.shape[1]
+    for item in range(start, stop):
+        own, piece = divmod(item, pieces)
+        order, last = ranking[edges[own] : edges[own + 1]], edges[own + 1] - edges[own] - 1
         low, high = n * piece // pieces, n * (piece + 1) // pieces
         strongest = np.full(high - low, -np.inf)
         for at in range(0, order.size, 4):

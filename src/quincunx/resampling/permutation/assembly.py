@@ -185,6 +185,28 @@ def pairings(panel: Panel, keep_last: bool) -> Design:
     )
 
 
+def dealing(panel: Panel) -> Design:
+    """The rows are dealt among the shuffled values that their stratum holds, as among groups.
+
+    Its variable is the number of each row.
+    """
+    assert panel.shuffled is not None
+    strata, offsets = _within_sets(panel.sets.owners(), panel.strata)
+    order, starts = sort_by(cross(strata, panel.shuffled))
+    stratum = strata[order[starts[:-1]]]
+    group = np.arange(stratum.size) - np.searchsorted(stratum, stratum)
+    require_room_for(int(stratum[-1]) + 1, int(group.max()) + 1)
+    sizes = np.zeros((stratum[-1] + 1, group.max() + 1), np.int64)
+    sizes[stratum, group] = np.diff(starts)
+    return Design((order,), sizes, (np.arange(order.size),), offsets=panel.offsets and offsets)
+
+
+def require_varied(design: Design) -> Design:
+    if not design.shared_traits & MOVABLE:
+        raise ValueError("what is shuffled varies within no stratum, so nothing can be permuted")
+    return design
+
+
 def of_whole_samples(samples: Samples, kind: str) -> Design:
     """The design in which each resample is built, as for a function of unknown form."""
     if kind == "independent":
@@ -205,6 +227,6 @@ def surveyed(batch: Samples, kind: str) -> tuple[Design, Array]:
     if kind == "samples":
         forms = [panels[0].samples] * max(2, len(batch.arrays))
         return exchanges(forms, panels[0], used=1), np.zeros(batch.batch_shape, bool)
-    design = regrouping(panels)
+    design = dealing(panels[0]) if kind == "shuffle" else regrouping(panels)
     is_split = batch.shared_labels and _splits_clusters(design, panels)
     return design, is_split | (design.traits & MOVABLE == 0)

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.permutation import designs
 from quincunx.kernels.statistics.weighted_sums import TILE
@@ -53,6 +54,11 @@ def kinds_of(job: PermutationTest, statistic: Statistic, batch: Samples) -> Arra
     return by_case(batch, 1 * are_counted(job, statistic, batch), kinds_in)
 
 
+def _is_measured(job: PermutationTest) -> bool:
+    """Whether the centre or the width of the null distribution may affect the p-value."""
+    return job.tail == "absolute" or job.run.stop_at is not None
+
+
 def _joined(alone: Array, *parts: Any) -> Array:
     table = np.array(np.broadcast_arrays(alone, *parts)[1:], np.int64) * ~alone
     return np.where(alone, ALONE, np.ravel_multi_index(tuple(table), table.max(axis=1) + 1))
@@ -85,7 +91,7 @@ def _of_tables(job: PermutationTest, statistic: Statistic, batch: Samples) -> Ar
     if (own := np.flatnonzero(is_exact & (counts == 0) & ~alone)).size:
         ways[own] = 1 + (kinds := _of_rows(job, statistic, repeated(batch.take(own))))
         alone[own] = kinds == ALONE
-    shapes = (2 * cells.balanced + cells.stratified) * (job.tail == "absolute")
+    shapes = (2 * cells.balanced + cells.stratified) * _is_measured(job)
     sizes = _sizes(statistic, cells.sizes)
     return _joined(alone, ways, scales, held // _LISTED_AT_ONCE, shapes, sizes)
 
@@ -125,15 +131,20 @@ def _of_design(
     if is_traced and (own := np.flatnonzero(~alone)).size:
         given = batch.take(own), kind, traits[own]
         ways[own], alone[own] = traced_kinds(cast(Traced, statistic), *given)
+    if kind == "shuffle" and _is_measured(job):  # empty groups hide whether the others are balanced
+        sets = design.strata_sets
+        groups = sets.reduce(np.maximum, (design.sizes > 0).sum(axis=1))
+        is_even = design.sizes.max(axis=1) * sets.to_rows(groups) == np.diff(design.edges)
+        ways = ways + 2 * groups * in_every_row(is_even, sets)
     traits = traits & _deciding_traits(job, statistic)
     return _joined(alone, lengths, traits, ways, _sizes(statistic, batch.set_sizes))
 
 
 def _deciding_traits(job: PermutationTest, statistic: Statistic) -> int:
     """Those by which a lone test chooses its scorer, its shuffles or the centre of its null."""
-    traits = designs.KEEPS_ROWS | designs.FEW_UNITS * (job.kind == "pairings")
+    traits = designs.KEEPS_ROWS | designs.FEW_UNITS * (job.kind in ("pairings", "shuffle"))
     if Sum.BALANCED_FIRST in statistic.rises_with:
         traits |= designs.EQUAL_ROWS
-    if job.tail == "absolute":
+    if _is_measured(job):
         traits |= designs.BALANCED | designs.STRATIFIED
     return traits | designs.PAIRS * (statistic.kernel == "traced")

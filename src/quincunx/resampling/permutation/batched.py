@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ _TYPICAL_EXACT = 2**14  # arrangements or tables, where the user sets no limit
 
 @dataclass
 class BatchedTest:
-    """A `Batched`. No null distribution is kept, and outcomes are not adjusted by max-T."""
+    """A `Batched`. No null distribution is kept."""
 
     job: PermutationTest
     fitted: Fitted
@@ -41,24 +40,21 @@ class BatchedTest:
     @classmethod
     def of(cls, job: PermutationTest, pilots: Samples) -> "BatchedTest | None":
         """None for a function that runs as written."""
-        if job.kind == "shuffle":
-            return None
         try:
             job = job.settled_by(pilots)
         except ValueError:  # which each group's own run reports
             return None
         if (fitted := Fitted.of(job.statistic, pilots, job.fitted)) is None:
             return None
-        # Equal rows are merged, and classes regrouped, only if they are so in every outcome.
-        batched, run = cls(job, fitted, pilots.counted or bool(job.statistic.labels)), job.run
+        # Outcomes decide together which rows are equal, what the classes are, and when to stop.
+        couples = pilots.counted or bool(job.statistic.labels) or job.run.stop_at is not None
+        batched, run = cls(job, fitted, couples), job.run
         if (samples := batched._example(pilots)) is None:
             return batched
         statistic = fitted.to(samples)
         with gathered_warnings():
             scorer = scorer_of(statistic, batched._rows(statistic, samples), job.kind, job.tail)
         columns = scorer.tails.observed.size
-        if run.stop_at is not None and (pilots.shape or columns > 1):  # max-T stops them together
-            return None
         count = _TYPICAL_EXACT if run.n_resamples == math.inf else run.n_resamples
         task = scorer.task(scorer.shuffles(np.zeros(2, np.uint64)))
         batched.cost = count * task.cost + 50 * scorer.size
@@ -94,10 +90,8 @@ class BatchedTest:
         return outcome_of(statistic, self._rows(statistic, samples), job.kind, job.tail, run, keys)
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
-        outcome, run = self.outcome(samples, keys, runner), self.job.run
-        tally, observed = outcome.tally, outcome.observed
-        is_settled: Any = run.stop_at is not None and tally.total < run.n_resamples
-        return columns_of_batch(self.fitted.example, observed, tally, is_settled)
+        outcome = self.outcome(samples, keys, runner)
+        return columns_of_batch(self.fitted.example, outcome.observed, outcome.tally)
 
     def columns_of(self, result: NullTestResult) -> Columns | None:
         run = self.job.run

@@ -32,7 +32,9 @@ class Narrowing(NamedTuple):
         cls, statistic: Statistic, samples: Samples, scorer_for: Callable[..., Scorer | None]
     ) -> "Narrowing":
         if samples.batch_shape:
-            return cls(*samples.batch_shape, lambda sets: scorer_for(statistic, samples.take(sets)))
+            return cls(
+                samples.batch_shape[0], lambda sets: scorer_for(statistic, samples.take(sets))
+            )
 
         def scorer_of(positions: Array) -> Scorer | None:
             some = samples.outcome(np.unravel_index(positions, samples.shape))  # type: ignore[arg-type]
@@ -85,8 +87,14 @@ class Narrower:
         return Part(rows, self._measured(part, rows), self._key[positions])
 
     def _measured(self, part: Scorer, rows: Array) -> Scorer:
-        if self._whole.tail == "absolute" and not self._whole.knows_its_null:
-            part.measure_from(self._whole.tails.centre[rows], np.ones(rows.size))
+        whole, tails = self._whole, self._whole.tails
+        if tails.scale is not None:  # as in a batch under max-T
+            if not whole.knows_its_null:
+                part.measure_from(tails.centre[rows], tails.scale[rows])
+            part.tails = replace(part.tails, n_sets=part.design.n_sets)
+            return part
+        if whole.tail == "absolute" and not whole.knows_its_null:
+            part.measure_from(tails.centre[rows], np.ones(rows.size))
         part.tails = replace(part.tails, scale=None)
         return part
 

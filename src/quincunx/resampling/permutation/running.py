@@ -122,7 +122,10 @@ class Run:
         self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
     ) -> Outcome:
         count = int(self.n_resamples)
-        self.choose_adjustment(scorer, key)
+        if self.stop_at is not None and key.ndim > 1 and observed.size > len(key):
+            scorer.tails = replace(scorer.tails, n_sets=len(key))  # each stops as max-T settles
+        else:
+            self.choose_adjustment(scorer, key)
         keep = (self.stop_after is None or bool(self.keep)) and self._keeps(scorer, count)
         standardise(scorer, count, False, key, self.runner, self._batch(scorer))
         if self.stop_after is None and self.stop_at is None:

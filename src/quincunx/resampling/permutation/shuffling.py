@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import compact, cross, sort_by
+from quincunx.data.labels import compact
 from quincunx.data.records import Records, records_of
 from quincunx.data.samples import Panel, Samples
 from quincunx.kernels.permutation.donors import deal_donors
 from quincunx.resampling.gathering import evaluate
-from quincunx.resampling.permutation.arrangements import Arrangements
-from quincunx.resampling.permutation.assembly import require_room_for
-from quincunx.resampling.permutation.design import Design
+from quincunx.resampling.permutation.arrangements import Arrangements, LaneShuffles
+from quincunx.resampling.permutation.assembly import dealing, require_varied
 from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.permutation.traced import has_two_sides
 from quincunx.resampling.repeats import first_of_each
-from quincunx.resampling.whole_rows import OnRows, with_sources
+from quincunx.resampling.whole_rows import OnRows, has_sources, with_sources
 from quincunx.runner import spread
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.choosing import fitted_to
+from quincunx.statistics.tracing.statistic import Traced
 from quincunx.statistics.user import Function
 
 
@@ -74,6 +76,17 @@ def on_donors(
     return replace(ready, function=function, vectorized=False), donors
 
 
+def traced_for_shuffle(statistic: Statistic, samples: Samples, moved: Sequence[Any]) -> Statistic:
+    """A function of arrays as `Traced`, if its sums are dot products; otherwise as it is."""
+    if has_sources(statistic, samples) or samples.shape or samples.clustered:
+        return statistic
+    found = fitted_to(statistic, samples, "pairings", replicates_first=True)
+    if not isinstance(found, Traced):
+        return statistic
+    found = replace(found, shuffled=sum(1 << at for at in {*moved}), rises_with_shift=False)
+    return found if has_two_sides(found, samples.panels[0]) else statistic
+
+
 class ShuffleScorer(Scorer):
     """The units are dealt among the values that their stratum holds, as among groups."""
 
@@ -86,31 +99,18 @@ class ShuffleScorer(Scorer):
                 "with cluster, whole clusters trade the values of what is shuffled, but those vary "
                 "within a cluster; to shuffle within clusters, pass them as strata"
             )
-        strata = (
-            np.zeros(examples.size, int)
-            if panel.strata is None
-            else compact(panel.strata[examples])
-        )
-        cell = cross(strata, panel.shuffled[examples])
-        order, starts = sort_by(cell)
-        stratum = strata[order[starts[:-1]]]
-        group = np.arange(stratum.size) - np.searchsorted(stratum, stratum)
-        if not group.any():
-            raise ValueError(
-                "what is shuffled varies within no stratum, so nothing can be permuted"
-            )
-        require_room_for(int(stratum[-1]) + 1, int(group.max()) + 1)
-        sizes = np.zeros((stratum[-1] + 1, group.max() + 1), np.int64)
-        sizes[stratum, group] = np.diff(starts)
-        self.donors = examples[order]
+        design = require_varied(dealing(panel.take(examples)))
+        self.donors, self.n_rows = examples[design.pool[0]], panel.size
         self.unit_of_rows = np.argsort(unit[self.donors])[unit].astype(np.uint32)
-        self.n_rows = panel.size
-        design = Design((1.0 * self.donors,), sizes, (np.arange(order.size),))
+        design = design.with_variables([1.0 * self.donors])
         super().__init__(statistic, design, tail)
 
     def prepare(self) -> None:
         self.rows = self.size = self.n_rows
         self.tails = self._tails_by_trial(self.statistic.estimate([]).ravel())
+
+    def shuffles(self, key: Array) -> Arrangements:
+        return LaneShuffles.if_few(self.design, key)  # as for a traced function
 
     def _built(self, arrangements: Arrangements, start: int, stop: int) -> Array:
         dealt = np.empty((stop - start, self.n_rows), np.int64)

@@ -15,7 +15,7 @@ from quincunx.resampling.permutation.inversion import Inversion, can_invert
 from quincunx.resampling.permutation.kinds import described
 from quincunx.resampling.permutation.planning import require_movable
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Run
-from quincunx.resampling.permutation.shuffling import on_donors
+from quincunx.resampling.permutation.shuffling import on_donors, traced_for_shuffle
 from quincunx.resampling.repeats import (
     fitted_with_counts,
     is_small,
@@ -43,6 +43,8 @@ class PermutationTest:
     run: Run
 
     def fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
+        if self.kind == "shuffle" and not getattr(statistic, "refusal", None):
+            return traced_for_shuffle(statistic, repeated(samples), self.moved)
         if self.kind == "samples" and len(samples.names) == 1 and statistic.signed_form:
             return statistic.signed_form
         if statistic.opaque and self.kind in ("independent", "samples") and not samples.one_table:
@@ -53,6 +55,8 @@ class PermutationTest:
 
     def draws(self, samples: Samples) -> Any:
         """An exact test lists tables where it can, since they are fewer than arrangements."""
+        if self.kind == "shuffle":
+            return math.inf
         is_listed = self.run.n_resamples == math.inf and not samples.clustered
         return 0 if is_listed else draws_for(self.kind, samples)
 
@@ -90,7 +94,8 @@ class PermutationTest:
         statistic, rows = self.statistic, samples
         if self.kind == "shuffle":
             rows = repeated(samples, "a column is shuffled among them one by one")
-            statistic, rows = on_donors(statistic, rows, self.moved)
+            if (form := form or self.fitted(statistic, rows)).opaque:
+                form, (statistic, rows) = None, on_donors(statistic, rows, self.moved)
         elif has_sources(statistic, samples):
             statistic, rows = with_sources(statistic, samples, self.kind)
         elif not samples.counted and self.may_be_tables(samples):

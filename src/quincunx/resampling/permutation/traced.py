@@ -21,12 +21,15 @@ from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.linear import FlipScorer, LinearScorer
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.traced_scorers import (
+    FIXED,
+    MOVED,
     BuildingScorer,
     DotScorer,
     PoolScorer,
     are_far_decimals,
     pool_of_pairs,
     relative_pairing,
+    sides_of,
 )
 from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.statistics.tracing.formula import Columns, Variable
@@ -41,7 +44,7 @@ def traced_scorer(
 ) -> tuple[Scorer, Array]:
     """The scorer and the statistic, which comes from the same sums wherever there are any."""
     shape = (*statistic.own_shape, *samples.shape, *samples.batch_shape)
-    if kind == "pairings":
+    if kind in ("pairings", "shuffle"):
         scorer = _of_pairings(statistic, samples.panels[0], tail)
     else:
         scorer = _Pool(statistic, samples, kind).scorer(tail)
@@ -63,10 +66,10 @@ def traced_kinds(
     statistic: Traced, batch: Samples, kind: str, traits: Array
 ) -> tuple[Array, Array]:
     """For each data set, which of four ways scores it, and whether it must be scored alone."""
-    if kind == "pairings":
+    if kind in ("pairings", "shuffle"):
         panel, steps = batch.panels[0], statistic.formula.steps_taken
         variable = statistic.variables_of(by_outcome(panel.samples))
-        is_far = _are_far(pool_of_pairs(relative_pairing(panel), steps, variable))
+        is_far = _are_far(pool_of_pairs(relative_pairing(statistic, panel), steps, variable))
         return is_far, ~_has_finite_steps(statistic, panel)
     pool = _Pool(statistic, batch, kind)
     signs = pool.signs * (kind == "samples" or traits & KEEPS_ROWS > 0)
@@ -185,21 +188,24 @@ class _FlipScorer(_SumScorer, FlipScorer):
 
 
 def _of_pairings(statistic: Traced, panel: Panel, tail: str) -> Scorer | None:
-    """None unless each variable comes from one of two sides, so that sums are dot products."""
-    formula = statistic.formula
-    side = [step.uses for step in formula.steps]
-    if panel.cluster is not None or len(panel.samples) > 2:
+    if not has_two_sides(statistic, panel):
         return None
-    if any(side[step] not in (1, 2) for step in formula.steps_taken):
-        return None
+    return DotScorer(statistic, panel, statistic.variables_of(by_outcome(panel.samples)), tail)
+
+
+def has_two_sides(statistic: Traced, panel: Panel) -> bool:
+    """Whether each variable comes from one side of the shuffle, so that sums are dot products."""
+    formula, side = statistic.formula, sides_of(statistic)
+    if panel.cluster is not None or (len(panel.samples) > 2 and not statistic.shuffled):
+        return False
+    if any(side[step] not in (MOVED, FIXED) for step in formula.steps_taken):
+        return False
     if any(
         w.subset.mask is not None and side[w.subset.mask] != side[w.variable.step]
         for w in formula.windows
     ):
-        return None
-    if not _has_finite_steps(statistic, panel).all():
-        return None
-    return DotScorer(statistic, panel, statistic.variables_of(by_outcome(panel.samples)), tail)
+        return False
+    return bool(_has_finite_steps(statistic, panel).all())
 
 
 def _has_finite_steps(statistic: Traced, panel: Panel) -> Any:

@@ -19,7 +19,7 @@ from quincunx.resampling.permutation.arrangements import (
     Unmoved,
     dots_under,
 )
-from quincunx.resampling.permutation.assembly import ordering, pairings
+from quincunx.resampling.permutation.assembly import dealing, ordering, pairings, require_varied
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.scorers import Scorer
@@ -30,6 +30,7 @@ from quincunx.statistics.tracing.formula import Variable
 from quincunx.statistics.tracing.lowering import Known, Total
 from quincunx.statistics.tracing.statistic import Traced
 
+MOVED, FIXED = 1, 2  # the sides of a re-pairing, as bits
 _FAR = 1e3  # spreads from zero, beyond which the data's own rounding would blur ties
 
 
@@ -160,8 +161,16 @@ class PoolScorer(_SumsScorer):
         return values.reshape(-1, n_tiles * TILE)
 
 
-def relative_pairing(panel: Panel) -> Design:
+def sides_of(statistic: Traced) -> list[int]:
+    """Those that each step takes from. Under ``shuffle`` the rows are dealt among its values."""
+    uses, bits = [step.uses for step in statistic.formula.steps], statistic.shuffled
+    return [MOVED * bool(u & ~bits) | FIXED * bool(u & bits) for u in uses] if bits else uses
+
+
+def relative_pairing(statistic: Traced, panel: Panel) -> Design:
     """That in which one side is shuffled. Its variable is the number of each row."""
+    if statistic.shuffled:
+        return dealing(panel)
     return ordering(Panel((np.arange(panel.size),), panel.strata, offsets=panel.offsets))
 
 
@@ -187,8 +196,11 @@ class DotScorer(_SumsScorer):
         tail: str,
     ) -> None:
         formula, numbers = statistic.formula, np.arange(panel.size)
-        self.relative = relative_pairing(panel)
-        design = pairings(replace(panel, samples=(numbers,) * len(panel.samples)), keep_last=False)
+        self.relative, self.sides = relative_pairing(statistic, panel), sides_of(statistic)
+        if statistic.shuffled:
+            design = require_varied(self.relative)
+        else:
+            design = pairings(replace(panel, samples=(numbers,) * len(panel.samples)), False)
         pool = pool_of_pairs(self.relative, formula.steps_taken, variable)
         super().__init__(statistic, design, tail, pool, [panel.set_totals])
         summands, self.places, factors = self.summands, {}, list[tuple[Array, Array]]()
@@ -197,7 +209,7 @@ class DotScorer(_SumsScorer):
             windows = on_each_set(self._windows, variables, [panel.sets] * len(variables))
             summands.fixed.update(zip(summands.windows, windows))
         for total in summands.summed:
-            moved, fixed = (self._side_of(total, side) for side in (1, 2))
+            moved, fixed = (self._side_of(total, side) for side in (MOVED, FIXED))
             if moved is None or fixed is None:
                 summands.fixed[total] = panel.sets.sum(summands.features.of(total))
             else:
@@ -220,9 +232,9 @@ class DotScorer(_SumsScorer):
 
     def _side_of(self, total: Total, side: int) -> Array | None:
         formula, features = self.statistic.formula, self.summands.features
-        own = [i for i in total.product if formula.steps[formula.variables[i].step].uses == side]
+        own = [i for i in total.product if self.sides[formula.variables[i].step] == side]
         step = formula.subsets[total.subset].mask
-        is_masked = step is not None and formula.steps[step].uses == side
+        is_masked = step is not None and self.sides[step] == side
         mask = features.mask(total.subset) if is_masked else None
         return features.product(own, mask, 0) if own or is_masked else None
 
@@ -268,7 +280,7 @@ class DotScorer(_SumsScorer):
 
         def variable(source: Variable) -> Array:
             values = self.variables[source.step][outcome, rows]
-            moves = formula.steps[source.step].uses == 1
+            moves = self.sides[source.step] == MOVED
             return values[orders] if moves else np.broadcast_to(values, orders.shape)
 
         return formula.stacked(formula.directly(variable), orders.shape[:1])

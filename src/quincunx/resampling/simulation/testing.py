@@ -198,7 +198,7 @@ class BatchedMonteCarlo:
         statistic, sets = self.fitted.to(samples), samples.offsets
         observed = on_each_set(statistic, samples.arrays, sets)  # type: ignore[arg-type]
         tally, _ = self.job.tally(statistic, observed, samples, keys, runner)
-        return columns_of_batch(statistic, observed, tally, False)
+        return columns_of_batch(statistic, observed, tally)
 
     def columns_of(self, result: NullTestResult) -> Columns | None:
         return columns_of_result(result)

@@ -51,6 +51,7 @@ class Traced(Function):
     data : the samples on which it is ``on_data``.
     conditions : on the samples' sizes, if the formula does not hold for all.
     has_outside_rows : it holds only for samples whose rows match those of another array.
+    shuffled : the samples that a test shuffles against the rest, as bits, if the user chose them.
     """
 
     kernel = "traced"
@@ -60,6 +61,7 @@ class Traced(Function):
     data: Sequence[Array] = field(compare=False)
     conditions: Conditions | None = field(default=None, compare=False)
     has_outside_rows: bool = False
+    shuffled: int = 0
 
     @functools.cached_property
     def lowered(self) -> Lowered:

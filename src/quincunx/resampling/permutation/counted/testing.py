@@ -81,7 +81,6 @@ def outcome_of(
     """The data sets of a batch must be of one kind."""
     if samples.counted and (scorer := _table_scorer(statistic, samples, kind, tail)):
         cells = scorer.cells
-        run.choose_adjustment(scorer, key)
         of_tables = functools.partial(_table_scorer, kind=kind, tail=tail)
         narrowing = Narrowing.of_samples(statistic, samples, of_tables)
         if not isinstance(cells, Tables):
@@ -93,6 +92,7 @@ def outcome_of(
             if scorer.knows_its_null and kind != "pairings" and can_repeat:
                 most = np.minimum(most, _LISTED_BEFORE_CONVOLUTION)
             if (counts := cells.count_tables(most)).all():
+                run.choose_adjustment(scorer, key)
                 return _exactly(scorer, cells, counts, can_repeat and run.keep is not False)
             if not can_repeat:
                 raise ValueError(
@@ -110,7 +110,7 @@ def outcome_of(
 
 
 def _scorer(statistic: Statistic, rows: Samples, kind: str, tail: str) -> tuple[Scorer, Array]:
-    if kind == "shuffle":
+    if kind == "shuffle" and statistic.opaque:
         plain: Scorer = ShuffleScorer(statistic, rows.panels[0], tail)
         observed = statistic.estimate(rows.arrays)
     else:
