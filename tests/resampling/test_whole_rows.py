@@ -12,6 +12,7 @@ import pytest
 from scipy import sparse
 
 import quincunx as qx
+from quincunx.resampling import whole_rows
 
 R = np.random.default_rng(5)
 N = 24
@@ -322,3 +323,37 @@ ROWS = qx.from_rows(lambda *parts: 0.0)
 def test_a_call_that_cannot_work_says_what_to_write(data, statistic, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         qx.permutation_test(data, statistic, **options)
+
+
+@pytest.mark.parametrize("holder", ["pandas", "labelled", "polars", "dict"])
+@pytest.mark.parametrize("call", [qx.bootstrap, qx.permutation_test])
+def test_rows_taken_together_are_those_taken_apart(holder, call, monkeypatch):
+    columns = {"x": np.arange(20.0) ** 2, "word": np.array(list("abcd") * 5)}
+    frame = pd.DataFrame(columns)
+    table = {
+        "pandas": frame,
+        "labelled": frame.set_axis([f"row {i}" for i in range(20)]),
+        "polars": pl.DataFrame(columns),
+        "dict": columns,
+    }[holder]
+
+    def seen():
+        tables = []
+
+        def spoiling(rows):
+            tables.append(f"{rows} {getattr(rows, 'index', '')}")
+            value = np.asarray(rows["x"]) @ (np.asarray(rows["word"]) == "a")
+            if holder == "dict":
+                rows["x"][:] = 0
+            elif holder != "polars":
+                rows.iloc[:, 0] = 0.0
+            return value
+
+        options = {"method": "percentile"} if call is qx.bootstrap else {"shuffle": "word"}
+        call(table, qx.from_rows(spoiling), n_resamples=40, rng=1, **options)
+        return set(tables)
+
+    together = seen()
+    monkeypatch.setattr(whole_rows, "_VALUES_AT_ONCE", 0)
+    assert len(together) > 40
+    assert together == seen()

@@ -1,7 +1,8 @@
 """Containers whose rows are taken whole: matrices, frames, arrays of labels, lists of anything."""
 
+import math
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +32,17 @@ class Records:
 
     def take(self, rows: Array) -> Any:
         return self.held.take(rows, axis=0) if type(self.held) is np.ndarray else self.held[rows]
+
+    @property
+    def width(self) -> int:
+        """The values in a row."""
+        return math.prod(self.held.shape[1:])
+
+    def split(self, taken: Any, count: int, size: int) -> Iterable[Any]:
+        """What `take` gave, in so many pieces of one size. That is quicker than taking each."""
+        if type(taken) is np.ndarray:
+            return taken.reshape(count, size, *taken.shape[1:])
+        return (taken[start : start + size] for start in range(0, count * size, size))
 
     def copy(self) -> Any:
         return self.held.copy()
@@ -85,6 +97,11 @@ class _List(Records):
         return self.held.tolist()
 
 
+def _copies_on_write() -> bool:
+    """From version 3 pandas itself copies whatever is written to."""
+    return bool(sys.modules["pandas"].__version__ >= "3")
+
+
 @dataclass(frozen=True, eq=False)
 class _Pandas(Records):
     """An index of plain row numbers is made afresh, since repeats in it upset alignment."""
@@ -96,14 +113,19 @@ class _Pandas(Records):
         return type(self.held), self.held.ndim > 1 and list(self.held.columns)
 
     def take(self, rows: Array) -> Any:
-        taken = self.held.take(rows)
+        return self._indexed(self.held.take(rows))
+
+    def _indexed(self, taken: Any) -> Any:
         if not self.keeps_index:
-            taken.index = sys.modules["pandas"].RangeIndex(rows.size)
+            taken.index = sys.modules["pandas"].RangeIndex(len(taken))
         return taken
 
+    def split(self, taken: Any, count: int, size: int) -> Iterable[Any]:
+        pieces = super().split(taken.iloc, count, size)
+        return map(self._indexed, pieces if _copies_on_write() else (p.copy() for p in pieces))
+
     def copy(self) -> Any:
-        # From version 3 pandas itself copies whatever is written to.
-        return self.held.copy(deep=sys.modules["pandas"].__version__ < "3")
+        return self.held.copy(deep=not _copies_on_write())
 
     def column(self, name: Hashable) -> Records:
         values = self.held[name]
@@ -129,6 +151,10 @@ class _Polars(Records):
     @property
     def layout(self) -> Any:
         return type(self.held), getattr(self.held, "columns", None)
+
+    def take(self, rows: Array) -> Any:
+        """Unsigned numbers spare Polars a search for negative ones."""
+        return self.held[rows.astype(np.uint32)]
 
     def copy(self) -> Any:
         return self.held.clone()
@@ -166,6 +192,14 @@ class _Columns(Records):
 
     def take(self, rows: Array) -> Any:
         return {name: values.take(rows) for name, values in self.held.items()}
+
+    @property
+    def width(self) -> int:
+        return sum(values.width for values in self.held.values())
+
+    def split(self, taken: Any, count: int, size: int) -> Iterable[Any]:
+        columns = (values.split(taken[name], count, size) for name, values in self.held.items())
+        return (dict(zip(self.held, piece)) for piece in zip(*columns))
 
     def copy(self) -> Any:
         return {name: values.copy() for name, values in self.held.items()}

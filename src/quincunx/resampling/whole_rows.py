@@ -1,7 +1,8 @@
 """Handing a function its rows, where the samples that are resampled are row numbers or codes."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,8 +19,9 @@ from quincunx.statistics.base import Statistic
 from quincunx.statistics.naming import in_order, names_of
 from quincunx.statistics.registry import RECOGNISED
 from quincunx.statistics.rows import OfRows
-from quincunx.statistics.user import Function, as_numbers
+from quincunx.statistics.user import Function, Repeatable, as_numbers
 
+_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**15, 4  # that are taken together, and their resamples
 _ANY_SAMPLE = range(2**31)
 _SAME_VALUE = 1e-4  # an iterative fit agrees with itself only so far once its groups are reordered
 
@@ -51,7 +53,7 @@ def _is_for(function: Callable[..., Any], table: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class OnRows:
+class OnRows(Repeatable):
     """``__wrapped__`` as a function of row numbers. A sample with no source is passed as it is.
 
     ``note`` is added to whatever it raises, to say what it was given.
@@ -68,10 +70,30 @@ class OnRows:
         pairs = zip(self.sources, samples)
         return [sample if source is None else source.take(sample) for source, sample in pairs]
 
+    def arguments_of_each(self, blocks: Sequence[Array]) -> Iterable[Sequence[Any]]:
+        """`arguments` for each of a few resamples, whose rows are taken together."""
+        pairs = zip(self.sources, blocks)
+        return zip(*(b if s is None else s.split(s.take(b.ravel()), *b.shape) for s, b in pairs))
+
+    def each(self, blocks: Sequence[Array], typed: Callable[[Any], list[Array]]) -> Iterator[Any]:
+        width = sum(source.width for source in self.containers())
+        step = _VALUES_AT_ONCE // max(1, width * max(block.shape[1] for block in blocks))
+        given: Iterable[Sequence[Any]] = map(self.arguments, map(typed, zip(*blocks)))
+        if min(step, count := len(blocks[0])) >= _FEWEST_AT_ONCE:
+            parts = ([block[at : at + step] for block in blocks] for at in range(0, count, step))
+            given = itertools.chain.from_iterable(map(self.arguments_of_each, map(typed, parts)))
+        with self._noted():
+            yield from itertools.starmap(self.__wrapped__, given)
+
     def __call__(self, *samples: Array, **options: Any) -> Any:
         arguments = self.arguments(samples)
-        try:
+        with self._noted():
             return self.__wrapped__(*arguments, **options)
+
+    @contextlib.contextmanager
+    def _noted(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             if self.note:
                 error.add_note(self.note)
@@ -103,6 +125,9 @@ class OnClusters(OnRows):
             source.put(source.take(rows), self.column, self.labels(rows))
             for source, rows in zip(sources, samples)
         ]
+
+    def arguments_of_each(self, blocks: Sequence[Array]) -> Iterable[Sequence[Any]]:
+        return map(self.arguments, zip(*blocks))
 
 
 def labels_copies_apart(statistic: Statistic) -> bool:

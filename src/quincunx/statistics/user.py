@@ -42,6 +42,14 @@ class Ragged:
         return self.values[..., self.starts[index] : self.starts[index + 1]]
 
 
+class Repeatable:
+    """A wrapper of the user's function that has its own way through a block of resamples."""
+
+    def each(self, blocks: Sequence[Array], typed: Callable[[Any], list[Array]]) -> Iterator[Any]:
+        """Its value on each row of the (resamples, rows) blocks, once that is ``typed``."""
+        raise NotImplementedError
+
+
 def parameters_of(function: Callable[..., Any]) -> list[str]:
     if type(function) is FunctionType and not vars(function):  # ten times quicker than a signature
         code = function.__code__
@@ -243,8 +251,8 @@ class Function(Statistic):
     @users_code()
     def _with_names(self, samples: Sequence[Array]) -> tuple[Array, Any]:
         """Its value on copies, since a function may sort or centre its arguments in place."""
-        copies = self.typed([sample.copy() for sample in samples])
-        return self._at_once(copies) if self.vectorized else self._row_by_row(copies)
+        copies = [sample.copy() for sample in samples]
+        return self._at_once(self.typed(copies)) if self.vectorized else self._row_by_row(copies)
 
     def _at_once(self, samples: Sequence[Array]) -> tuple[Array, Any]:
         value = self._run(samples, axis=-1)
@@ -252,10 +260,14 @@ class Function(Statistic):
         return as_numbers(in_order(value, names, "statistic"), "statistic"), names
 
     def _row_by_row(self, samples: Sequence[Array]) -> tuple[Array, Any]:
-        rows: Any = zip(*(sample.reshape(-1, sample.shape[-1]) for sample in samples))
-        values: Any = (
-            map(self._run, rows) if self.weighted else itertools.starmap(self.function, rows)
-        )
+        blocks = [sample.reshape(-1, sample.shape[-1]) for sample in samples]
+        values: Iterator[Any]
+        if self.weighted:
+            values = map(self._run, zip(*self.typed(blocks)))
+        elif isinstance(self.function, Repeatable):
+            values = self.function.each(blocks, self.typed)
+        else:
+            values = map(self.function, *self.typed(blocks))
         with pool_lent_to(self.function):
             first = next(values)
             values = itertools.chain([first], values)
@@ -269,7 +281,7 @@ class Function(Statistic):
         if self.compiled:
             return self._in_kernel(blocks)
         if not self.vectorized:
-            return self._row_by_row(self.typed(blocks))[0]
+            return self._row_by_row(blocks)[0]
         starts = range(0, blocks[0].shape[-2], self.block_size)
         parts = [
             self._checked([b[..., s : s + self.block_size, :] for b in blocks]) for s in starts

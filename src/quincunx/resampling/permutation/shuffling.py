@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,10 +41,20 @@ class OnDonors(OnRows):
         return [*super().containers(), *(values for *_, values in self.moved)]
 
     def arguments(self, samples: Sequence[Array]) -> list[Any]:
+        return self._with_moved([source and source.copy() for source in self.sources], samples[0])
+
+    def arguments_of_each(self, blocks: Sequence[Array]) -> Iterable[Sequence[Any]]:
+        (donors,) = blocks
+        still = np.tile(np.arange(donors.shape[1]), len(donors))
+        taken = self._with_moved([s and s.take(still) for s in self.sources], donors.ravel())
+        whole = {at: values for at, name, values in self.moved if name is None}
+        owners = (source or whole[at] for at, source in enumerate(self.sources))
+        return zip(*(owner.split(own, *donors.shape) for owner, own in zip(owners, taken)))
+
+    def _with_moved(self, arguments: list[Any], donors: Array) -> list[Any]:
         sources: Any = self.sources
-        arguments = [source and source.copy() for source in sources]
         for at, name, values in self.moved:
-            taken = values.take(samples[0])
+            taken = values.take(donors)
             arguments[at] = taken if name is None else sources[at].put(arguments[at], name, taken)
         return arguments
 
