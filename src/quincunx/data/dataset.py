@@ -138,7 +138,7 @@ class Dataset:
 
     def of_outcomes(self, positions: Array) -> "Dataset":
         def chosen(column: Column) -> Column:
-            values = column.values.reshape(-1, column.values.shape[-1])[positions]
+            values = column.values.reshape(math.prod(self.shape), -1)[positions]
             return of_floats(values, column.name)
 
         return replace(self.with_columns(chosen), about=replace(self.about, outcomes=None))

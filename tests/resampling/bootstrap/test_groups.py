@@ -192,7 +192,7 @@ def test_options(monkeypatch, statistic, options):
         ("std", {"columns": ["x", "y"], "group": "arm"}),
         ("pearson", {"columns": ["x", "y"]}),
         (ONE["from_means"], {"columns": "x"}),
-        (variation, {"columns": "x", "strata": "stratum"}),
+        (lambda x: x.std() / x.mean(), {"columns": "y", "strata": "stratum"}),
         ("median", {"columns": "x", "cluster": "cluster"}),
         (spread_of_two, {"columns": "y", "group": "arm"}),
         ("auc", {"columns": ["truth", "x"]}),
@@ -308,9 +308,10 @@ def guarded(x):
     return x.std() / np.sqrt(x.size) if len(x) < 28 else np.median(x)
 
 
-@pytest.mark.parametrize("design", [{}, {"counts": "mark"}], ids=str)
+@pytest.mark.parametrize("design", [{}, {"counts": "n"}], ids=str)
 def test_a_function_that_branches_on_its_rows(monkeypatch, design):
-    same_as_loop(monkeypatch, guarded, columns="y", **design)
+    data = DATA.assign(n=DATA.mark + 90 * DATA.site.isin([4, 9]))
+    same_as_loop(monkeypatch, guarded, data, columns="y", **design)
 
 
 def test_a_guard_on_the_rows_of_clusters(monkeypatch):
@@ -351,6 +352,7 @@ def test_gaps_in_one_group_do_not_part_the_outcomes_of_another(monkeypatch, opti
     data = table([60] * 9).sort_index().assign(n=1000, arm=np.arange(540) // 30 % 2)
     data["y"] = data.y.rolling(5, min_periods=1).mean().round()
     data.loc[[3, 70, 310], "truth"] = data.loc[[3, 130, 311], "y"] = np.nan
+    data.loc[data.site == 5, "arm"] = 0
     columns = {"columns": ["truth", "guess", "y"], "group": "arm", "nan_policy": "omit"}
     same_as_loop(monkeypatch, "mean", data, **columns, **options)
 

@@ -1,7 +1,7 @@
 """The bootstrap of many data sets at once."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
 from quincunx.resampling.bootstrap.units import Units, count_clusters, share_clusters
 from quincunx.resampling.pilots import Fitted
 from quincunx.resampling.repeats import (
+    fitted_with_counts,
     heavily_tied,
     merged,
     pays_to_repeat,
@@ -46,7 +47,11 @@ class BatchedBootstrap:
     def of(cls, job: Bootstrap, pilots: Samples) -> "BatchedBootstrap":
         if isinstance(job.scheme, SeriesScheme) and pilots.clustered:
             return cls(job, None)
-        fitted = Fitted.of(job.statistic, pilots, job.fitted)
+
+        def fit(statistic: Statistic, samples: Samples) -> Statistic:
+            return fitted_with_counts(statistic, samples, job.fitted, binomial_draws)[0]
+
+        fitted = Fitted.of(job.statistic, pilots, fit)
         if fitted is None or (pilots.weighted and not fitted.example.takes_weights):
             return cls(job, None)
         rows, example = pilots.set_sizes, fitted.example
@@ -85,11 +90,12 @@ class BatchedBootstrap:
         def kinds_in(repeats: bool, own: Samples) -> Array:
             return self._kinds_of_rows(form, repeated(own) if repeats else merged(own))
 
-        few, totals = merged(samples), samples.set_totals
-        repeats = pays_to_repeat(few, binomial_draws(few)) | isinstance(
-            self.job.scheme, SeriesScheme
-        )
-        return by_case(samples, np.where(repeats & (totals > MOST_ROWS), ALONE, repeats), kinds_in)
+        few, is_series = merged(samples), isinstance(self.job.scheme, SeriesScheme)
+        repeats = pays_to_repeat(few, binomial_draws(few)) | is_series
+        # Unless they are repeated, a lone call tries a function on the distinct rows.
+        tried = few.with_panels(replace(panel, counts=None) for panel in few.panels)
+        suits = np.where(repeats, samples.set_totals <= MOST_ROWS, form.suits_sizes_of(tried))
+        return by_case(samples, np.where(suits, repeats, ALONE), kinds_in)
 
     def _kinds_of_rows(self, form: Statistic, samples: Samples) -> Array:
         scheme, cases = self.job.scheme, np.zeros(samples.batch_shape, np.int64)
