@@ -131,7 +131,7 @@ class Samples:
     @property
     def set_sizes(self) -> Array:
         """The rows of each data set, in all the panels."""
-        return np.sum([panel.sets.sizes for panel in self.panels], axis=0)
+        return np.asarray(sum(panel.sets.sizes for panel in self.panels))
 
     @property
     def set_totals(self) -> Any:

@@ -114,6 +114,10 @@ class _Groups(Generic[R]):
     batched: Batched[R] | None = None
     first: int = 0
 
+    @functools.cached_property
+    def typical_size(self) -> float:
+        return float(self.sizes.mean())
+
     def keys(self, numbers: list[int]) -> Array:
         """A group's key comes from its label, so its answer does not depend on the other groups."""
         return derive_keys(self.key, spellings([*map(self.labels.__getitem__, numbers)]))
@@ -135,8 +139,9 @@ class _Groups(Generic[R]):
 
     def _batches(self, batched: Batched[R], numbers: Array) -> Iterator[Array]:
         """Some groups, as many at a time as may be held at once."""
-        shares = np.maximum(self.sizes[numbers] / _ROWS_AT_ONCE, batched.footprint / BYTES_AT_ONCE)
-        ends = np.cumsum(shares)
+        sizes = self.sizes[numbers]
+        footprints = batched.footprint * np.maximum(sizes / self.typical_size, 1)
+        ends = np.cumsum(np.maximum(sizes / _ROWS_AT_ONCE, footprints / BYTES_AT_ONCE))
         parts = np.ceil(ends / ends[-1] * np.ceil(ends[-1]))  # even ones
         for own in map(np.sort, np.split(numbers, np.flatnonzero(np.diff(parts)) + 1)):
             if batched.couples_outcomes and self.batch.dataset.shape:

@@ -71,6 +71,7 @@ def test_each_outcome_is_computed_as_if_alone(name, classes, width, most, monkey
 
 @pytest.mark.parametrize("name", ["auc", "average_precision", "kendall", "kappa", "cliff_delta"])
 def test_many_clusters_are_left_out_to_first_order(name, monkeypatch):
+    monkeypatch.setattr(reweighted, "_MOST_LEFT_OUT", 100)
     width = 1 if name == "cliff_delta" else 2
     samples = samples_of(RNG, name, 2, width, 900)
     cluster = tuple(RNG.integers(300, size=sample.size) for sample in samples[: 3 - width])

@@ -10,6 +10,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.counts import MOST_ROWS
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.batches import ALONE, COST_ALONE, Columns, by_case
 from quincunx.resampling.bootstrap.answers import Answers
 from quincunx.resampling.bootstrap.job import Bootstrap, binomial_draws
@@ -28,8 +29,10 @@ from quincunx.resampling.repeats import (
     rows_at_most,
 )
 from quincunx.runner import Runner
+from quincunx.runner.threads import thread_count
 from quincunx.statistics.base import Statistic
 
+_MOST_TRIED = 3
 _COLUMNS = ("estimate", "standard_error", "bias", "low", "high")
 
 
@@ -63,11 +66,19 @@ class BatchedBootstrap:
         cost, each = job.count * (20 + size), 24
         if job.method == "studentized":
             cost, each = cost * (4 if example.kernel == "sums" else NESTED), PIVOT_BYTES
-        footprint = each * values * job.count + 8 * example.copies() * size
         # Rows are merged if they agree in every outcome, and one length of block serves them all.
-        return cls(
-            job, fitted, cost, footprint, pilots.counted or isinstance(job.scheme, SeriesScheme)
-        )
+        batched = cls(job, fitted, cost, 0, pilots.counted or isinstance(job.scheme, SeriesScheme))
+        footprint = each * values * job.count + 8 * example.copies() * size
+        return replace(batched, footprint=footprint + batched._bytes_of_tiles(pilots))
+
+    def _bytes_of_tiles(self, pilots: Samples) -> float:
+        """What a data set of middling size needs while each thread has one tile of it."""
+        by_size = np.argsort(pilots.set_sizes)
+        for number in by_size[by_size.size // 2 :][:_MOST_TRIED]:
+            if self.kinds(own := pilots.take(number[None])).item() != ALONE:
+                plan = self._plan(own, np.zeros(2, np.uint64))[1]
+                return plan.task().footprint * TILE * thread_count()
+        return 0
 
     def kinds(self, samples: Samples) -> Array:
         """They follow each choice that `Bootstrap.plan` makes from the data."""

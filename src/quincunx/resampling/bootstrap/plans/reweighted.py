@@ -124,7 +124,8 @@ class ReweightedPlan(TilePlan):
     @np.errstate(all="ignore")
     def jackknife(self, runner: Runner) -> Array:
         counts = self._units_by_set
-        is_few = counts <= _MOST_LEFT_OUT
+        # The formula's own fixed cost is that of leaving out several times as many single rows.
+        is_few = (counts <= _MOST_LEFT_OUT) | (self.samples.set_sizes <= 4 * _MOST_LEFT_OUT)
         if is_few.any():
             values = self.jackknife_by_tiles(self.task(), int(counts[is_few].max()), runner)
         elif self._is_filled_out:
