@@ -1,10 +1,9 @@
 """``by``: an analysis of every group, a chunk of groups at a time."""
 
 import functools
-import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from quincunx.data.samples import Samples
 from quincunx.data.spelling import spellings
 from quincunx.errors import gathered_warnings
 from quincunx.resampling.missing import on_observed_rows
+from quincunx.resampling.on_demand import OnDemand
 from quincunx.resampling.repeats import rows_at_most
 from quincunx.results.base import Result
 from quincunx.results.grouped import Findings, GroupedResults
@@ -22,9 +22,6 @@ from quincunx.results.outcomes import Outcomes
 from quincunx.runner import Runner, Task
 from quincunx.seeds import derive_keys
 from quincunx.statistics.base import Statistic
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 R = TypeVar("R", bound=Result)
 R_co = TypeVar("R_co", bound=Result, covariant=True)
@@ -38,7 +35,6 @@ COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 BYTES_AT_ONCE = 2**25
 _ROWS_AT_ONCE = 2**18
 _PILOTS = 256
-_MOST_REMEMBERED = 32
 _QUIET = Runner(progress=False)
 
 
@@ -241,78 +237,6 @@ def _joined(parts: list[tuple[Array, Columns]], count: int) -> Columns:
     return whole
 
 
-@dataclass(frozen=True, eq=False)
-class _OnDemand(Mapping[Any, R]):
-    """The groups' results. Those that were not ``kept`` are made again from their keys.
-
-    ``columns`` have a row for every group, which is filled if it is among the ``tabulated``.
-    """
-
-    groups: _Groups[R]
-    analysed: Array
-    kept: dict[int, R]
-    tabulated: Array
-    columns: Columns
-    recent: dict[int, R] = field(default_factory=dict)
-
-    @functools.cached_property
-    def _numbers(self) -> dict[Any, int]:
-        return dict(zip(self, self.analysed.tolist()))
-
-    def __getitem__(self, label: Any) -> R:
-        return self._numbered(self._numbers[label])
-
-    def _numbered(self, number: int) -> R:
-        if (result := self.kept.get(number, self.recent.get(number))) is None:
-            if len(self.recent) >= _MOST_REMEMBERED:
-                self.recent.clear()
-            self._require_same(number, result := self.groups.again(number)[0])
-            self.recent[number] = result
-        return result
-
-    def _require_same(self, number: int, result: R) -> None:
-        """The functions of `from_means` are called again, and may name what has changed since."""
-        statistic, batched = self.groups.statistic, self.groups.batched
-        if statistic is None or statistic.opaque or not statistic.users_own or batched is None:
-            return
-        for name, now in itertools.islice((batched.columns_of(result) or {}).items(), 1):
-            if not np.allclose(now[0], self.columns[name][number], 1e-6, 0, equal_nan=True):
-                raise RuntimeError(
-                    f"the {name} of group {self.groups.labels[number]!r} is no longer that in the "
-                    "summary, so your function has changed since the call; if it names a variable "
-                    "that changes, bind the value, as in lambda x, k=k: ..."
-                )
-
-    def __contains__(self, label: object) -> bool:
-        return label in self._numbers
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.groups.labels.__getitem__, self.analysed.tolist())
-
-    def __len__(self) -> int:
-        return self.analysed.size
-
-    def table(self) -> "pd.DataFrame":
-        """Every group's summary, under its number. One result gives what is the same in all."""
-        import pandas as pd
-
-        tabulated, columns, first = self.tabulated, self.columns, self.groups.first
-        own = self._numbered(first if first in tabulated else int(tabulated[0])).summary()
-        rows = np.tile(np.arange(len(own)), tabulated.size)
-        index = pd.MultiIndex.from_arrays([np.repeat(tabulated, len(own)), own.index[rows]])
-        table = pd.DataFrame(
-            {
-                name: columns[name][tabulated].ravel() if name in columns else own[name].array[rows]
-                for name in own
-            },
-            index,
-        )
-        if (others := np.setdiff1d(self.analysed, tabulated, assume_unique=True)).size:
-            tables = {number: self.kept[number].summary() for number in others.tolist()}
-            table = pd.concat([table, pd.concat(tables)])
-        return table
-
-
 def analyse_groups(
     batch: Batch,
     labelled: Groups,
@@ -347,7 +271,15 @@ def analyse_groups(
         return found.gathered(labelled)
     analysed = np.setdiff1d(np.arange(len(labels)), list(found.errors), assume_unique=True)
     tabulated = np.sort(np.concatenate([numbers for numbers, _ in found.parts]))
-    results = _OnDemand(
-        groups, analysed, found.results, tabulated, _joined(found.parts, len(labels))
+    # Unlike a traced function, those of `from_means` are called again.
+    is_called = statistic is not None and statistic.users_own and not statistic.opaque
+    results = OnDemand(
+        labels,
+        lambda number: groups.again(number)[0],
+        analysed,
+        found.results,
+        tabulated,
+        _joined(found.parts, len(labels)),
+        groups.batched.columns_of if groups.batched and is_called else None,
     )
     return found.gathered(labelled, results, results.table)
