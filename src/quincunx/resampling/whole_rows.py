@@ -21,7 +21,7 @@ from quincunx.statistics.registry import RECOGNISED
 from quincunx.statistics.rows import OfRows
 from quincunx.statistics.user import Function, Repeatable, as_numbers
 
-_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**15, 4  # that are taken together, and their resamples
+_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**17, 4  # that are taken together, and their resamples
 _ANY_SAMPLE = range(2**31)
 _SAME_VALUE = 1e-4  # an iterative fit agrees with itself only so far once its groups are reordered
 
