@@ -17,6 +17,7 @@ from quincunx.statistics.base import Statistic
 _WORTHWHILE = 80  # rows per distinct row: one binomial draw costs about as much as these
 _LEAST_SEARCHED = 1600  # rows; with fewer, looking for repeats costs more than it saves
 _SAMPLED = 8192
+_MOST_OUTCOMES = 8  # with more, whole rows seldom repeat
 _MOST_REPEATED = 2**23  # values; beyond this only counts that average `_FEW` or less are repeated
 _FEW = 16
 _BYTES_PER_VALUE = 64  # a repeated value, with the copies that resampling it makes
@@ -50,12 +51,16 @@ def merged(samples: Samples) -> Samples:
     return samples.with_panels(map(distinct, samples.panels))
 
 
+def _may_merge(samples: Samples) -> bool:
+    return math.prod(samples.shape) <= _MOST_OUTCOMES and not (samples.clustered or samples.counted)
+
+
 def _may_be_tied(samples: Samples, rows: int) -> bool:
     """Whether a few of one data set's rows leave it possible that merging them all would pay."""
     allowed = rows // _WORTHWHILE
     seen = min(_SAMPLED, 4 * allowed)
     return all(
-        np.unique(sample[:: max(1, sample.size // seen)]).size <= min(allowed, seen // 2)
+        np.unique(sample[..., :: max(1, sample.shape[-1] // seen)]).size <= min(allowed, seen // 2)
         for sample in samples.arrays
     )
 
@@ -65,12 +70,12 @@ def without_repeats(samples: Samples) -> Samples:
 
     In a batch, all the data sets must be `heavily_tied`, or none.
     """
-    rows = samples.size // len(samples.panels[0].samples)
-    if rows < _LEAST_SEARCHED or samples.shape or samples.clustered or samples.counted:
+    if samples.size < _LEAST_SEARCHED or not _may_merge(samples):
         return samples
+    rows = sum(panel.size for panel in samples.panels)
     if samples.batch_shape:
         return merged(samples) if without_repeats(samples.alone(0)).counted else samples
-    if not _may_be_tied(samples, rows):
+    if rows < _LEAST_SEARCHED or not _may_be_tied(samples, rows):
         return samples
     few = merged(samples)
     return few if few.set_sizes.item() <= rows // _WORTHWHILE else samples
@@ -79,7 +84,7 @@ def without_repeats(samples: Samples) -> Samples:
 def heavily_tied(samples: Samples) -> Array:
     """Which data sets of a batch `without_repeats` would change."""
     rows = samples.set_sizes
-    tied = (rows >= _LEAST_SEARCHED) & (not (samples.shape or samples.clustered or samples.counted))
+    tied = (rows >= _LEAST_SEARCHED) & _may_merge(samples)
     for number in np.flatnonzero(tied).tolist():
         tied[number] = _may_be_tied(samples.alone(number), rows[number])
     if (own := np.flatnonzero(tied)).size:

@@ -166,6 +166,11 @@ class Statistic:
         """An equal statistic of other samples, if more is declared of that one."""
         return self, samples
 
+    @property
+    def of_single_ranks(self) -> bool:
+        """Whether it needs only quantiles, whose windows are one rank wide."""
+        return False
+
     def can_weigh(self, samples: Samples) -> bool:
         """Whether a row of these samples has no effect where it is given a weight of zero."""
         return True

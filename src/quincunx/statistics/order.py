@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,6 @@ def _as_fraction(level: float) -> Fraction:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Windowed(Statistic):
     kernel = "windows"
-    of_single_ranks: ClassVar[bool] = False  # every window is one rank wide
     keeps_sign: bool = True
     dimension: tuple[int, ...] | None = (1,)
     rises_with_shift: bool | None = True
@@ -88,8 +87,11 @@ class Windowed(Statistic):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Quantile(Windowed):
-    of_single_ranks = True
     q: float | tuple[float, ...]
+
+    @property
+    def of_single_ranks(self) -> bool:
+        return True
 
     @property
     def components(self) -> tuple[float, ...] | None:

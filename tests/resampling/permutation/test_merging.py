@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 import quincunx as qx
-from quincunx.resampling import repeats
 from quincunx.resampling.permutation.counted import merging
 from tests.laws import Z, assert_same_law
 
@@ -23,6 +22,7 @@ CASES = {
     "mean": ((X, Y[:5000]), "mean", {}),
     "absolute t": ((X, Y[:5000]), "t", {"two_sided": "absolute"}),
     "traced": ((X, Y), gap, {}),
+    "traced, with a kink": ((X, Y), lambda x, y: abs(gap(x, y)) + np.median(x), {}),
     "trimmed": ((X, Y), qx.trimmed_mean(0.1), {}),
     "ranks in strata": ((X, Y), "rank_sum", {"strata": STRATA}),
     "f": ((X, Y, X[::2]), "f", {}),
@@ -76,12 +76,11 @@ def test_a_merged_group_has_one_answer():
     assert results.summary().pvalue.tolist() == [results[label].pvalue for label in range(41)]
 
 
-def test_trimmed_means_of_tied_rows_are_bootstrapped_as_counts(monkeypatch):
-    table = qx.bootstrap(X, qx.trimmed_mean(0.33), rng=1)
-    monkeypatch.setattr(repeats, "_LEAST_SEARCHED", np.inf)
-    rows = qx.bootstrap(X, qx.trimmed_mean(0.33), rng=1)
-    assert table.estimate == pytest.approx(stats.trim_mean(X, 0.33))
-    assert not np.allclose(table.bootstrap_distribution, rows.bootstrap_distribution)
-    assert_same_law(table.bootstrap_distribution, rows.bootstrap_distribution)
-    error = 0.3 * rows.standard_error
-    assert table.confidence_interval == pytest.approx(rows.confidence_interval, abs=error)
+def test_outcomes_are_merged_together(merged, monkeypatch):
+    data = np.c_[X, X + (Y > 0.2)], np.c_[Y, Y + (X > 0.2)]
+    table = qx.permutation_test(data, "mean", rng=1)
+    monkeypatch.setattr(merging, "_SETTING_UP", np.inf)
+    rows = qx.permutation_test(data, "mean", rng=2)
+    assert merged == [True]
+    assert_same_law(table.null_distribution @ [3, -1], rows.null_distribution @ [3, -1])
+    assert abs(table.adjusted_pvalue - rows.adjusted_pvalue).max() < Z * np.sqrt(2 / 9999)

@@ -17,7 +17,7 @@ from quincunx.resampling.bootstrap.job import Bootstrap, binomial_draws
 from quincunx.resampling.bootstrap.plans.base import NESTED, PIVOT_BYTES, Plan
 from quincunx.resampling.bootstrap.plans.choice import PLANS, merges_repeats
 from quincunx.resampling.bootstrap.result import BootstrapResult
-from quincunx.resampling.bootstrap.schemes import Scheme, SeriesScheme
+from quincunx.resampling.bootstrap.schemes import SeriesScheme
 from quincunx.resampling.bootstrap.units import Units, count_clusters, share_clusters
 from quincunx.resampling.pilots import Fitted
 from quincunx.resampling.repeats import (
@@ -112,7 +112,7 @@ class BatchedBootstrap:
         scheme, cases = self.job.scheme, np.zeros(samples.batch_shape, np.int64)
         if isinstance(scheme, SeriesScheme):
             cases[~scheme.suits(Units.of_panels(samples.panels))] = ALONE
-        elif type(scheme) is Scheme and merges_repeats(form):
+        elif merges_repeats(form, samples, scheme):
             cases += heavily_tied(samples)
         cases[samples.set_sizes > MOST_ROWS] = ALONE
 

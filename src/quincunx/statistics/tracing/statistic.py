@@ -86,6 +86,11 @@ class Traced(Function):
         ready = replace(self, dtypes=tuple(dtypes))
         return replace(ready, on_data=ready(samples), data=samples)
 
+    @property
+    def of_single_ranks(self) -> bool:
+        windows = self.formula.windows
+        return not self.lowered.totals and all(w.statistic.of_single_ranks for w in windows)
+
     def can_weigh(self, samples: Samples) -> bool:
         columns = [Columns(self.formula.steps, self.typed(p.samples)) for p in samples.panels]
         return all(self.formula.is_finite(own.of, self.lowered.totals) for own in columns)

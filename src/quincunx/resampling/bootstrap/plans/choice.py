@@ -1,7 +1,6 @@
 """Which plan bootstraps a statistic, and its value on rows that occur any number of times."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from quincunx.resampling.bootstrap.plans.windows import WindowPlan
 from quincunx.resampling.bootstrap.schemes import Bayesian, Scheme
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Kernel, Statistic
-from quincunx.statistics.order import Windowed
 from quincunx.statistics.weighted import with_weights
 
 PLANS: dict[Kernel, type[Plan]] = {
@@ -48,12 +46,12 @@ def _in_walking_order(statistic: Statistic, samples: Samples) -> Samples:
     return samples.with_panels(p.take(np.argsort(key)) for p, key in zip(samples.panels, keys))
 
 
-def merges_repeats(statistic: Statistic) -> bool:
+def merges_repeats(statistic: Statistic, samples: Samples, scheme: Scheme) -> bool:
     """Whether heavily tied rows are better resampled as distinct ones with counts."""
-    plan = PLANS[statistic.kernel]
-    if plan is WindowPlan:  # single ranks take a few draws, whatever the rows
-        return not cast(Windowed, statistic).of_single_ranks
-    return plan is SmoothPlan or plan is ReweightedPlan or (plan is TracedPlan and statistic.smooth)
+    if statistic.opaque or type(scheme) not in (Scheme, Bayesian):
+        return False
+    # Plain quantiles take a few draws, whatever the rows.
+    return not (statistic.of_single_ranks and type(scheme) is Scheme and samples.interchangeable)
 
 
 def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -> Plan:
@@ -64,11 +62,10 @@ def plan_for(statistic: Statistic, samples: Samples, scheme: Scheme, key: Key) -
         statistic, samples = statistic.as_named(samples)
         plan = PLANS[statistic.kernel]
     scheme = scheme.fitted_to(statistic, samples)
-    if type(scheme) is Scheme:
-        if merges_repeats(statistic):
-            samples = without_repeats(samples)
-        if plan is ReweightedPlan and not samples.batch_shape:
-            samples = _in_walking_order(statistic, samples)
+    if merges_repeats(statistic, samples, scheme):
+        samples = without_repeats(samples)
+    if plan is ReweightedPlan and type(scheme) is Scheme and not samples.batch_shape:
+        samples = _in_walking_order(statistic, samples)
     if samples.counted and not issubclass(plan, SmoothPlan):
         counted = CountedReweightedPlan if plan is ReweightedPlan else CountedPlan
         if plan is WindowPlan and CountedQuantilePlan.suits(statistic, samples, scheme):

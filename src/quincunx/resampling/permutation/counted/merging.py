@@ -16,8 +16,7 @@ _WIDEST = 1e4  # gaps; tables have no exact arithmetic, and further out it is ne
 
 def least_rows_merged(statistic: Statistic, kind: str, n_resamples: float) -> float:
     """The rows that repay setting up a table. An exact test has its own ways with ties."""
-    is_possible = kind != "shuffle" and n_resamples < np.inf
-    if not is_possible or statistic.opaque or (statistic.users_own and not statistic.smooth):
+    if kind == "shuffle" or n_resamples == np.inf or statistic.opaque:
         return np.inf
     return _rows_per_draw(kind) * _SETTING_UP / n_resamples
 
@@ -30,7 +29,7 @@ def merged_if_tied(samples: Samples, kind: str, least: float) -> Samples:
     if spare <= 0 or (merged := without_repeats(samples)) is samples:
         return samples
     pays = spare > _rows_per_draw(kind) * draws_for(kind, merged)
-    return merged if pays and _are_coarse(np.concatenate(merged.arrays)) else samples
+    return merged if pays and _are_coarse(np.concatenate(merged.arrays, axis=None)) else samples
 
 
 def are_merged(batch: Samples, kind: str, least: float) -> Array:
