@@ -102,7 +102,7 @@ def test_a_replicate_depends_only_on_key_and_number(case, size):
 
 
 @every_family
-@pytest.mark.parametrize("n", [1, 16, FEW_ROWS, FEW_ROWS + 1, LENGTH + 3, BLOCK + 5])
+@pytest.mark.parametrize("n", [1, 15, 16, FEW_ROWS, FEW_ROWS + 1, LENGTH + 3, BLOCK + 5])
 def test_summed_log_likelihood_for_every_layout(case, n):
     rng = np.random.default_rng(n)
     x = case.build(case.usual).rvs(n, rng=rng).astype(float)

@@ -9,8 +9,9 @@ import numpy as np
 from quincunx.arrays import Array, count
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.sample import Sample
-from quincunx.distributions.terms import ONCE, Term, Values
+from quincunx.distributions.terms import ONCE, Layout, Term, Values
 from quincunx.kernels.buffers import WIDTH
+from quincunx.kernels.likelihood.log_product import ProductKernels
 
 _WORTH_MERGING = 0.9  # the share of rows that are distinct
 
@@ -75,8 +76,18 @@ class SummedDensity:
 
     def suits_products(self, *scales: Array) -> bool:
         """Whether a `log_product` kernel applies, given all parameters but the centre."""
-        plain = self.sample.counts is None and self.sample.x.shape[-1] >= WIDTH
-        return plain and not any(map(by_row, scales))
+        return self.sample.counts is None and not any(map(by_row, scales))
+
+    @staticmethod
+    def sum_products(kernels: ProductKernels, operands: list[Array], cost: float) -> Array:
+        layout = Layout.of(operands)
+        if layout.size * layout.rows == 0:
+            return np.zeros((*layout.points, 1))
+        if layout.rows >= WIDTH:
+            return layout.run(kernels.by_rows, operands, cost=cost)
+        return layout.run(
+            kernels.by_points, operands, cost=3 * cost, items=-(-layout.size // WIDTH)
+        )
 
     def recompute_overflowed(self, total: Array, values: Values, base: Array) -> Array:
         """A sum by products, with the points where one left the range of floats done row by row."""

@@ -15,13 +15,13 @@ from quincunx.distributions.parameters import Parameter, positive, probability
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.summed import SummedDensity
-from quincunx.distributions.terms import Layout, Term, Values
+from quincunx.distributions.terms import Term, Values
 from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
 from quincunx.jit.simd import multiply_add, select
 from quincunx.jit.vector_math import at_least, exp, exp_of_ordinary, log, log_of_ordinary
 from quincunx.jit.vector_type import Vector
-from quincunx.kernels.likelihood.log_product import product_kernel
+from quincunx.kernels.likelihood.log_product import product_kernels
 from quincunx.kernels.random.streams import Stream
 from quincunx.kernels.random.vector_variates import normals, units
 
@@ -77,7 +77,7 @@ def _mixture_derivatives(
 
 @inline
 def _fold(
-    state: tuple[Vector, Vector], w: Vector, wide_share: float, steepness: float
+    state: tuple[Vector, Vector], w: Vector, wide_share: Any, steepness: Any
 ) -> tuple[Vector, Vector]:
     """Against its peak, the density is exp(-w^2) times a factor of at most 1."""
     narrow = exp_of_ordinary(at_least(-steepness * (w * w), _LEAST_EXPONENT))
@@ -90,7 +90,7 @@ def _finish(state: tuple[Vector, Vector]) -> Vector:
     return select(state[1] > 1e-280, log_of_ordinary(state[1]) - state[0], np.nan)
 
 
-_by_products = product_kernel(_fold, _finish)
+_by_products = product_kernels(_fold, _finish)
 
 
 @Sampler
@@ -185,7 +185,7 @@ class ContaminatedNormal(Continuous):
         base, peak = np.where(valid, base, -np.inf), 1 - fraction + fraction / inflation
         scales = math.sqrt(0.5) / (sigma * inflation), fraction / inflation / peak, inflation**2 - 1
         arrays = [x, mu, *map(np.asarray, scales)]
-        total = Layout.of(arrays).run(_by_products, arrays, cost=0.5)
+        total = rows.sum_products(_by_products, arrays, 0.5)
         return rows.recompute_overflowed(base + x.shape[-1] * np.log(peak) + total, values, base)
 
     @staticmethod

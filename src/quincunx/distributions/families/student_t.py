@@ -14,7 +14,7 @@ from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.summed import SummedDensity
-from quincunx.distributions.terms import Layout, Term, Values
+from quincunx.distributions.terms import Term, Values
 from quincunx.distributions.traced import term_operation
 from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
@@ -22,7 +22,7 @@ from quincunx.jit.simd import absolute, multiply_add, select, sqrt
 from quincunx.jit.vector_math import at_most, log, log1p
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.expressions.functions import expm1
-from quincunx.kernels.likelihood.log_product import product_kernel
+from quincunx.kernels.likelihood.log_product import product_kernels
 from quincunx.kernels.likelihood.special import (
     AS_IF_INFINITE,
     HALF_LOG_TWO_PI,
@@ -87,12 +87,12 @@ def _decay_derivatives(x: Vector, df: Vector, mu: Vector, sigma: Vector) -> tupl
 
 
 @inline
-def _fold(state: tuple[Vector, Vector], w: Vector, a: float, b: float) -> tuple[Vector, Vector]:
+def _fold(state: tuple[Vector, Vector], w: Vector, a: Any, b: Any) -> tuple[Vector, Vector]:
     """The product of 1 + w^2, less 1: its terms are positive, so tiny squares keep their digits."""
     return multiply_add(state[0], multiply_add(w, w, 1.0), w * w), state[1]
 
 
-_by_products = product_kernel(_fold, inline(lambda state: log1p(state[0])))
+_by_products = product_kernels(_fold, inline(lambda state: log1p(state[0])))
 
 
 @inline
@@ -184,7 +184,7 @@ class StudentT(Continuous):
             return None
         df, unused = np.minimum(df, AS_IF_INFINITE), np.zeros(1)
         arrays = [x, mu, np.asarray(1 / (sigma * np.sqrt(df))), unused, unused]
-        logs = Layout.of(arrays).run(_by_products, arrays, cost=0.15)
+        logs = rows.sum_products(_by_products, arrays, 0.15)
         return rows.recompute_overflowed(base - (df + 1) / 2 * logs, values, base)
 
     @staticmethod
