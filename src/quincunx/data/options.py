@@ -10,6 +10,7 @@ Alternative: TypeAlias = Literal["two-sided", "less", "greater"]
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 
 ALTERNATIVES, _NAN_POLICIES = get_args(Alternative), get_args(NanPolicy)
+_REUSABLE = (tuple, dict)
 _REAL = (float, int, numbers.Real)
 
 
@@ -22,7 +23,7 @@ def suggestion(value: Any, candidates: Iterable[Any]) -> str:
 
 def as_choice(value: Any, name: str, choices: Iterable[str]) -> str:
     """The choice that the value names, in any letter case."""
-    if type(value) is str and type(choices) in (tuple, dict) and value in choices:
+    if type(value) is str and type(choices) in _REUSABLE and value in choices:
         return value
     choices = tuple(choices)
     for choice in choices:

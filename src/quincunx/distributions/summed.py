@@ -17,7 +17,7 @@ _WORTH_MERGING = 0.9  # the share of rows that are distinct
 
 
 def as_arrays(values: Values) -> dict[str, Array]:
-    return {name: np.asarray(value, np.float64) for name, value in values.items()}
+    return {name: np.asarray(v, np.float64) for name, v in values.items()} if values else {}
 
 
 def by_row(array: Array) -> bool:

@@ -109,7 +109,9 @@ class NullTestResult(Result, Discoveries):
             n_resamples = labelled(each.reshape(shape), names) if shape else int(each[0])
         result = cls._with_fields(
             statistic=labelled(statistic, names),
-            pvalue=labelled(tally.pvalue.copy().reshape(shape), names),
+            pvalue=labelled(tally.pvalue.copy().reshape(shape), names)
+            if shape
+            else tally.pvalue[0],
             _null=null,
             exact=exact,
             n_resamples=int(tally.total) if n_resamples is None else n_resamples,

@@ -62,7 +62,7 @@ class Tally:
         deciding, count = DECIDING[self.tails.tail], self.counts.shape[0]
         self.pvalue, flags = np.empty(count), np.empty((3, count), bool)
         find_pvalues(
-            self.counts.astype(np.float64, "C"),
+            np.ascontiguousarray(self.counts),
             for_kernels(self.tails.observed),
             np.array(self.total, np.float64, ndmin=1),
             np.array(self.exact, bool, ndmin=1),

@@ -291,6 +291,8 @@ class Statistic:
     def grouped(self, samples: Sequence[Any]) -> list[Sequence[Any]]:
         if len(samples) == self.arity:
             return [samples]
+        if self.arity == 1:
+            return [*zip(samples)]
         if self.is_comparison(len(samples)):
             return [(samples[0], rival) for rival in samples[1:]]
         return [samples[i : i + self.arity] for i in range(0, len(samples), self.arity)]

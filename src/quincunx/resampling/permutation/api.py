@@ -173,5 +173,5 @@ def permutation_test(
         regroups=True,
         **reading,
     )
-    key, together = key_from(rng, random_state), functools.partial(BatchedTest.of, job)
-    return analyse(data, request, key, job.test, runner, chosen, together)
+    together = None if by is None else functools.partial(BatchedTest.of, job)
+    return analyse(data, request, key_from(rng, random_state), job.test, runner, chosen, together)
