@@ -11,6 +11,7 @@ from quincunx.distributions.sample import Sample
 
 @pytest.mark.parametrize("n", [1, 7, 8, 1500])
 @pytest.mark.parametrize("unit", [1.0, 1e-200, 1e200])
+@pytest.mark.filterwarnings("ignore:overflow")  # as NumPy warns without compilation
 def test_counts_stand_for_repeated_rows_in_any_unit(n, unit):
     rng = np.random.default_rng(n)
     x, counts = rng.normal(5, size=(2, 1, n)), rng.integers(1, 4, (3, n))
