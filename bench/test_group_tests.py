@@ -79,24 +79,27 @@ def spearman_gap(rng, x, y, arm):
     return (of(x[:, :first], y[:, :first]) - of(x[:, first:], y[:, first:])).round(9)
 
 
-def swaps(rng, first, second):
-    swapped = rng.integers(2, size=(B + 1, first.size), dtype=bool)
+def swaps(rng, size):
+    swapped = rng.integers(2, size=(B + 1, size), dtype=bool)
     swapped[0] = False
-    return np.where(swapped, second, first), np.where(swapped, first, second)
+    return swapped
 
 
 def accuracy_gap(rng, truth, first, second):
-    gains = 1.0 * (first == truth) - (second == truth)
-    return swaps(rng, gains, -gains)[0].sum(axis=1)
+    gains = 1.0 * (second == truth) - (first == truth)
+    return swaps(rng, np.count_nonzero(gains)) @ gains[gains != 0]
 
 
 def f1_gap(rng, truth, first, second):
-    first, second = (2 * (p @ truth) / (p.sum(1) + truth.sum()) for p in swaps(rng, first, second))
-    return (first - second).round(9)
+    terms = [1.0 * np.column_stack([2 * p * truth, p + truth]) for p in (first, second)]
+    gains = swaps(rng, np.count_nonzero(first != second)) @ (terms[1] - terms[0])[first != second]
+    first, second = terms[0].sum(axis=0) + gains, terms[1].sum(axis=0) - gains
+    return (first[:, 0] / first[:, 1] - second[:, 0] / second[:, 1]).round(9)
 
 
 def auc_gap(rng, truth, first, second):
-    rivals = swaps(rng, stats.rankdata(first), stats.rankdata(second))
+    ranks, swapped = stats.rankdata([first, second], axis=1), swaps(rng, truth.size)
+    rivals = np.where(swapped, *ranks[::-1]), np.where(swapped, *ranks)
     return np.subtract(*(stats.rankdata(scores, axis=1) @ truth for scores in rivals))
 
 
@@ -244,7 +247,9 @@ def test_exact_tables_of_groups(race):
 def test_t_tests_of_groups(race):
     def by_pandas():
         arms = table.groupby(["site", "arm"]).x.agg(["mean", "std", "count"]).unstack()
-        moments = (arms[name, arm] for arm in (0, 1) for name in ("mean", "std", "count"))
+        moments = (
+            arms[name, arm].to_numpy() for arm in (0, 1) for name in ("mean", "std", "count")
+        )
         return stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue
 
     table = table_of("small")

@@ -60,6 +60,10 @@ class Panel:
         samples = tuple(np.take(sample, rows, axis=-1) for sample in self.samples)
         return Panel(samples, *taken)
 
+    def where(self, chosen: Array) -> "Panel":
+        """The rows at which a mask is true."""
+        return self.take(np.flatnonzero(chosen), self.offsets and self.offsets.of_chosen(chosen))
+
     def require_nested(self) -> None:
         if self.strata is None or self.cluster is None:
             return

@@ -140,6 +140,8 @@ CASES = {
     "kendall between groups": ("kendall", PAIRS | {"group": "arm"}),
     "spearman between groups": ("spearman", PAIRS | {"group": "arm"}),
     "rival accuracies": ("accuracy", {"columns": ["yes", "yes1", "yes2"]}),
+    "rival kappas of clusters": ("kappa", {"columns": ["six", "six1", "six2"], "cluster": "pair"}),
+    "rival precisions": ("precision", {"columns": ["yes", "yes1", "yes2"]} | ABSOLUTE),
     "rival f1 of clusters": ("f1", {"columns": ["six", "six1", "six2"], "cluster": "pair"}),
     "absolute rival aucs": ("auc", {"columns": ["arm", "x", "y"]} | ABSOLUTE),
     "chi2 of six classes": ("chi2", {"columns": ["six", "six1"], "strata": "arm"}),

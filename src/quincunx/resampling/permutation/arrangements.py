@@ -69,7 +69,8 @@ class Arrangements:
     def dotting(self, score: Callable[..., Array], products: int, footprint: float) -> Task:
         """The task of ``score(self, start, stop)``, which calls `dots` for so many ``products``."""
         cost = 40 * self.design.n_sets + self.design.count + 0.5 * products
-        return Task(functools.partial(score, self), cost, footprint + 8 * self.design.count)
+        held = 1 if isinstance(self, Shuffles) else 8  # random orders are made only to decide ties
+        return Task(functools.partial(score, self), cost, footprint + held * self.design.count)
 
     def cost(self, n_features: int) -> float:
         """Nanoseconds for one replicate of `sums`."""

@@ -17,7 +17,8 @@ from quincunx.resampling.permutation.assembly import surveyed
 from quincunx.resampling.permutation.counted.cells import Tables
 from quincunx.resampling.permutation.counted.merging import are_merged
 from quincunx.resampling.permutation.counted.testing import are_sampled, cells_of, most_listed
-from quincunx.resampling.permutation.planning import as_classes, by_class, parted_rivals
+from quincunx.resampling.permutation.planning import as_classes, by_class
+from quincunx.resampling.permutation.rivals import where_rivals_differ
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED
 from quincunx.resampling.permutation.testing import PermutationTest
 from quincunx.resampling.permutation.traced import traced_kinds
@@ -99,7 +100,7 @@ def _of_tables(job: PermutationTest, statistic: Statistic, batch: Samples) -> Ar
 def _of_rows(job: PermutationTest, statistic: Statistic, batch: Samples) -> Array:
     panel, of_design = batch.panels[0], functools.partial(_of_design, job, statistic)
     if statistic.is_comparison(len(batch.arrays)):
-        moving = parted_rivals(statistic, panel)[0]
+        moving = panel.where(where_rivals_differ(statistic, panel)[1])
         swapped = batch.with_panels([replace(moving, samples=moving.samples[1:])])
         return of_design(batch, swapped, job.kind)
     if job.kind != "pairings" or not statistic.labels:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.labels import compact, sort_by
+from quincunx.data.labels import sort_by
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation.designs import FEW_UNITS
 from quincunx.kernels.permutation.margins import masked_cells, permuted_cells
@@ -18,7 +18,7 @@ from quincunx.resampling.permutation.arrangements import (
 )
 from quincunx.resampling.permutation.reweighted import CountingScorer
 from quincunx.runner import Task, spread
-from quincunx.statistics.reweighted.tables import Tabulated, coded
+from quincunx.statistics.reweighted.tables import Tabulated, classes_by_table
 
 
 class MarginScorer(CountingScorer):
@@ -35,18 +35,11 @@ class MarginScorer(CountingScorer):
         return 2
 
     def prepare(self) -> None:
-        design, sets = self.design, self.design.row_sets
-        classes, codes = coded(np.reshape(design.pool, (2, -1, self.rows)))
-        table = np.arange(codes.shape[1])[:, None] * sets.count + sets.owners()
-        cells = table * classes.size + codes
-        self.codes = compact(cells.ravel()).reshape(cells.shape)
-        held = np.empty(self.codes.max() + 1, np.int64)
-        held[self.codes] = cells
-        self.tables = Offsets.of_sizes(np.bincount(held // classes.size))
-        totals = [np.bincount(side.ravel(), minlength=held.size) for side in self.codes]
-        self.form = self.statistic.under_margins(
-            1.0 * totals[0], 1.0 * totals[1], classes[held % classes.size], self.tables
-        )
+        design, samples = self.design, np.reshape(self.design.pool, (2, -1, self.rows))
+        self.codes, labels, self.tables = classes_by_table(samples, design.row_sets)
+        totals = [np.bincount(side.ravel(), minlength=labels.size) for side in self.codes]
+        rows, columns = 1.0 * np.array(totals)
+        self.form = self.statistic.under_margins(rows, columns, labels, self.tables)
         most = ManyGroups.LEAST * (2 if design.shared_traits & FEW_UNITS else 1)
         self.is_masked = not design.ordered and design.sizes.shape[1] < most
         side = int(self.is_masked)  # whose rows are visited class by class

@@ -55,7 +55,8 @@ class PairScorer(Scorer):
         arguments = *self.layout, table.reshape(-1, pairs), totals.ravel()
         spread(fixed_totals, totals.size, *arguments, cost=0.3 * pairs / sets.count)
         self.totals[mixed], varies = totals, np.isnan(totals).any(axis=(*range(1, totals.ndim),))
-        self.varying, self.table = mixed[varies], table[varies].reshape(-1, pairs)
+        self.varying = mixed[varies]
+        self.table = (table if varies.all() else table[varies]).reshape(-1, pairs)
         self.size += table.size // 8  # for what a batch holds
         super().prepare()
 
@@ -66,19 +67,22 @@ class PairScorer(Scorer):
         owners, partners = design.unit_sets.owners(), np.empty_like(design.fixed[0])
         partners[..., units.take(design.places[0])[0]] = design.fixed[0]
         table = np.empty((wanted.size, *partners.shape[:-1], places.edges[-1]))
-        rows = np.cumsum(places.sizes * units.sizes) // _ROWS_AT_ONCE
-        for low, high in itertools.pairwise([0, *np.flatnonzero(np.diff(rows)) + 1, design.count]):
+        slabs = np.cumsum(places.sizes * units.sizes) // _ROWS_AT_ONCE
+        for low, high in itertools.pairwise([0, *np.flatnonzero(np.diff(slabs)) + 1, design.count]):
             pairs, sizes = slice(places.edges[low], places.edges[high]), places.sizes[low:high]
-            moved = np.arange(pairs.start, pairs.stop)
-            moved += np.repeat(firsts[low:high] - places.starts[low:high], sizes)
+            lengths = sizes * units.sizes[low:high]  # the rows of each place's stratum
+            moved = np.repeat(
+                units.starts[firsts[low:high]] - (lengths.cumsum() - lengths), lengths
+            )
+            moved += np.arange(moved.size)
             if design.bounds is None:
                 fixed = np.repeat(partners[..., low:high], sizes, axis=-1)
             else:
-                moved, clusters = units.take(moved)
-                fixed = partners.take(units.take(np.repeat(np.arange(low, high), sizes))[0], -1)
+                clusters = Offsets.of_sizes(np.repeat(units.sizes[low:high], sizes))
+                shifts = np.repeat(units.starts[low:high], sizes) - clusters.starts
+                fixed = partners.take(np.repeat(shifts, clusters.sizes) + np.arange(moved.size), -1)
             (features,) = statistic.variables_of([design.pool[0].take(moved, -1), fixed])
             if statistic.products:
-                lengths = sizes * units.sizes[low:high]
                 origins = [np.repeat(o[..., owners[low:high]], lengths, -1) for o in self.origins]
                 features = features_of(features, origins, statistic.products)
             for out, feature in zip(table[..., pairs], map(features.__getitem__, wanted)):

@@ -27,13 +27,14 @@ from quincunx.resampling.permutation.reweighted import (
     ConcordanceScorer,
     GapScorer,
     MaskScorer,
-    SwapScorer,
 )
+from quincunx.resampling.permutation.rivals import rival_scorer
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.permutation.sum_scorer import SumScorer
 from quincunx.resampling.permutation.traced import traced_scorer
 from quincunx.resampling.permutation.window_scorer import WindowScorer
 from quincunx.statistics.base import Kernel, Statistic, Sum
+from quincunx.statistics.reweighted.tables import coded
 
 _SCORERS: dict[Kernel, type[Scorer]] = {
     "sums": SumScorer,
@@ -67,7 +68,9 @@ def scorer_for(
         return _between_groups(statistic, samples, tail)
     (panel,) = samples.panels
     if statistic.is_comparison(len(panel.samples)):
-        return _between_rivals(statistic, panel, tail)
+        return _with_observed(
+            rival_scorer(statistic, panel, tail), statistic, panel.samples, [panel]
+        )
     if kind == "samples":
         return _within_rows(statistic, panel, tail)
     if statistic.labels and (found := as_classes(panel))[1][0]:
@@ -113,7 +116,7 @@ def as_classes(panel: Panel) -> tuple[Array, Array]:
     count is 0 if the labels do not make groups of whole clusters, the same for every outcome.
     """
     labels, sets = panel.samples[0].reshape(-1, panel.size), panel.sets
-    codes = np.searchsorted(np.unique(labels[0]), labels[0])
+    codes = coded(labels[0])[1]
     if sets.count > 1:
         codes = cross(sets.owners(), codes)
         codes -= sets.to_rows(sets.reduce(np.minimum, codes))
@@ -130,9 +133,11 @@ def as_classes(panel: Panel) -> tuple[Array, Array]:
 def by_class(panel: Panel, codes: Array) -> list[Panel]:
     """The pairs, as a group for each code."""
     order, edges = sort_by(codes)
+    sets, count = panel.sets, len(edges) - 1
+    sizes = np.bincount(codes * sets.count + sets.owners(), minlength=count * sets.count)
     return [
-        panel.take(rows, panel.offsets and panel.offsets.of_chosen(codes == code))
-        for code, rows in enumerate(np.split(order, edges[1:-1]))
+        panel.take(rows, panel.offsets and Offsets.of_sizes(own))
+        for rows, own in zip(np.split(order, edges[1:-1]), sizes.reshape(count, -1))
     ]
 
 
@@ -146,26 +151,6 @@ def _between_classes(statistic: Any, classes: Samples, tail: str) -> tuple[Score
     design = independent(panels, shared_labels=True)
     scorer = (MarginScorer if has_margins else ClassScorer)(statistic, design, tail)
     return _with_observed(scorer, statistic, panels[0].samples, panels)
-
-
-def parted_rivals(statistic: Statistic, panel: Panel) -> tuple[Panel, Panel]:
-    """The rows on which two predictions differ, and the others."""
-    arrays, sets = statistic.ranked_once(panel.samples, "samples", _sets([panel]))[1], panel.sets
-    moves = (arrays[1] != arrays[2]).reshape(-1, panel.size).any(axis=0)
-    moves[sets.starts] |= in_every_row(~moves, sets)  # a design needs a row
-    panel = replace(panel, samples=tuple(arrays))
-    moving, still = (
-        panel.take(np.flatnonzero(rows), panel.offsets and sets.of_chosen(rows))
-        for rows in (moves, ~moves)
-    )
-    return moving, still
-
-
-def _between_rivals(statistic: Any, panel: Panel, tail: str) -> tuple[Scorer, Array]:
-    moving, still = parted_rivals(statistic, panel)
-    design = exchanges(statistic.grouped(moving.samples), moving, used=2)
-    scorer = SwapScorer(statistic, design, tail, still)
-    return _with_observed(scorer, statistic, panel.samples, [panel])
 
 
 def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[Scorer, Array]:

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array
-from quincunx.data.labels import sort_by
 from quincunx.data.offsets import Offsets
-from quincunx.data.samples import Panel
 from quincunx.kernels.statistics.kendall import permuted_leads
 from quincunx.kernels.statistics.lanes import unpack_masks
 from quincunx.kernels.statistics.walks import permuted_gaps
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips, Unmoved
+from quincunx.resampling.permutation.arrangements import Arrangements, Unmoved
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.runner import Task, require_memory, spread
@@ -118,25 +116,6 @@ class GapScorer(MaskScorer):
             return super().task(arrangements)
         cost, footprint = 0.06 * self.size, 0.3 * self.rows + 16 * len(self.pairs)
         return self._tiled(self._masked, arrangements, cost + arrangements.cost(0), footprint)
-
-
-class SwapScorer(MaskScorer):
-    """Two predictions change places. The ``still`` rows, where they agree, are not arranged."""
-
-    def __init__(self, statistic: Reweighted, design: Design, tail: str, still: Panel) -> None:
-        self.still = still
-        super().__init__(statistic, design, tail)
-
-    def _pool(self, units: list[Array]) -> tuple[Sequence[Array], list[Array], Offsets]:
-        design, still = self.design, self.still
-        order, edges = sort_by(np.concatenate([design.row_sets.owners(), still.sets.owners()]))
-        always = np.full(still.size, 2 * design.count)
-        pool = [np.concatenate(parts, axis=-1) for parts in zip(design.pool, still.samples)]
-        units = [np.append(own, always)[order] for own in units]
-        return [variable.take(order, -1) for variable in pool], units, Offsets(edges)
-
-    def shuffles(self, key: Array) -> Arrangements:
-        return CoinFlips(self.design, key)
 
 
 class ClassScorer(MaskScorer):

@@ -18,7 +18,13 @@ from quincunx.data.samples import Samples
 from quincunx.kernels.statistics.confusion import confusion_sums
 from quincunx.statistics.reweighted.base import Prepared, in_rows, walk
 from quincunx.statistics.reweighted.classes import Classes
-from quincunx.statistics.reweighted.tables import CellSum, Table, Tabulated, coded_by_outcome
+from quincunx.statistics.reweighted.tables import (
+    CellSum,
+    Table,
+    Tabulated,
+    classes_by_table,
+    coded_by_outcome,
+)
 
 Average: TypeAlias = Literal["binary", "macro", "weighted"]
 
@@ -82,6 +88,28 @@ class Confusion(Tabulated):
         classes, codes = coded_by_outcome(in_rows(np.concatenate(samples, axis=-1)))
         truth, predicted = np.split(codes, 2, axis=1)
         return ConfusionTable(self, truth, predicted, units[0], classes)
+
+    @property
+    def is_additive(self) -> bool:
+        """Its terms are linear in the hits and the predicted rows, for a given truth."""
+        return True
+
+    def terms_of_rows(
+        self, truth: Array, predictions: Sequence[Array], sets: Offsets
+    ) -> tuple[Array, list[Array]]:
+        """If it `is_additive`: its sums without predictions, and what each row of each one adds.
+
+        The samples are (outcomes, rows), and the answers (terms, outcomes, sets or rows).
+        """
+        codes, labels, tables = classes_by_table(np.array([truth, *predictions]), sets)
+        true = 1.0 * np.bincount(codes[0].ravel(), minlength=labels.size)
+        none, miss, hit = (
+            np.array(self.terms(Counts(0 * true + hits, true, 0 * true + rows, labels)))
+            for hits, rows in ((0, 0), (0, 1), (1, 1))
+        )
+        added = np.hstack([miss - none, hit - none])
+        rows = [added.take(own + labels.size * (own == codes[0]), 1) for own in codes[1:]]
+        return tables.sum(none).reshape(len(none), len(truth), -1), rows
 
     @np.errstate(all="ignore")
     def under_margins(self, rows: Array, columns: Array, labels: Array, tables: Offsets) -> CellSum:
@@ -173,6 +201,10 @@ class Rate(Confusion):
             return None
         return np.array([self.of_true, self.undefined, self.average == "weighted"], np.float64)
 
+    @property
+    def is_additive(self) -> bool:
+        return self.average in (None, "binary")
+
     def _rows(self, counts: Counts) -> Array:
         return self.of_true * counts.true + (1 - self.of_true) * counts.predicted
 
@@ -255,6 +287,10 @@ class Matthews(Kappa):
 
     undefined: float = field(default=np.nan, compare=False)
     n_terms: ClassVar[int] = 7
+
+    @property
+    def is_additive(self) -> bool:
+        return False
 
     def terms(self, counts: Counts) -> Sequence[Array]:
         sides = counts.true, counts.predicted

@@ -39,6 +39,19 @@ def coded(labels: Array) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, labels)
 
 
+def classes_by_table(labels: Array, sets: Offsets) -> tuple[Array, Array, Offsets]:
+    """Codes for (samples, outcomes, rows) labels, of which each outcome of each set has its own.
+
+    It also gives the label of each code, and the codes of each of those tables.
+    """
+    classes, codes = coded(labels)
+    cells = (np.arange(codes.shape[1])[:, None] * sets.count + sets.owners()) * classes.size + codes
+    codes = compact(cells.ravel()).reshape(cells.shape)
+    held = np.empty(codes.max() + 1, np.int64)
+    held[codes] = cells
+    return codes, classes[held % classes.size], Offsets.of_sizes(np.bincount(held // classes.size))
+
+
 def coded_by_outcome(labels: Array) -> tuple[Array, Array]:
     """`coded` for each outcome of (outcomes, rows) labels. Short lists are filled out with 0."""
     classes, codes = coded(labels)
