@@ -47,3 +47,13 @@ def test_stopping_in_strata(race, calls, strata):
         agree=finds_the_real_effects,
         floor=1 / 1.5,
     )
+
+
+def test_the_absolute_rule_in_lopsided_strata(race, calls):
+    _, sequential = calls
+    race(
+        lambda: sequential(strata=STRATA["lopsided"], two_sided="absolute"),
+        {"no strata": lambda: sequential(two_sided="absolute")},
+        agree=finds_the_real_effects,
+        floor=1 / 1.5,
+    )

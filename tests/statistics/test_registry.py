@@ -215,6 +215,8 @@ SUMS = {
     Sum.FIRST: ("independent", (5, 3), lambda x, y: x.sum()),
     Sum.UNCENTRED_FIRST: ("independent", (5, 3), lambda x, y: x.sum()),
     Sum.BALANCED_FIRST: ("independent", (4, 4), lambda x, y: x.sum()),
+    Sum.STUDENTIZED: ("independent", (4, 4), lambda x, y: x.sum()),
+    Sum.WELCH: ("independent", (5, 3), naive.welch),
     Sum.SIGNED: ("samples", (), lambda x, y: (x - y).sum()),
     Sum.PRODUCTS: ("pairings", (), np.dot),
     Sum.BETWEEN_SQUARES: ("independent", (5, 3), between_squares),

@@ -41,6 +41,7 @@ class Tails:
         together.
     n_sets : the data sets, whose outcomes are compared only within each. They take turns in the
         arrays.
+    mean : the score's null value for max-T, where the ``centre`` depends on the observed score.
     """
 
     tail: str
@@ -49,6 +50,7 @@ class Tails:
     tolerance: Array
     scale: Array | None
     n_sets: int = 1
+    mean: Array | None = None
 
     @property
     def mirror(self) -> Array:
@@ -63,18 +65,18 @@ class Tails:
     @functools.cached_property
     def _step_down(self) -> tuple[Array, Array]:
         """Each set's defined outcomes from weakest to strongest, and the rules for the kernel."""
-        scale = np.asarray(self.scale)
+        scale, mean = np.asarray(self.scale), self.centre if self.mean is None else self.mean
         above = -scale if self.tail == "less" else scale
         below = scale if self.tail == "greater" else -scale
         with np.errstate(invalid="ignore"):
-            distance = self.observed - self.centre
+            distance = self.observed - mean
             strength = distance * np.where(distance > 0, above, below)
             # Different outcomes can tie with each other only as nearly as their scales are known.
             slack = self.tolerance * scale + 1e-10 * np.nan_to_num(abs(strength), posinf=0)
         order = np.argsort(strength)[: np.count_nonzero(~np.isnan(strength))]
         if self.n_sets > 1:
             order = order[np.argsort(order % self.n_sets, kind="stable")]
-        return order, np.array([self.centre, above, below, strength - slack]).T.copy()
+        return order, np.array([mean, above, below, strength - slack]).T.copy()
 
     @property
     def ranking(self) -> Array:

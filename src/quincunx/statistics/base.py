@@ -26,6 +26,8 @@ class Sum(enum.Flag):
     NONE = 0
     FIRST = enum.auto()  # the first of two groups' values, while the groups keep their sizes
     BALANCED_FIRST = enum.auto()  # the same, if the two are of equal size
+    STUDENTIZED = enum.auto()  # where it rises with that sum, it is a multiple of Student's t
+    WELCH = enum.auto()  # Welch's t of two groups of any sizes
     UNCENTRED_FIRST = enum.auto()  # the same, even as clusters change the sizes
     CENTRED_FIRST = enum.auto()  # as sizes change, that sum less what the size leads one to expect
     SIGNED = enum.auto()  # one sample's values, under changes of sign

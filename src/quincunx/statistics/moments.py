@@ -143,14 +143,19 @@ _T = Smooth(
     pivotal=True,
     odd=True,
     rises_with_shift=True,
-    rises_with=Sum.BALANCED_FIRST | Sum.SIGNED,
+    rises_with=Sum.BALANCED_FIRST | Sum.STUDENTIZED | Sum.WELCH | Sum.SIGNED,
 )
 _PAIRED_T = replace(
     _T, arity=2, groups=(1, 1), variables=lambda x, y: (x - y,), rises_with=Sum.NONE, signed_form=_T
 )
 T = replace(_T, paired_form=_PAIRED_T)
 COHEN_D = replace(
-    _T, name="cohen_d", formula=_cohen_d, pooling=lambda n: 1, groups=(2, 2), rises_with=Sum.FIRST
+    _T,
+    name="cohen_d",
+    formula=_cohen_d,
+    pooling=lambda n: 1,
+    groups=(2, 2),
+    rises_with=Sum.FIRST | Sum.STUDENTIZED,
 )
 F = Smooth(
     name="f",

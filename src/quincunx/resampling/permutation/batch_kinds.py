@@ -20,6 +20,7 @@ from quincunx.resampling.permutation.counted.testing import are_sampled, cells_o
 from quincunx.resampling.permutation.planning import as_classes, by_class
 from quincunx.resampling.permutation.rivals import where_rivals_differ
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED
+from quincunx.resampling.permutation.standardising import MOST_AVERAGED
 from quincunx.resampling.permutation.testing import PermutationTest
 from quincunx.resampling.permutation.traced import traced_kinds
 from quincunx.resampling.repeats import merged, pays_to_repeat, repeated
@@ -129,6 +130,8 @@ def _of_design(
     # Like numbers of arrangements go together, unless the mean over just their own is needed.
     lengths = np.minimum(counts, ALWAYS_ENUMERATED)
     lengths = is_exact * (lengths if job.tail == "absolute" else _scale(lengths))
+    if job.tail == "absolute" and Sum.STUDENTIZED in statistic.rises_with:
+        lengths = 2 * lengths + (counts > MOST_AVERAGED)  # which have a `CurvedScorer`
     if is_traced and (own := np.flatnonzero(~alone)).size:
         given = batch.take(own), kind, traits[own]
         ways[own], alone[own] = traced_kinds(cast(Traced, statistic), *given)

@@ -64,9 +64,13 @@ class LinearScorer(Scorer):
             cost=4.0 * self.size / count,
         )
         self._set_tails(found[0], found[1], np.empty(count), found[2])
+        self._decide_ties(found[3])
+
+    def _decide_ties(self, error: Array) -> None:
+        design, count = self.design, error.size
         # The mirror image is a fraction over the strata's sizes.
         resolution = 1 / design.by_column(design.multiples, count) if self.tail == "absolute" else 1
-        self._tolerate_or_resolve(found[3], resolution, self._score, self._exact_centre)
+        self._tolerate_or_resolve(error, resolution, self._score, self._exact_centre)
 
     def _centred(self, variable: Array) -> tuple[Array, Array]:
         """Its origins, and its values about them."""

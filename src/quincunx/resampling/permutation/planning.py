@@ -12,6 +12,7 @@ from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Panel, Samples
 from quincunx.kernels.permutation.designs import EQUAL_ROWS
 from quincunx.resampling.permutation.assembly import exchanges, independent, ordering, pairings
+from quincunx.resampling.permutation.curved import CurvedScorer
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.linear import (
     ClusterRankScorer,
@@ -30,6 +31,7 @@ from quincunx.resampling.permutation.reweighted import (
 )
 from quincunx.resampling.permutation.rivals import rival_scorer
 from quincunx.resampling.permutation.scorers import Scorer
+from quincunx.resampling.permutation.standardising import MOST_AVERAGED
 from quincunx.resampling.permutation.sum_scorer import SumScorer
 from quincunx.resampling.permutation.traced import traced_scorer
 from quincunx.resampling.permutation.window_scorer import WindowScorer
@@ -166,11 +168,13 @@ def _between_groups(statistic: Statistic, samples: Samples, tail: str) -> tuple[
             scorer = UncentredScorer
         elif Sum.CENTRED_FIRST in sums:
             scorer = ClusterRankScorer
-    elif Sum.FIRST in sums:
-        scorer = LinearScorer
-    elif Sum.BALANCED_FIRST in sums and design.shared_traits & EQUAL_ROWS:
-        # In lopsided strata the statistic's mean is not its value at the mean of the sum.
-        scorer = LinearScorer if design.is_balanced or tail != "absolute" else scorer
+    elif Sum.FIRST in sums or (Sum.BALANCED_FIRST in sums and design.shared_traits & EQUAL_ROWS):
+        # In lopsided strata a curved statistic's mean is not its value at the mean of the sum.
+        is_lopsided = tail == "absolute" and design.is_stratified and not design.is_balanced
+        if not (is_lopsided and Sum.STUDENTIZED in sums):
+            scorer = LinearScorer
+        elif design.arrangements.min() > MOST_AVERAGED:
+            scorer = CurvedScorer
     return _with_observed(scorer(statistic, design, tail), statistic, arrays, panels)
 
 

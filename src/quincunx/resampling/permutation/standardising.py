@@ -18,7 +18,7 @@ from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.replicates import finite_moments
 from quincunx.runner import Runner
 
-_MOST_ENUMERATED = 2**20
+MOST_AVERAGED = 2**20  # arrangements, of an exact test whose null's moments are exact too
 _PILOT_SHARE, _LEAST_PILOT, _MOST_PILOT = 10, 128, 4096
 _PILOT_STREAMS = np.uint64(0x70696C6F74)  # keys that differ in any bit have unrelated streams
 _CHANCE = 3.0  # standard errors within which a pilot's mean says nothing against the null value
@@ -38,7 +38,7 @@ def _null_moments(
     scorer: Scorer, count: int, exact: bool, key: Key, runner: Runner, batch: int | None
 ) -> _Moments:
     """Those of the finite scores."""
-    enumerated = exact and count <= _MOST_ENUMERATED
+    enumerated = exact and count <= MOST_AVERAGED
     if enumerated:
         task = scorer.task(Enumeration(scorer.design))
     else:

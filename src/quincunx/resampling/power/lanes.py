@@ -17,7 +17,6 @@ from quincunx.resampling.power.sharing import BLOCK, studies_in_lanes
 from quincunx.resampling.simulation.sampling import Populations
 from quincunx.runner import Task, spread
 from quincunx.statistics.base import PermutationType, Statistic, Sum
-from quincunx.statistics.moments import T
 from quincunx.statistics.smooth import Smooth
 
 _MIRRORED = {"less": "greater", "greater": "less"}
@@ -42,8 +41,7 @@ def _form_of(statistic: Statistic, kind: str, sizes: list[int]) -> int | None:
         return scores.BETWEEN if max(sizes) > 1 else None
     if Sum.FIRST in sums or (Sum.BALANCED_FIRST in sums and sizes[0] == sizes[1]):
         return scores.SUM
-    is_welch = isinstance(statistic, Smooth) and statistic.formula is T.formula
-    return scores.WELCH if is_welch and max(sizes) <= _MOST_LOPSIDED * min(sizes) else None
+    return scores.WELCH if Sum.WELCH in sums and max(sizes) <= _MOST_LOPSIDED * min(sizes) else None
 
 
 def _listed(form: int, sizes: list[int], picked: int, most: float) -> Array | None:
