@@ -24,7 +24,8 @@ PAIRS = {
 )
 def test_a_term_is_tested_without_the_interactions_that_contain_it(terms):
     table = qx.fit(qx.Poisson, f"y ~ {terms}", COUNTS, offset="z").anova()
-    assert (list(table), set(table.index)) == (["statistic", "df", "pvalue"], set(PAIRS))
+    assert list(table) == ["statistic", "df", "pvalue", "qvalue"]
+    assert set(table.index) == set(PAIRS)
     for term, (*pair, df) in PAIRS.items():
         small, large = (smf.poisson(f"y ~ {t}", COUNTS, offset=COUNTS.z).fit(disp=0) for t in pair)
         statistic = 2 * (large.llf - small.llf)

@@ -41,7 +41,7 @@ def assert_own(models, name, own, new):
         assert_allclose(found, expected, rtol=1e-8)
 
     same(models.summary(0.9).loc[name].drop(columns="qvalue"), own.summary(0.9))
-    same(models.anova().loc[name].drop(columns="qvalue"), own.anova())
+    same(*(table.drop(columns="qvalue") for table in (models.anova().loc[name], own.anova())))
     same(models.f_test().pvalue[name], own.f_test().pvalue)
     same(models[name].summary(), own.summary())
     for attribute in ("sigma", "r_squared", "adjusted_r_squared", "loglik", "aic", "aicc", "bic"):

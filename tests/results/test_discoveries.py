@@ -44,8 +44,32 @@ def test_every_result_of_several_pvalues_has_qvalues():
         np.testing.assert_allclose(test.qvalue, naive_qvalues(test.pvalue))
         assert list(test.qvalue.index) == list("abcdefgh")
         np.testing.assert_array_equal(test.summary().qvalue, test.qvalue)
-    model = qx.linear_model("a ~ b + c", x)
+    for model in (qx.linear_model("a ~ b + c + d", x), qx.fit(qx.Normal, "a ~ b + c + d", x)):
+        table = model.anova()
+        np.testing.assert_allclose(table.qvalue, naive_qvalues(table.pvalue))
+
+
+def test_an_intercept_does_not_lower_the_bar_for_the_other_coefficients():
+    x, y = genes(6, 0)
+    model = qx.linear_model(y[:, 0] + 100, x)
+    np.testing.assert_allclose(model.qvalue, [np.nan, *naive_qvalues(model.pvalue[1:])])
+    model = qx.linear_model(y[:, 0], x, intercept=False)
     np.testing.assert_allclose(model.qvalue, naive_qvalues(model.pvalue))
+
+
+def test_the_floor_of_a_bootstrap_test_is_blamed_too():
+    test = qx.bootstrap(genes(600, 20), "mean", n_resamples=399, rng=1).test()
+    with pytest.warns(qx.QuincunxWarning, match=r"\(0.005\).*permutation test.*stop_after"):
+        assert test.qvalue.min() > 0.05
+    assert "Bootstrap test" in repr(test)
+
+
+def test_a_warning_about_some_outcomes_does_not_pass_for_one_about_all():
+    x, y = genes(4, 0)
+    x[0, 0], x[:, 3], y[:, 3] = np.nan, 1.0, 1.0
+    with pytest.warns(qx.DegenerateDataWarning, match="share one set of rows.* 1 of 3 outcomes"):
+        test = qx.permutation_test((x, y[:20]), "t", nan_policy="omit", rng=1)
+    assert "undefined resamples" not in repr(test)
 
 
 def test_one_pvalue_is_its_own_qvalue():

@@ -9,6 +9,7 @@ from quincunx.arrays import Array
 from quincunx.fitting.maxima.search import find_maxima
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.setup import Setup
+from quincunx.results.discoveries import with_qvalues
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +47,7 @@ def anova(setup: Setup, peak: Peak) -> "pd.DataFrame":
                 gain = max(known[aside] - known[aside | tested], 0.0)
                 rows[predictor.prefix + term] = 2 * gain, len(tested), chdtrc(len(tested), 2 * gain)
     index = pd.Index(rows, name="term", dtype="str")
-    return pd.DataFrame(list(rows.values()), index, ["statistic", "df", "pvalue"])
+    return with_qvalues(pd.DataFrame(list(rows.values()), index, ["statistic", "df", "pvalue"]))
 
 
 def _highest_without(setup: Setup, dropped: list[int]) -> float:

@@ -170,6 +170,7 @@ class Fit(Estimates):
         """A likelihood-ratio test of each term of the formulas: ``statistic``, ``df``, ``pvalue``.
 
         The tests are of type II: both models lack the interactions that contain the term.
+        ``qvalue`` holds the false discovery rate across the terms.
         """
         from quincunx.fitting.anova import anova
 

@@ -191,7 +191,7 @@ class LinearModels(Result):
         return replace(first, statistic=statistic, df=(first.df[0], df))
 
     def anova(self) -> "pd.DataFrame":
-        """Each response's `LinearModel.anova` in turn, and each term's q-value across them."""
+        """Each response's `LinearModel.anova` in turn, but with q-values across the responses."""
         import pandas as pd
 
         terms = pd.Index(list(self._first._design.terms.places), name="term", tupleize_cols=False)

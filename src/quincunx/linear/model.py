@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array, Key
+from quincunx.data.formulas.terms import INTERCEPT
 from quincunx.data.frames import shown
 from quincunx.data.groups import Labels
 from quincunx.data.options import Alternative
@@ -15,7 +16,7 @@ from quincunx.linear.estimates import covariance_of
 from quincunx.linear.inference import FTestResult, tested_directions
 from quincunx.linear.predictions import Predictions
 from quincunx.results.base import brief
-from quincunx.results.discoveries import Discoveries
+from quincunx.results.discoveries import benjamini_hochberg, with_qvalues
 from quincunx.results.plots import curves
 from quincunx.results.plots.canvas import Axes
 from quincunx.results.tails import TwoSided
@@ -42,13 +43,14 @@ def summary_columns(model: Any, confidence_level: float) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Predictions, Discoveries):
+class LinearModel(Predictions):
     """A least-squares fit, its classical or robust inference, and its resampling answers.
 
     Attributes
     ----------
     params, standard_error, statistic, df, pvalue : Series, named by coefficient. The last three
         are the two-sided t tests of zero. With clusters, ``df`` is Satterthwaite's.
+    qvalue : for the false discovery rate across the coefficients; NaN for the intercept.
     covariance, covariance_type : the coefficients' covariance as a DataFrame, and its estimator.
     r_squared, adjusted_r_squared : about the mean, or about zero if the model spans no constant.
     sigma, df_residual : the standard deviation of an error of weight 1, and its degrees of freedom.
@@ -60,6 +62,12 @@ class LinearModel(Predictions, Discoveries):
     n, n_omitted, n_clusters : the rows used, with their copies; those left out by
         ``nan_policy="omit"``; and the clusters, or None.
     """
+
+    @property
+    def qvalue(self) -> "pd.Series[float]":
+        # An intercept is nearly always a discovery, which would lower the bar for the others.
+        pvalues = self.pvalue.where(self.pvalue.index != INTERCEPT)
+        return 0 * pvalues + benjamini_hochberg(pvalues)
 
     def f_test(self, term: Any = None) -> FTestResult:
         """Test that a term, or a list of terms, has no effect; by default, all but the intercept.
@@ -96,16 +104,17 @@ class LinearModel(Predictions, Discoveries):
         return FTestResult(statistic, (len(directions), df), label, comparison, covariance.kind)
 
     def anova(self) -> "pd.DataFrame":
-        """The `f_test` of each term: ``statistic``, ``df``, ``df_residual`` and ``pvalue``."""
+        """The `f_test` of each term, and its ``qvalue`` across the terms."""
         import pandas as pd
 
         terms = list(self._design.terms.places)
         tests = [self.f_test([term]) for term in terms]
-        return pd.DataFrame(
+        table = pd.DataFrame(
             [(test.statistic, *test.df, test.pvalue) for test in tests],
             pd.Index(terms, name="term", tupleize_cols=False),
             ["statistic", "df", "df_residual", "pvalue"],
         )
+        return with_qvalues(table)
 
     def _clusters_for(self, cluster: Any) -> Array | None:
         if cluster is None or cluster is False:

@@ -105,5 +105,6 @@ def each_apart(patterns: Sequence[Array], run: Callable[[Array], Any]) -> list[t
             DegenerateDataWarning,
         )
     elif notes:
-        warn(*notes[0])
+        message, category = notes[0]
+        warn(f"among the outcomes that share one set of rows, {message}", category)
     return parts

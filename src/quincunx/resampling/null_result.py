@@ -314,9 +314,8 @@ class NullTestResult(Result, Discoveries):
         else:
             lines += [f"  statistic {brief(self.statistic)}"]
             lines += [f"  p-value {brief(self.pvalue)} ({rule})"]
-        return "\n".join(
-            lines + self._footnotes(self.n_undefined, self.n_omitted, self.why_not_traced)
-        )
+        undefined = self.n_undefined * ~np.isnan(np.asarray(self.statistic))
+        return "\n".join(lines + self._footnotes(undefined, self.n_omitted, self.why_not_traced))
 
 
 def _joined_null(parts: Sequence[tuple[Array, Any]], about: Outcomes) -> Array:

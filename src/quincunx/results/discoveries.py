@@ -1,12 +1,15 @@
 """The false discovery rate, and noticing when too few resamples are what stops a discovery."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.errors import warn
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _USUAL_RATE = 0.05
 _UNLIKELY = 0.01  # about how often data with no effects may draw the warning, by each of its signs
@@ -22,6 +25,12 @@ def benjamini_hochberg(pvalues: Any) -> Array:
 
         qvalues[known] = false_discovery_control(qvalues[known])
     return qvalues
+
+
+def with_qvalues(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table of tests, with a last column that adjusts across its rows."""
+    table["qvalue"] = benjamini_hochberg(table["pvalue"])
+    return table
 
 
 class Discoveries:
@@ -42,12 +51,16 @@ class Discoveries:
 
 
 def warn_of_floor(
-    pvalues: Array, qvalues: Array, at_floor: Array, family_wise: Array | None = None
+    pvalues: Array,
+    qvalues: Array,
+    at_floor: Array,
+    family_wise: Array | None = None,
+    remedy: str = "",
 ) -> None:
     """Warn if p-values that no resample reached are no discoveries, and yet seem to be real.
 
     Among many nulls a few reach the floor by chance. So there must be too many for that, or one
-    must stand out by its ``family_wise`` p-value.
+    must stand out by its ``family_wise`` p-value. ``remedy`` leads up to the options to try.
     """
     from scipy.special import bdtrc
 
@@ -61,6 +74,6 @@ def warn_of_floor(
         power = math.ceil(math.log10(_MARGIN * tests / _USUAL_RATE))
         warn(
             f"{count:,} of {tests:,} p-values are as small as their resamples allow ({floor:.2g}), "
-            f"which keeps their q-values above {_USUAL_RATE}; try n_resamples=10**{power} with "
-            "stop_after=50, so that only the small p-values take the time"
+            f"which keeps their q-values above {_USUAL_RATE}; try {remedy}n_resamples=10**{power} "
+            "with stop_after=50, so that only the small p-values take the time"
         )

@@ -152,6 +152,11 @@ def test_studies_without_a_pvalue_are_counted_and_do_not_reject():
     assert f"no p-value: {result.n_undefined}" in repr(result)
 
 
+def test_studies_that_are_all_undefined_are_not_called_exact():
+    with pytest.warns(qx.DegenerateDataWarning):
+        assert not qx.power([qx.Binomial(1, 0)] * 2, "t", size=20, n_simulations=9, rng=1).exact
+
+
 def test_an_error_in_the_users_statistic_is_not_taken_for_an_undefined_study():
     def picky(x, y):
         if sorted([*x, *y])[-1] > 6:
@@ -206,6 +211,7 @@ def sometimes_three(rng, size):
         ({"model": lambda rng, n: 0.5}, ValueError, "one-dimensional"),
         ({"model": lambda rng, n: ()}, ValueError, "empty"),
         ({"model": lambda rng, n: np.full(n, np.nan)}, ValueError, "leave them out"),
+        ({"model": lambda rng, n: np.ma.masked_less(np.arange(n), 2)}, ValueError, "masked"),
         ({"model": sometimes_three, "statistic": "f"}, ValueError, "the same number"),
         ({"size": None}, TypeError, "size is None"),
         ({"size": []}, ValueError, "size is empty"),

@@ -11,7 +11,7 @@ from quincunx.data.numbers import finite_floats
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.intervals import OUTWARD, USED, Intervals
 from quincunx.results.base import Result, brief, quantity_index, tabulated
-from quincunx.results.discoveries import Discoveries
+from quincunx.results.discoveries import Discoveries, warn_of_floor
 from quincunx.runner import Runner
 
 if TYPE_CHECKING:
@@ -83,6 +83,15 @@ class BootstrapTestResult(Result, Discoveries):
     alternative: str
     label: str
     _labels: Any
+    _n_resamples: int
+
+    @property
+    def qvalue(self) -> Any:
+        """As for a `NullTestResult`."""
+        qvalues, pvalues = super().qvalue, np.ravel(self.pvalue)
+        floor = (1 + (self.alternative == "two-sided")) * (1 / (self._n_resamples + 1))
+        warn_of_floor(pvalues, np.ravel(qvalues), pvalues == floor, remedy="a permutation test of ")
+        return qvalues
 
     def summary(self) -> "pd.DataFrame":
         """A row for each quantity: the estimate, the null value and the p-value."""
@@ -92,13 +101,16 @@ class BootstrapTestResult(Result, Discoveries):
         numbers |= self._qvalue_column()
         columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
         columns |= {"alternative": self.alternative, "method": self.method}
-        index = quantity_index(self.label, np.shape(self.estimate), self._labels)
-        return pd.DataFrame(columns, index=index)
+        return pd.DataFrame(columns, index=self._index)
+
+    @property
+    def _index(self) -> "pd.Index":
+        return quantity_index(self.label, np.shape(self.estimate), self._labels)
 
     def __repr__(self) -> str:
         if np.ndim(self.estimate):
             numbers = {"estimate": self.estimate, "null": self.null, "p-value": self.pvalue}
-            lines = tabulated(numbers, self.summary().index)
+            lines = tabulated(numbers, self._index)
         else:
             lines = [
                 f"estimate {brief(self.estimate)}, null {brief(self.null)}",

@@ -265,6 +265,7 @@ class BootstrapResult(Result):
             sides,
             self.label,
             self._labels,
+            self.n_resamples,
         )
 
     def derive(self, function: Callable[[Any], Any]) -> "BootstrapResult":

@@ -108,7 +108,7 @@ def power(
         tasks.append(task)
     require_memory(16 * count * len(sizes), f"{count:,} studies", "lower n_simulations")
     verdicts = _verdicts(tasks, count, runner)
-    exact = (verdicts[EXACT] | verdicts[UNDEFINED]).all(axis=1)
+    exact = (verdicts[EXACT] | verdicts[UNDEFINED]).all(axis=1) & verdicts[EXACT].any(axis=1)
     sharing = np.where(exact, 1, [task.granule for task in tasks])  # exact tests draw nothing
     errors = np.array([*map(standard_error, verdicts[REJECTED], sharing)])
     if undefined := verdicts[UNDEFINED].sum():

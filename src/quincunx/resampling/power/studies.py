@@ -12,6 +12,11 @@ from quincunx.data.options import listed
 from quincunx.kernels.public import stream
 from quincunx.resampling.simulation.sampling import Populations
 
+_MISSING = (
+    "the study function gave {}; to simulate missing values, leave them out of the samples, whose "
+    "lengths may vary"
+)
+
 
 @dataclass(frozen=True)
 class Studies:
@@ -93,21 +98,20 @@ class FromFunction:
         samples = list(zip(*studies))
         values = tuple(map(np.concatenate, samples))
         if any(own.dtype.kind == "f" and not np.isfinite(own).all() for own in values):
-            raise ValueError(
-                "the study function gave NaN or an infinite value; to simulate missing values, "
-                "leave them out of the samples, whose lengths may vary"
-            )
+            raise ValueError(_MISSING.format("NaN or an infinite value"))
         return Studies(values, tuple(Offsets.of_sizes(np.array([*map(len, s)])) for s in samples))
 
     def _samples(self, number: int) -> list[Array]:
         given = self.study(stream(self.key, number), self.size)
         is_several = isinstance(given, tuple | list) and any(map(np.ndim, given[:1]))
-        # Copies, since a function may fill the same array each time.
-        samples = [np.array(sample) for sample in (given if is_several else [given])]
+        given = given if is_several else [given]
+        if any(map(np.ma.is_masked, given)):
+            raise ValueError(_MISSING.format("masked values"))
+        samples = [np.array(sample) for sample in given]  # a function may refill the same array
         if odd := [sample.shape for sample in samples if sample.ndim != 1]:
             raise ValueError(
                 f"the study function gave a sample of shape {odd[0]}, but must give a "
-                "one-dimensional array or a tuple of them; for the columns of a table, return "
-                "tuple(table.T)"
+                "one-dimensional array or a tuple of them, one for each sample, as in "
+                'return table["x"], table["y"]'
             )
         return samples
