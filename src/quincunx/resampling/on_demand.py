@@ -81,7 +81,11 @@ class OnDemand(Mapping[Any, R]):
         at_hand = tabulated[np.isin(tabulated, list(self.kept))]
         own = self._numbered(int(at_hand[0] if at_hand.size else tabulated[0])).summary()
         rows = np.tile(np.arange(len(own)), tabulated.size)
-        index = pd.MultiIndex.from_arrays([np.repeat(tabulated, len(own)), own.index[rows]])
+        inner, quantities = own.index.factorize()
+        codes = np.repeat(np.arange(tabulated.size), len(own)), inner[rows]
+        index = pd.MultiIndex(
+            [tabulated, quantities], codes, names=[None, own.index.name], verify_integrity=False
+        )
         table = pd.DataFrame(
             {
                 name: columns[name][tabulated].ravel() if name in columns else own[name].array[rows]

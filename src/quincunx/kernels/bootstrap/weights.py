@@ -5,7 +5,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel
-from quincunx.jit.vector_math import log
+from quincunx.jit.vector_math import log_of_ordinary
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import LANES, WIDE, advance, load_lanes, seed
 from quincunx.kernels.random.table_cells import TABLES, binomial_cells
@@ -19,7 +19,7 @@ _BLOCK = 48
 def exponentials(words: Vector) -> Vector:
     """Standard exponential variates, from uniform ones strictly between 0 and 1."""
     one_to_two = simd.reinterpret((words >> 12) | 0x3FF0000000000000, np.float64)
-    return -log(one_to_two - (1.0 - 2.0**-53))
+    return -log_of_ordinary(one_to_two - (1.0 - 2.0**-53))
 
 
 @kernel

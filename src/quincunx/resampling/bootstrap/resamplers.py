@@ -19,7 +19,6 @@ from quincunx.seeds import derive_key
 _NO_COUNTS = np.empty((0, 0, TILE), np.uint8)
 _NO_WEIGHTS = np.empty((0, 0, TILE))
 _DOMINATES = 1e6
-_SAMPLED = 256
 
 
 class Resampler:
@@ -192,12 +191,14 @@ class CountedDirichlet(Dirichlet):
         return self._fill(dirichlet_weights, first_tile, weights, self.copies, cost=cost)
 
 
-def _has_huge_row(sizes: Array) -> Array:
-    """Whether some value along the last axis would drown the others in a running sum."""
-    some = sizes[..., :: -(-sizes.shape[-1] // _SAMPLED)]
-    middle = np.count_nonzero(some, axis=-1, keepdims=True) // 2
-    typical = np.take_along_axis(np.sort(np.where(some > 0, some, np.inf)), middle, -1)[..., 0]
-    return np.asarray(sizes.max(axis=-1) > _DOMINATES * typical)
+def _have_huge_row(features: Array, series: Offsets) -> Array:
+    """For each series, whether some value would drown most of the others in a running sum."""
+    sizes = abs(features)
+    is_some, is_seen = (
+        sizes > 0,
+        sizes >= series.to_rows(series.reduce(np.maximum, sizes) / _DOMINATES),
+    )
+    return np.asarray((2 * series.sum(is_some & is_seen) < series.sum(is_some)).any(axis=0))
 
 
 class BlockResampler(Resampler):
@@ -218,7 +219,7 @@ class BlockResampler(Resampler):
         running, whole = np.zeros((len(features), 2 * self.units.count)), np.empty(features.shape)
         tabulate_series(spans[order], self._law[0][owners], features, running, whole)
         drowned = np.zeros(self.units.sets.count, bool)
-        drowned[owners[series.each(_has_huge_row, abs(features)).any(axis=0)]] = True
+        drowned[owners[_have_huge_row(features, series)]] = True
         self._tables = tables = features, running, whole, drowned
         return tables
 

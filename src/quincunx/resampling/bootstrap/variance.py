@@ -69,11 +69,11 @@ def _slow_variances(values: Array, spans: Array, cosines: Array) -> Array:
     for alike in np.split(order, edges[1:-1]):
         n, df = int(sizes[alike[0]]), int(cosines[alike[0]])
         series = values.take(spans[alike, :1] + np.arange(n), -1)
-        series -= series.mean(axis=-1, keepdims=True)
+        series -= np.add.reduce(series, -1, keepdims=True) / n
         if (steps := next_fast_len(_STEPS_PER_COSINE * df)) < n:
             series = np.add.reduceat(series, np.arange(steps) * n // steps, -1)
         slowest = dct(series, norm="ortho")[..., 1 : df + 1]
-        found[..., alike] = series.shape[-1] * np.mean(slowest * slowest, axis=-1)
+        found[..., alike] = np.add.reduce(slowest * slowest, -1) * (series.shape[-1] / df)
     return found
 
 
