@@ -122,8 +122,9 @@ def has_nan(values: Array) -> bool:
 def find_missing(values: Array, name: str) -> Array | None:
     """The mask of missing values, or None if there are none. Infinities are an error."""
     # Either extreme is NaN if any value is, and they need no mask.
-    if not values.size or (
-        math.isfinite(values.item(values.argmax())) and math.isfinite(values.item(values.argmin()))
+    flat = values if values.ndim == 1 else values.ravel("K")  # or a transpose is copied twice
+    if not flat.size or (
+        math.isfinite(flat.item(flat.argmax())) and math.isfinite(flat.item(flat.argmin()))
     ):
         return None
     infinite = np.isinf(values)

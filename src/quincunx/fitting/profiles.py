@@ -130,7 +130,9 @@ def edges_beside(setup: Setup, peak: Peak) -> dict[int, Array]:
     """For each estimate within a hair of impossible values, a point among those."""
     point, solver, found = peak.point, setup.solver, {}
     for index in indices(setup.free & ~solver.on_bound(point)):
-        size = max(abs(point[index]), *(solver.conditional_scale(point, index, s) for s in (-1, 1)))
+        size = max(
+            abs(point[index]), *(solver.conditional_scales(point, [index], s)[0] for s in (-1, 1))
+        )
         for side in (-1, 1):
             line = solver.clip(replaced(point, index, point[index] + side * size * _HAIR))
             heights = solver.values(line)

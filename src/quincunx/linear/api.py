@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
 import numpy as np
 
+from quincunx.arrays import count
 from quincunx.data.columns import Column
 from quincunx.data.counts import read_counts, read_weights
 from quincunx.data.formulas.design import DesignMatrix
@@ -173,7 +174,7 @@ def _fit(design: DesignMatrix, covariance: str, weights_column: Any) -> LinearMo
     )
     require_memory(needed, what, "use fewer of either")
     fit = solve(design.columns, design.response, design.names, counts, weights)
-    if covariance in ("HC2", "HC3") and (alone := fit.leverage > 1 - FITTED_EXACTLY).any():
+    if covariance in ("HC2", "HC3") and count(alone := fit.leverage > 1 - FITTED_EXACTLY):
         raise ValueError(
             f"covariance={covariance!r} divides by 1 - leverage, which is 0 at position(s) "
             f"{shown(np.flatnonzero(design.kept)[alone])}, as when a level has a single row; "

@@ -147,7 +147,7 @@ class LeastSquares:
             factors = np.full(self.n_rows, self.n / self.df if covariance == "HC1" else 1.0)
         else:
             room = np.where(self.leverage > 1 - FITTED_EXACTLY, np.inf, 1 - self.leverage)
-            factors = room ** (-1 if covariance == "HC2" else -2)
+            factors = 1 / (room if covariance == "HC2" else room * room)
         return factors if self.counts is None else factors / self.counts
 
 

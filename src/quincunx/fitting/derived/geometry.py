@@ -72,7 +72,7 @@ class Geometry:
         for step, index in zip(steps, others):
             sides = [-1] * (self.start[index] > setup.low[index]).item()
             sides += [1] * (self.start[index] < setup.high[index]).item()
-            step[index] = min(solver.conditional_scale(self.start, index, s) for s in sides)
+            step[index] = min(solver.conditional_scales(self.start, [index], s)[0] for s in sides)
         return np.concatenate([self.root, steps])
 
     @cached_property

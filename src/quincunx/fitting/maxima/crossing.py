@@ -67,7 +67,10 @@ class _Walk:
             self.origin = rungs.item(max(0, int(np.append(is_near, False).argmin()) - 1), index)
             step = self.origin / 2
         else:
-            step = 0.6 * self.goal * profile.error or solver.conditional_scale(point, index, side)
+            step = (
+                0.6 * self.goal * profile.error
+                or solver.conditional_scales(point, [index], side)[0]
+            )
         self.first_step, self.size = side * step, max(abs(self.origin), step)
         # An estimate that a ridge has driven towards zero is no measure of what is far.
         self.far = (_ROUGHLY_FAR if roughly else _FAR) * max(self.size, 1.0 * roughly)

@@ -49,7 +49,7 @@ def _from_afar(solver: Solver, peak: Peak, moving: list[int]) -> Array | None:
     These pass over noise. They turn to follow the principal axes, and so also serve where the
     parameters are too correlated for the information to be formed in their own terms.
     """
-    scales = np.array([solver.conditional_scale(peak.point, i, 1) for i in moving])
+    scales = np.array(solver.conditional_scales(peak.point, moving, 1))
     frame, size = np.eye(peak.point.size)[moving] * scales[:, None], len(moving)
     length = 0.05 if solver.objective.is_smooth else 0.3  # in standard errors
 

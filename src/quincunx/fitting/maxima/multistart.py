@@ -22,6 +22,7 @@ _ON_TROUBLE = 4  # times the usual number of starts
 # In standard errors from the least-squares point: a maximum this near is that very point, and one
 # within the second shows that least squares has seen the same hills.
 _SAME_POINT, SAME_HILL = 0.01, 2.0
+_TIE = 10 * SAME_HEIGHT
 _HARMLESS_NOISE = 1e-12  # of the log-likelihood; finite differences allow for this much anyway
 
 
@@ -91,10 +92,14 @@ class Multistart:
         found = solver.maximise(points, free, roots=True)
         if not found.all_converged:
             # Far out on a ridge a function loses its digits, and can seem highest there.
-            best = tops.values[0] if tops and tops.first_converged else -np.inf
-            best = found.values[found.converged].max(initial=best)
-            for row in indices(~found.converged & (found.values > best)):
-                found.noises[row] = max(found.noises[row], solver.noise_at(found.points[row], free))
+            best = found.values[found.converged].max(initial=-np.inf)
+            if tops and (tops.first_converged or tops.noises[0] < SAME_HEIGHT):
+                best = max(best, tops.values[0] - _TIE * (not tops.first_converged))
+            for row in np.argsort(-found.values).tolist():
+                if found.values[row] > best and not found.converged[row]:
+                    noise = max(found.noises[row], solver.noise_at(found.points[row], free))
+                    found.noises[row] = noise  # a quiet top is real, and outranks all below it
+                    best = max(best, found.values[row] - _TIE) if noise < SAME_HEIGHT else best
         return self.ranked(found if tops is None else tops + found)
 
     def explore(self, effort: int) -> Tops:

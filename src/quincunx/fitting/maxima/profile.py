@@ -71,14 +71,15 @@ class Profile:
     def _start(self, held: float) -> tuple[Array, float]:
         """The best of the nearest visit and its continuations, on plain, log and inverse scales."""
         solver, index, others = self.solver, self.index, self.others
-        nearest = sorted((point for point, _ in self.visits), key=lambda p: abs(p[index] - held))
+        nearest = sorted(
+            (point for point, _ in self.visits), key=lambda p: abs(p.item(index) - held)
+        )
         near, far = [*nearest[:2], self._behind][:2]
-        a, b = near[index], far[index]
+        a, b, change, table = near[index], far[index], near - far, np.empty((6, near.size))
         ahead = np.array([[(held - a) / (a - b)], [np.log(held / a) / np.log(a / b)]])
+        table[:2], table[2:4], table[4] = near + change * ahead, near * (near / far) ** ahead, near
         # Through a pole the others run to infinity and come back from the far side.
-        inverse = near + (near - far) * (1 / np.float64(held) - 1 / a) / (1 / a - 1 / b)
-        lines = near + (near - far) * ahead, near * (near / far) ** ahead
-        table = np.vstack([*lines, near, inverse])
+        table[5] = near + change * (1 / np.float64(held) - 1 / a) / (1 / a - 1 / b)
         table = np.where((table > solver.low) & (table < solver.high) & others, table, near)
         table[:, index] = held
         heights = solver.values(table)

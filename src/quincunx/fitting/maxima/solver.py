@@ -25,7 +25,8 @@ _FIRST_SET = np.zeros(1, np.int64)
 _USUAL_STEPS = 8
 _SLIGHTEST_KINK = 1e-7
 _SHORT_OF_A_LIMIT, _ON_ITS_WAY = 10.0 ** np.arange(14), 1e5
-_NEAR_DECADES, _FAR_DECADES = 10.0 ** np.arange(-13, 3), 10.0 ** np.arange(2, 40, 2)
+_DECADES, _NEAR_DECADES = np.append(0, 10.0 ** np.r_[-13:3, 4:40:2]), 17
+_NEAR_ZERO = 1e-3  # so small a size may be chance, and then the far decades are tried too
 
 
 class Solver:
@@ -48,7 +49,8 @@ class Solver:
     ) -> None:
         self.objective, self.low, self.high, self.kinds = objective, low, high, kinds
         self.model, self._with_barrier = model, with_barrier
-        self._limits = np.array(low.tolist() + high.tolist() + (listed := kinds.tolist()))
+        self._limits = np.concatenate((low, high, kinds))
+        listed = kinds.tolist()
         self._limited = indices((kinds == LIMITED) & (high == np.inf)) if LIMITED in listed else []
         self._cost = 0.0 if objective.calls_python else objective.cost  # Python stays on one thread
 
@@ -195,20 +197,19 @@ class Solver:
         tabulate(0, 1, *self.objective.arguments(True), DERIVATIVES, point[None].copy(), out)
         return out[0, 1 + point.size :].reshape(point.size, point.size)
 
-    def conditional_scale(self, point: Array, index: int, side: int) -> float:
-        """About how far one parameter can move alone before the log-likelihood falls by a half."""
-        size = abs(point[index]) or 1.0
-        for decades in (_NEAR_DECADES, _FAR_DECADES)[: 1 + (size < 1e-3)]:  # zero, by chance?
-            distances = size * decades
-            line = replaced(point, index, point[index] + side * np.append(0, distances))
-            heights = self.values(self.clip(line))
-            near = int(np.argmin(np.append(heights[1:] > heights[0] - 0.5, False)))
-            if near < distances.size:
-                break
-        else:
-            return float(size)
-        # Along an edge the others can carry it much farther than it can go alone.
-        return float(max(distances[near] / 3, 1e-3 * size * (heights[1 + near] == -np.inf)))
+    def conditional_scales(self, point: Array, some: list[int], side: int) -> list[float]:
+        """About how far each parameter can move alone before the height falls by a half."""
+        sizes = [abs(x) or 1.0 for x in point[some].tolist()]
+        decades = _DECADES if min(sizes, default=1) < _NEAR_ZERO else _DECADES[:_NEAR_DECADES]
+        lines = np.tile(point, (len(some), decades.size, 1))
+        lines[range(len(some)), :, some] += side * np.multiply.outer(sizes, decades)
+        table = self.values(self.clip(lines.reshape(-1, point.size))).reshape(-1, decades.size)
+        for i, (size, (top, *heights)) in enumerate(zip(sizes, table.tolist())):
+            tried = zip(decades[1 : None if size < _NEAR_ZERO else _NEAR_DECADES].tolist(), heights)
+            decade, height = next((pair for pair in tried if not pair[1] > top - 0.5), (3, 0))
+            # Along an edge the others can carry it much farther than it can go alone.
+            sizes[i] *= max(decade / 3, 1e-3 * (height == -np.inf))
+        return sizes
 
     def noise_at(self, point: Array, free: Array, scales: Array | None = None) -> float:
         """How far the value wanders about a smooth curve, from fourth differences beside a point.
@@ -219,7 +220,7 @@ class Solver:
         if scales is None:
             moving = indices(free & ~self.on_bound(point))
             scales = np.zeros(point.size)
-            scales[moving] = [self.conditional_scale(point, index, 1) for index in moving]
+            scales[moving] = self.conditional_scales(point, moving, 1)
         is_smooth = self.objective.is_smooth
         line = point + np.arange(1, 9)[:, None] * (1e-2 if is_smooth else 3e-3) * scales
         wander = np.sort(np.abs(np.diff(self.values(self.clip(line)), 4))) / 6

@@ -243,7 +243,7 @@ def across_kinks(solver: Solver, top: Array, free: Array, kinked: Array) -> Tops
     some, lines = indices(kinked)[: max(1, int(budget / 1200))], []
     is_few = len(some) * len(knots) <= _MOST_UNCHECKED
     for index, x in zip(some, top[some]):
-        below, above = (solver.conditional_scale(top, index, side) for side in (-1, 1))
+        below, above = (solver.conditional_scales(top, [index], side)[0] for side in (-1, 1))
         values = [x - below * _ACROSS_KINKS, x + above * _ACROSS_KINKS]
         for near in (c[max(0, c.searchsorted(x) - 3) :][:6] for c in knots if c[0] < x < c[-1]):
             if is_few or _has_kink(solver, top, index, near, max(below, above)):

@@ -88,18 +88,24 @@ def variances_and_df(
     sums = np.empty((basis.shape[0], count))
     for j in range(start, stop):
         weight = weights[j]
-        variance = trace = squares = bound = 0.0
+        if count == weight.size:  # single rows, in a loop that the compiler vectorises
+            for g in range(count):
+                spare[g] = weight[g] * inflation[g] * residuals[g]
+                diagonal[g] = weight[g] * weight[g] * (inflation[g] > 0)
+        else:
+            for g in range(count):
+                spare[g] = diagonal[g] = 0.0
+                for row in range(bounds[g], bounds[g + 1]):
+                    i = np.uint64(row)
+                    spare[g] += weight[i] * inflation[i] * residuals[i]
+                    diagonal[g] += weight[i] * weight[i] * (inflation[i] > 0)
+        variance, squares = dot(copies, spare, spare), dot(copies, diagonal, diagonal)
         for g in range(count):
-            influence = entry = 0.0
-            for row in range(bounds[g], bounds[g + 1]):
-                i = np.uint64(row)
-                influence += weight[i] * inflation[i] * residuals[i]
-                entry += weight[i] ** 2 if inflation[i] > 0 else 0.0
-            diagonal[g] = entry
-            variance += influence**2 * copies[g]
-            trace += entry * copies[g]
-            squares += entry**2 * copies[g]
-            bound += entry**2 * copies[g] * coupling[g]
+            spare[g] = 1.0
+        trace = dot(copies, spare, diagonal)
+        for g in range(count):
+            spare[g] = coupling[g] * diagonal[g]
+        bound = dot(copies, spare, diagonal)
         if bound > tolerance * trace**2:
             _add_up(weight, basis, inflation, bounds, sums)
             bound = 0.0
