@@ -12,7 +12,7 @@ from quincunx.arrays import Array, count
 from quincunx.data.options import as_real, listed
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import Peak
-from quincunx.models.model import Model, Resamples
+from quincunx.models.model import Model, Resamples, Spurious
 from quincunx.models.objective import Objective
 from quincunx.models.parameters import by_parameter, numbers_by_parameter, require_values
 
@@ -86,6 +86,10 @@ class Setup:
         objective = objective.with_noise(self.noise) if self.noise else objective
         with_barrier = with_barrier if model.is_proper else None
         return Solver(objective, self.low, self.high, model.kinds, with_barrier, model)
+
+    @property
+    def spurious(self) -> Spurious | None:
+        return self.model.spurious(self.free, self.high)
 
     def inside(self, points: Array) -> Array:
         """The points, with free parameters on or beyond a bound brought a little way in."""

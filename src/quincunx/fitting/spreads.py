@@ -1,4 +1,4 @@
-"""Spreads that rest on too few rows: a level's own, or that of a mixture's narrow part."""
+"""Spreads that rest on too few rows: a level's own, or one on the way to a spike."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions import ContaminatedNormal, LogNormal
+from quincunx.distributions import LogNormal
 from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.tops import SAME_HEIGHT
@@ -15,31 +15,6 @@ from quincunx.models.censoring import limits_of
 
 _SPREADS = "sigma", "shape", "phi"
 _ROUNDING = 1e-10
-_ROWS_FOR_A_PARAMETER = 4  # in simulations, the spurious peaks that are highest have under three
-
-
-def is_free_mixture(setup: Setup) -> bool:
-    """Whether it is a contaminated normal whose outliers the user has neither held nor bounded."""
-    model: Any = setup.model
-    if ContaminatedNormal not in getattr(model, "family", object).__mro__:
-        return False
-    own = [model.slots.get(name) for name in ("fraction", "inflation")]
-    return None not in own and bool((setup.free & (setup.high == model.high))[own].all())
-
-
-def spurious(setup: Setup, points: Array) -> Array:
-    """Which points of such a mixture take a few rows that happen to agree for the good ones.
-
-    Its likelihood is unbounded, and with several coefficients such a peak is often the highest.
-    """
-    model: Any = setup.model
-    good, inflation = 1 - points[:, model.slots["fraction"]], points[:, model.slots["inflation"]]
-    needed = _ROWS_FOR_A_PARAMETER * (setup.free.sum() - 2)
-    return np.asarray((inflation > 1) & (good > 0) & (good < min(0.5, needed / model.n)))
-
-
-def is_spurious(setup: Setup, point: Array) -> bool:
-    return is_free_mixture(setup) and bool(spurious(setup, point[None])[0])
 
 
 def spike_beyond(setup: Setup, point: Array) -> str | None:
@@ -48,20 +23,12 @@ def spike_beyond(setup: Setup, point: Array) -> str | None:
     top = solver.maximise(point, free)
     if collapse := find_collapse(solver, top.points[0], free):
         return collapse.words(setup.model.names)
-    if is_spurious(setup, point):
-        return "sigma shrinks"
+    if (spurious := setup.spurious) and spurious.among(point):
+        return spurious.cause
     # No one parameter leads up an extreme-value spike. Rounding stops the climb against it.
     is_needle = not top.first_converged and top.noises[0] > SAME_HEIGHT
     is_known = setup.model.is_proper and solver.objective.is_exact
     return "the density piles up on one value" if is_needle and is_known else None
-
-
-def only_spurious() -> FitError:
-    return FitError(
-        "fraction and inflation are not identifiable: the likelihood peaks only where a few rows "
-        "that happen to agree are taken for the good ones; give inflation=, or use qx.StudentT "
-        "or qx.Normal"
-    )
 
 
 def unbounded_spread(setup: Setup) -> FitError | None:

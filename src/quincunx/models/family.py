@@ -16,6 +16,7 @@ from quincunx.models.concavity import curve_has_one_peak
 from quincunx.models.counted import repeated_curve
 from quincunx.models.curve import OUT_OF_DOMAIN, Curve
 from quincunx.models.densities import density_summand, row_constants
+from quincunx.models.mixtures import spurious_peaks
 from quincunx.models.model import EXPLORED_ROWS, Model, Resamples, Squares, sample_of_rows
 from quincunx.models.new_rows import OnRows, on_new_rows, refuse_absent
 from quincunx.models.objective import Objective
@@ -224,6 +225,8 @@ class FamilyModel(Model):
     @cached_property
     def squares(self) -> Squares | None:
         return self.squares_on(None)
+
+    spurious = spurious_peaks
 
     def stopped_by_a_row(self, point: Array, beyond: Array, index: int) -> bool:
         values = self._values_at(beyond)

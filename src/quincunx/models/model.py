@@ -57,6 +57,20 @@ class Squares(NamedTuple):
     curve: Callable[[Array], Array]
 
 
+class Spurious(NamedTuple):
+    """Peaks of a likelihood that are no fit.
+
+    Attributes
+    ----------
+    among : which of some points, or whether one point, is such.
+    cause, message : what happens on the way to one, and the error if there are no others.
+    """
+
+    among: Callable[[Array], Array]
+    cause: str
+    message: str
+
+
 class Model:
     """A log-likelihood of named parameters. In a start, NaN marks a value that is not known.
 
@@ -200,6 +214,10 @@ class Model:
     def completions(self, start: Array) -> list[Array]:
         """The start with its unknown values estimated from the data, in one way or several."""
         return [start]
+
+    def spurious(self, free: Array, high: Array) -> Spurious | None:
+        """Its spurious peaks, if it has any with these parameters free below these bounds."""
+        return None
 
     def rounding(self, point: Array) -> float:
         """The error from cancellation in the user's own formula, if it is known."""

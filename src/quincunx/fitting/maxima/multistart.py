@@ -13,7 +13,6 @@ from quincunx.fitting.maxima.labelling import nearest_cycle, relabelled
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import MOST_PEAKS, SAME_HEIGHT, Tops
 from quincunx.fitting.setup import Setup
-from quincunx.fitting.spreads import is_free_mixture, spurious
 from quincunx.kernels.solver.newton import POINT
 from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.joint import JointModel
@@ -43,7 +42,6 @@ class Multistart:
         self.model, self.free, self.plain_start = setup.model, setup.free, setup.start
         self.own = self.free & self.model.own
         self.guessed, self._n_own = self.free ^ self.own, count(self.own)
-        self._is_mixture = is_free_mixture(setup)
         self._is_complete = not math.isnan(sum(setup.start.tolist()))
         if not self._is_complete:
             self.plain_start = setup.inside(np.array([x if x == x else 1.0 for x in setup.start]))
@@ -78,7 +76,7 @@ class Multistart:
         return tops
 
     def ranked(self, tops: Tops) -> Tops:
-        if self._is_mixture and not (dubious := spurious(self.setup, tops.points)).all():
+        if (spurious := self.setup.spurious) and not (dubious := spurious.among(tops.points)).all():
             tops = tops[~dubious]
         return tops.ranked(None if self.model.is_proper else self.setup.start)
 

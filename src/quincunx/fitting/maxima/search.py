@@ -12,7 +12,6 @@ from quincunx.fitting.maxima.multistart import Multistart
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Peak, Tops
 from quincunx.fitting.separation import peak_at_infinity
 from quincunx.fitting.setup import Setup
-from quincunx.fitting.spreads import is_spurious, only_spurious
 from quincunx.fitting.steep import steep_starts
 from quincunx.models.joint import JointModel
 from quincunx.models.summands import Summand, negated
@@ -65,8 +64,8 @@ def _proved(setup: Setup, tops: Tops) -> Maxima:
             "the likelihood is zero or undefined at the start, and wherever else it was "
             "tried; give a start at which the model can produce these data"
         )
-    if is_spurious(setup, tops.points[0]):
-        raise only_spurious()
+    if (spurious := setup.spurious) and spurious.among(tops.points[0]):
+        raise FitError(spurious.message)
     found = [smooth_peak(solver, tops, row, model.n or 1) for row in range(len(tops))]
     if found[0] is not None and found[0].is_regular(free):
         return Maxima(setup, tuple(filter(None, found)))
@@ -88,9 +87,10 @@ def _proved(setup: Setup, tops: Tops) -> Maxima:
                     raise
                 found[row] = None
                 passed_over.append(point)
-    peaks = [peak for peak in found if peak is not None and not is_spurious(setup, peak.point)]
+    peaks = [peak for peak in found if peak and not (spurious and spurious.among(peak.point))]
     if not peaks:
-        raise only_spurious() if any(found) else refusal or no_maximum(model.names, free)
+        only = FitError(spurious.message) if spurious and any(found) else None
+        raise only or refusal or no_maximum(model.names, free)
     best = max(peak.value for peak in peaks)
     peaks.sort(key=lambda peak: -min(peak.value, best - 10 * SAME_HEIGHT))
     higher = (p for p in passed_over if solver.values(p)[0] > best + CLEARLY_HIGHER)
