@@ -9,7 +9,7 @@ import quincunx
 
 PACKAGE = Path(quincunx.__file__).parent
 LAYERS = [
-    *("arrays", "errors", "seeds", "jit", "kernels", "runner", "data", "results", "expressions"),
+    *("arrays", "errors", "jit", "seeds", "kernels", "runner", "data", "results", "expressions"),
     *("distributions", "statistics", "resampling", "models", "fitting", "linear", "bayesian"),
     *("likelihood", "__main__"),
 ]

@@ -10,14 +10,40 @@ from typing import TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.kernels.random.seeding import hash_seed
+from quincunx.jit.pointers import pointer, pointer_kernel
 
 Seed: TypeAlias = (
     "int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None"
 )
 
+_WORD = 2**32 - 1
 _WORTH_A_KERNEL = 20  # seeds in all, so that a first call has no more to load or compile
 _whole_seeds = itertools.count()
+
+
+@pointer_kernel
+def _hash_seed(seed: int, words: Array) -> None:
+    """The four uint32 words that a ``SeedSequence`` gives for a seed of up to 63 bits.
+
+    To make one takes a tenth of a small call. This is O'Neill's ``seed_seq_fe``, as NumPy has it.
+    Each round hashes a value into every word: first the seed's own words, then in turn each word
+    of the pool into the others, and last each word into itself.
+    """
+    pool, factor, growth = pointer(words, 0), 0x43B0D7E5, 0x931E8875
+    for source in range(-1, 5):
+        if source == 4:
+            factor, growth = 0x8B51F9DD, 0x58F38DED
+        for target in range(4):
+            if source != target:
+                value = seed & _WORD if source < 0 else int(pool[source if source < 4 else target])
+                value, factor, seed = value ^ factor, factor * growth & _WORD, seed >> 32
+                value = value * factor & _WORD
+                value ^= value >> 16
+                if 0 <= source < 4:
+                    own = 0xCA01F9DD * int(pool[target]) & _WORD
+                    value = own - (0x4973F715 * value & _WORD) & _WORD
+                    value ^= value >> 16
+                pool[target] = value
 
 
 def key_from(rng: Seed, random_state: Seed = None) -> Key:
@@ -30,7 +56,7 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
             raise TypeError("rng and random_state are the same option; give only rng")
         rng = random_state
     if type(rng) is int and 0 <= rng < 2**63 and next(_whole_seeds) >= _WORTH_A_KERNEL:
-        hash_seed(rng, words := np.empty(4, np.uint32))
+        _hash_seed(rng, words := np.empty(4, np.uint32))
         return np.frombuffer(words, np.uint64)
     if rng is None:
         return np.frombuffer(bytearray(os.urandom(16)), np.uint64)
