@@ -29,7 +29,9 @@ def test_a_term_is_tested_without_the_interactions_that_contain_it(terms):
     for term, (*pair, df) in PAIRS.items():
         small, large = (smf.poisson(f"y ~ {t}", COUNTS, offset=COUNTS.z).fit(disp=0) for t in pair)
         statistic = 2 * (large.llf - small.llf)
-        assert_allclose(table.loc[term], [statistic, df, stats.chi2.sf(statistic, df)], 1e-6)
+        assert_allclose(
+            table.loc[term, :"pvalue"], [statistic, df, stats.chi2.sf(statistic, df)], 1e-6
+        )
 
 
 def test_other_parameters_are_refitted_and_their_terms_tested():
