@@ -77,9 +77,12 @@ def test_profile_of_an_ld50(race, rows):
     race(ours, {"iminuit": minuit}, agree=lambda a, b: assert_allclose(a, b, 1e-3))
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(100, 2), (50_000, 10)])
-def test_confidence_band(race, rows, columns):
+@pytest.mark.parametrize(
+    ("rows", "columns", "sign"), [(100, 2, "+"), (83, 3, "*"), (50_000, 10, "+")]
+)
+def test_confidence_band(race, rows, columns, sign):
     data, formula = poisson_table(rows, columns)
+    formula = formula.replace("+", sign)
     fit = qx.fit(qx.Poisson, formula, data)
     theirs = smf.glm(formula, data, family=sm.families.Poisson()).fit()
     race(

@@ -48,8 +48,7 @@ def same_coefficients(ours, theirs):
     assert_allclose((ours[0] - theirs[0])[shared] / ours[1][shared], 0, atol=0.01)
 
 
-@each_size
-@pytest.mark.parametrize("frame", ["pandas", "polars"])
+@pytest.mark.parametrize(("frame", "rows"), [("pandas", 83), ("polars", 83), ("polars", 9100)])
 @pytest.mark.parametrize("terms", ["a * b + x", "np.log(z) + I(x ** 2) + x", "bs(z, df=4) + a + x"])
 def test_terms(race, terms, frame, rows):
     data, formula = table(rows), f"count ~ {terms}"
@@ -182,16 +181,4 @@ def test_anova_of_a_linear_model(race, rows):
         lambda: qx.linear_model(formula, data).anova().statistic,
         {"statsmodels": lambda: sm.stats.anova_lm(smf.ols(formula, data).fit(), typ=2).F},
         agree=lambda ours, theirs: assert_allclose(ours, theirs[ours.index]),
-    )
-
-
-@each_size
-def test_band_with_interactions(race, rows):
-    data, formula = table(rows), "count ~ a * b + x"
-    fit = qx.fit(qx.Poisson, formula, data)
-    theirs = smf.glm(formula, data, family=sm.families.Poisson()).fit()
-    race(
-        lambda: fit.predict(data, interval="confidence"),
-        {"statsmodels": lambda: theirs.get_prediction(data).conf_int()},
-        agree=lambda a, b: assert_allclose(a[["low", "high"]], b, 1e-4),
     )

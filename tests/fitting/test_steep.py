@@ -44,6 +44,14 @@ def test_profiles_of_poisson_counts_find_nothing_higher(family, given):
         assert low["x"] < fit.params["x"] < high["x"]
 
 
+def test_many_overdispersed_rows_are_spared_the_steep_starts(monkeypatch):
+    monkeypatch.delattr("quincunx.fitting.steep._ramps")
+    data = poisson_counts(1, 2000)
+    data["y"] = np.random.default_rng(1).negative_binomial(2, 0.3, 2000)
+    fit = qx.fit(qx.NegativeBinomial, "y ~ x", data, size="~ t")
+    assert fit.params["size.Intercept"] == pytest.approx(np.log(2), abs=0.2)
+
+
 def test_a_peak_in_a_corner_of_two_covariates_leaves_the_intervals_standing():
     rng = np.random.default_rng(190)
     data = {"x": rng.normal(size=40), "t": rng.normal(size=40), "u": rng.uniform(size=40)}

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.fitting.maxima.starts import best_few
+from quincunx.fitting.maxima.starts import WORTH_FOLLOWING, best_few
 from quincunx.fitting.setup import Setup
+from quincunx.models.model import EXPLORED_ROWS
 from quincunx.models.regression.links import quantity_of
 
 # On the link's scale: a value well short of the limit, and a change that goes most of the way.
 _INSIDE, _TO_THE_LIMIT = 1.0, 4.0
+_AT_THE_LIMIT = 30.0
 _STEEP = 10.0  # a range of the linear predictor, which is a factor of 20,000
 _MOST_STARTS, _WITHIN_REACH = 6, 4.0  # and how far below the top each may lie
 
@@ -47,12 +49,17 @@ def steep_starts(setup: Setup, top: Array) -> Array:
     for name, side in _limited(model):
         slots, design = model.uses[name], model.predictors[name].design
         intercept = slots[(design == 1).all(axis=1)]
-        for slot, column in (
-            zip(slots, design) if intercept.size and setup.free[slots].all() else ()
-        ):
+        if not (intercept.size and setup.free[slots].all()):
+            continue
+        flat = top.copy()
+        flat[slots], flat[intercept[0]] = 0.0, side * _AT_THE_LIMIT
+        if design.shape[1] > EXPLORED_ROWS:  # many rows that are plainly unlike the simpler family
+            own, simpler = setup.solver.values(setup.solver.clip(np.array([top, flat])))
+            if own > simpler + WORTH_FOLLOWING:
+                continue
+        for slot, column in zip(slots, design):
             for ramps in _ramps(column):
-                points.append(np.tile(top, (len(ramps), 1)))
-                points[-1][:, slots] = 0.0
+                points.append(np.tile(flat, (len(ramps), 1)))
                 points[-1][:, [intercept[0], slot]] = side * ramps
     if len(points) == 1:
         return points[0][:0]
