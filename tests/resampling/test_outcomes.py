@@ -31,7 +31,14 @@ def both_ways(call, monkeypatch):
 
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 @pytest.mark.parametrize(
-    ("name", "options"), [("mean", {"paired": True}), ("kurtosis", {}), ("pearson", {}), ("t", {})]
+    ("name", "options"),
+    [
+        ("mean", {"paired": True}),
+        ("kurtosis", {}),
+        ("pearson", {}),
+        ("t", {}),
+        (lambda x, y, axis: x.std(axis) / y.mean(axis), {}),
+    ],
 )
 def test_bootstrap(name, options, design, monkeypatch):
     def call():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array, count
+from quincunx.data.columns import Column
 from quincunx.data.dataset import Dataset, Request
 from quincunx.data.distinct import few_values
 from quincunx.data.frames import is_frame, shown
@@ -33,11 +34,6 @@ def read_samples(
             if index in labelled
             else (to_floats(values, name), None)
         )
-        if request.arity and index in labelled and not found and _are_merged(floats):
-            raise ValueError(
-                f"{name} holds classes of size 2**53 or more, which floats cannot tell apart; "
-                "give every sample's classes as text, as with .astype(str)"
-            )
         arrays.append(floats)
         levels.append(found)
     if (request.same_classes or (request.arity and not paired)) and any(levels):
@@ -58,7 +54,8 @@ def with_classes(dataset: Dataset, request: Request) -> Dataset:
     used = [rows if dataset.shape else rows.complete() for rows in dataset.panels]
     panels = [dict(rows.columns) for rows in dataset.panels]
     for together in [labelled] if request.same_classes else [[index] for index in labelled]:
-        values = np.unique(np.concatenate([few_values(r[i]) for r in used for i in together]))
+        held = [_classes_in(rows.columns[i]) for rows in used for i in together]
+        values = np.unique(np.concatenate(held))
         values = values[~np.isnan(values)]
         for index in together:
             if (named := levels[index]) is None:
@@ -76,6 +73,16 @@ def with_classes(dataset: Dataset, request: Request) -> Dataset:
     )
 
 
+def _classes_in(column: Column) -> Array:
+    classes = few_values(column.values)
+    if count(abs(classes) >= _MERGED):
+        raise ValueError(
+            f"{column.name} holds classes of size 2**53 or more, which floats cannot tell apart; "
+            "give every sample's classes as text, as with .astype(str)"
+        )
+    return classes
+
+
 def _read_classes(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, ...] | None]:
     """Numbers stand for themselves, and anything else is coded."""
     if is_long_text(values) and (coded := _coded(values, name, request)) is not None:
@@ -86,10 +93,6 @@ def _read_classes(values: Any, name: str, request: Request) -> tuple[Array, tupl
         if (coded := _coded(values, name, request)) is None:
             raise
         return coded
-
-
-def _are_merged(floats: Array) -> bool:
-    return bool(count(floats >= _MERGED) or count(floats <= -_MERGED))
 
 
 def _coded(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, ...]] | None:

@@ -1,6 +1,5 @@
-"""A named statistic of many outcomes and few rows, whose sums are too many for the cache."""
+"""A statistic of sums with many outcomes and few rows, whose sums are too many for the cache."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,8 +9,8 @@ from quincunx.arrays import Array
 from quincunx.kernels.permutation.masks import BLOCK
 from quincunx.kernels.statistics.outcomes import TOGETHER
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.summing import Summands
 from quincunx.runner import Task
+from quincunx.statistics.programs import Bound
 
 _LEAST_OUTCOMES = 64
 _ROOM = 2**25
@@ -33,26 +32,23 @@ def wide_task(compute: Callable[[int, int], Array], cost: float, outcomes: int, 
 
 @dataclass
 class ManyOutcomes:
-    """It gives the very bits of `Summands.values`, so a data set may take either way."""
+    """It gives the very bits of `Program.run`, so a data set may take either way."""
 
-    summands: Summands
+    bound: Bound
     features: Array
 
     @classmethod
-    def of(cls, summands: Summands, features: Array) -> "ManyOutcomes | None":
-        """From (terms * outcomes, units) features, if they are of a lone data set that gains."""
-        *shape, sets = summands.origins[0].shape[1:]
-        outcomes, units = math.prod(shape), features.shape[1]
-        if not is_wide(outcomes, units, sets) or summands.statistic.users_own:
-            return None
+    def of(cls, bound: Bound, features: Array) -> "ManyOutcomes":
+        """From a program of one value, and (terms * outcomes, units) features."""
+        outcomes, units = len(bound.constants), features.shape[1]
         ordered = np.zeros((outcomes + -outcomes % TOGETHER, len(features) // outcomes, units))
         ordered[:outcomes] = features.reshape(-1, outcomes, units).swapaxes(0, 1)
-        return cls(summands, ordered.reshape(len(ordered) // TOGETHER, -1, units))
+        return cls(bound, ordered.reshape(len(ordered) // TOGETHER, -1, units))
 
     def task(self, compute: Callable[[int, int], Array], cost: float) -> Task:
         return wide_task(compute, cost, TOGETHER * len(self.features), self.features.shape[-1])
 
     def values(self, weights: Array, spans: Array, width: int) -> tuple[Array, Array | None]:
-        """As `Summands.values`, with the outcomes along one axis; see `run_on_outcomes`."""
-        program, constants = self.summands.program
-        return program.run_under(constants, weights, spans, self.features, width)
+        """Those of each outcome, and where their sums have cancelled; see `run_on_outcomes`."""
+        program, constants, places = self.bound
+        return program.run_under(constants, places, weights, spans, self.features, width)

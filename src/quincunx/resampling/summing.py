@@ -8,7 +8,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.offsets import Offsets, by_sizes
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.statistics.programs import Program, program_for, table_program_for
+from quincunx.statistics.programs import Bound, program_for, table_program_for
 from quincunx.statistics.smooth import Smooth, origins_of
 from quincunx.statistics.sums import Moments, moments_in
 
@@ -97,7 +97,7 @@ class Summands(Summing):
     """
 
     origins: list[Array]
-    _program: tuple[Program, Array] | None = None
+    _bound: Bound | None = None
 
     def __init__(
         self,
@@ -174,20 +174,20 @@ class Summands(Summing):
         )
         return values[0], cancelled
 
-    @property
-    def program(self) -> tuple[Program, Array]:
-        """That of a named statistic, and its constants."""
-        self._program = self._program or self._compiled()
-        return self._program
+    def bound(self) -> Bound:
+        """The program of a named statistic."""
+        self._bound = self._bound or self._compiled()
+        return self._bound
 
-    def _compiled(self) -> tuple[Program, Array]:
+    def _compiled(self) -> Bound:
         layout = len(self.origins), len(self.origins[0]), self.sizes is None
         program = program_for(self.statistic, self.statistic.formula, *layout)
         given: list[Any] = []
         for group, origins in enumerate(self.origins):
             given += map(origins.__getitem__, range(layout[1]))
             given += () if self.sizes is None else (self.sizes[group],)
-        return program, program.constants(given, given[0].shape)
+        terms = layout[0] * (layout[1] + len(self.statistic.products) + layout[2])
+        return Bound(program, program.constants(given, given[0].shape), range(terms))
 
     def values(self, sums: Array) -> tuple[Array, Array | None]:
         """The statistic, and a mask of the values that cancellation may have spoilt, if any.
@@ -196,16 +196,9 @@ class Summands(Summing):
         """
         if self._is_for_numpy(sums):
             return self.statistic.combine(self.moments(sums)), None
-        program, constants = self.program
-        terms = sums.reshape(-1, *sums.shape[2:])
-        values, cancelled = program.run(constants, terms, range(len(terms)))
+        program, constants, places = self.bound()
+        values, cancelled = program.run(constants, sums.reshape(-1, *sums.shape[2:]), places)
         return values[0], cancelled
-
-    def gradient(self, sums: Array) -> Array:
-        """A named statistic's derivative in each of the sums, laid out as for `values`."""
-        program, constants = self.program
-        terms = sums.reshape(-1, *sums.shape[2:])
-        return program.gradient.run(constants, terms, range(len(terms)))[0]
 
     def _directly(
         self, pick: Pick, weights: list[Array], columns: Array, windows: list[Array]

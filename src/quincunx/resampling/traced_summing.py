@@ -11,6 +11,7 @@ from quincunx.arrays import Array
 from quincunx.data.offsets import Offsets
 from quincunx.resampling.ordering import SortedSample
 from quincunx.resampling.summing import Pick, Summing
+from quincunx.statistics.programs import Bound
 from quincunx.statistics.tracing.features import Features
 from quincunx.statistics.tracing.formula import Split, Variable, Windows
 from quincunx.statistics.tracing.lowering import Known, Origin, Total, Window
@@ -56,7 +57,7 @@ class TracedSummands(Summing):
         totals = dict.fromkeys([*lowered.totals, *map(self.count_for, formula.windows)])
         self.summed = [total for total in totals if total not in self.fixed]
         self.windows = [Window(index) for found in formula.windows for index in found.inputs]
-        self._program: Any = None
+        self._bound: Bound | None = None
 
     def group_of(self, total: Total) -> int:
         return self.formula.subsets[total.subset].group
@@ -110,14 +111,17 @@ class TracedSummands(Summing):
         """`values` for whole tiles, where what varies is in these rows of a table."""
         if not self.lowered.is_interpreted:
             return self.values({name: table[row] for name, row in rows.items()}, table.shape[-1])
-        if self._program is None:
+        program, constants, places = self.bound_to(rows)
+        return program.run(constants, table, places)
+
+    def bound_to(self, rows: Mapping[Known, int]) -> Bound:
+        if self._bound is None:
             known, shape = self.lowered.known, (self.outcomes, self.sets[0].count)
             program = self.lowered.program(tuple(name in rows for name in known))
             given = [self.fixed[name] for name in known if name not in rows]
             places = tuple(rows[name] for name in known if name in rows)
-            self._program = program, program.constants(given, shape), places
-        program, constants, places = self._program
-        return program.run(constants, table, places)
+            self._bound = Bound(program, program.constants(given, shape), places)
+        return self._bound
 
     def _directly(
         self, pick: Pick, weights: list[Array], columns: Array, windows: list[Array]

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,13 +77,19 @@ class Program:
         return values.reshape((outputs, *sums.shape[1:])), _flagged(flags, sums.shape[1:])
 
     def run_under(
-        self, constants: Array, weights: Array, spans: Array, features: Array, width: int
+        self,
+        constants: Array,
+        places: Sequence[int],
+        weights: Array,
+        spans: Array,
+        features: Array,
+        width: int,
     ) -> tuple[Array, Array | None]:
         """`run` for one value, on sums that are made as they are needed: see `run_on_outcomes`."""
-        tiles, rows, slots = -(-width // TILE), features.shape[1], int(spans[-1, 2]) + 1
+        tiles, each = -(-width // TILE), features.shape[1] // TOGETHER
         values = np.empty((len(constants), width))
         flags = np.empty((len(constants), tiles), np.uint64)
-        places = tuple(slot * rows + i for slot in range(slots) for i in range(rows // TOGETHER))
+        places = tuple(place // each * features.shape[1] + place % each for place in places)
         layouts = _layouts(places, programs.RUN * TILE)
         program = evaluator(interpret), self._code, layouts, self._work_size
         arguments = (*program, constants, weights, spans, features, values, flags)
@@ -91,6 +97,14 @@ class Program:
         spread(run_on_outcomes, len(features), *arguments, cost=cost)
         cancelled = _flagged(flags, (len(constants), -1))
         return values, None if cancelled is None else cancelled[:, :width]
+
+
+class Bound(NamedTuple):
+    """A program with each outcome's constants, and the row of the sums for each of its columns."""
+
+    program: Program
+    constants: Array
+    places: Sequence[int]
 
 
 def _flagged(words: Array, shape: tuple[int, ...]) -> Array | None:

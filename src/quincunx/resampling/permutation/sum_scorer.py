@@ -12,7 +12,7 @@ from quincunx.arrays import Array
 from quincunx.kernels.random.streams import mix
 from quincunx.kernels.statistics.outcomes import sums_of_some
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.outcomes import ManyOutcomes
+from quincunx.resampling.outcomes import ManyOutcomes, is_wide
 from quincunx.resampling.permutation.arrangements import Arrangements, ManyGroups
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.summing import Summands
@@ -79,8 +79,9 @@ class SumScorer(Scorer):
     def task(self, arrangements: Arrangements) -> Task:
         count, values = self.shape[0] * len(self.features), math.prod(self.shape)
         cost = arrangements.cost(count) + 2 * values
-        is_masked = not isinstance(arrangements, ManyGroups)
-        if is_masked and (many := ManyOutcomes.of(self.summands, self.features)):
+        is_masked = not (isinstance(arrangements, ManyGroups) or self.statistic.users_own)
+        if is_masked and is_wide(math.prod(self.shape[2:-1]), self.design.count, self.shape[-1]):
+            many = ManyOutcomes.of(self.summands.bound(), self.features)
             return many.task(functools.partial(self._of_many, many, arrangements), cost)
         return self._tiled(self._summed, arrangements, cost, 24 * values)
 

@@ -78,7 +78,7 @@ def in_rows(sample: Array) -> Array:
 
 def in_order(values: Array, order: Array) -> Array:
     """Each outcome's values in its own order."""
-    return values[0][order] if len(values) == 1 else values.take(_flat(order))
+    return values[0].take(order) if len(values) == 1 else values.take(_flat(order))
 
 
 def _flat(order: Array) -> Array:

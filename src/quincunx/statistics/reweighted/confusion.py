@@ -67,6 +67,9 @@ class Confusion(Tabulated):
         return self.formula(*(term.sum(axis=1) for term in self.terms(counts)))
 
     def checked_on(self, samples: Samples) -> "Confusion":
+        classes = samples.levels[0]
+        if classes is not None and not any(isinstance(c, float) and c % 1 for c in classes):
+            return self
         for truth, *predictions in (panel.samples for panel in samples.panels):
             for predicted in predictions:
                 fractions = predicted[predicted != np.floor(predicted)]

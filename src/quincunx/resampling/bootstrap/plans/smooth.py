@@ -1,6 +1,5 @@
 """The bootstrap of a function of sums."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -13,9 +12,9 @@ from quincunx.kernels.bootstrap.removals import sums_without_each
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.sums import SumPlan
 from quincunx.resampling.bootstrap.schemes import Scheme
-from quincunx.resampling.outcomes import ManyOutcomes
 from quincunx.resampling.summing import Summands
-from quincunx.runner import Runner, Task
+from quincunx.runner import Runner
+from quincunx.statistics.programs import Bound
 from quincunx.statistics.smooth import Smooth
 
 _VARYING = np.empty(0, np.int64)
@@ -90,20 +89,6 @@ class SmoothPlan(SumPlan):
         self._first = self._at_places(0, sets + min(self.units.count, self._block))
         return self._first[..., :sets] if self.batch_shape else self._first[..., 0]
 
-    def task(self) -> Task:
-        task = super().task()
-        is_wide = self.samples.shape and type(self.scheme) is Scheme
-        if is_wide and (many := ManyOutcomes.of(self.summands, self.features)):
-            return many.task(functools.partial(self._of_many, many), task.cost)
-        return task
-
-    def _of_many(self, many: ManyOutcomes, first_tile: int, width: int) -> Array:
-        tiles = self.resampler.tiles(first_tile, -(-width // TILE))
-        values, cancelled = many.values(tiles, np.pad(self.units.spans, [(0, 0), (0, 1)]), width)
-        weights_of = self._by_row(lambda tile, count: tiles[tile : tile + count])
-        self.summands.recompute_cancelled(values, cancelled, weights_of)
-        return values.reshape(*self.shape, width)
-
     def _from_sums(self, sums: Array, tiles_of: Callable[[int, int], Array]) -> Array:
         values, cancelled = self.summands.values(self._by_group(sums))
         if cancelled is not None:
@@ -119,10 +104,16 @@ class SmoothPlan(SumPlan):
         parts = [self._at_places(low, min(low + self._block, end)) for low in starts]
         return np.concatenate([self._first[..., sets:], *parts], axis=-1)
 
+    def _bound(self) -> Bound | None:
+        return None if self.statistic.users_own else self.summands.bound()
+
     def _combined(self, sums: Array) -> Array:
         return self.statistic.combine(self.summands.moments(self._by_group(sums)))
 
     def _gradient(self, tiles: Array, sums: Array) -> Array:
         if self.statistic.users_own:
             return super()._gradient(tiles, sums)
-        return self.summands.gradient(self._by_group(sums))
+        program, constants, places = self.summands.bound()
+        return program.gradient.run(constants, sums.reshape(len(places), *self.shape, -1), places)[
+            0
+        ]

@@ -15,9 +15,11 @@ from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.base import TilePlan
 from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Placement
+from quincunx.resampling.outcomes import ManyOutcomes, is_wide
 from quincunx.resampling.summing import Summing
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.tiling import Tiled
+from quincunx.statistics.programs import Bound
 
 _JACKKNIFE_BLOCK = 2**15
 _GRADIENT_STEP = 1e-3
@@ -93,6 +95,10 @@ class SumPlan(TilePlan):
         """The statistic. ``tiles_of(first, count)`` gives the weights, for sums that cancel."""
         raise NotImplementedError
 
+    def _bound(self) -> Bound | None:
+        """The program from the sums to the statistic, if it has one and a single value."""
+        raise NotImplementedError
+
     def _combined(self, sums: Array) -> Array:
         """The statistic from the sums alone."""
         raise NotImplementedError
@@ -102,12 +108,26 @@ class SumPlan(TilePlan):
         return self.scheme == Scheme()
 
     def task(self) -> Task:
+        sizes = math.prod(self.samples.shape), self.units.count, self.units.sets.count
+        if is_wide(*sizes) and type(self.scheme) is Scheme and (bound := self._bound()):
+            many, cost = (
+                ManyOutcomes.of(bound, self.features),
+                self.resampler.cost(len(self.features)),
+            )
+            return many.task(functools.partial(self._of_many, many), cost)
         footprint = 24 * self.units.slots * len(self.features) * self.units.sets.count
         if self.copies is not None:
             return self.tile_task(self._replicates, 0.02 * self.features.size, footprint)
         return Task(
             Tiled(self._replicates), self.resampler.cost(len(self.features)), footprint, TILE
         )
+
+    def _of_many(self, many: ManyOutcomes, first_tile: int, width: int) -> Array:
+        tiles = self.resampler.tiles(first_tile, -(-width // TILE))
+        values, cancelled = many.values(tiles, np.pad(self.units.spans, [(0, 0), (0, 1)]), width)
+        weights_of = self._by_row(lambda tile, count: tiles[tile : tile + count])
+        self.summands.recompute_cancelled(values, cancelled, weights_of)
+        return values.reshape(*self.estimate().shape, width)
 
     def _replicates(self, first_tile: int, n_tiles: int) -> Array:
         sums = self.resampler.sums(self.features, first_tile, n_tiles)

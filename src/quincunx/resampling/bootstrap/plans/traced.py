@@ -21,6 +21,7 @@ from quincunx.resampling.traced_summing import TracedSummands, by_outcome
 from quincunx.runner import Runner, Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import are_binary
+from quincunx.statistics.programs import Bound
 from quincunx.statistics.sums import CANCELLED
 from quincunx.statistics.tracing.lowering import Known, Total, Window
 from quincunx.statistics.tracing.statistic import Traced
@@ -140,6 +141,10 @@ class TracedPlan(SumPlan):
         values, cancelled = summands.of_tiles(table, self.rows)
         summands.recompute_cancelled(values, cancelled, self._by_row(tiles_of), windows)
         return self._shaped(values)
+
+    def _bound(self) -> Bound | None:
+        is_plain = self.summands.lowered.is_interpreted and not self.statistic.own_shape
+        return self.summands.bound_to(self.rows) if is_plain and self.rows else None
 
     def _combined(self, sums: Array) -> Array:
         table = self._as_table(sums)
