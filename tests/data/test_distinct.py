@@ -20,7 +20,7 @@ def test_distinct_rows(n, values):
     seen = {}
     codes = [seen.setdefault(row, len(seen)) for row in zip(*x.tolist(), labels.tolist())]
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    for found, expected in zip(Distinct.of([x, labels]), (codes, first, counts), strict=True):
+    for found, expected in zip(Distinct.of([labels, x]), (codes, first, counts), strict=True):
         np.testing.assert_array_equal(found, expected)
 
 

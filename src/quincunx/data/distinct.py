@@ -23,11 +23,13 @@ class Distinct(NamedTuple):
     def of(cls, variables: Sequence[Array]) -> "Distinct":
         """Variables of numbers have rows along their last axis, and may have outcomes too."""
         size = variables[0].shape[-1]
-        codes, found = np.zeros(size, np.int64), np.empty((size, FIELDS), np.int64)
-        for values in (row for variable in variables for row in variable.reshape(-1, size)):
-            words = values if values.flags.carray and values.itemsize == 8 else _widened(values)
+        columns = [row for variable in variables for row in variable.reshape(-1, size)]
+        # Any words can stand for the first codes, which saves a pass. -0.0 plus 0 is 0.0.
+        codes = _as_words(columns.pop() + 0) if len(columns) > 1 else np.zeros(size, np.int64)
+        found = np.empty((size, FIELDS), np.int64)
+        for words in map(_as_words, columns):
             slots = np.zeros(2 * size + _LEAST_SLOTS, np.uint32)
-            if (n_codes := split_codes(words.view(np.int64), codes, slots, found)) == size:
+            if (n_codes := split_codes(words, codes, slots, found)) == size:
                 break
         return cls(codes, found[:n_codes, FIRST].copy(), found[:n_codes, COUNT].copy())
 
@@ -43,8 +45,10 @@ class Distinct(NamedTuple):
         return found, places[self.codes]
 
 
-def _widened(values: Array) -> Array:
-    return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+def _as_words(values: Array) -> Array:
+    if not (values.flags.carray and values.itemsize == 8):
+        values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+    return values.view(np.int64)
 
 
 def few_values(values: Array) -> Array:
