@@ -172,5 +172,6 @@ class Dataset:
                 raise ValueError(
                     f"{rows.columns[0].name} {held}{after}; it needs at least {self.least}"
                 )
+        for panel in panels:  # last, since groups that lack rows in one way share one reason
             panel.require_nested()
         return self.about.with_panels(panels, 0 if is_whole else self.n_omitted)

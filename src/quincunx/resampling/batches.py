@@ -29,6 +29,7 @@ Columns: TypeAlias = dict[str, Array]  # of the summary, each shaped (data sets,
 Analysis: TypeAlias = Callable[[Samples, Key, Runner], R]
 
 ALONE = -1  # the kind of a data set that cannot share a batch
+APART = -2  # likewise, though the batch's form of the statistic suits it
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 # Well above the chunks of replicates within it, or glibc would page those in afresh each time.
@@ -54,7 +55,7 @@ class Batched(Protocol[R_co]):
         """Whether an outcome's draws may depend on which others are analysed beside it."""
 
     def kinds(self, samples: Samples) -> Array:
-        """A whole number for each data set: those of one kind go together, unless it is `ALONE`."""
+        """A whole number for each data set: those of one kind go together, unless below 0."""
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
         """The columns that vary among data sets of one kind, and which of them would warn.
@@ -172,8 +173,8 @@ class _Groups(Generic[R]):
         if (chosen := np.flatnonzero(np.all([part.usable() for _, part in parts], axis=0))).size:
             clean = [(at, part.take(chosen).samples()) for at, part in parts]
             kinds = [batched.kinds(samples) for _, samples in clean]
-            is_formed = np.min(kinds, axis=0) != ALONE
-            if (kept := np.flatnonzero(is_formed & (numbers[chosen] != self.first))).size:
+            is_formed, can_share = np.all(np.not_equal(kinds, ALONE), 0), np.min(kinds, 0) >= 0
+            if (kept := np.flatnonzero(can_share & (numbers[chosen] != self.first))).size:
                 keys = self.keys(numbers[chosen[kept]].tolist())
                 answers = [
                     (at, self._by_kind(batched, samples, kept, own[kept], keys))

@@ -219,6 +219,47 @@ def test_classes_with_several_outcomes(statistic, truths, monkeypatch):
     assert_same_as_loop(monkeypatch, data, statistic, options, most_alone=1)
 
 
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [
+        ("rank_sum", ARMS),
+        ("rank_sum", SWAPS | ABSOLUTE),
+        ("mean", GRADES | {"strata": "three"}),
+        (gap, GRADES | ABSOLUTE),
+    ],
+)
+def test_exact_laws_of_sums(statistic, options, monkeypatch):
+    frame = table(16, 60)[lambda frame: frame.site != 7]
+    assert_same_as_loop(monkeypatch, frame, statistic, options | EXACT, most_alone=1)
+
+
+def test_a_group_that_lacks_an_arm_is_not_given_the_fault_of_another():
+    frame = pd.DataFrame({"site": np.repeat([0, 1, 2], 4), "x": np.arange(12.0)})
+    frame["arm"], frame["block"] = [0] * 10 + [1, 1], [0, 1] * 6
+    frame["family"] = [0, 0, 1, 1, *range(2, 10)]
+    results = outcome(frame, "mean", ARMS | {"strata": "block", "cluster": "family"}).results
+    assert "is empty" in results.failures[1]
+
+
+def test_long_enumerations_of_a_function_are_not_kept(monkeypatch):
+    monkeypatch.setattr("quincunx.resampling.permutation.batch_kinds.ALWAYS_ENUMERATED", 100)
+    frame = pd.DataFrame({"x": np.random.default_rng(4).normal(size=160)})
+    frame["site"], frame["arm"] = frame.index // 16, frame.index % 2
+    results = outcome(frame, spread_ratio, ARMS | EXACT).results
+    assert len(cloudpickle.dumps(results)) < 4 * 8 * results[5].null_distribution.size
+
+
+def test_one_large_group_does_not_widen_the_shuffles_of_the_others():
+    frame = pd.DataFrame(np.random.default_rng(4).normal(size=(11_000, 2)), columns=["x", "y"])
+    frame["site"], options = np.minimum(frame.index // 8, 1000), PAIRS | {"shuffle": "x"}
+    outcome(frame[-3100:], product, options)
+    tracemalloc.start()
+    outcome(frame, product, options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1000 * 3000 * 8
+
+
 def test_many_samples_in_each_group(monkeypatch):
     frame = pd.DataFrame({"site": np.repeat(range(5), 60), "arm": np.arange(300) % 17})
     frame["x"] = np.random.default_rng(1).poisson(3, 300)

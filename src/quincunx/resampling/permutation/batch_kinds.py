@@ -14,10 +14,12 @@ from quincunx.kernels.permutation import designs
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.batches import ALONE, by_case
 from quincunx.resampling.permutation.assembly import surveyed
+from quincunx.resampling.permutation.convolution import are_quick_to_convolve
 from quincunx.resampling.permutation.counted.cells import Tables
 from quincunx.resampling.permutation.counted.merging import are_merged
 from quincunx.resampling.permutation.counted.testing import are_sampled, cells_of, most_listed
-from quincunx.resampling.permutation.planning import as_classes, by_class
+from quincunx.resampling.permutation.design import Design
+from quincunx.resampling.permutation.planning import as_classes, by_class, scorer_for
 from quincunx.resampling.permutation.rivals import where_rivals_differ
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED
 from quincunx.resampling.permutation.standardising import MOST_AVERAGED
@@ -25,11 +27,10 @@ from quincunx.resampling.permutation.testing import PermutationTest
 from quincunx.resampling.permutation.traced import traced_kinds
 from quincunx.resampling.repeats import merged, pays_to_repeat, repeated
 from quincunx.statistics.base import Statistic, Sum
-from quincunx.statistics.reweighted.base import Reweighted
 from quincunx.statistics.tracing.statistic import Traced
 
 _MOST_CELLS = 2**10  # with more, a tenth of a second goes to a thousand of its tables
-_MOST_LISTED, _LISTED_AT_ONCE = 2**18, 2**22  # counts, of one data set and of a batch
+_MOST_LISTED, _HELD_AT_ONCE = 2**18, 2**21  # values, of one data set and of a batch
 
 
 def are_counted(job: PermutationTest, statistic: Statistic, batch: Samples) -> Array:
@@ -73,7 +74,7 @@ def _scale(counts: Array) -> Array:
 
 def _sizes(statistic: Statistic, rows: Array) -> Any:
     """Sets of like sizes need few rows to fill them out."""
-    return np.frexp(rows)[1] if isinstance(statistic, Reweighted) else 0
+    return np.frexp(rows)[1] * (statistic.kernel not in ("sums", "windows", "traced"))
 
 
 def _of_tables(job: PermutationTest, statistic: Statistic, batch: Samples) -> Array:
@@ -84,7 +85,7 @@ def _of_tables(job: PermutationTest, statistic: Statistic, batch: Samples) -> Ar
     most = most_listed(statistic, cells, batch, job.kind, run) * is_exact
     counts = cells.count_tables(np.minimum(most, _MOST_LISTED))
     alone |= (most > _MOST_LISTED) & (counts == 0)
-    if run.stop_after is not None and run.n_resamples < math.inf:
+    if job.run.counts_resamples:
         alone |= counts > 0  # its summary has no n_resamples
     scales, held = _scale(counts) * (counts > 0), np.zeros(batch.batch_shape)
     for scale in np.unique(scales[scales > 0]):
@@ -95,7 +96,7 @@ def _of_tables(job: PermutationTest, statistic: Statistic, batch: Samples) -> Ar
         alone[own] = kinds == ALONE
     shapes = (2 * cells.balanced + cells.stratified) * _is_measured(job)
     sizes = _sizes(statistic, cells.sizes)
-    return _joined(alone, ways, scales, held // _LISTED_AT_ONCE, shapes, sizes)
+    return _joined(alone, ways, scales, held // _HELD_AT_ONCE, shapes, sizes)
 
 
 def _of_rows(job: PermutationTest, statistic: Statistic, batch: Samples) -> Array:
@@ -104,6 +105,8 @@ def _of_rows(job: PermutationTest, statistic: Statistic, batch: Samples) -> Arra
         moving = panel.where(where_rivals_differ(statistic, panel)[1])
         swapped = batch.with_panels([replace(moving, samples=moving.samples[1:])])
         return of_design(batch, swapped, job.kind)
+    if job.kind == "shuffle":  # whose design has as many groups as any data set has values
+        return by_case(batch, _scale(batch.set_sizes), lambda _, own: of_design(own, own, job.kind))
     if job.kind != "pairings" or not statistic.labels:
         return of_design(batch, batch, job.kind)
 
@@ -126,7 +129,14 @@ def _of_design(
         with np.errstate(over="ignore"):
             counts = counts ** (len(batch.arrays) - (not is_traced))
     is_exact = counts <= job.run.n_resamples
-    alone = alone | (is_exact & (counts > ALWAYS_ENUMERATED)) | (traits & designs.SHORT_STRATA == 0)
+    is_long, alone = (
+        is_exact & (counts > ALWAYS_ENUMERATED),
+        alone | (traits & designs.SHORT_STRATA == 0),
+    )
+    if (
+        batch.shape or job.run.counts_resamples
+    ):  # max-T may enumerate them, and stop_after screens them
+        alone |= is_long
     # Like numbers of arrangements go together, unless the mean over just their own is needed.
     lengths = np.minimum(counts, ALWAYS_ENUMERATED)
     lengths = is_exact * (lengths if job.tail == "absolute" else _scale(lengths))
@@ -141,7 +151,26 @@ def _of_design(
         is_even = design.sizes.max(axis=1) * sets.to_rows(groups) == np.diff(design.edges)
         ways = ways + 2 * groups * in_every_row(is_even, sets)
     traits = traits & _deciding_traits(job, statistic)
-    return _joined(alone, lengths, traits, ways, _sizes(statistic, batch.set_sizes))
+    kinds = _joined(alone, lengths, is_long, traits, ways, _sharing(job, statistic, batch, design))
+
+    def are_slow(_: int, some: Samples) -> Array:
+        scorer = scorer_for(statistic, some, job.kind, job.tail)[0]
+        return ALONE * ~are_quick_to_convolve(scorer)[: some.batch_shape[0]]
+
+    if (own := np.flatnonzero(is_long & ~alone)).size:
+        kinds[own[by_case(batch.take(own), kinds[own], are_slow) == ALONE]] = ALONE
+    return kinds
+
+
+def _sharing(job: PermutationTest, statistic: Statistic, batch: Samples, design: Design) -> Any:
+    """What keeps data sets apart only so that memory follows their rows."""
+    if job.kind == "pairings" and statistic.kernel == "sums":
+        units = design.unit_sets.sizes * (design.traits & designs.FEW_UNITS > 0)
+        pairs = math.prod(batch.shape) * units**2 * (statistic.users_own or batch.clustered)
+        return np.cumsum(pairs) // _HELD_AT_ONCE
+    is_masked = statistic.kernel == "walk" or batch.clustered
+    is_masked |= statistic.arity > 1 and job.kind != "pairings"
+    return _sizes(statistic, batch.set_sizes) * is_masked
 
 
 def _deciding_traits(job: PermutationTest, statistic: Statistic) -> int:

@@ -9,7 +9,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.samples import Samples
 from quincunx.errors import gathered_warnings
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.batches import ALONE, COST_ALONE, Columns, by_case
+from quincunx.resampling.batches import ALONE, APART, COST_ALONE, Columns, by_case
 from quincunx.resampling.null_columns import columns_of_batch, columns_of_result
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.batch_kinds import are_counted, kinds_of
@@ -67,16 +67,15 @@ class BatchedTest:
         """A data set of middling size, as a batch of one."""
         by_size = np.argsort(pilots.set_sizes, kind="stable")
         numbers = np.sort(by_size[:: max(1, by_size.size // _TRIED)])
-        if not (numbers := numbers[self.kinds(pilots.take(numbers)) != ALONE]).size:
+        if not (numbers := numbers[self.kinds(pilots.take(numbers)) >= 0]).size:
             return None
         numbers = numbers[np.argsort(pilots.set_sizes[numbers])]
         return pilots.take(numbers[numbers.size // 2, None])
 
     def kinds(self, samples: Samples) -> Array:
-        forms = self.fitted.forms
-        return by_case(
-            samples, self.fitted.kinds(samples), lambda at, own: kinds_of(self.job, forms[at], own)
-        )
+        forms, job = self.fitted.kinds(samples), self.job
+        kinds = by_case(samples, forms, lambda at, own: kinds_of(job, self.fitted.forms[at], own))
+        return np.where((kinds == ALONE) & (forms != ALONE), APART, kinds)
 
     def _rows(self, statistic: Statistic, samples: Samples) -> Samples:
         """Those that stand for data sets of one kind."""
@@ -94,9 +93,7 @@ class BatchedTest:
         return columns_of_batch(self.fitted.example, outcome.observed, outcome.tally)
 
     def columns_of(self, result: NullTestResult) -> Columns | None:
-        run = self.job.run
-        is_counted = run.stop_after is not None and run.n_resamples < math.inf
-        if is_counted and result._tally.stop_after is None:  # its summary has no n_resamples
+        if self.job.run.counts_resamples and result._tally.stop_after is None:  # this one does not
             return None
         return columns_of_result(result)
 

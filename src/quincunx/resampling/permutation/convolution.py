@@ -1,12 +1,12 @@
 """The exact law of the first group's sum of whole numbers, without visiting any arrangement."""
 
-import functools
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation.subset_sums import add_item
-from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.linear import LinearScorer, PairingScorer
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.results.tails import FAMILY
@@ -14,6 +14,7 @@ from quincunx.runner import Runner, Task, require_memory
 
 _SPARSE = 32
 _CONVERTED_AT_ONCE = 2**18
+_QUICK = 1e7  # nanoseconds: less than any enumeration that convolution may replace
 
 
 class _Stratum:
@@ -47,15 +48,15 @@ class _Stratum:
 class Convolution:
     """``cost`` (nanoseconds) and ``n_bytes`` say beforehand what `law` would take."""
 
-    def __init__(self, values: Array, design: Design) -> None:
-        whole = values.astype(np.int64)
-        floors = np.minimum.reduceat(whole, design.edges[:-1])
-        whole -= np.repeat(floors, np.diff(design.edges))
+    def __init__(self, values: Array, sizes: Array) -> None:
+        """``sizes`` are those of the two groups in each stratum."""
+        whole, sets, chosen = values.astype(np.int64), Offsets.of_sizes(sizes.sum(1)), sizes[:, 0]
+        floors = sets.reduce(np.minimum, whole)
+        whole -= sets.to_rows(floors)
         self.step = max(1, int(np.gcd.reduce(whole)))
-        parts = np.split(whole // self.step, design.edges[1:-1])
-        strata = [_Stratum(*pair) for pair in zip(parts, design.sizes[:, 0].tolist())]
+        strata = list(map(_Stratum, np.split(whole // self.step, sets.starts[1:]), chosen.tolist()))
         self.strata = sorted(strata, key=lambda stratum: stratum.widths[-1])
-        self.least = int(floors @ design.sizes[:, 0]) + self.step * sum(s.least for s in strata)
+        self.least = int(floors @ chosen) + self.step * sum(s.least for s in strata)
         self.cost, length = 0.0, 1.0
         for stratum in self.strata:
             width = float(stratum.widths[-1])
@@ -73,65 +74,98 @@ class Convolution:
         return self.least + self.step * np.arange(float(law.size)), law
 
 
-class Convolutions:
-    """The law of each outcome's score. Those of the same values, such as ranks, share one."""
+def _are_whole(scorer: Scorer) -> Array:
+    """For each column, whether its score is a group's sum of whole numbers, or is undefined."""
+    if not isinstance(scorer, LinearScorer) or isinstance(scorer, PairingScorer):
+        return np.zeros(scorer.tails.observed.size, bool)
+    is_exact = scorer.design.unit_sets.sum(abs(scorer.features)).ravel() < 2**52
+    return np.asarray((scorer.is_whole & is_exact) | np.isnan(scorer.tails.observed))
 
-    def __init__(self, scorer: LinearScorer, members: list[Array], cost: float) -> None:
-        self._scorer, self._members, self._cost = scorer, members, cost
+
+def are_quick_to_convolve(scorer: Any) -> Array:
+    """For each data set of one outcome, whether `Convolutions` surely beat a long enumeration."""
+    if not (found := _are_whole(scorer)).any():
+        return found
+    (values,), strata, sets = (
+        scorer.features,
+        Offsets(scorer.design.edges),
+        scorer.design.strata_sets,
+    )
+    chosen = scorer.design.sizes.min(axis=1)
+    widths = 1 + chosen * (strata.reduce(np.maximum, values) - strata.reduce(np.minimum, values))
+    joining = np.where(strata.sizes == 2, 4, np.maximum(0.15 * widths, 2 * strata.sizes))
+    length = sets.to_rows(np.where(sets.sizes > 1, sets.sum(widths), 1))
+    costs = 0.1 * strata.sizes * (chosen + 1) * widths + 1e4 + length * joining
+    return np.asarray(found & (sets.sum(costs) < _QUICK))
+
+
+class Convolutions:
+    """The law of each column's score. Those of the same values, such as ranks, share one."""
+
+    def __init__(self, scorer: LinearScorer) -> None:
+        self._scorer, design, features = scorer, scorer.design, scorer.features
+        strata = np.broadcast_to(Offsets(design.edges).owners(), features.shape)
+        self._sorted = np.take_along_axis(features, np.lexsort((features, strata)), -1)
+        # Columns with one law differ by a constant, which moves each sum by as much as this.
+        chosen = design.strata_sets.sum(design.sizes[:, 0])
+        self._shifts = (self._sorted[:, design.unit_sets.starts] * chosen).ravel()
+        alike: dict[tuple[bytes, bytes], list[int]] = {}
+        for column in np.flatnonzero(~np.isnan(scorer.tails.observed)).tolist():
+            values, sizes = self._of_column(column)
+            alike.setdefault(((values - values[0]).tobytes(), sizes.tobytes()), []).append(column)
+        self._members, self._cost = list(map(np.array, alike.values())), 0.0
+
+    def _of_column(self, column: int) -> tuple[Array, Array]:
+        design = self._scorer.design
+        (outcome, own), strata = divmod(column, design.n_sets), design.strata_sets.edges
+        units = slice(*design.unit_sets.edges[own : own + 2])
+        return self._sorted[outcome, units], design.sizes[strata[own] : strata[own + 1]]
 
     @classmethod
-    def of(cls, scorer: Scorer, budget: float) -> "Convolutions | None":
-        """None unless the scores are sums of whole numbers, and take under ``budget`` ns."""
-        if not isinstance(scorer, LinearScorer) or isinstance(scorer, PairingScorer):
+    def of(cls, scorer: Any, budget: float) -> "Convolutions | None":
+        """None unless the scores are sums of whole numbers, and take under ``budget`` ns.
+
+        A batch must be of data sets that `are_quick_to_convolve`.
+        """
+        if not _are_whole(scorer).all():
             return None
-        features, design = scorer.features, scorer.design
-        defined = np.flatnonzero(~np.isnan(scorer.tails.observed))
-        if not (scorer.is_whole & (abs(features).sum(axis=-1) < 2**52))[defined].all():
-            return None
-        strata = np.repeat(np.arange(len(design.sizes)), np.diff(design.edges))
-        alike: dict[bytes, list[int]] = {}
-        for row in defined.tolist():
-            values = features[row, np.lexsort((features[row], strata))]
-            alike.setdefault((values - values[0]).tobytes(), []).append(row)
-        cost = n_bytes = 0.0
-        for rows in alike.values():
-            convolution = Convolution(features[rows[0]], design)
-            cost, n_bytes = cost + convolution.cost, max(n_bytes, convolution.n_bytes)
-            if cost >= budget:
+        found, n_bytes = cls(scorer), 0.0
+        if scorer.design.n_sets > 1:
+            found._cost = _QUICK * len(found._members)
+            return found
+        for columns in found._members:
+            convolution = Convolution(*found._of_column(columns[0]))
+            found._cost, n_bytes = found._cost + convolution.cost, max(n_bytes, convolution.n_bytes)
+            if found._cost >= budget:
                 return None
         way_out = "round the data to fewer decimals, or use a finite n_resamples"
         require_memory(n_bytes, "this exact test", way_out)
-        return cls(scorer, list(map(np.array, alike.values())), cost)
-
-    @functools.cached_property
-    def _shifts(self) -> Array:
-        """Rows with one law differ by a constant, which moves each sum by as much as this."""
-        design = self._scorer.design
-        return self._scorer.features[:, : design.edges[1]].min(axis=-1) * design.sizes[:, 0].sum()
+        return found
 
     def _weighed(self, start: int, stop: int) -> list[Array]:
-        tables, scorer = [], self._scorer
-        for rows in self._members[start:stop]:
-            sums, chances = Convolution(scorer.features[rows[0]], scorer.design).law()
-            for row, shift in zip(rows, self._shifts[rows] - self._shifts[rows[0]]):
-                tables.append(
-                    scorer.tails.of_rows(row[None]).weigh((sums + shift)[None], chances[None])[0]
-                )
+        tables, tails = [], self._scorer.tails
+        for columns in self._members[start:stop]:
+            sums, chances = Convolution(*self._of_column(columns[0])).law()
+            step = max(1, _CONVERTED_AT_ONCE // sums.size)
+            for low in range(0, columns.size, step):
+                own = columns[low : low + step]
+                shifts = self._shifts[own, None] - self._shifts[columns[0]]
+                tables.append(tails.of_rows(own).weigh(sums + shifts, chances[None]))
         return tables
 
     def weigh(self, runner: Runner) -> Array:
         """The table of counts, out of a total of 1."""
-        counts, laws = np.zeros((len(self._scorer.features), FAMILY + 1)), len(self._members)
+        counts, laws = np.zeros((self._shifts.size, FAMILY + 1)), len(self._members)
         for start, stop, tables in runner.chunks(
             Task(self._weighed, self._cost / (laws or 1)), laws
         ):
-            counts[np.concatenate(self._members[start:stop])] = tables
+            counts[np.concatenate(self._members[start:stop])] = np.concatenate(tables)
         return counts
 
     def law(self, row: int) -> tuple[Array, Array]:
         """The values of one outcome's statistic, and their chances."""
         scorer = self._scorer
-        sums, chances = Convolution(scorer.features[row], scorer.design).law()
+        sums, chances = Convolution(*self._of_column(row)).law()
         step = max(1, _CONVERTED_AT_ONCE // len(scorer.features))
         pieces = np.split(sums, range(step, sums.size, step))
         # A scorer converts the scores of all its outcomes together.

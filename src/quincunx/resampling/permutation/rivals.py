@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,9 @@ def where_rivals_differ(statistic: Statistic, panel: Panel) -> tuple[Panel, Arra
     return replace(panel, samples=tuple(arrays)), moves
 
 
-def rival_scorer(statistic: Statistic, panel: Panel, tail: str) -> Scorer:
+def rival_scorer(statistic: Any, panel: Panel, tail: str) -> Scorer:
     panel, moves = where_rivals_differ(statistic, panel)
-    if isinstance(statistic, Confusion) and statistic.is_additive:
+    if statistic.kernel == "tables" and statistic.is_additive:
         return _GainScorer(statistic, panel, moves, tail)
     return _SwapScorer(statistic, panel, moves, tail)
 

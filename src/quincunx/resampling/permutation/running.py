@@ -100,6 +100,11 @@ class Run:
             stop_after=None if stop_after is None else as_count(stop_after, "stop_after"),
         )
 
+    @property
+    def counts_resamples(self) -> bool:
+        """Whether a summary says how many each outcome had."""
+        return self.stop_after is not None and self.n_resamples < math.inf
+
     def choose_adjustment(self, scorer: Scorer, key: Key) -> None:
         """Outcomes that may stop apart have no joint law, nor do data sets: no scale is needed."""
         if self.stop_after is not None or key.ndim > 1:
@@ -148,7 +153,7 @@ class Run:
         laws = Convolutions.of(scorer, min(cost, _LONGEST_EXACT)) if may_convolve else None
         if laws is not None:
             tally = Tally(replace(scorer.tails, scale=None), laws.weigh(self.runner), 1.0, True)
-            count = design.count_arrangements()
+            count = design.count_arrangements() if design.n_sets == 1 else 0
             return Outcome(observed, tally, None, count, law=lambda row: _visible(*laws.law(row)))
         if task is None or (cost > _LONGEST_EXACT and self.n_resamples == math.inf):
             power, digits = divmod(design.log_arrangements() / math.log(10), 1)

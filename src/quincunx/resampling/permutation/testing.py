@@ -43,7 +43,7 @@ class PermutationTest:
     run: Run
 
     def fitted(self, statistic: Statistic, samples: Samples) -> Statistic:
-        if self.kind == "shuffle" and not getattr(statistic, "refusal", None):
+        if self.kind == "shuffle" and statistic.why_not_traced is None:
             return traced_for_shuffle(statistic, repeated(samples), self.moved)
         if self.kind == "samples" and len(samples.names) == 1 and statistic.signed_form:
             return statistic.signed_form

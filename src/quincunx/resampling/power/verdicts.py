@@ -9,7 +9,6 @@ from quincunx.arrays import Array, Key
 from quincunx.data.dataset import Request
 from quincunx.data.samples import Samples
 from quincunx.errors import gathered_warnings, is_from_users_code
-from quincunx.resampling.batches import ALONE
 from quincunx.resampling.missing import read_for
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.batched import BatchedTest
@@ -92,10 +91,10 @@ class Verdicts:
         left, runner = self._large_enough(studies), self.job.run.runner
         if self.batched and left.size and (samples := self._batch(studies.take(left))):
             kinds = self.batched.kinds(samples)
-            for kind in np.unique(kinds[kinds != ALONE]):
+            for kind in np.unique(kinds[kinds >= 0]):
                 at = left[sets := np.flatnonzero(kinds == kind)]
                 yield at, self.batched.outcome(samples.take(sets), keys[at], runner).tally
-            left = left[kinds == ALONE]
+            left = left[kinds < 0]
         for number in left.tolist():
             if isinstance(test := self._alone(studies.alone(number), keys[number]), NullTestResult):
                 yield np.array([number]), test._tally
