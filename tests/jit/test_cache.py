@@ -52,6 +52,7 @@ def test_a_folder_that_cannot_be_written_is_read_and_the_users_takes_the_rest(
             raise PermissionError
         write(path, data)
 
+    monkeypatch.setattr(cache, "is_writable", lambda folder: False)
     monkeypatch.setattr(Path, "write_bytes", write_at_home)
     for hits in (1, 2):
         twice = new_kernel()

@@ -36,8 +36,22 @@ def elements(a, i, u, small):
 
 
 def numbers(x, y, i, u):
+    truths = bool(x), bool(y), bool(i + 7), bool(u), bool(x > 0)
     floats = min(x, y), max(x, y), min(y, x), max(y, x), max(i, x), float(i), float(np.float32(x))
-    return floats, int(x), int(u), min(i, 2), max(u, u + u), i // 2, i % 3, u >> 1, u + i, x / 0
+    return (
+        truths,
+        floats,
+        int(x),
+        int(u),
+        int(x < 0),
+        min(i, 2),
+        max(u, u + u),
+        i // 2,
+        i % 3,
+        u >> 1,
+        u + i,
+        x / 0,
+    )
 
 
 def branches(n, step):

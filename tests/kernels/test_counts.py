@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums
+from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums, pair_adder
 from quincunx.kernels.statistics.weighted_sums import TILE
 from tests.laws import assert_counts_fit
 
@@ -14,7 +14,8 @@ def draw(n, tiles, features=None):
     features = np.empty((0, 0)) if features is None else features
     sums, counts = np.zeros((1, len(features), tiles * TILE)), np.empty((tiles, n, TILE), np.uint8)
     layout = np.array([[0, n, 0]]), np.array([0, 1]), np.empty((0, 0, TILE))
-    count_sums(0, tiles, np.array([1, 2], np.uint64), 0, *layout, features, sums, counts)
+    key, adder = np.array([1, 2], np.uint64), pair_adder(len(features))
+    count_sums(0, tiles, key, 0, *layout, adder, features, sums, counts)
     return counts, sums[0]
 
 

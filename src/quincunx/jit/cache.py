@@ -12,6 +12,7 @@ import hashlib
 import pickle
 import re
 import sys
+import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
@@ -71,14 +72,22 @@ def _release() -> str:
 
 
 def first_folder() -> Path:
-    """Where kernels are looked for first, and are written if it allows."""
     if numba.config.CACHE_DIR:
         return Path(numba.config.CACHE_DIR, _release())
     return _ROOT / "quincunx" / "__pycache__" / "kernels"
 
 
 def users_folder() -> Path:
+    """For what the first lacks, if that cannot be written."""
     return Path(user_cache_dir("numba", appauthor=False), _release())
+
+
+def is_writable(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return True
+    return False
 
 
 class _Files:
@@ -94,7 +103,8 @@ class _Files:
     def _paths(self, key: str) -> Iterator[Path]:
         name = f"{self._name}.{hashlib.sha256(key.encode()).hexdigest()[:20]}.nbc"
         yield self._folder / name
-        yield users_folder() / name
+        if not is_writable(self._folder):
+            yield users_folder() / name
 
     def _header(self, payload: bytes) -> bytes:
         # Damaged machine code can still unpickle, and would then crash or give wrong answers.

@@ -113,7 +113,7 @@ def _empty(shape: Any, dtype: Any = None) -> Any:
 
 
 def _conversion(family: Any, result: Any, kind: Any) -> Any:
-    if not isinstance(kind, _REALS):
+    if not isinstance(kind, (*_REALS, types.Boolean)):
         return None
     result = types.unliteral(kind) if isinstance(kind, family) else result
     return result, lambda context, builder, values: context.cast(builder, values[0], kind, result)
@@ -136,6 +136,7 @@ _FORMS: dict[Any, tuple[Callable[..., Any], tuple[int, ...]]] = {
     operator.getitem: (_getitem, (2,)),
     operator.setitem: (_setitem, (3,)),
     np.empty: (_empty, (1, 2)),
+    bool: (functools.partial(_conversion, types.Boolean, types.boolean), (1,)),
     int: (functools.partial(_conversion, types.Integer, types.intp), (1,)),
     float: (functools.partial(_conversion, types.Float, types.float64), (1,)),
     min: (functools.partial(_extreme, operator.lt), (2,)),

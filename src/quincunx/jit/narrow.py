@@ -1,4 +1,4 @@
-"""Vectors of singles and of 16-bit integers, which a processor multiplies more of than doubles."""
+"""Vectors of 16-bit integers, which a processor multiplies more of than doubles."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 
 from quincunx.jit.simd import with_twin
-from quincunx.jit.vector_type import broadcast, lane_numbers, shaped_like
+from quincunx.jit.vector_type import broadcast, lane_numbers
 
 
 def _pair_products_twin(words: Any, word: Any) -> Any:
@@ -32,15 +32,3 @@ def pair_products(typer: Any, words: Any, word: Any) -> Any:
         return builder.add(*(builder.shuffle_vector(products, products, at) for at in halves))
 
     return words(words, word), lower
-
-
-@with_twin(lambda vector, dtype: vector.astype(dtype))
-def with_precision(typer: Any, vector: Any, dtype: Any) -> Any:
-    """Singles as doubles, or doubles as singles."""
-    result = shaped_like(vector, dtype.dtype)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        change = builder.fpext if dtype.dtype.bitwidth == 64 else builder.fptrunc
-        return change(values[0], context.get_value_type(result))
-
-    return result(vector, dtype), lower

@@ -9,9 +9,10 @@ import gc
 import inspect
 from typing import Any
 
-from numba.core import typed_passes, untyped_passes
+from numba.core import interpreter, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
 
 from quincunx.jit.cache import is_own
 from quincunx.jit.lowering import LeanLowering, Typer
@@ -28,6 +29,29 @@ _NOT_FOR_POINTERS = {
     untyped_passes.ReconstructSSA,
     untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.PreLowerStripPhis,
+}
+
+
+class _Interpreter(interpreter.Interpreter):
+    def post_process(self, steps: Any, function: Any) -> Any:
+        slow = interpreter.peep_hole_delete_with_exit, interpreter.peep_hole_fuse_dict_add_updates
+        return super().post_process([step for step in steps if step not in slow], function)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LeanTranslation(untyped_passes.TranslateByteCode):
+    """For code with no ``with`` and no dictionaries."""
+
+    _name = "quincunx_translation"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+        return True
+
+
+_LEANER = {
+    untyped_passes.TranslateByteCode: _LeanTranslation,
+    typed_passes.NativeLowering: LeanLowering,
 }
 
 
@@ -87,7 +111,7 @@ class KernelCompiler(Compiler):
         if is_own(self.state.func_id.func) and not self.state.flags.auto_parallel.enabled:
             needless, self.state.typingctx = self._needless_passes(), Typer(self.state.typingctx)
             pipeline.passes = [
-                (LeanLowering if step is typed_passes.NativeLowering else step, description)
+                (_LEANER.get(step, step), description)
                 for step, description in pipeline.passes
                 if step not in needless
             ]

@@ -1,8 +1,8 @@
 """Bare pointers, for long scalar kernels.
 
-Numba takes several times longer to compile an array's indexing than a pointer's, and a solver is
-mostly indexing. A pointer has no length, no negative indices and no owner: its array must be used
-again after the pointer's last use, or be the caller's. Without compilation it is a view.
+A pointer is quicker to compile than an array, above all where that would be sliced or passed on.
+It has no length, no negative indices and no owner: its array must be used again after the
+pointer's last use, or be the caller's. Without compilation it is a view.
 """
 
 import functools
@@ -11,7 +11,7 @@ from typing import Any
 from numba import types
 from numba.np.arrayobj import populate_array
 
-from quincunx.jit.compile import kernel, routine
+from quincunx.jit.compile import Compiled, kernel, routine
 from quincunx.jit.simd import start_of, with_twin
 
 FLOAT_POINTER, INTEGER_POINTER = types.CPointer(types.float64), types.CPointer(types.int64)
@@ -58,13 +58,19 @@ def as_array(typer: Any, start: Any, size: Any) -> Any:
     return kind(start, types.intp), lower
 
 
-@with_twin(lambda: None)
-def keep_small(typer: Any) -> Any:
-    """Have the calling function compiled for size: its loops are too short to gain by unrolling."""
+def _marker(*attributes: str) -> Compiled:
+    def mark(typer: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            for attribute in attributes:
+                builder.function.attributes.add(attribute)
+            return context.get_dummy_value()
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.function.attributes.add("optsize")
-        builder.function.attributes.add("noinline")
-        return context.get_dummy_value()
+        return types.void(), lower
 
-    return types.void(), lower
+    return with_twin(lambda: None)(mark)
+
+
+# A routine that calls this is compiled once in its kernel, and not at each place that calls it.
+keep_apart = _marker("noinline")
+# And with this for size too: its loops are too short, or too seldom run, to gain by unrolling.
+keep_small = _marker("noinline", "optsize")

@@ -142,7 +142,8 @@ def convert(typer: Any, value: Any, dtype: Any) -> Any:
     source, target = element_of(value), dtype.dtype
     result = shaped_like(value, target)
     if isinstance(source, types.Float):
-        instruction = by_element(target, ("bitcast", "fptosi", "fptoui"))
+        resize = "fptrunc" if target.bitwidth < source.bitwidth else "fpext"
+        instruction = by_element(target, (resize, "fptosi", "fptoui"))
     elif isinstance(target, types.Float):
         instruction = by_element(source, ("", "sitofp", "uitofp"))
     elif target.bitwidth < getattr(source, "bitwidth", 1):

@@ -10,19 +10,22 @@ left over stand for what remains of the law. A second byte treats that remainder
 then remains is inverted.
 """
 
+import functools
 import math
 
 import numpy as np
+from numba import types
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel
 from quincunx.jit.pointers import keep_small, pointer, pointer_routine
+from quincunx.jit.user_curves import call_handle, compiled_handle
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.bounded import fill_below, lowest_lane
 from quincunx.kernels.random.bulk import fill_bytes
 from quincunx.kernels.random.streams import WIDE, Stream, next_unit, seed
-from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
+from quincunx.kernels.statistics.weighted_sums import TILE, accumulate_odd, accumulate_pairs
 
 MOST_ROWS = 16384  # in a segment, so that its counts stay in cache and its totals fit 16 bits
 LEAST_POISSON_ROWS = 56
@@ -209,6 +212,19 @@ def _poisson_counts(
 
 
 @kernel
+def _add_pairs(counts: Array, features: Array, first: int, sums: Array, column: int) -> None:
+    accumulate_pairs(counts, features, first, sums, column)
+
+
+@functools.lru_cache(maxsize=64)
+def pair_adder(n_features: int) -> int:
+    """The handle that `count_sums` takes. A mean needs none, and so has less to compile."""
+    floats = types.float64[:, ::1]
+    kinds = types.uint8[:, ::1], floats, types.intp, floats, types.intp
+    return compiled_handle(_add_pairs, *kinds) if n_features > 1 else 0
+
+
+@kernel
 def count_sums(
     start: int,
     stop: int,
@@ -217,6 +233,7 @@ def count_sums(
     segments: Array,
     sets: Array,
     shares: Array,
+    add_pairs: int,
     features: Array,
     sums: Array,
     kept: Array,
@@ -254,4 +271,7 @@ def count_sums(
                 for lane in range(TILE):
                     sizes[TILE + lane] = rows if share < 0 else shares[tile, share, lane]
                 _resize(stream, rows, counts, sizes, most, draws)
-            accumulate(table, features, low, sums[segments[segment, 2]], item * TILE)
+            slot = sums[segments[segment, 2]]
+            if add_pairs:
+                call_handle(add_pairs, (table, features, low, slot, item * TILE))
+            accumulate_odd(table, features, low, slot, item * TILE)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.jit.pointers import pointer, pointer_kernel, pointer_routine
+from quincunx.jit.pointers import keep_small, pointer, pointer_kernel, pointer_routine
 from quincunx.jit.simd import absolute, select
 from quincunx.jit.special import ndtr, ndtri, stdtrit
 from quincunx.kernels.intervals import columns as c
@@ -91,6 +91,7 @@ def interval_ends(
 
     The rows hold replicates, or studentized pivots. A table can be filled again with other tails.
     """
+    keep_small()
     size = rows.shape[1]
     room = np.empty(size)
     row = start

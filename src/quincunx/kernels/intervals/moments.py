@@ -7,7 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.pointers import pointer, pointer_kernel
+from quincunx.jit.pointers import keep_small, pointer, pointer_kernel
 
 _LANES = 8
 _LEAST_SQUARES, _RESCALE = 1e-280, 2.0**600
@@ -20,6 +20,7 @@ def row_moments(start: int, stop: int, rows: Array, moments: Array, n_undefined:
     The first pass finds the mean, and the second sums about it. If the squares leave the range of
     floats, a third scales them by a power of two, which rounds nothing.
     """
+    keep_small()
     count, size = rows.shape
     whole, padded = size - size % _LANES, np.empty(_LANES)
     simd.store(padded, 0, simd.splat(math.nan, _LANES))

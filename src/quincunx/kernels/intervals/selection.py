@@ -7,7 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.pointers import pointer, pointer_kernel, pointer_routine
+from quincunx.jit.pointers import keep_apart, pointer, pointer_kernel, pointer_routine
 
 # A replicate ties with the estimate if it is this near, relative to the quartiles' distance and
 # to the estimate itself: they are then equal but for rounding.
@@ -18,6 +18,7 @@ _LANES, _ONE = 64, np.uint64(1)
 @pointer_routine
 def count_below(x: Any, size: int, strict: float, loose: float) -> tuple[int, int]:
     """How many values are below ``strict``, and how many are at most ``loose``."""
+    keep_apart()
     less, at_most, i = 0, 0, 0
     while i < size:
         less += x[i] < strict
@@ -34,6 +35,7 @@ def select(x: Any, size: int, position: float, pivot: float, work: Any) -> float
     the side that holds the position into ``work``. Any first pivot gives the same answer; one
     just inside a tail leaves little for the other rounds.
     """
+    keep_apart()
     first = int(position)
     share = position - first
     second = first + (share > 0.0)

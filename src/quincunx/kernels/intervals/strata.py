@@ -3,7 +3,7 @@
 import math
 
 from quincunx.arrays import Array
-from quincunx.jit.pointers import pointer, pointer_kernel
+from quincunx.jit.pointers import keep_small, pointer, pointer_kernel
 from quincunx.jit.simd import select, sqrt
 
 # The rows of a table of strata. `jackknife_summaries` reads the first four.
@@ -30,6 +30,7 @@ def describe_strata(
     strata start. Unless empty, ``copies`` counts each unit's rows, and ``worth`` each stratum's
     independent units. ``weighted`` is 1 for Dirichlet's weights, and otherwise 0.
     """
+    keep_small()
     width, n_groups = strata.shape[1], counts.shape[1]
     span, out, n_alone = pointer(spans, 0), pointer(strata, 0), 0
     group, first = 0, 0

@@ -12,7 +12,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import has_avx512, inline, kernel, routine
-from quincunx.jit.narrow import pair_products, with_precision
+from quincunx.jit.narrow import pair_products
 from quincunx.jit.pointers import pointer
 from quincunx.jit.prefetch import prefetch
 from quincunx.jit.vector_type import Vector
@@ -161,11 +161,11 @@ def rough_shares(
                 is_clear = (simd.absolute(size - cut[0]) > band + cut[1]) & (drift < 0.1)
                 doubts = simd.to_bits(~(is_clear & (_strength(score, signs) + band < strongest)))
                 row = pointer(found, response * width + first)
-                simd.store(row, 0, with_precision(score, np.float64))
+                simd.store(row, 0, simd.convert(score, np.float64))
                 if doubts:
                     while doubts:
                         lane, doubts = lowest_lane(doubts), doubts & (doubts - np.uint64(1))
                         order = orders[min(first + lane, len(orders) - 1)]
                         row[lane] = _exactly(residuals[response], order, basis, tested, shuffled)
-                    strength = _strength(with_precision(_get(row, 0), np.float32), signs)
+                    strength = _strength(simd.convert(_get(row, 0), np.float32), signs)
                     strongest = simd.select(strength > strongest, strength, strongest)

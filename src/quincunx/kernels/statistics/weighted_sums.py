@@ -37,10 +37,11 @@ def weights_at(weights: Array, row: int, lane: int) -> Vector:
 
 
 @routine
-def _accumulate_last(weights: Array, features: Array, first: int, sums: Array) -> None:
-    """`accumulate` for the last feature alone, given a pointer to its sums."""
+def accumulate_odd(weights: Array, features: Array, first: int, sums: Array, column: int) -> None:
+    """`accumulate` for the last of an odd number of features."""
     keep_small()  # the loop is long enough as it is
-    for lane in range(0, TILE, _ONE):
+    own = pointer(sums, (features.shape[0] - 1) * sums.shape[1] + column)
+    for lane in range(0, TILE * (features.shape[0] & 1), _ONE):
         total = simd.splat(0.0, _ONE)
         for row in range(weights.shape[0]):
             value = features[features.shape[0] - 1, np.uint64(first + row)]
@@ -56,7 +57,7 @@ def _accumulate_last(weights: Array, features: Array, first: int, sums: Array) -
                 total = simd.multiply_add(floats, value, total)
         if not _ROOMY and weights.ndim > 1:
             total = untransposed(total, weights)
-        simd.store(sums, lane, simd.load(sums, lane, _ONE) + total)
+        simd.store(own, lane, simd.load(own, lane, _ONE) + total)
 
 
 @inline
@@ -65,8 +66,8 @@ def _add_into(sums: Array, offset: int, total: Vector) -> None:
 
 
 @routine
-def accumulate(weights: Array, features: Array, first: int, sums: Array, column: int) -> None:
-    """Add ``features[:, first:] @ weights`` to the 64 columns of ``sums`` from ``column``."""
+def accumulate_pairs(weights: Array, features: Array, first: int, sums: Array, column: int) -> None:
+    """`accumulate` for the other features."""
     keep_small()
     count, width = features.shape[0], sums.shape[1]
     for j in range(0, count - 3, 4):
@@ -98,8 +99,13 @@ def accumulate(weights: Array, features: Array, first: int, sums: Array, column:
             _add_into(sums, offset + PART, b)
             _add_into(sums, offset + width, c)
             _add_into(sums, offset + width + PART, d)
-    if count % 2:
-        _accumulate_last(weights, features, first, pointer(sums, (count - 1) * width + column))
+
+
+@inline
+def accumulate(weights: Array, features: Array, first: int, sums: Array, column: int) -> None:
+    """Add ``features[:, first:] @ weights`` to the 64 columns of ``sums`` from ``column``."""
+    accumulate_pairs(weights, features, first, sums, column)
+    accumulate_odd(weights, features, first, sums, column)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.bootstrap.blocks import block_counts, block_rows, block_sums, tabulate_series
-from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums
+from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums, pair_adder
 from quincunx.kernels.bootstrap.indices import draw_rows
 from quincunx.kernels.bootstrap.weights import dirichlet_sums, dirichlet_weights, multinomial_counts
 from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
@@ -117,7 +117,8 @@ class RowResampler(Resampler):
 
     def _run(self, features: Array, first_tile: int, n_tiles: int, kept: Array) -> Array:
         shares = _NO_WEIGHTS if self._pieces is None else self._pieces.tiles(first_tile, n_tiles)
-        arguments = (first_tile, self._segments, self._edges, shares, features)
+        layout = self._segments, self._edges, shares
+        arguments = (first_tile, *layout, pair_adder(len(features)), features)
         return self._drawn(count_sums, len(features), n_tiles, *arguments, kept=kept)
 
     def sums(self, features: Array, first_tile: int, n_tiles: int) -> Array:
