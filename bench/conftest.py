@@ -30,6 +30,14 @@ def figures():
 
 
 @pytest.fixture
+def timed(request):
+    """``benchmark``, for a test that checks nothing and is skipped when timing is off."""
+    if request.config.getoption("benchmark_disable"):
+        pytest.skip("measures time alone")
+    return request.getfixturevalue("benchmark")
+
+
+@pytest.fixture
 def race(benchmark, request):
     """Time our call beside its rivals, and check that each answer agrees with ours.
 

@@ -1,9 +1,7 @@
-"""Threads, start-up and clusters."""
+"""Threads and clusters."""
 
 import multiprocessing
 import os
-import subprocess
-import sys
 import time
 import timeit
 
@@ -17,13 +15,6 @@ from bench.timing import best_time
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=50_000)
-
-
-@pytest.fixture
-def timed(request):
-    if request.config.getoption("benchmark_disable"):
-        pytest.skip("measures time alone")
-    return request.getfixturevalue("benchmark")
 
 
 def on_threads(count, call):
@@ -93,53 +84,6 @@ def test_small_jobs(timed, figures, n, machine):
         for spinner in spinners:
             spinner.kill()
     figures[f"n = {n}, {machine} machine"] = f"{threaded / serial:.2f} of one thread's time"
-
-
-def seconds_to_run(program, **variables):
-    began = time.perf_counter()
-    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | variables)
-    return time.perf_counter() - began
-
-
-def test_start_up(timed, figures, tmp_path):
-    data = "import numpy as np; x = np.random.default_rng(0).normal(size=1000); "
-    check = ".standard_error < 0.04"
-    ours = data + "import quincunx as qx; assert qx.bootstrap(x, 'mean')" + check
-    theirs = data + "from scipy import stats; assert stats.bootstrap((x,), np.mean)" + check
-    scipy = min(seconds_to_run(theirs) for _ in range(4))
-    cold = seconds_to_run(ours, NUMBA_CACHE_DIR=str(tmp_path))
-    timed.pedantic(lambda: seconds_to_run(ours, NUMBA_CACHE_DIR=str(tmp_path)), rounds=4)
-    for name, seconds, most in (
-        ("first time ever", cold, 5),
-        ("warm cache", timed.stats.stats.min, 1.25),
-    ):
-        figures[f"start-up, {name}"] = (
-            f"{seconds:.2f} s, {seconds / scipy:.2f} of SciPy's (at most {most})"
-        )
-
-
-FIRST_CALLS = [
-    "bootstrap(x, 'mean')",
-    "bootstrap(x, 'median')",
-    "permutation_test((x, x[:99]), 't')",
-    "gene_flips(x / 9)",
-    "simulate(qx.Normal(0, 1), 'mean', size=100)",
-    "monte_carlo_test(x, qx.Gamma(2, scale=1), 'var')",
-    "Gamma(2, scale=1).rvs(100)",
-    "Likelihood(qx.StudentT, x, df=4).grid(mu=x[:50], sigma=x[:50])",
-    "fit(qx.Gamma, x).interval()",
-    "fit(qx.StudentT, x).bootstrap(n_resamples=99)",
-    "linear_model('y ~ x', data={'x': x, 'y': x[::-1]}).bootstrap()",
-    "t_test(x, x[:99])",
-]
-
-
-@pytest.mark.parametrize("call", FIRST_CALLS)
-def test_first_call(timed, figures, tmp_path, call):
-    program = f"import numpy as np, quincunx as qx; x = np.linspace(1, 3, 1000)**2; qx.{call}"
-    cold = seconds_to_run(program, NUMBA_CACHE_DIR=str(tmp_path))
-    warm = timed.pedantic(lambda: seconds_to_run(program, NUMBA_CACHE_DIR=str(tmp_path)))
-    figures[f"a new process and {call}"] = f"{cold:.1f} s the first time ever, then {warm:.1f} s"
 
 
 def test_dask_overhead(timed, figures):
