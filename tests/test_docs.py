@@ -53,7 +53,7 @@ def test_the_reference_has_every_public_name():
 def test_the_tour(capsys):
     from quincunx.__main__ import main
 
-    main()
+    main([])
     printed = capsys.readouterr().out
     assert "N = 2500" in printed
     assert printed.count(" ms; ") == 4

@@ -11,7 +11,7 @@ PACKAGE = Path(quincunx.__file__).parent
 LAYERS = [
     *("arrays", "errors", "jit", "seeds", "kernels", "runner", "data", "results", "expressions"),
     *("distributions", "statistics", "resampling", "models", "fitting", "linear", "bayesian"),
-    *("likelihood", "__main__"),
+    *("likelihood", "compiling", "__main__"),
 ]
 SOURCES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(

@@ -1,12 +1,15 @@
-"""A short tour: ``python -m quincunx``."""
+"""``python -m quincunx``: a short tour, or with ``--compile`` the filling of the cache."""
 
+import argparse
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import quincunx as qx
+from quincunx.jit.compile import JIT_ENABLED
 
 
 def show(question: str, job: Callable[[], Any]) -> None:
@@ -20,7 +23,7 @@ def show(question: str, job: Callable[[], Any]) -> None:
     print(f"  [{1e3 * min(times):.2f} ms; the first call took {times[0]:.1f} s]")
 
 
-def main() -> None:
+def tour() -> None:
     print("A tour of quincunx. Kernels compile the first time they run, and are then kept on disk.")
     males, females = qx.Normal(45, 6).rvs(200, rng=1), qx.Normal(43, 6).rvs(150, rng=2)
     show(
@@ -44,5 +47,30 @@ def main() -> None:
     )
 
 
+def fill_cache() -> None:
+    from quincunx.compiling import filling
+
+    if not JIT_ENABLED:
+        sys.exit("NUMBA_DISABLE_JIT is set, so nothing can be compiled.")
+    folder = filling.destination()
+    print(f"Compiling every kernel into {folder}", flush=True)
+    try:
+        filling.fill(folder)
+    except OSError as error:
+        sys.exit(f"The cache cannot be written: {error}. Set NUMBA_CACHE_DIR to a folder that can.")
+    print("The cache is full.")
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser("python -m quincunx", description="A short tour of quincunx.")
+    parser.add_argument(
+        "--compile", action="store_true", help="instead, compile every kernel into the disk cache"
+    )
+    if parser.parse_args(arguments).compile:
+        fill_cache()
+    else:
+        tour()
+
+
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
