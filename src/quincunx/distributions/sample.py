@@ -14,6 +14,11 @@ from quincunx.runner import spread
 _UNCOUNTED = np.empty(0)
 
 
+@functools.lru_cache(maxsize=256)
+def _size_of(rows: int) -> Array:
+    return np.array([float(rows)])
+
+
 class Sample:
     """Values along the last axis; any other axes number separate samples.
 
@@ -22,9 +27,7 @@ class Sample:
 
     def __init__(self, x: Array, counts: Array | None = None) -> None:
         self.x, self.counts = x, counts
-        self.size = (
-            np.array([float(x.shape[-1])]) if counts is None else counts.sum(-1, keepdims=True)
-        )
+        self.size = _size_of(x.shape[-1]) if counts is None else counts.sum(-1, keepdims=True)
 
     def _summaries(self, values: Array, last: int, is_centred: bool = False) -> Array:
         """Those of `summarise`, up to the ``last``."""

@@ -1,6 +1,7 @@
 """Statistics that are functions of sums, so that a kernel need only add up features."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -135,16 +136,14 @@ class Smooth(Statistic):
         return self.combine([*map(self._two_pass_by_rows, self.variables_of(blocks))])
 
     def on_sets(self, samples: Sequence[Array], sets: Sequence[Offsets]) -> Array:
-        groups, width = [], sets[0].count
-        for variables, own in zip(self.variables_of(samples), sets[:: self.arity]):
-            sums, count = central_sums(variables, own, self.products), len(variables)
-            shape = (*variables[0].shape[:-1], width)
-            n: Any = own.sizes
-            # Plain arithmetic on scalars is quick, and rounds alike.
-            if is_scalar := sums.shape[1] == 1 and not self.users_own:
-                sums, n = sums.ravel(), float(n.item())
-            else:
-                sums = sums.reshape(-1, *shape)
+        groups, variables = [], self.variables_of(samples)
+        count, shape = len(variables[0]), (*variables[0][0].shape[:-1], sets[0].count)
+        # Plain arithmetic on scalars is quick, and rounds alike.
+        is_scalar = math.prod(shape) == 1 and not self.users_own
+        for group, own in zip(variables, sets[:: self.arity]):
+            sums = central_sums(group, own, self.products)
+            sums = sums.ravel() if is_scalar else sums.reshape(-1, *shape)
+            n = float(group[0].size) if is_scalar else own.sizes
             groups.append(Moments(n, sums[:count], sums[count:], self.products))
         values = self.combine(groups)
         return values.reshape(values.shape + shape) if is_scalar else values
