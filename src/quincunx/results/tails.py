@@ -59,7 +59,8 @@ class Tails:
     @property
     def cuts(self) -> Array:
         cuts = np.empty((self.observed.size, 4))
-        find_cuts(*map(for_kernels, (self.observed, self.centre, self.tolerance)), cuts)
+        known = for_kernels(self.observed), for_kernels(self.centre), for_kernels(self.tolerance)
+        find_cuts(*known, cuts)
         return cuts
 
     @functools.cached_property

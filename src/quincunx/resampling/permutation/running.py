@@ -114,7 +114,7 @@ class Run:
         self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
     ) -> Outcome:
         arrangements = scorer.design.arrangements
-        count = float(arrangements[arrangements.argmax()])
+        count = arrangements.item(arrangements.argmax())
         if count > self.n_resamples:
             return self.at_random(scorer, observed, key, narrowing)
         self.choose_adjustment(scorer, key)
