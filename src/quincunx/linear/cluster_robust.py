@@ -152,7 +152,7 @@ class ClusterRobust:
         is_exact = work <= _MOST_EXACT_WORK if exact else self.count * p <= _ALWAYS_EXACT
         first = self.residuals.reshape(-1, rows)[0]
         given = (self.basis, first, self.inflation, self.bounds, self._coupling)
-        answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * each)
+        answers, cost = np.empty((len(contrasts), 3)), max(2.0 * p * rows, 0.2 * each * is_exact)
         tolerance = _DF_TOLERANCE * (not is_exact)
         at_once = max(p, _WEIGHTS_AT_ONCE // rows)  # each time, the whole basis is read
         for low in range(0, len(contrasts), at_once):

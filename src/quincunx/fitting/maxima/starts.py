@@ -191,13 +191,8 @@ def _followed(solver: Solver, starts: Array, free: Array) -> Tops:
 
 def _hills(heights: list[float]) -> list[int]:
     """The positions along a line at which the height stops rising."""
-    hills, before, was_rising = [], -math.inf, False
-    for i, height in enumerate([*heights, -math.inf]):
-        is_rising = height - before > SAME_HEIGHT
-        if was_rising and not is_rising:
-            hills.append(i - 1)
-        before, was_rising = height, is_rising
-    return hills
+    rises = [b - a > SAME_HEIGHT for a, b in zip([-math.inf, *heights], heights)] + [False]
+    return [i for i in range(len(heights)) if rises[i] > rises[i + 1]]
 
 
 def other_hills(
