@@ -221,11 +221,3 @@ class Findings(Generic[R]):
         return GroupedResults.of(
             groups, results, by_label(self.errors), by_label(self.notes), tabulate
         )
-
-
-def analyse_by(groups: Groups, analyse: Callable[[int], R]) -> GroupedResults[R]:
-    """Call ``analyse`` with each group's number, and warn once for them all."""
-    found = Findings[R]()
-    for number, label in enumerate(groups.labels):
-        found.add(number, label, analyse)
-    return found.gathered(groups)
