@@ -27,6 +27,30 @@ TAILS = {
     "less": {"alternative": "less"},
     "greater": {"alternative": "greater"},
 }
+
+
+def in_steps(offset, divisor, dtype=float, less=0.0):
+    """A study function whose values tie only but for their rounding."""
+
+    def study(rng, size):
+        sizes = np.broadcast_to(size, 2)
+        steps = (rng.integers(0, 4, n) + shift for n, shift in zip(sizes, (1, 0)))
+        samples = [(offset + own / divisor).astype(dtype) for own in steps]
+        return [sample - less for sample in samples] if less else samples
+
+    return study
+
+
+ROUNDED = {
+    "decimals": (in_steps(370, 10), "t", (4, 6), {}),
+    "decimals in singles": (in_steps(37, 10, np.float32), "mean", (6, 4), {}),
+    "decimals after arithmetic": (in_steps(37, 10, less=36.8), "f", 5, {}),
+    "paired decimals": (in_steps(37, 10), "rank_sum", 8, PAIRED),
+    "correlated decimals": (in_steps(370, 10), "pearson", 5, {}),
+    "thirds": (in_steps(1000, 3), "mean", (4, 6), {}),
+    "correlated thirds": (in_steps(1000, 3), "slope", 5, {}),
+    "truth values": (in_steps(0, 1, bool), "mean", 5, {}),
+}
 CASES = {
     "t": (SHIFTED, "t", 5, {}),
     "welch": (SHIFTED, "t", (3, 7), {}),
@@ -65,13 +89,13 @@ CASES = {
 @pytest.fixture
 def found(monkeypatch):
     """The samples and the table of verdicts of each chunk that is tested in lanes."""
-    seen, compute = [], lanes.InLanes.compute
+    seen, verdicts = [], lanes.InLanes.verdicts
 
-    def recorded(self, start, stop):
-        seen.append((self.populations.draw(start, stop), compute(self, start, stop)))
+    def recorded(self, samples, start):
+        seen.append((samples, verdicts(self, samples, start)))
         return seen[-1][1]
 
-    monkeypatch.setattr(lanes.InLanes, "compute", recorded)
+    monkeypatch.setattr(lanes.InLanes, "verdicts", recorded)
     return seen
 
 
@@ -80,9 +104,9 @@ def pvalues_of(samples, statistic, options):
 
 
 @pytest.mark.parametrize("tail", TAILS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES | ROUNDED)
 def test_an_exact_verdict_is_that_of_the_full_test(name, tail, found):
-    model, statistic, size, options = CASES[name]
+    model, statistic, size, options = (CASES | ROUNDED)[name]
     options = options | TAILS[tail]
     for level in (0.1, 0.25, 0.8):
         result = qx.power(
@@ -129,12 +153,26 @@ def test_a_sampled_verdict_has_the_law_of_the_full_test(name, monkeypatch, found
     ],
 )
 def test_single_precision_changes_no_verdict(model, statistic, size, options, found, monkeypatch):
-    for most in (10**6, 0):
-        monkeypatch.setattr(lanes, "_MOST_PICKED_IN_SINGLES", most)
+    for least in (lanes._LEAST_RANGE_OF_SINGLES, np.inf):
+        monkeypatch.setattr(lanes, "_LEAST_RANGE_OF_SINGLES", least)
         qx.power(model, statistic, size=size, n_simulations=2000, n_resamples=199, rng=1, **options)
     singles, doubles = np.split(np.hstack([table for _, table in found]), 2, axis=1)
     np.testing.assert_array_equal(singles, doubles)
     assert 0 < singles[REJECTED].mean() < 1
+
+
+def test_a_study_of_unusual_size_is_tested_alone(found):
+    def study(rng, size):
+        """The few that are larger are the only ones that can reject."""
+        n = size + 2 * (rng.random() < 0.005)
+        sizes.append(n)
+        return rng.normal(99, 1, n), rng.normal(0, 1, n)
+
+    sizes = []
+    result = qx.power(study, "t", size=3, n_simulations=1000, rng=2)
+    assert found
+    assert result.power == sizes.count(5) / 1000 > 0
+    assert result.n_undefined == 0
 
 
 def one_event(n):

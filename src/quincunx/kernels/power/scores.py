@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import EPSILON, Array
 from quincunx.jit import simd
 from quincunx.jit.compile import has_avx512, inline
 from quincunx.jit.pointers import pointer, pointer_routine
@@ -19,6 +19,7 @@ LANES = 64 if has_avx512() else 32  # four registers of singles
 SUM, SIGNED, PRODUCTS, WELCH, BETWEEN = range(5)  # the forms of score; the first three are linear
 # Where the vectors of a block start.
 MEAN, CENTRE, SQUARES, LOW, HIGH, AT_LEAST, ABOVE, TIES, STUDY, ROWS = range(0, 10 * LANES, LANES)
+ORIGIN, PARTNERS_ORIGIN = LOW, HIGH  # until those are set: what was taken from the variables
 
 
 class Scoring(NamedTuple):
@@ -101,10 +102,11 @@ def score(how: Scoring, block: Array, picks: Array, picked: int, count: int, sco
 
 
 @pointer_routine
-def _centre(how: Scoring, block: Array, rows: Array, n: int, least_range: float) -> None:
+def _centre(how: Scoring, block: Array, rows: Array, n: int, least_range: float, at: int) -> None:
     """Take a variable about its mean, unless its signs matter, and set `MEAN` and `SQUARES`.
 
-    Whole values stay whole. Others are scaled, so that no square overflows.
+    Whole values stay whole. Others are scaled, so that no square overflows. The origin, ``at`` its
+    place, becomes the size of the data over their spread.
     """
     low = high = total = squares = filled(block, 0.0)  # as the first value is, unless signs matter
     for i in range(0, n * LANES, LANES):
@@ -121,6 +123,8 @@ def _centre(how: Scoring, block: Array, rows: Array, n: int, least_range: float)
         simd.store(rows, i, row)
     simd.store(block, MEAN, simd.select(largest > least_range, total / n, np.nan))
     simd.store(block, SQUARES, squares)
+    offset = simd.absolute(get(block, at)) / unit * simd.sqrt(n / squares)
+    simd.store(block, at, simd.select(squares > 0.0, offset, 0.0))
 
 
 @pointer_routine
@@ -133,9 +137,11 @@ def observe(how: Scoring, block: Array, n: int, unmoved: Array, picked: int, fou
     form, rows = how.form, pointer(block, ROWS)
     weight, partners = filled(block, n / 2 if form == SIGNED else picked), filled(block, n)
     if form == PRODUCTS:
-        _centre(how, block, pointer(rows, n * LANES), n, how.least_range[1])
+        _centre(
+            how, block, pointer(rows, n * LANES), n, how.least_range[1], np.int64(PARTNERS_ORIGIN)
+        )
         weight, partners = get(block, MEAN) * n, get(block, SQUARES)
-    _centre(how, block, rows, n, how.least_range[0])
+    _centre(how, block, rows, n, how.least_range[0], np.int64(ORIGIN))
     mean, squares = get(block, MEAN), get(block, SQUARES)
     simd.store(block, CENTRE, mean * weight)
     simd.store(block, SQUARES, squares - mean * mean * n)
@@ -144,7 +150,11 @@ def observe(how: Scoring, block: Array, n: int, unmoved: Array, picked: int, fou
     size = simd.absolute(observed)
 
     is_exact = (largest + squares * (form == WELCH)) * how.epsilon < how.is_whole / 8
-    additions = simd.select(is_exact, 0.0, filled(block, picked)) + how.sizes.size + 1
+    # The data's own rounding, to doubles, counts as so many more additions.
+    offset = get(block, ORIGIN)
+    offset = offset + get(block, PARTNERS_ORIGIN) if form == PRODUCTS else offset
+    additions = picked + offset * (0.0 if how.is_whole else EPSILON / how.epsilon)
+    additions = simd.select(is_exact, 0.0, additions) + how.sizes.size + 1
     rounding = 2 * how.epsilon * additions
     error = rounding * largest
     # Such sums differ by a quarter or more, and from their mirror images by 1 / n of that.

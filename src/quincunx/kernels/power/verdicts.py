@@ -23,6 +23,8 @@ from quincunx.kernels.power.scores import (
     HIGH,
     LANES,
     LOW,
+    ORIGIN,
+    PARTNERS_ORIGIN,
     PRODUCTS,
     ROWS,
     SIGNED,
@@ -64,14 +66,14 @@ def _copy(source: Array, column: Array, height: int) -> None:
 
 
 @pointer_routine
-def _place(form: int, first: Array, second: Array, study: int, rows: Array) -> None:
+def _place(form: int, first: Array, second: Array, study: int, column: Array) -> None:
     """Each variable is taken about its first value, unless signs matter, before it is rounded."""
-    picked, others = first.shape[1], second.shape[1]
+    picked, others, rows = first.shape[1], second.shape[1], pointer(column, ROWS)
     x, y = pointer(first, study * picked), pointer(second, study * others)
-    origin = 0.0 if form == SIGNED else x[0]
+    origin = column[ORIGIN] = 0.0 if form == SIGNED else x[0]
     for i in range(picked):
         rows[i * LANES] = x[i] - origin
-    origin = y[0] if form == PRODUCTS else origin
+    origin = column[PARTNERS_ORIGIN] = y[0] if form == PRODUCTS else origin
     for i in range(others):
         rows[(picked + i) * LANES] = y[i] - origin
 
@@ -196,7 +198,7 @@ def find_verdicts(
             fill_below_each(stream, of_rows, draws[(live - ready) * span :])
             if own[study] == OPEN:
                 column, live = _column(table, height, live), live + 1
-                _place(form, first, second, low + study, pointer(column, ROWS))
+                _place(form, first, second, low + study, column)
                 column[STUDY], column[AT_LEAST], column[ABOVE] = study, 0.0, 0.0
             if live - ready == LANES or (study == size - 1 and live > ready):
                 block = _column(table, height, ready)

@@ -1,5 +1,6 @@
-"""Studies from distributions, of a statistic that rises with sums: one kernel tests them whole."""
+"""Studies of equal sizes, and a statistic that rises with sums: one kernel tests them whole."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -7,15 +8,16 @@ import numpy as np
 
 from quincunx.arrays import EPSILON, Array, Key
 from quincunx.data.samples import Samples
+from quincunx.distributions.base import Distribution
 from quincunx.kernels.power import scores
 from quincunx.kernels.power.verdicts import OPEN, REJECTS, Rule, find_verdicts
 from quincunx.resampling.permutation.arrangements import Enumeration
+from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.testing import PermutationTest
 from quincunx.resampling.power.deciding import deciding_count
 from quincunx.resampling.power.sharing import BLOCK, studies_in_lanes
-from quincunx.resampling.simulation.sampling import Populations
-from quincunx.runner import Task, spread
+from quincunx.runner import spread
 from quincunx.statistics.base import PermutationType, Statistic, Sum
 from quincunx.statistics.smooth import Smooth
 
@@ -25,7 +27,7 @@ _MOST_LOPSIDED = 1000  # beyond this ratio of sizes, the bound on the rounding o
 _LONGEST_SET = 1e9  # nanoseconds, since Ctrl-C is heard only between kernels
 _LARGEST_SET = 2**22  # values
 _MOST_COUNTED = 2**24  # by a single
-_MOST_PICKED_IN_SINGLES = 8192  # longer sums are rounded so much that most verdicts stay open
+_MOST_PICKED = 3500  # rows; longer sums outgrow the cache, and singles leave most verdicts open
 _LEAST_RANGE_OF_SINGLES = 1e-30  # nearer to their underflow they have fewer digits
 _NONE_LISTED = np.empty((0, 0), np.uint32)
 
@@ -63,9 +65,13 @@ def _listed(form: int, sizes: list[int], picked: int, most: float) -> Array | No
 
 @dataclass(frozen=True)
 class InLanes:
-    """The tests of the studies of one size. The kernel takes their samples in this ``order``."""
+    """The tests of the studies of one size. The kernel takes their samples in this ``order``.
 
-    populations: Populations
+    Values that are not ``drawn`` from distributions may be decimals, whose sums must tie exactly.
+    """
+
+    sizes: list[int]
+    drawn: bool
     statistic: Statistic
     kind: PermutationType
     order: list[int]
@@ -79,17 +85,18 @@ class InLanes:
     @classmethod
     def of(
         cls,
-        populations: Populations,
+        laws: Sequence[Distribution],
         job: PermutationTest,
         example: Samples,
         significance: float,
         n_studies: int,
         key: Key,
     ) -> "InLanes | None":
-        """None if the statistic or the design needs the general path."""
+        """None if the statistic or the design needs the general path. There may be no ``laws``."""
         if job.statistic.users_own or job.statistic.labels:
             return None
-        job, sizes = job.settled_by(example), list(populations.sizes)
+        job, given = job.settled_by(example), [len(sample) for sample in example.arrays]
+        sizes = given
         statistic, kind = job.fitted(job.statistic, example), cast(Any, job.kind)
         if kind == "samples":
             if statistic.of_differences is None or len(sizes) > 2:
@@ -105,7 +112,7 @@ class InLanes:
         count, exact = len(listed) or int(job.run.n_resamples), len(listed) > 0
         cost = 10 * sum(sizes) + count * (0.3 + 0.03 * picked)
         most = min(_LONGEST_SET / cost, _LARGEST_SET / sum(sizes))
-        if most < BLOCK or count > _MOST_COUNTED:
+        if most < BLOCK or count > _MOST_COUNTED or picked > _MOST_PICKED:
             return None
         width = int(min(most, studies_in_lanes(n_studies, min(sizes), count, exact)))
 
@@ -114,21 +121,19 @@ class InLanes:
         enough = deciding_count(count, tail, significance, exact)
         rule = Rule(count, enough, lower=tail in ("less", "doubled"), upper=tail != "less")
         first, second = (0.0 if needs else -1.0 for needs in cast(Smooth, summed).needs_spread)
-        is_whole = summed is not statistic or all(law.discrete for law in populations.sources)
+        is_whole = summed is not statistic or {law.discrete for law in laws} == {True}
         scoring = scores.Scoring(
             form, np.sort(sizes), is_whole, tail == "absolute", (first, second), EPSILON
         )
         cost *= 1 + 2 * BLOCK / width  # for idle lanes, and drawing the arrangements
-        return cls(populations, statistic, kind, order, scoring, rule, listed, width, cost, key)
+        return cls(
+            given, bool(laws), statistic, kind, order, scoring, rule, listed, width, cost, key
+        )
 
-    @property
-    def task(self) -> Task:
-        return Task(self.compute, self.cost, 8 * sum(self.populations.sizes), self.width)
-
-    def compute(self, start: int, stop: int) -> Array:
-        """The table of verdicts, with a column for each study. ``start`` begins a set."""
-        first, second = self._values(start, stop)
-        verdicts = np.full(stop - start, OPEN, np.int8)
+    def verdicts(self, samples: Sequence[Array], start: int) -> Array:
+        """The table, from (studies, rows) samples whose first study, ``start``, begins a set."""
+        first, second = self._picked_and_others(self._summed(samples))
+        verdicts = np.full(len(first), OPEN, np.int8)
 
         def settle(scoring: scores.Scoring, precision: type) -> None:
             sets = (self.key, start // self.width, self.width, first, second)
@@ -136,21 +141,32 @@ class InLanes:
             given = (*sets, scoring, self.rule, self.listed, blank, verdicts)
             spread(find_verdicts, -(-len(first) // self.width), *given, cost=self.cost * self.width)
 
-        if first.shape[1] <= _MOST_PICKED_IN_SINGLES:
-            least, epsilon = (_LEAST_RANGE_OF_SINGLES,) * 2, float(np.finfo(np.float32).eps)
-            settle(self.scoring._replace(least_range=least, epsilon=epsilon), np.float32)
+        least, epsilon = (_LEAST_RANGE_OF_SINGLES,) * 2, float(np.finfo(np.float32).eps)
+        settle(self.scoring._replace(least_range=least, epsilon=epsilon), np.float32)
         if OPEN in verdicts:
             settle(self.scoring, np.float64)
         exact = np.full(len(first), len(self.listed) > 0)
         return np.array([verdicts == REJECTS, verdicts == OPEN, exact])
 
-    def _values(self, start: int, stop: int) -> tuple[Array, Array]:
-        """For each study, those that its own arrangement picks, and the others."""
-        samples = self.populations.draw(start, stop)
-        if self.kind == "samples" and len(samples) == 2:
-            samples = [np.subtract(samples[0], samples[1], out=samples[0])]
+    def _summed(self, samples: Sequence[Array]) -> Sequence[Array]:
+        """The values that the kernel adds up: differences, ranks, or decimals made whole."""
+        if self.kind == "samples":
+            if len(samples) == 2:
+                samples = [(np.subtract if self.drawn else differences)(samples[0], samples[1])]
+            return self.statistic.ranked_once(self._whole(samples), self.kind)[1]
         ranked = self.statistic.ranked_once(samples, self.kind)[1]
-        *smaller, largest = (np.ascontiguousarray(ranked[at]) for at in self.order)
+        if self.kind == "pairings":  # each variable has units of its own
+            return [*self._whole(ranked[:1]), *self._whole(ranked[1:])]
+        return self._whole(ranked)
+
+    def _whole(self, samples: Sequence[Array]) -> Sequence[Array]:
+        if self.drawn:
+            return samples
+        ends = np.cumsum([sample.shape[1] for sample in samples[:-1]], dtype=np.int64)
+        return np.split(Decimals(np.concatenate(samples, axis=1)).scaled, ends, axis=1)
+
+    def _picked_and_others(self, samples: Sequence[Array]) -> tuple[Array, Array]:
+        *smaller, largest = (np.ascontiguousarray(samples[at]) for at in self.order)
         if not smaller:
-            return largest, np.empty((stop - start, 0))
+            return largest, np.empty((len(largest), 0))
         return smaller[0] if len(smaller) == 1 else np.concatenate(smaller, axis=1), largest

@@ -1,6 +1,6 @@
 """Simulated studies of one size. Study i is a pure function of the key and i."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.offsets import Offsets
 from quincunx.data.options import listed
+from quincunx.distributions.base import Distribution
 from quincunx.kernels.public import stream
 from quincunx.resampling.simulation.sampling import Populations
 
@@ -53,6 +54,10 @@ class Source(Protocol):
     def width(self) -> int:
         """The studies in each data set."""
 
+    @property
+    def laws(self) -> Sequence[Distribution]:
+        """That of each sample, if they are known."""
+
     def draw(self, start: int, stop: int) -> Studies:
         """The data sets with these numbers."""
 
@@ -64,12 +69,16 @@ class FromPopulations:
 
     @property
     def name(self) -> str:
-        return listed([repr(law) for law in self.populations.sources])
+        return listed([repr(law) for law in self.laws])
+
+    @property
+    def laws(self) -> Sequence[Distribution]:
+        return self.populations.sources
 
     def draw(self, start: int, stop: int) -> Studies:
         width, values = self.width, []
         blocks = self.populations.draw(start * width, stop * width)
-        for block, law in zip(blocks, self.populations.sources):
+        for block, law in zip(blocks, self.laws):
             table = block.reshape(stop - start, width, -1).swapaxes(0, 1)
             table = np.ascontiguousarray(table, np.int64 if law.discrete else np.float64)
             values.append(table.reshape(width, -1) if width > 1 else table.ravel())
@@ -86,6 +95,7 @@ class FromFunction:
     key: Key
     name = "your function"
     width = 1
+    laws = ()
 
     def draw(self, start: int, stop: int) -> Studies:
         # The first study comes too, so that every chunk is held to the same number of samples.
@@ -105,7 +115,7 @@ class FromFunction:
         given = self.study(stream(self.key, number), self.size)
         is_several = isinstance(given, tuple | list) and any(map(np.ndim, given[:1]))
         given = given if is_several else [given]
-        if any(map(np.ma.is_masked, given)):
+        if np.ma.MaskedArray in map(type, given) and any(map(np.ma.is_masked, given)):
             raise ValueError(_MISSING.format("masked values"))
         samples = [np.array(sample) for sample in given]  # a function may refill the same array
         if odd := [sample.shape for sample in samples if sample.ndim != 1]:

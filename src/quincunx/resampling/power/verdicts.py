@@ -1,5 +1,6 @@
 """Whether the permutation test of each simulated study rejects, for any statistic and source."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -23,7 +24,7 @@ from quincunx.runner import Task
 _PILOTS = 32  # studies
 _ROOM = 2**26  # bytes: a batch has a fixed cost of milliseconds
 _TOO_WIDE_TO_STOP = 16  # a set runs until its last study stops, so looking would only cost time
-_COST_ALONE = 1e7
+_COST_ALONE, _COST_OF_A_CALL = 1e7, 2e4
 
 
 def _without_stopping(job: PermutationTest) -> PermutationTest:
@@ -55,10 +56,11 @@ class Verdicts:
                 f"the {self.job.statistic.name} has {np.size(example.pvalue)} values, but a study "
                 "has one verdict, so the statistic must be one number"
             )
-        if isinstance(source, FromPopulations):
-            given = (source.populations, self.job, study, self.significance, count, self.key)
-            if (lanes := InLanes.of(*given)) is not None:
-                return lanes.task, example
+        given = (source.laws, self.job, study, self.significance, count, self.key)
+        if not np.ptp(pilots.sizes, axis=1).any() and (lanes := InLanes.of(*given)):
+            rows, cost = sum(lanes.sizes), lanes.cost + (0 if source.laws else _COST_OF_A_CALL)
+            in_lanes = functools.partial(self.in_lanes, lanes)
+            return Task(in_lanes, cost, (8 if source.laws else 64) * rows, lanes.width), example
         job = _without_stopping(self.job) if width >= _TOO_WIDE_TO_STOP else self.job
         samples = self._batch(pilots.take(self._large_enough(pilots)))
         if samples is None or (batched := BatchedTest.of(job, samples)) is None:
@@ -76,15 +78,33 @@ class Verdicts:
         """The table of verdicts, with a column for each study. ``start`` begins a data set."""
         width = self.source.width
         first, end = start // width, -(-stop // width)
-        table = np.zeros((3, end - first, width), bool)
+        return self._table(self._draw(first, end), self.keys(first, end))[:, : stop - start]
+
+    def in_lanes(self, lanes: InLanes, start: int, stop: int) -> Array:
+        """The same, where ``start`` begins a set. A study of other sizes is tested alone."""
+        if isinstance(self.source, FromPopulations):
+            return lanes.verdicts(self.source.populations.draw(start, stop), start)
+        studies = self._draw(start, stop)
+        is_usual = np.equal(studies.sizes.T, lanes.sizes).all(axis=1)
+        samples = [np.zeros((stop - start, size)) for size in lanes.sizes]
+        for sample, values in zip(samples, studies.take(np.flatnonzero(is_usual)).values):
+            sample[is_usual] = values.reshape(-1, sample.shape[1])
+        table = lanes.verdicts(samples, start)
+        if (others := np.flatnonzero(~is_usual)).size:
+            table[:, others] = self._table(studies.take(others), self.keys(start, stop)[others])
+        return table
+
+    def _table(self, studies: Studies, keys: Array) -> Array:
+        width = self.source.width
+        table = np.zeros((3, len(keys), width), bool)
         table[UNDEFINED] = True
         with gathered_warnings():
-            for sets, tally in self._tallies(self._draw(first, end), self.keys(first, end)):
+            for sets, tally in self._tallies(studies, keys):
                 pvalue = tally.pvalue
                 rejected = (pvalue <= self.significance) & np.logical_not(tally.stopped)
                 found = np.array(np.broadcast_arrays(rejected, np.isnan(pvalue), tally.exact))
                 table[:, sets] = found.reshape(3, width, -1).swapaxes(1, 2)
-        return table.reshape(3, -1)[:, : stop - start]
+        return table.reshape(3, -1)
 
     def _tallies(self, studies: Studies, keys: Array) -> Iterator[tuple[Array, Tally]]:
         """Those of the data sets that can be tested, beside their numbers."""
