@@ -134,6 +134,7 @@ class TieResolver:
                 self._decided[key] = self._decide(samples, outcome)
             scores[outcome, replicate] = self._decided[key]
 
+    @np.errstate(invalid="ignore")  # an infinite score may meet its like
     def _snap_rounded(
         self, scores: Array, outcomes: Array, replicates: Array
     ) -> tuple[Array, Array]:
