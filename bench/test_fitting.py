@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import quincunx as qx
-from bench.test_runner import seconds_to_run
+from bench.test_start_up import seconds_to_run
 from bench.timing import Share
 from tests.fitting.corpus.curves import dose, taking
 
