@@ -101,3 +101,21 @@ def test_a_filter_on_scipys_warning_catches_ours():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", stats.DegenerateDataWarning)
         assert qx.bootstrap([1, 1, 1], np.mean, method="percentile").standard_error == 0
+
+
+@pytest.mark.parametrize("name", ["median", "iqr", "mean", "ks", "spearman"])
+def test_a_sample_with_nan_has_no_named_statistic(name):
+    rng, spoilt = np.random.default_rng(0), []
+
+    def rvs(size):
+        draws = rng.normal(size=size)
+        draws[rng.random(size) < 0.02] = np.nan
+        spoilt.append(np.isnan(draws).any(axis=-1))
+        return draws
+
+    data, sources = [np.arange(11.0)], [rvs]
+    if name in ("ks", "spearman"):
+        data, sources = data * 2, [rvs, np.random.default_rng(1).normal]
+    with pytest.warns(qx.errors.DegenerateDataWarning):
+        found = qx.monte_carlo_test(data, sources, name, n_resamples=200)
+    np.testing.assert_array_equal(np.isnan(found.null_distribution), np.hstack(spoilt)[:200])

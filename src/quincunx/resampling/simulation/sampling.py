@@ -93,7 +93,13 @@ class Populations:
             blocks = self.draw(start, stop, own)
             if is_plain:
                 return evaluate(statistic, list(map(_typed, blocks, self.sources, dtypes)))
-            return evaluate(statistic, [np.asarray(block, np.float64) for block in blocks])
+            floats = [np.asarray(block, np.float64) for block in blocks]
+            values = evaluate(statistic, floats)
+            if own is None or statistic.users_own:
+                return values
+            # Sorting would take a NaN for the greatest value.
+            has_nan = np.any([np.isnan(block).any(axis=-1) for block in floats], axis=0)
+            return np.where(has_nan, np.nan, values)
 
         return replace(building_task(compute, statistic, sum(self.sizes)), batch=batch)
 
