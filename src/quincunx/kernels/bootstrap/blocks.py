@@ -1,4 +1,7 @@
-"""Block resamples of a series, which wraps round at its end."""
+"""Block resamples of a series, which wraps round at its end.
+
+A tile's blocks are drawn in rounds of one for each lane, until all lanes have enough rows.
+"""
 
 import math
 
@@ -21,8 +24,9 @@ from quincunx.kernels.random.streams import (
 )
 from quincunx.kernels.statistics.weighted_sums import TILE
 
-_ROUNDS = 32
+_ROUNDS = 16
 _BLOCKS = _ROUNDS * TILE
+_DOMINATES = 1e6
 
 
 @routine
@@ -53,10 +57,10 @@ def _draw_rounds(
 
     Returns how many blocks there are, and whether all are whole fixed ones, which get no ``sizes``.
     """
-    most = 0
-    for lane in range(TILE):
-        most = max(most, left[lane])
-    rows, rounds = simd.load(left, 0, TILE), math.ceil(most / length)
+    rows = simd.load(left, 0, TILE)
+    rounds = math.ceil(simd.total(simd.convert(rows, np.int64)) / (TILE * length))
+    if rounds == 0:
+        return 0, False
     if not geometric and rounds > 1:
         rounds = min(rounds - 1, _ROUNDS)
         fill_below(stream, n, firsts, rounds * TILE)
@@ -92,22 +96,46 @@ def _add_differences(
         totals[block % TILE] += running[first + sizes[block]] - running[first]
 
 
+@routine
+def _has_huge_row(values: Array) -> bool:
+    """Whether one value would drown most of the others, zeros aside, in a running sum."""
+    largest, drowned, nonzero = 0.0, 0, 0
+    for value in values:
+        largest = max(largest, abs(value))
+    for value in values:
+        drowned, nonzero = drowned + (0 < _DOMINATES * abs(value) < largest), nonzero + (value != 0)
+    return 2 * drowned > nonzero
+
+
 @kernel
 def tabulate_series(
-    spans: Array, lengths: Array, features: Array, running: Array, whole: Array
+    spans: Array,
+    sets: Array,
+    mean_lengths: Array,
+    features: Array,
+    running: Array,
+    whole: Array,
+    drowned: Array,
 ) -> None:
-    """Fill the tables of `block_sums`, given the length of each span's blocks."""
-    for j in range(features.shape[0]):
-        for span in range(spans.shape[0]):
+    """Fill the tables of `block_sums`, and mark the data sets for which they lose too many digits."""
+    for own in range(mean_lengths.size):
+        for span in range(sets[own], sets[own + 1]):
             low, n = spans[span, 0], spans[span, 1] - spans[span, 0]
-            series, total, length = running[j, 2 * low :], 0.0, int(lengths[span])
-            for i in range(n):
-                total += features[j, low + i]
-                series[i + 1] = total
-            for i in range(1, n):
-                series[n + i] = series[i] + total
-            for i in range(n):
-                whole[j, low + i] = series[i + length] - series[i]
+            for j in range(features.shape[0]):
+                values, series, total = (
+                    features[j, low : low + n],
+                    pointer(running[j], 2 * low),
+                    0.0,
+                )
+                drowned[own] |= _has_huge_row(values)
+                for i in range(n):
+                    series[i] = total
+                    total += values[i]
+                for i in range(n):
+                    series[n + i] = series[i] + total
+                blocks, length = pointer(whole[j], low), int(mean_lengths[own])
+                for i in range(n):
+                    blocks[i] = series[i + length] - series[i]
 
 
 @kernel

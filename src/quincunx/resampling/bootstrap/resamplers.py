@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.data.offsets import Offsets
 from quincunx.kernels.bootstrap.blocks import block_counts, block_rows, block_sums, tabulate_series
 from quincunx.kernels.bootstrap.counts import LEAST_POISSON_ROWS, MOST_ROWS, count_sums, pair_adder
 from quincunx.kernels.bootstrap.indices import draw_rows
@@ -18,7 +17,6 @@ from quincunx.seeds import derive_key
 
 _NO_COUNTS = np.empty((0, 0, TILE), np.uint8)
 _NO_WEIGHTS = np.empty((0, 0, TILE))
-_DOMINATES = 1e6
 
 
 class Resampler:
@@ -192,16 +190,6 @@ class CountedDirichlet(Dirichlet):
         return self._fill(dirichlet_weights, first_tile, weights, self.copies, cost=cost)
 
 
-def _have_huge_row(features: Array, series: Offsets) -> Array:
-    """For each series, whether some value would drown most of the others in a running sum."""
-    sizes = abs(features)
-    is_some, is_seen = (
-        sizes > 0,
-        sizes >= series.to_rows(series.reduce(np.maximum, sizes) / _DOMINATES),
-    )
-    return np.asarray((2 * series.sum(is_some & is_seen) < series.sum(is_some)).any(axis=0))
-
-
 class BlockResampler(Resampler):
     """Blocks of consecutive rows, with a length for each data set. Each stratum is a series."""
 
@@ -215,12 +203,10 @@ class BlockResampler(Resampler):
         """The features, the tables of `block_sums`, and the data sets that cannot use those."""
         if (tables := self._tables) and tables[0] is features:
             return tables
-        spans, order = self.units.spans, np.argsort(self.units.spans[:, 0])
-        series, owners = Offsets(np.append(0, spans[order, 1])), self.units.sets.owners()[order]
-        running, whole = np.zeros((len(features), 2 * self.units.count)), np.empty(features.shape)
-        tabulate_series(spans[order], self._law[0][owners], features, running, whole)
-        drowned = np.zeros(self.units.sets.count, bool)
-        drowned[owners[_have_huge_row(features, series)]] = True
+        units, lengths = self.units, self._law[0]
+        running, whole = np.empty((len(features), 2 * units.count)), np.empty(features.shape)
+        drowned = np.zeros(lengths.size, bool)
+        tabulate_series(units.spans, units.sets.edges, lengths, features, running, whole, drowned)
         self._tables = tables = features, running, whole, drowned
         return tables
 
