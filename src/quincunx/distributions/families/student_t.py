@@ -89,7 +89,8 @@ def _decay_derivatives(x: Vector, df: Vector, mu: Vector, sigma: Vector) -> tupl
 @inline
 def _fold(state: tuple[Vector, Vector], w: Vector, a: Any, b: Any) -> tuple[Vector, Vector]:
     """The product of 1 + w^2, less 1: its terms are positive, so tiny squares keep their digits."""
-    return multiply_add(state[0], multiply_add(w, w, 1.0), w * w), state[1]
+    square = w * w
+    return multiply_add(state[0], square + 1.0, square), state[1]
 
 
 _by_products = product_kernels(_fold, inline(lambda state: log1p(state[0])))

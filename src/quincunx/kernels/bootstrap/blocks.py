@@ -117,7 +117,7 @@ def tabulate_series(
     whole: Array,
     drowned: Array,
 ) -> None:
-    """Fill the tables of `block_sums`, and mark the data sets for which they lose too many digits."""
+    """Fill the tables of `block_sums`, and mark the data sets whose digits they would lose."""
     for own in range(mean_lengths.size):
         for span in range(sets[own], sets[own + 1]):
             low, n = spans[span, 0], spans[span, 1] - spans[span, 0]

@@ -1,4 +1,4 @@
-"""Sums of log densities with one logarithm for every sixteen rows, that of their product."""
+"""Sums of log densities with one logarithm for many rows, that of their product."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,12 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import Compiled
+from quincunx.jit.pointers import pointer
 from quincunx.kernels.buffers import WIDTH, kernel_named_after, stage
 from quincunx.kernels.likelihood.grid import BLOCK
 
-_GROUP = 16 * WIDTH
+_GROUP = 24 * WIDTH  # rows between looks at the size of the products
+_FULL = 1e30  # which leaves nearly all the range of floats for the next group
 
 
 class ProductKernels(NamedTuple):
@@ -32,30 +34,30 @@ def product_kernels(fold: Compiled, finish: Compiled) -> ProductKernels:
     def sum_products(
         start: int, stop: int, operands: tuple[Array, ...], strides: Array, rows: int, out: Array
     ) -> None:
-        x, centre = operands[0], operands[1]
-        blocks, by_row = (rows + BLOCK - 1) // BLOCK, strides[1, 1] != 0
-        zeros = simd.splat(0.0, WIDTH)
+        blocks, step = (rows + BLOCK - 1) // BLOCK, np.int64(strides[1, 1] != 0)
+        zeros, repeated = simd.splat(0.0, WIDTH), np.empty(WIDTH)
         for item in range(start, stop):
             point, first = item // blocks, item % blocks * BLOCK
-            last = first + BLOCK if first + BLOCK < rows else rows
-            x_at, centre_at = point * strides[0, 0], point * strides[1, 0]
+            last = min(first + BLOCK, rows)
+            x = pointer(operands[0], point * strides[0, 0])
+            centre = pointer(operands[1], point * strides[1, 0])
+            if not step:
+                simd.store(repeated, 0, simd.splat(centre[0], WIDTH))
+                centre = pointer(repeated, 0)
             factor = operands[2][point * strides[2, 0]]
             a, b = operands[3][point * strides[3, 0]], operands[4][point * strides[4, 0]]
-            middle, sums = simd.splat(centre[centre_at], WIDTH), zeros
-            for group in range(first, last, _GROUP):
-                end = group + _GROUP if group + _GROUP < last else last
-                state = zeros, zeros + 1.0
-                for row in range(group, end, WIDTH):
-                    repeated = row + WIDTH - end if row + WIDTH > end else 0  # the last steps back
-                    if by_row:
-                        middle = simd.load(centre, centre_at + row - repeated, WIDTH)
-                    w = (simd.load(x, x_at + row - repeated, WIDTH) - middle) * factor
-                    if repeated:
-                        w = simd.select(
-                            simd.from_bits(np.uint64(2**WIDTH - (1 << repeated)), WIDTH), w, 0.0
-                        )
+            # The last vector comes first, with only the lanes that the others do not reach.
+            row, new = last - WIDTH, (last - first - 1) % WIDTH + 1
+            w = (simd.load(x, row, WIDTH) - simd.load(centre, row * step, WIDTH)) * factor
+            is_new = simd.from_bits(np.uint64(2**WIDTH - (1 << WIDTH - new)), WIDTH)
+            sums, state = zeros, fold((zeros, zeros + 1.0), simd.select(is_new, w, 0.0), a, b)
+            for group in range(first, last - new + 1, _GROUP):
+                for row in range(group, min(group + _GROUP, last - new), WIDTH):
+                    w = (simd.load(x, row, WIDTH) - simd.load(centre, row * step, WIDTH)) * factor
                     state = fold(state, w, a, b)
-                sums = sums + finish(state)
+                is_full = simd.to_bits((state[0] > _FULL) | (state[1] < 1 / _FULL))
+                if is_full or group + _GROUP > last - new:
+                    sums, state = sums + finish(state), (zeros, zeros + 1.0)
             out[item] = simd.total(sums)
 
     def sum_few_products(
