@@ -232,6 +232,15 @@ def test_student_t_products_survive_outliers(outlier, copies):
     assert_allclose(family_of(qx.StudentT).summed(x)(df=1, mu=0, sigma=sigma), exact, 1e-13)
 
 
+@pytest.mark.parametrize("n", [16, 17, 32, 384, 385, 400, 401, 8192, 8193, 9000])
+def test_products_count_each_row_once_however_often_they_fill_up(n):
+    x, curve = np.random.default_rng(n).normal(size=(2, n))
+    sigma = np.array([[1e-4], [0.1], [1.0], [1e9]])
+    for mu in (0.3, curve):
+        found = family_of(qx.StudentT).summed(x)(df=3, mu=mu, sigma=sigma)
+        assert_allclose(found, stats.t.logpdf(x, 3, mu, sigma).sum(axis=1), 1e-13)
+
+
 @pytest.mark.parametrize("copies", [1, 300])
 def test_contaminated_products_survive_outliers(copies):
     x = np.append(np.linspace(-3, 3, 333), [60.0] * copies)
