@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from bench.timing import whole_time
@@ -18,6 +19,10 @@ class Row:
     def ratio(self):
         return min(self.rivals.values()) / self.seconds
 
+
+# Until glibc has freed one large block, it maps each temporary array afresh, which makes NumPy and
+# SciPy up to three times slower than in a program that has run for a while.
+np.empty(30_000_000, np.uint8)
 
 _rows = []
 _figures = {}

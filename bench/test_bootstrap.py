@@ -1,4 +1,4 @@
-"""The bootstrap beside its rivals. Rivals without BCa are timed on their resampling alone."""
+"""The bootstrap beside its rivals. Rivals make their cheapest interval, or none."""
 
 import random
 
@@ -33,19 +33,25 @@ def python_means(values, count):
     return [sum(random.choices(values, k=len(values))) / len(values) for _ in range(count)]
 
 
+def with_foostrap(data, count=B, **options):
+    return lambda: foostrap(
+        data, boot_samples=count, ci_method="percentile", random_state=1, **options
+    )
+
+
 def scipy_bootstrap(data, statistic, count, **options):
     batch = max(1, 2**17 // data[0].size)  # blocks that fit in cache are SciPy's fastest
     return stats.bootstrap(data, statistic, n_resamples=count, batch=batch, rng=1, **options)
 
 
 @pytest.mark.parametrize(
-    ("n", "count", "floor"), [(30, B, 3.5), (350, B, 4), (10_000, B, 7), (10**6, 1000, 15)]
+    ("n", "count", "floor"), [(30, B, 3.5), (350, B, 8), (10_000, B, 15), (10**6, 1000, 22)]
 )
 def test_bootstrap_mean(race, n, count, floor):
     x = RNG.gamma(2, size=n)
     values = x.tolist()
     rivals = {
-        "foostrap": lambda: foostrap(x, boot_samples=count, random_state=1),
+        "foostrap": with_foostrap(x, count),
         "Numba loop": shortened(lambda b: numba_means(x, b), count, 5e-9 * n),
         "SciPy": shortened(
             lambda b: scipy_bootstrap((x,), np.mean, b, method="basic"), count, 5e-9 * n
@@ -63,17 +69,13 @@ def test_bootstrap_mean(race, n, count, floor):
 @pytest.mark.parametrize("q", [0.5, 0.9])
 def test_bootstrap_quantile(race, q):
     x = RNG.gamma(2, size=10_001)
-    rivals = {
-        "foostrap": lambda: foostrap(x, statistic="quantile", q=q, boot_samples=B, random_state=1)
-    }
+    rivals = {"foostrap": with_foostrap(x, statistic="quantile", q=q)}
     race(lambda: qx.bootstrap(x, qx.quantile(q), rng=1), rivals, agree=same_law, floor=200)
 
 
 def test_bootstrap_pearson(race):
     pairs = RNG.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 10_000)
-    rivals = {
-        "foostrap": lambda: foostrap(pairs, statistic="pearson", boot_samples=B, random_state=1)
-    }
+    rivals = {"foostrap": with_foostrap(pairs, statistic="pearson")}
     race(lambda: qx.bootstrap(tuple(pairs.T), "pearson", rng=1), rivals, agree=same_law, floor=3)
 
 
@@ -125,20 +127,24 @@ SERIES = np.convolve(RNG.normal(size=N + 4), np.ones(5), "valid")
 LABELS = RNG.integers(250, size=N)
 
 
+def draws(bound, *shape):
+    return RNG.integers(bound, size=shape, dtype=np.uint16)  # the quickest type for these bounds
+
+
 def numpy_stratified(count):
     parts = [SERIES[s == LABELS % 10] for s in range(10)]
-    return sum(part[RNG.integers(part.size, size=(count, part.size))].sum(1) for part in parts) / N
+    return sum(part.take(draws(part.size, count, part.size)).sum(1) for part in parts) / N
 
 
 def numpy_clustered(count):
     sums, sizes = np.bincount(LABELS, SERIES), np.bincount(LABELS)
-    drawn = RNG.integers(sums.size, size=(count, sums.size))
-    return sums[drawn].sum(1) / sizes[drawn].sum(1)
+    drawn = draws(sums.size, count, sums.size).astype(np.intp)
+    return sums.take(drawn).sum(1) / sizes.take(drawn).sum(1)
 
 
 def numpy_blocks(count):
     block_sums = np.convolve(np.r_[SERIES, SERIES[:19]], np.ones(20), "valid")
-    return block_sums[RNG.integers(N, size=(count, N // 20))].sum(1) / N
+    return block_sums.take(draws(N, count, N // 20)).sum(1) / N
 
 
 def in_batches(means):

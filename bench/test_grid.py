@@ -18,7 +18,7 @@ T_CONSTANT = math.lgamma(2.5) - math.lgamma(2) - 0.5 * math.log(4 * math.pi)
 
 
 def t_term(x, mu, sigma):
-    return T_CONSTANT - math.log(sigma) - 2.5 * math.log1p(((x - mu) / sigma) ** 2 / 4)
+    return T_CONSTANT - math.log(sigma) - 2.5 * math.log(1 + ((x - mu) / sigma) ** 2 / 4)
 
 
 def normal_term(x, mu, sigma):
@@ -34,12 +34,15 @@ def binomial_term(x, p, _):
     return ways + x * math.log(p) + (20 - x) * math.log1p(-p)
 
 
-@numba.njit(parallel=True)
+@numba.njit(parallel=True, fastmath=True)
 def prange_loop(term, x, points):
-    out = np.zeros(len(points))
+    """Locals and fast-math let the compiler take what depends only on the point out of the loop."""
+    out = np.empty(len(points))
     for g in numba.prange(len(points)):
+        first, second, total = points[g, 0], points[g, 1], 0.0
         for value in x:
-            out[g] += term(value, points[g, 0], points[g, 1])
+            total += term(value, first, second)
+        out[g] = total
     return out
 
 
@@ -84,7 +87,7 @@ JOBS = {
         lambda x, p, _: stats.binom.logpmf(x, 20, p),
     ),
 }
-COMPILED = {name: numba.njit(job[3]) for name, job in JOBS.items()}
+COMPILED = {name: numba.njit(job[3], fastmath=True) for name, job in JOBS.items()}
 
 
 def same_start(ours, theirs):
@@ -117,7 +120,7 @@ def test_grid(race, name, n, count):
         "NumPy loop": share_of(points, n, 3 * 10**6, numpy),
         "SciPy": share_of(points, n, 10**5, lambda p: scipy_terms(x, *p.T[..., None]).sum(axis=1)),
     }
-    floor = 8 if n == 10_000 else None
+    floor = (22 if name == "student_t" else 8) if n == 10_000 else None
     race(
         lambda: qx.Likelihood(type(law), x, **given).grid(**axes),
         rivals,

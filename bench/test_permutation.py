@@ -27,6 +27,22 @@ def numba_differences(pooled, first, count):
     return differences
 
 
+@numba.njit(parallel=True)
+def partial_shuffle_sums(pooled, first, count):
+    """The loop of an expert: it shuffles only the first group's places, and copies nothing."""
+    sums, threads = np.empty(count), numba.get_num_threads()
+    for thread in numba.prange(threads):
+        values = pooled.copy()
+        for r in range(thread, count, threads):
+            total = 0.0
+            for i in range(first):
+                j = np.uint64(i + np.random.random() * (values.size - i))  # noqa: NPY002
+                values[i], values[j] = values[j], values[i]
+                total += values[i]
+            sums[r] = total
+    return sums
+
+
 def from_sums(sums, pooled, first):
     sums = np.asarray(sums)
     return sums / first - (pooled.sum() - sums) / (pooled.size - first)
@@ -42,7 +58,7 @@ def mean_difference(x, y, axis):
 
 
 @pytest.mark.parametrize(
-    ("n", "count", "floor"), [(30, B, 5), (350, B, 20), (10_007, B, 60), (10**6, 1000, 40)]
+    ("n", "count", "floor"), [(30, B, 5), (350, B, 20), (10_007, B, 80), (10**6, 1000, 120)]
 )
 def test_permutation_mean(race, n, count, floor):
     pooled, first = RNG.normal(size=n), round(0.43 * n)
@@ -52,6 +68,13 @@ def test_permutation_mean(race, n, count, floor):
     def numpy_loop(b):
         sums = [RNG.choice(pooled, first, replace=False, shuffle=False).sum() for _ in range(b)]
         return from_sums(sums, pooled, first)
+
+    def numpy_keys(b):  # the rows with the smallest random keys; ties are all but impossible
+        sums, batch = [], max(1, 2**16 // n)
+        for done in range(0, b, batch):
+            keys = RNG.integers(2**64, size=(min(batch, b - done), n), dtype=np.uint64)
+            sums.append((keys < np.partition(keys, first)[:, first, None]) @ pooled)
+        return from_sums(np.concatenate(sums), pooled, first)
 
     def python_loop(b):
         return from_sums([sum(random.sample(values, first)) for _ in range(b)], pooled, first)
@@ -63,6 +86,7 @@ def test_permutation_mean(race, n, count, floor):
         "perm-test-rust": shortened(rust, count, 2e-9 * n),
         "Numba loop": shortened(lambda b: numba_differences(pooled, first, b), count, 5e-9 * n),
         "NumPy loop": shortened(numpy_loop, count, 4e-9 * n + 1e-5),
+        "NumPy, by keys": shortened(numpy_keys, count, 6e-9 * n),
         "SciPy": shortened(lambda b: scipy_test((x, y), mean_difference, b), count, 2e-8 * n),
         "Python loop": shortened(python_loop, count, 2e-7 * n),
     }
@@ -73,6 +97,20 @@ def test_permutation_mean(race, n, count, floor):
         rivals,
         agree=same_law,
         floor=floor,
+    )
+
+
+@pytest.mark.parametrize(("n", "count"), [(10_007, B), (10**6, 1000)])
+def test_permutation_mean_beside_a_tuned_loop(race, n, count):
+    pooled, first = RNG.normal(size=n), round(0.43 * n)
+
+    def loop(b):
+        return from_sums(partial_shuffle_sums(pooled, first, b), pooled, first)
+
+    race(
+        lambda: qx.permutation_test(np.split(pooled, [first]), "mean", n_resamples=count, rng=1),
+        {"Numba, partial shuffles": shortened(loop, count, 2e-9 * n)},
+        agree=same_law,
     )
 
 
