@@ -10,7 +10,6 @@ from quincunx.arrays import EPSILON, Array, Key
 from quincunx.data.dataset import Request
 from quincunx.data.frames import is_table, shown
 from quincunx.data.groups import Labels
-from quincunx.data.offsets import on_each_set
 from quincunx.data.options import (
     ALTERNATIVES,
     Alternative,
@@ -229,12 +228,15 @@ class _TTest:
 
     @np.errstate(all="ignore")
     def _numbers(self, samples: Samples) -> tuple[tuple[Array, ...], Array]:
-        """The `_NUMBERS`, and where the data are constant, with the data sets along a last axis."""
+        """The `_NUMBERS`, and where the data are constant. A batch has a last axis for its sets."""
         from scipy.special import stdtr
 
         arrays, panels = samples.arrays, samples.panels
-        firsts = [abs(sample[..., p.sets.starts]) for p in panels for sample in p.samples]
-        rounding, sizes = 2 * EPSILON * np.max(firsts, axis=0), [1.0 * p.set_totals for p in panels]
+        firsts = [abs(a[..., at.starts if at else 0]) for a, at in zip(arrays, samples.offsets)]
+        rounding, sizes = (
+            2 * EPSILON * np.maximum(firsts[0], firsts[-1]),
+            [1.0 * p.set_totals for p in panels],
+        )
         arrays = [arrays[0] - arrays[1]] if samples.paired else arrays
         estimate, error, df = _moments(list(map(_centred_sums, arrays, panels)), sizes, self.pooled)
         constant = error * np.sqrt(np.minimum(sizes[0], sizes[-1])) <= rounding
@@ -259,7 +261,7 @@ class _TTest:
             label += (", " if len(names) == 2 else " of ") + " - ".join(names)
         outcomes = samples.outcomes if len(samples.outcomes or ()) == constant.size else None
         return TTestResult(
-            **{name: labelled(own[..., 0], outcomes) for name, own in zip(_NUMBERS, numbers)},
+            **{name: labelled(own, outcomes) for name, own in zip(_NUMBERS, numbers)},
             popmean=self.popmean,
             alternative=self.alternative,
             kind=kind,
@@ -295,10 +297,12 @@ def _centred_sums(array: Array, panel: Panel) -> Array:
     """An origin near the mean, and the sums of the distances from it and of their squares."""
     sets, counts = panel.sets, panel.counts
     if counts is None:
-        return on_each_set(lambda own: sums_of_powers(own[0], 2), [array], [sets])
-    origin = sets.sum(array * (counts / sets.to_rows(panel.set_totals)))
-    distances = array - sets.to_rows(origin)
-    return np.array([origin, sets.sum(distances * counts), sets.sum(distances**2 * counts)])
+        sums = sets.each(lambda rows: sums_of_powers(rows, 2), array)
+    else:
+        origin = sets.sum(array * (counts / sets.to_rows(panel.set_totals)))
+        distances = array - sets.to_rows(origin)
+        sums = np.array([origin, sets.sum(distances * counts), sets.sum(distances**2 * counts)])
+    return sums if panel.offsets else sums[..., 0]
 
 
 def _moments(sums: list[Array], sizes: list[Any], pooled: bool) -> tuple[Array, Array, Array]:

@@ -63,7 +63,7 @@ class MonteCarloTest:
             observed,
             tally,
             kept,
-            stopped_early=bool(np.any(tally.stopped)),
+            stopped_early=bool(tally.stopped.any()),
             title="Monte Carlo test",
             design="samples drawn from " + " and ".join(map(_name_of, self.sources)),
             label=describe(statistic, samples),
@@ -112,7 +112,7 @@ class MonteCarloTest:
         step = max(1, _COUNTED_AT_ONCE // flat.size)
         counts = [tails.count(pilot[nulls, low : low + step]) for low in range(0, self.count, step)]
         shaped = null.reshape(*null.shape[:-2], *[1] * len(samples.shape), -1)
-        return Tally(tails, np.sum(counts, axis=0), self.count, exact=False), shaped.view
+        return Tally(tails, sum(counts[1:], counts[0]), self.count, exact=False), shaped.view
 
 
 def _together(tasks: Sequence[Task]) -> Task:
@@ -120,10 +120,11 @@ def _together(tasks: Sequence[Task]) -> Task:
     computes = [task.compute for task in tasks]
 
     def compute(start: int, stop: int) -> Array:
-        return np.stack([own(start, stop) for own in computes], axis=-2)
+        return np.concatenate([own(start, stop)[..., None, :] for own in computes], axis=-2)
 
     footprint = max(task.footprint for task in tasks) + 16 * len(tasks)
-    return replace(tasks[0], compute=compute, cost=sum(t.cost for t in tasks), footprint=footprint)
+    cost, first = sum(task.cost for task in tasks), tasks[0]
+    return Task(compute, cost, footprint, first.granule, first.batch, first.room)
 
 
 def _scoring(
@@ -146,23 +147,19 @@ def _scoring(
 
 
 def _tolerance(observed: Array, pilot: Array, arrays: list[Array], sets: list[Offsets]) -> Array:
-    offset, rows = np.max(list(map(_offset, arrays, sets)), axis=0), sum(own.sizes for own in sets)
-    rows, offset = (np.resize(values, observed.size) for values in (rows, 1 + offset))
-    return tolerance_for_function(observed, pilot, rows, offset)
+    offset, rows = functools.reduce(np.fmax, map(_offset, arrays, sets)), sum(s.sizes for s in sets)
+    owners = np.arange(observed.size) % sets[0].count
+    return tolerance_for_function(observed, pilot, np.take(rows, owners), 1 + offset[owners])
 
 
-@np.errstate(invalid="ignore")
 def _offset(array: Array, sets: Offsets) -> Array:
-    """The size of each data set's values over their spread."""
-    array = array.reshape(-1, array.shape[-1])
-    present = ~np.isnan(array)  # a function may skip NaN
-
-    def mean(values: Array) -> Array:
-        totals = sets.sum(np.where(present, values, 0.0)).cumsum(axis=0)[-1]
-        return np.asarray(totals / sets.sum(present.sum(axis=0)))
-
-    spread = np.sqrt(mean(np.square(array - sets.to_rows(mean(array)))))
-    return np.asarray(mean(abs(array)) / np.where(spread == 0, np.inf, spread))
+    """The size of each data set's values over their spread, at worst."""
+    present = array == array  # a function may skip NaN
+    values = np.where(present, array, 0.0)
+    count, total, size = sets.sum(np.array([present, values, abs(values)]))
+    squares = sets.sum(np.square(values - sets.to_rows(total / np.maximum(count, 1))) * present)
+    ratios = size / np.where(squares > 0, np.sqrt(count * squares), np.inf)
+    return np.asarray(ratios.reshape(-1, sets.count).max(axis=0))
 
 
 @dataclass(frozen=True)

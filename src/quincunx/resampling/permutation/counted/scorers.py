@@ -7,19 +7,43 @@ from typing import Any, cast
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array, Key
-from quincunx.kernels.statistics.weighted_sums import TILE
+from quincunx.data.numbers import for_kernels
+from quincunx.kernels.statistics.weighted_sums import TILE, tile_sums
 from quincunx.resampling.permutation.counted.cells import Cells
 from quincunx.resampling.permutation.counted.clusters import Clustered
 from quincunx.resampling.permutation.scorers import Scorer
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
 from quincunx.results.tails import Tails
-from quincunx.runner import Task, require_memory
+from quincunx.runner import Task, require_memory, spread
 from quincunx.runner.threads import thread_count
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
+from quincunx.statistics.reweighted.tables import classes_by_table
 
 _BYTES_PER_CELL = 24
 _MOST_CANCELLED = 1e-4  # of the null's spread
+
+
+class UnderMargins:
+    """A statistic of two samples of labels, on tables whose margins are fixed."""
+
+    def __init__(self, statistic: Any, cells: Cells) -> None:
+        (panel,) = cells.panels
+        codes, labels, tables = classes_by_table(np.array(panel.samples)[:, None], panel.sets)
+        rows, columns = codes[:, 0]
+        totals = (np.bincount(side, cells.observed, labels.size) for side in (rows, columns))
+        across, down, self._finish = statistic.under_margins(*totals, labels, tables)
+        self._is_squared, self._panel = down.size > 0, panel
+        self._weights = across[rows][None] * (down[columns] if down.size else rows == columns)
+
+    @np.errstate(all="ignore")
+    def __call__(self, tiles: Array) -> Array:
+        sets, terms = self._panel.sets, tiles * tiles if self._is_squared else for_kernels(tiles)
+        spans = np.array([sets.starts, sets.edges[1:], np.arange(sets.count)]).T.copy()
+        sums = np.zeros((sets.count, 1, len(tiles) * TILE))
+        spread(tile_sums, len(tiles), terms, spans, self._weights, sums, cost=0.3 * terms[0].size)
+        values: Array = self._finish(sums[:, 0])
+        return values if self._panel.offsets else values[0]
 
 
 class TableScorer(Scorer):
@@ -46,7 +70,9 @@ class TableScorer(Scorer):
             f"shuffling counts among {cells.observed.size:,} cells",
             "round the data, so that they have fewer distinct values",
         )
-        known = under_counts(np.repeat([cells.observed, cells.expected], [1, TILE - 1], 0).T[None])
+        known = under_counts(
+            np.array([cells.observed, cells.expected]).T[None].repeat([1, TILE - 1], -1)
+        )
         self.observed, observed = known[..., 0], known[..., 0].ravel()
         centre = known[..., 1].ravel() if is_linear else np.full(observed.size, self._null_value)
         self.knows_its_null = is_linear and observed.size == cells.n_sets

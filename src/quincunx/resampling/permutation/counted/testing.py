@@ -23,7 +23,7 @@ from quincunx.resampling.permutation.counted.cells import (
     Tables,
 )
 from quincunx.resampling.permutation.counted.clusters import Clustered
-from quincunx.resampling.permutation.counted.scorers import TableScorer
+from quincunx.resampling.permutation.counted.scorers import TableScorer, UnderMargins
 from quincunx.resampling.permutation.decimals import Decimals, differences
 from quincunx.resampling.permutation.narrowing import Narrowing
 from quincunx.resampling.permutation.planning import scorer_for
@@ -194,6 +194,9 @@ def _table_scorer(
     if (found := cells_of(statistic, samples, kind)) is None:
         return None
     (statistic, cells, is_linear, sums), panel = found, samples.panels[0]
+    is_one_table = not (samples.shape or samples.stratified or samples.clustered)
+    if kind == "pairings" and statistic.kernel == "tables" and is_one_table:
+        return TableScorer(statistic, cells, tail, UnderMargins(statistic, cells), is_linear)
     under_counts: Callable[[Array], Array] = UnderCounts(
         statistic, samples.with_panels(cells.panels)
     )
