@@ -58,7 +58,7 @@ FIRST_CALLS = {
     "censored fit": "qx.fit(qx.Weibull, 'y ~ x', d, right_censored=z > 4)",
     "t test": "qx.t_test(x, z)",
     "linear model's bootstrap": "qx.linear_model('y ~ x', data=d).bootstrap()",
-    "many responses": "qx.linear_model(z.reshape(50, 20), x[:50]).permutation_test('x1')",
+    "many responses": "qx.linear_model(z.reshape(50, 20), x[:50]).permutation_test('x')",
 }
 
 
