@@ -64,7 +64,7 @@ def combine_columns(
     p, n = columns.shape
     count = transform.shape[0]
     block, sums = np.empty(p * ROWS), np.empty(4 * ROWS)
-    spans = np.zeros((count, 2), np.int64)  # of four rows: where their entries are not all zero
+    spans = np.empty((count, 2), np.int64)  # of four rows: where their entries are not all zero
     for k in range(0, count, 4):
         low, high = p, 0
         for m in range(k, min(k + 4, count)):
