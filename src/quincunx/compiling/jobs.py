@@ -164,7 +164,7 @@ def _simulations() -> None:
         qx.simulate((qx.Normal(0, 1),) * NAMED[statistic].arity, statistic, size=2000, **_FEW)
     laws = qx.Poisson(3), qx.Poisson(4)
     qx.power(laws, "rank_sum", size=20, n_simulations=300, rng=1)
-    qx.power(laws, "t", size=9000, n_simulations=64, **_FEW)  # too long for single precision
+    qx.power([qx.Poisson(0.01)] * 2, "mean", size=20, n_simulations=9, rng=1)  # in doubles
 
 
 def _as_a_users(function: Callable[..., Any]) -> Compiled:

@@ -245,6 +245,7 @@ class Reader:
 
             first = values[at[0]]
             design = design_of(first if index is None else pd.Series(first, index))
-            return replace(design, response=values[at].compress(design.kept, axis=1))
+            own, kept = values[at], design.kept
+            return replace(design, response=own if kept.all() else own.compress(kept, axis=1))
 
         return Parts(names, [(at, at) for at in patterns]).each(of)

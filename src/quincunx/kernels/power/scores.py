@@ -137,9 +137,8 @@ def observe(how: Scoring, block: Array, n: int, unmoved: Array, picked: int, fou
     form, rows = how.form, pointer(block, ROWS)
     weight, partners = filled(block, n / 2 if form == SIGNED else picked), filled(block, n)
     if form == PRODUCTS:
-        _centre(
-            how, block, pointer(rows, n * LANES), n, how.least_range[1], np.int64(PARTNERS_ORIGIN)
-        )
+        fixed = pointer(rows, n * LANES)
+        _centre(how, block, fixed, n, how.least_range[1], np.int64(PARTNERS_ORIGIN))
         weight, partners = get(block, MEAN) * n, get(block, SQUARES)
     _centre(how, block, rows, n, how.least_range[0], np.int64(ORIGIN))
     mean, squares = get(block, MEAN), get(block, SQUARES)

@@ -138,7 +138,7 @@ def _settle(
         at_least, above = np.int64(column[AT_LEAST]), np.int64(column[ABOVE])
         most = _extreme(rule, done - above, at_least)
         least = most if is_last or column[TIES] else _extreme(rule, done - at_least, above)
-        if column[LOW] <= column[HIGH]:
+        if column[LOW] <= column[HIGH]:  # neither is NaN
             if least >= rule.enough or most + left < rule.enough:
                 verdicts[np.int64(column[STUDY])] = ACCEPTS if least >= rule.enough else REJECTS
             elif left:
@@ -172,16 +172,13 @@ def find_verdicts(
     n, height = picked if form == PRODUCTS else picked + others, ROWS + (picked + others) * LANES
     memory = np.empty(_LINE + STRETCH * LANES + (width // LANES + 1) * height, precision.dtype)
     scores = pointer(memory, -np.int64(memory.ctypes.data) % _LINE // memory.itemsize)
-    table, stream, span = (
-        pointer(scores, STRETCH * LANES),
-        np.empty(WIDE, np.uint64),
-        n + -n % FIELDS,
-    )
+    table, stream = pointer(scores, STRETCH * LANES), np.empty(WIDE, np.uint64)
+    span = n + -n % FIELDS  # the bounds of the draws that shuffle a study, and of those that pick
     of_rows, of_picks = np.empty(span, np.uint32), np.empty(STRETCH * picked, np.uint32)
     for i in range(span):
-        pointer(of_rows, i)[0] = 2 if form == SIGNED else (n - i if i < n else 1)
+        of_rows[i] = 2 if form == SIGNED else (n - i if i < n else 1)
     for i in range(of_picks.size):
-        pointer(of_picks, i)[0] = pointer(of_rows, i % picked)[0]
+        of_picks[i] = of_rows[i % picked]
     draws = np.empty(LANES * span + of_picks.size, np.uint32)
     room = np.empty((STRETCH + 1) * (picked + 1) + n, np.uint32)
     unmoved, order = pointer(room, 0), pointer(room, picked + 1)
