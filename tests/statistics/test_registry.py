@@ -276,4 +276,5 @@ def test_no_code_outside_asks_which_statistic_it_holds():
     )
     outside = [path for path in package.rglob("*.py") if package / "statistics" not in path.parents]
     outside.remove(package / "resampling" / "whole_rows.py")  # it wraps users' own functions
+    outside.remove(package / "compiling" / "jobs.py")  # it runs every one, by its declarations
     assert not [path.name for path in outside if asks.search(path.read_text())]
