@@ -12,7 +12,7 @@ from quincunx.jit.compile import kernel, routine
 from quincunx.kernels.random.bounded import FIELDS, fill_below_each, lowest_lane, short_fields
 from quincunx.kernels.random.streams import WIDE, Stream, load_lanes, next_below, save_lanes, seed
 from quincunx.kernels.statistics.gather import add_up
-from quincunx.kernels.statistics.row_sums import dots_in_order
+from quincunx.kernels.statistics.row_sums import dot_with, dots_in_order
 from quincunx.kernels.statistics.weighted_sums import TILE
 
 MOST_IN_LANES = 128  # rows, beyond which insertion is slower than Fisher-Yates
@@ -20,8 +20,11 @@ _RUN = 2048
 
 
 @routine
-def _shuffle(stream: Stream, choices: Array, draws: Array, order: Array) -> None:
-    """Each row in turn takes a uniform place in its stratum, whose row moves to the end."""
+def _shuffle(stream: Stream, choices: Array, draws: Array, values: Array, order: Array) -> None:
+    """Each row in turn takes a uniform place in its stratum, whose row moves to the end.
+
+    ``order`` gets the rows' ``values``, or their numbers if that is empty.
+    """
     for begin in range(0, order.size, _RUN):
         count = _RUN if begin + _RUN < order.size else order.size - begin
         # Draws past the end follow all the others, so the next set's choices change nothing.
@@ -30,7 +33,7 @@ def _shuffle(stream: Stream, choices: Array, draws: Array, order: Array) -> None
             row = np.uint64(begin + step)
             place = row - np.uint64(draws[step])
             order[row] = order[place]
-            order[place] = row
+            order[place] = values[row] if values.size else row
 
 
 @kernel
@@ -42,7 +45,9 @@ def shuffle_rows(
     for item in range(start, stop):
         own, r = divmod(item, len(orders))
         seed(stream, keys[own], first + r)
-        _shuffle(stream, choices[edges[own] :], draws, orders[r, edges[own] : edges[own + 1]])
+        _shuffle(
+            stream, choices[edges[own] :], draws, draws[:0], orders[r, edges[own] : edges[own + 1]]
+        )
 
 
 @kernel
@@ -64,8 +69,13 @@ def shuffled_dots(
         own, r = divmod(item, dots.shape[1] // len(keys))
         low, order = edges[own], places[: edges[own + 1] - edges[own]]
         seed(stream, keys[own], first + r)
-        _shuffle(stream, choices[low:], draws, order)
-        dots_in_order(order, low, moved, fixed, shuffled, dots, item)
+        if len(moved) == 1:  # its values need no fetching if they are shuffled themselves
+            _shuffle(stream, choices[low:], draws, moved[0, low:], shuffled[: order.size])
+            for j in range(len(fixed)):
+                dots[j, item] = dot_with(fixed[j, low:], shuffled, order.size)
+        else:
+            _shuffle(stream, choices[low:], draws, draws[:0], order)
+            dots_in_order(order, low, moved, fixed, shuffled, dots, item)
 
 
 @kernel
@@ -91,7 +101,7 @@ def shuffled_sums(
         own, r = divmod(item, sums.shape[2] // len(keys))
         low = edges[own]
         seed(stream, keys[own], first + r)
-        _shuffle(stream, choices[low:], draws, order[: edges[own + 1] - low])
+        _shuffle(stream, choices[low:], draws, draws[:0], order[: edges[own + 1] - low])
         for j in range(features.shape[0]):
             end, values = 0, features[j, low:]
             for run in range(sets[own], sets[own + 1]):

@@ -55,29 +55,33 @@ def power_sums(start: int, stop: int, rows: Array, sums: Array) -> None:
 
 
 @routine
+def dot_with(weights: Array, values: Array, n: int) -> float:
+    """That of their first ``n``."""
+    short, long = n - n % _LANES, n - n % _DOT_LANES
+    wide, narrow = simd.splat(0.0, _DOT_LANES), simd.splat(0.0, _LANES)
+    for i in range(0, long, _DOT_LANES):
+        part = simd.load(weights, i, _DOT_LANES)
+        wide = simd.multiply_add(part, simd.load(values, i, _DOT_LANES), wide)
+    for i in range(long, short, _LANES):
+        rest = simd.load(weights, i, _LANES)
+        narrow = simd.multiply_add(rest, simd.load(values, i, _LANES), narrow)
+    dot: float = simd.total(wide) + simd.total(narrow)
+    for i in range(short, n):
+        dot += weights[i] * values[i]
+    return dot
+
+
+@routine
 def dots_in_order(
     order: Array, low: int, moved: Array, fixed: Array, shuffled: Array, dots: Array, item: int
 ) -> None:
     """``dots[j, item] = fixed[j, low:] @ moved[j, low + order]``. One ``moved`` may serve all j."""
-    n = order.size
-    short, long = n - n % _LANES, n - n % _DOT_LANES
     for j in range(fixed.shape[0]):
         if j < moved.shape[0]:
             values = moved[j, low:]
-            for i in range(n):
+            for i in range(order.size):
                 shuffled[i] = values[order[i]]
-        weights = fixed[j, low:]
-        wide, narrow = simd.splat(0.0, _DOT_LANES), simd.splat(0.0, _LANES)
-        for i in range(0, long, _DOT_LANES):
-            part = simd.load(weights, i, _DOT_LANES)
-            wide = simd.multiply_add(part, simd.load(shuffled, i, _DOT_LANES), wide)
-        for i in range(long, short, _LANES):
-            rest = simd.load(weights, i, _LANES)
-            narrow = simd.multiply_add(rest, simd.load(shuffled, i, _LANES), narrow)
-        dot = simd.total(wide) + simd.total(narrow)
-        for i in range(short, n):
-            dot += weights[i] * shuffled[i]
-        dots[j, item] = dot
+        dots[j, item] = dot_with(fixed[j, low:], shuffled, order.size)
 
 
 @kernel
