@@ -93,8 +93,14 @@ def from_tables(name, tables):
     return rates[:, 1] if rates.shape[1] == 2 else rates.mean(1)
 
 
+def table_of(truth, given):
+    """It takes the classes to be 0, 1, ..., and so is ten times as quick as SciPy's `crosstab`."""
+    classes = max(truth.max(), given.max()) + 1
+    return np.bincount(classes * truth + given, minlength=classes**2).reshape(classes, -1)
+
+
 def multinomial_tables(data, name, count):
-    table = stats.contingency.crosstab(*data).count
+    table = table_of(*data)
     drawn = np.random.default_rng(1).multinomial(table.sum(), table.ravel() / table.sum(), count)
     return from_tables(name, drawn.reshape(count, *table.shape))
 
@@ -111,7 +117,7 @@ def test_bootstrap_tables(race, name, n, classes):
 
 
 def random_tables(data, name):
-    table = stats.contingency.crosstab(*data).count
+    table = table_of(*data)
     law = stats.random_table(table.sum(1), table.sum(0), seed=1)
     return from_tables(name, law.rvs(B))
 

@@ -9,7 +9,7 @@ import numpy as np
 from quincunx.arrays import Array, count
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.sample import Sample
-from quincunx.distributions.terms import ONCE, Layout, Term, Values
+from quincunx.distributions.terms import ONCE, ZERO, Layout, Term, Values
 from quincunx.kernels.buffers import WIDTH
 from quincunx.kernels.likelihood.log_product import ProductKernels
 
@@ -109,7 +109,7 @@ class SummedDensity:
 
     @functools.cached_property
     def _fixed_part(self) -> Array:
-        total = np.zeros(1)
+        total = ZERO
         for term in self.family._terms[:-1]:
             if self._unknown.isdisjoint(term.names):
                 total = self.add(term, {**self.known, "x": self.sample.x}, total)

@@ -21,7 +21,7 @@ Values = Mapping[str, Any]
 Domains = Mapping[str, tuple[float, float, bool]]
 
 _ANY_NUMBER = (-math.inf, math.inf, False)
-_ZERO, ONCE = np.zeros(1), np.ones(1)
+ZERO, ONCE = np.zeros(1), np.ones(1)
 _SHAPE, _IS_WRITABLE = operator.attrgetter("shape"), operator.attrgetter("flags.writeable")
 _RAVEL = operator.methodcaller("ravel")
 
@@ -41,7 +41,7 @@ class Layout:
     def __init__(self, spare: int, *shapes: tuple[int, ...]) -> None:
         shape = np.broadcast_shapes(*shapes)
         self.points, self.rows, self.size = shape[:-1], shape[-1], math.prod(shape[:-1])
-        steps, self._partial, self._spare = [], [], (_ZERO,) * spare
+        steps, self._partial, self._spare = [], [], (ZERO,) * spare
         for at, own in enumerate(shapes):
             rows, points = own[-1] if own else 1, math.prod(own[:-1])
             steps.append((rows * (points != 1), int(rows > 1)))
@@ -138,7 +138,7 @@ class Term:
         return address_of(loop, *term_loops.ARGUMENT_TYPES)
 
     def total(
-        self, values: Values, domains: Domains, counts: Array = ONCE, base: Array = _ZERO
+        self, values: Values, domains: Domains, counts: Array = ONCE, base: Array = ZERO
     ) -> Array:
         """``base`` plus the sum of ``counts * formula(values)`` over the last axis, which is kept.
 

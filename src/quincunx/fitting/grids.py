@@ -128,11 +128,12 @@ def evaluate_grid(
         lambda: f"a grid of {' x '.join(f'{a.size:,}' for a in axes.values())} = {cells:,} cells",
         "use fewer values or axes, or .fit and .sample_posterior",
     )
-    if cells >= _WORTH_TRACING and model.functions():
+    has_functions = bool(model.functions())
+    if cells >= _WORTH_TRACING and has_functions:
         model = _traced(
             model, np.array([arrays[i].item(arrays[i].size // 2) for i in range(base.size)])
         )
-    inner, outer = _inner_and_outer(model, axes)
+    inner, outer = _inner_and_outer(model, axes) if has_functions else ({}, axes)
     depth = math.prod(map(len, inner.values()))
     compute = partial(_at_cells, model, base, outer, inner)
     task = Task(compute, model.cost * depth, 8 * (depth + base.size) + 16)
