@@ -159,3 +159,7 @@ def test_another_process():
 def test_progress(job, capsys):
     run(job, 3, progress=True)
     assert "700" in capsys.readouterr().err
+
+
+def test_resamples_go_by_position_as_for_a_fit():
+    assert qx.linear_model(np.sin(CLUSTER), CLUSTER).bootstrap(999, rng=1).n_resamples == 999

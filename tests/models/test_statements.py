@@ -191,3 +191,23 @@ def test_new_rows_are_read_like_the_old():
     assert_allclose(fit.predict({"g": "m", "x": [1, 2, None]}), [a + b, a + 2 * b, np.nan])
     with pytest.raises(ValueError, match="indexes differ"):
         fit.predict({"g": pd.Series(["m", "f"], [1, 0]), "x": pd.Series([1, 2])})
+
+
+def test_an_unnamed_response_is_not_called_after_a_column():
+    fit = qx.fit(qx.Normal, FRAME.y.to_numpy(), FRAME, mu=hill, start=AB)
+    assert "response ~ Normal(mu=f(x, a, b), sigma)" in repr(fit)
+
+
+@pytest.mark.parametrize(
+    ("call", "way_out"),
+    [
+        (lambda: qx.fit("y ~ x", FRAME, qx.Poisson), r"qx.fit\(qx.Poisson, 'y ~ x', data\)"),
+        (lambda: qx.fit(qx.Weibull, "y", FRAME, event="x"), "right_censored="),
+        (lambda: qx.fit(qx.Poisson, "body mass ~ x", FRAME), "backticks"),
+        (lambda: qx.fit(qx.Binomial, "x/y ~ 1", FRAME), "use n="),
+        (lambda: qx.fit(qx.Normal, "y", FRAME[["y"]].assign(age=1), mu=hill), "it has 'y', 'age'"),
+    ],
+)
+def test_a_habit_from_elsewhere_is_shown_the_way(call, way_out):
+    with pytest.raises((TypeError, ValueError), match=way_out):
+        call()

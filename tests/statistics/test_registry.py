@@ -278,3 +278,12 @@ def test_no_code_outside_asks_which_statistic_it_holds():
     outside.remove(package / "resampling" / "whole_rows.py")  # it wraps users' own functions
     outside.remove(package / "compiling" / "jobs.py")  # it runs every one, by its declarations
     assert not [path.name for path in outside if asks.search(path.read_text())]
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"),
+    [("sensitivity", '"recall"'), ("specificity", "the negative label"), ("f1", 'use "auc"')],
+)
+def test_a_classifiers_wrong_statistic_is_shown_the_way(name, way_out):
+    with pytest.raises((TypeError, ValueError), match=way_out):
+        qx.bootstrap((["ill", "well"] * 2, [0.9, 0.2, 0.6, 0.4]), name)

@@ -122,7 +122,8 @@ def _shared_levels(levels: list[Any], names: list[str]) -> tuple[Any, ...]:
         text = next(index for index, found in enumerate(levels) if found)
         raise TypeError(
             f"{names[text]} holds {shown(levels[text])} and {names[levels.index(None)]} holds "
-            "numbers, but they must name the same classes; recode one of them"
+            "numbers, but they must name the same classes; recode one of them, or for scores "
+            'use "auc"'
         )
     shared = list(dict.fromkeys(label for found in levels for label in found))
     if len(shared) == len(widest := max(levels, key=len)):

@@ -123,10 +123,10 @@ class LinearModel(Predictions):
 
     def bootstrap(
         self,
+        n_resamples: int = 9999,
         *,
         scheme: Literal["rows", "residual", "wild"] = "rows",
         cluster: Labels | None = None,
-        n_resamples: int = 9999,
         confidence_level: float = 0.95,
         method: "Method" = "corrected",
         alternative: Alternative = "two-sided",

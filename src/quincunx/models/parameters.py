@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from quincunx.arrays import Array
+from quincunx.data.frames import shown
 from quincunx.data.options import as_real, listed, suggestion
 from quincunx.models.model import Model
 
@@ -56,7 +57,8 @@ def require_values(model: Model, absent: Array, way_out: str) -> None:
     if names:
         columns = [name for name in model.available if name not in model.arguments]
         hints = [suggestion(n, columns) for n, own in zip(names, model.own[absent]) if not own]
+        has = f"; it has {shown(model.available, 12)}" * bool(hints and columns)
         raise ValueError(
             f"no value was given for {listed(names)}; {way_out}. A function's arguments are "
-            f"parameters unless they are columns of data{next(filter(None, hints), '')}"
+            f"parameters unless they are columns of data{next(filter(None, hints), has)}"
         )

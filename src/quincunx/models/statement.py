@@ -36,6 +36,7 @@ _INSTEAD = {
     "for precisions qx.linear_model",
     "cluster": _BY_DESIGN,
     "strata": _BY_DESIGN,
+    "event": "mark the rows that had none, as in right_censored=df['event'] == 0",
     "exposure": "give its logarithm as an offset, as in offset='np.log(years)'",
 }
 
@@ -47,6 +48,8 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
             f"family is {family!r} but must be the class itself, qx.{name}; give the parameters "
             "that are known as keywords"
         )
+    if isinstance(family, str) and "~" in family:
+        raise TypeError(f"the family comes first, as in qx.fit(qx.Poisson, {family!r}, data)")
     if not (isinstance(family, type) and issubclass(family, Distribution)):
         raise TypeError(
             f"family is {family!r} but must be a family such as qx.Normal; for your own "
@@ -135,7 +138,8 @@ class Statement:
             stated = {name: value for name, value in stated.items() if name not in texts}
             x = found.label if found.quantity else x
             stated = {"x": x, **stated} if found.response else stated
-        self.label = x if isinstance(x, str) else name_of(x, "x")
+        unnamed = "response" if "x" in self.available else "x"
+        self.label = x if isinstance(x, str) else name_of(x, unnamed)
         columns = self._read(stated, data, has_upper=censoring[2] is not None)
         if self.formulas:
             columns |= self.formulas.columns

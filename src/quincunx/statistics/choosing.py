@@ -26,6 +26,11 @@ StatisticLike: TypeAlias = Name | Statistic | Callable[..., Any]
 CONTRASTS = get_args(Contrast)
 _ALWAYS_ROOM = 1000  # values
 
+_OTHER_NAMES = {
+    "sensitivity": '"recall"',
+    "specificity": '"recall" of (truth == label, prediction == label), with the negative label',
+}
+
 
 def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
     if vectorized is not None:
@@ -33,6 +38,8 @@ def as_statistic(statistic: Any, vectorized: bool | None = None) -> Statistic:
     if isinstance(statistic, Statistic):
         return statistic
     if isinstance(statistic, str):
+        if statistic in _OTHER_NAMES:
+            raise ValueError(f"for the {statistic}, use {_OTHER_NAMES[statistic]}")
         return NAMED[as_choice(statistic, "statistic", NAMED)]
     if not callable(statistic):
         raise TypeError(

@@ -97,9 +97,14 @@ def _terms(text: str, others: tuple[str, ...]) -> tuple[tuple[Any, ...], tuple[A
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).splitlines()[0]
         reason += " There are no random effects; see cluster=." * ("Operator `|`" in reason)
+        if reason.startswith("Missing operator"):
+            reason += " A column whose name has spaces needs backticks, as in `body mass`."
         raise ValueError(f"the formula {text!r} cannot be read: {reason}") from None
     if not hasattr(formula, "lhs") or isinstance(formula.rhs, tuple) or len(formula.lhs) != 1:
-        raise ValueError(f"the formula {text!r} must have the form 'response ~ terms'")
+        hint = "; write arithmetic inside I(), and for successes of trials use n=" * (
+            "~" in text and "/" in text.partition("~")[0]
+        )
+        raise ValueError(f"the formula {text!r} must have the form 'response ~ terms'{hint}")
     return tuple(formula.lhs), tuple(formula.rhs)
 
 

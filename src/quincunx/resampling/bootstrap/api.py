@@ -98,6 +98,8 @@ def bootstrap(
         `from_means`; `from_rows`; or any function of the samples. One of plain NumPy is traced, and
         runs as a name does. Of a data frame with no ``columns``, a function gets the whole frame.
         It may return a dict, a Series or a named tuple.
+    n_resamples : how many times the data are redrawn. More only lower the Monte Carlo error.
+    confidence_level : of the interval. The result's ``interval`` gives others without resampling.
     method : "corrected", the default, is BCa (or for block and Bayesian schemes the percentile
         interval) widened to hold its level with few rows or clusters. "BCa", "percentile", "basic",
         "normal" and "studentized" are the textbook's.
