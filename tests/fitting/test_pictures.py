@@ -71,6 +71,13 @@ def test_two_numbers_give_residuals():
     assert_allclose(dots, np.c_[fit.predict(), TABLE.y - fit.predict()])
 
 
+def test_residuals_of_unequal_variance_are_pearsons():
+    fit = qx.fit(qx.Poisson, "events ~ x + group + time", TABLE, offset="np.log(exposure)")
+    ax, means = fit.plot(), fit.predict()
+    assert ax.get_ylabel() == "Pearson residual"
+    assert_allclose(ax.collections[0].get_offsets()[:, 1], (TABLE.events - means) / np.sqrt(means))
+
+
 def test_a_curve_that_looks_across_rows_is_drawn_at_them():
     curve = {"mu": lambda x, a, b: a + b * (x - x.mean()), "start": {"a": 1, "b": 1}}
     fit = qx.fit(qx.Normal, "y", TABLE, **curve)

@@ -388,6 +388,12 @@ def test_failures_only_at_the_last_time_blame_the_shape(times, alive):
     assert "scale goes" not in str(caught.value)
 
 
+def test_the_bootstrap_redraws_rows_unless_told_otherwise():
+    fit = qx.fit(qx.Weibull, "time", patients(), right_censored="alive")
+    unasked, rows = fit.bootstrap(999, rng=1), fit.bootstrap(999, scheme="rows", rng=1)
+    assert np.array_equal(unasked.bootstrap_distribution, rows.bootstrap_distribution)
+
+
 def test_whatever_needs_new_responses_says_why_there_are_none():
     data = patients()
     small, large = (

@@ -1,5 +1,6 @@
 """Pictures show the result's own numbers, under the user's names."""
 
+import itertools
 import sys
 
 import matplotlib
@@ -144,3 +145,14 @@ def test_what_cannot_be_drawn_says_why(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         qx.Poisson(3).plot()
+
+
+def test_a_crowded_forest_plot_labels_only_some_rows():
+    table = pd.DataFrame({"x": np.sin(np.arange(600)), "shop": np.arange(600) % 60})
+    tests = qx.t_test(table, columns="x", by="shop")
+    assert len(tests.plot().get_yticks()) == 60
+    ax = tests.plot(pyplot.subplots(figsize=(4, 3))[1])
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert len(ax.lines[0].get_xdata()) == 60 > len(boxes) == len(ax.texts) > 10
+    assert not any(above.overlaps(below) for above, below in itertools.pairwise(boxes))
+    assert [text.get_text() for text in ax.get_yticklabels()] == list(map(str, ax.get_yticks()))

@@ -20,7 +20,7 @@ from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.fitting.separation import means_at
 from quincunx.fitting.setup import Setup
 from quincunx.fitting.spreads import unbounded_spread
-from quincunx.models.censoring import require_estimable
+from quincunx.models.censoring import limits_of, require_estimable
 from quincunx.models.parameters import index_of
 from quincunx.results.base import Interval, names_index
 from quincunx.results.named_interval import NamedInterval
@@ -196,7 +196,7 @@ class Fit(Estimates):
         ----------
         scheme : ``"parametric"`` draws new responses from the fitted model. ``"rows"`` redraws
             the rows, and so does not take the model to be right. The default is the first, unless
-            there are ``strata`` or a ``cluster``.
+            there are ``strata``, a ``cluster`` or censored rows.
         strata, cluster : the name of a column of the data, or a label for each of its rows. Rows
             are redrawn within strata, and clusters are redrawn whole.
         method : ``"corrected"`` (the default), ``"BCa"``, ``"percentile"``, ``"basic"`` or
@@ -207,7 +207,8 @@ class Fit(Estimates):
         from quincunx.fitting.refitting.bootstrap import bootstrap_fit
 
         has_design = strata is not None or cluster is not None
-        chosen = scheme or ("rows" if has_design else "parametric")
+        needs_rows = has_design or limits_of(self._setup.model) is not None
+        chosen = scheme or ("rows" if needs_rows else "parametric")
         is_parametric = as_choice(chosen, "scheme", ("parametric", "rows")) == "parametric"
         if is_parametric and has_design:
             raise ValueError(
@@ -309,8 +310,8 @@ class Fit(Estimates):
 
         ``"fit"`` draws the density if the rows are alike. If the mean depends on one number and a
         few factors, it draws that with a 95% band, in a colour for each level. Otherwise it draws
-        ``"residuals"``, against the fitted means. ``"qq"`` draws the `quantile_residuals`, which
-        take ``rng``, against a normal's.
+        ``"residuals"``, against the fitted means; they are Pearson's if the rows' variances differ.
+        ``"qq"`` draws the `quantile_residuals`, which take ``rng``, against a normal's.
         """
         from quincunx.fitting import pictures
 

@@ -36,8 +36,14 @@ def plot_residuals(ax: Axes | None, fit: Estimates) -> Axes:
     model = family_to_draw(fit)
     if limits_of(model) is not None:
         raise ValueError('censored rows have no plain residuals; use kind="qq"')
-    fitted = model.predict(fit._peaks[0].point, None, {})
-    return curves.residuals(ax, fitted, model.response - fitted, model.label)
+    point = fit._peaks[0].point
+    fitted, spread = model.predict(point, None, {}), model.distribution(point).std()
+    left = model.response - fitted
+    if not (np.isfinite(spread).all() and np.ptp(spread)):
+        return curves.residuals(ax, fitted, left, model.label)
+    # Plain residuals would fan out under a right model too.
+    scaled = np.where(left == 0, 0.0, left / spread)
+    return curves.residuals(ax, fitted, scaled, model.label, "Pearson residual")
 
 
 def plot_fit(ax: Axes | None, fit: Estimates) -> Axes:

@@ -116,8 +116,10 @@ def over_data(
     return finish(ax, *names)
 
 
-def residuals(ax: Axes | None, fitted: Array, left: Array, name: Any) -> Axes:
+def residuals(
+    ax: Axes | None, fitted: Array, left: Array, name: Any, kind: str = "residual"
+) -> Axes:
     ax = axes(ax)
     scatter(ax, fitted, left)
     ax.axhline(0, color=ACCENT)
-    return finish(ax, f"fitted {name}", "residual")
+    return finish(ax, f"fitted {name}", kind)
