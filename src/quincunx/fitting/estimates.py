@@ -16,6 +16,7 @@ from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import edges_beside
 from quincunx.fitting.refitting.refits import Refitter
 from quincunx.fitting.setup import Setup
+from quincunx.models.censoring import uncounted
 from quincunx.models.model import Resamples
 from quincunx.results.base import Result, labelled, names_index, read_only
 
@@ -202,10 +203,17 @@ class Estimates(Result):
             return "a likelihood with doubt is not a density of the data; fit it with doubt=0"
         return None
 
+    @property
+    def _how(self) -> str:
+        return "Maximum likelihood" if self.method == "likelihood" else "Method of moments"
+
+    @property
+    def _heading(self) -> str:
+        return f"{self._how}: {uncounted(self._setup.model.title)}"
+
     def __repr__(self) -> str:
         setup, at_bound = self._setup, self.at_bound
-        how = "Maximum likelihood" if self.method == "likelihood" else "Method of moments"
-        lines = [f"{how}: {setup.model.title}" + (f", n = {self.n:,}" if self.n else "")]
+        lines = [f"{self._how}: {setup.model.title}" + (f", n = {self.n:,}" if self.n else "")]
         width = max(map(len, setup.model.names), default=0)
         for (name, value), error, free in zip(self.params.items(), self.standard_error, setup.free):
             note = f"standard error {error:.4g}" if free else "fixed"

@@ -30,7 +30,7 @@ from quincunx.fitting.setup import Setup
 from quincunx.fitting.summaries import summaries
 from quincunx.kernels.solver.newton import POINT
 from quincunx.kernels.solver.steps import LINEAR
-from quincunx.models.censoring import limits_of
+from quincunx.models.censoring import limits_of, uncounted
 from quincunx.models.family import FamilyModel
 from quincunx.models.statement import Statement
 from quincunx.results.grouped import Findings, GroupedResults
@@ -155,7 +155,7 @@ class _Batch:
         model.n_omitted = int(self.n_omitted[group])
         if (limits := limits_of(model)) is not None:  # the title tells how many rows are censored
             note = limits.described(model.counts)
-            model.title = model.title[: model.title.rindex(")") + 1] + f", {note}" * bool(note)
+            model.title = uncounted(model.title) + f", {note}" * bool(note)
         return replace(self.setup, model=model)
 
     def is_like(self, outcome: Fit | Exception) -> TypeGuard[Fit]:

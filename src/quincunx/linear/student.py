@@ -23,7 +23,7 @@ from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.inference import t_quantile
 from quincunx.resampling.batches import ALONE, Columns
 from quincunx.resampling.calling import DataOptions, analyse
-from quincunx.results.base import Interval, Result, brief, labelled, quantity_index
+from quincunx.results.base import Interval, Result, brief, how_many, labelled, quantity_index
 from quincunx.results.discoveries import Discoveries
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.outcomes import Outcomes
@@ -78,27 +78,32 @@ class TTestResult(Result, Discoveries):
         ends = _ends(estimate, error, df, self.alternative, confidence_level)
         return Interval(*(labelled(end, self._names) for end in ends))
 
-    def summary(self) -> "pd.DataFrame":
-        """A row for each outcome: the estimate, the test and the 95% interval."""
+    def summary(self, confidence_level: float = 0.95) -> "pd.DataFrame":
+        """A row for each outcome: the estimate, the test and the interval."""
         import pandas as pd
 
         numbers = {name: getattr(self, name) for name in _NUMBERS}
-        numbers |= self._qvalue_column() | self.interval()._asdict()
+        numbers |= self._qvalue_column() | self.interval(confidence_level)._asdict()
         index = quantity_index(self.label, np.shape(self.estimate), self._names)
         table = pd.DataFrame({name: np.ravel(values) for name, values in numbers.items()}, index)
         return table.assign(alternative=self.alternative)
 
+    @property
+    def _heading(self) -> str:
+        against = f" against {brief(self.popmean)}" if self.popmean else ""
+        return f"{self.kind} t test of the {self.label}{against}"
+
     def __repr__(self) -> str:
         low, high = self.interval()
-        against = f" against {brief(self.popmean)}" if self.popmean else ""
         lines = [
-            f"{self.kind} t test of the {self.label}{against}",
+            self._heading,
             f"  estimate {brief(self.estimate)}, 95% interval {brief(low)} to {brief(high)}",
             f"  statistic {brief(self.statistic)} on {brief(self.df)} degrees of freedom",
             f"  p-value {brief(self.pvalue)} ({self.alternative})",
         ]
         if np.ndim(self.estimate):
-            table = self._table("estimate", "low", "high", "statistic", "df", "pvalue")
+            pvalues = "pvalue", *self._qvalue_column()
+            table = self._table("estimate", "low", "high", "statistic", "df", *pvalues)
             lines[1:] = [f"  95% intervals and p-values ({self.alternative})", *table]
         return "\n".join(lines + self._footnotes(0, self.n_omitted))
 
@@ -250,16 +255,17 @@ class _TTest:
         names, (numbers, constant) = self._names(samples), self._numbers(samples)
         if not np.isfinite(numbers[1]).all():
             raise ValueError("the data are so large that their variance overflows; rescale them")
+        outcomes = samples.outcomes if len(samples.outcomes or ()) == constant.size else None
         if constant.any():
-            what = "differences" if samples.paired else "data"
-            warn(f"the {what} are constant, so t is infinite or undefined", DegenerateDataWarning)
+            what, where = "differences" if samples.paired else "data", how_many(constant, outcomes)
+            message = f"the {what} are constant{where}, so t is infinite or undefined"
+            warn(message, DegenerateDataWarning)
         kind = "Paired" if samples.paired else "One-sample"
         if len(samples.panels) == 2:
             kind = "Pooled" if self.pooled else "Welch"
         label = "mean" + (f" of {samples.variable}" if samples.variable else "")
         if names != ["x"]:
             label += (", " if len(names) == 2 else " of ") + " - ".join(names)
-        outcomes = samples.outcomes if len(samples.outcomes or ()) == constant.size else None
         return TTestResult(
             **{name: labelled(own, outcomes) for name, own in zip(_NUMBERS, numbers)},
             popmean=self.popmean,

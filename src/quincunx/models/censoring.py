@@ -180,6 +180,11 @@ def _own_limits(model: Any) -> Limits | None:
     return Limits(known[LOWER], known[UPPER]) if LOWER in known else None
 
 
+def uncounted(title: str) -> str:
+    """A family model's title without its numbers of censored rows, which differ between groups."""
+    return title[: title.rindex(")") + 1]
+
+
 def limits_of(model: Any) -> Limits | None:
     """The limits of each of a model's responses; None if all are exact."""
     if not hasattr(model, "parts"):

@@ -15,6 +15,8 @@ from quincunx.results.base import (
     Interval,
     Result,
     brief,
+    crossed,
+    how_many,
     labelled,
     quantity_index,
     read_only,
@@ -158,6 +160,7 @@ class NullTestResult(Result, Discoveries):
             _null=functools.partial(_joined_null, parts, about) if is_kept else None,
             _tally=tally,
             _names=names,
+            _components=crossed(first._components, about.names, statistic.shape),
             _invert=first._invert and functools.partial(_joined_ends, parts, about),
             _law=None,
         )
@@ -226,10 +229,7 @@ class NullTestResult(Result, Discoveries):
     def _warn_of_degeneracy(self) -> None:
         tally = self._tally
         undefined = np.isnan(tally.tails.observed)
-
-        def where(mask: Array) -> str:
-            return f" in {mask.sum():,} of {mask.size:,} outcomes" if mask.size > 1 else ""
-
+        where = functools.partial(how_many, names=self._names)
         if undefined.any():
             message = (
                 f"is undefined{where(undefined)}, and so is its p-value; are the data constant?"
@@ -293,6 +293,10 @@ class NullTestResult(Result, Discoveries):
         observed, tails = np.ravel(self.statistic)[row], self._tally.tail_shares(row)
         return histograms.null(ax, histogram, observed, tails, pvalues[row], name)
 
+    @property
+    def _heading(self) -> str:
+        return f"{self._title} of the {self.label}"
+
     def __repr__(self) -> str:
         count, tail = spelled_out(self._most_resamples), self._tally.tails.tail
         count = "up to " * bool(np.ndim(self.n_resamples)) + count
@@ -301,7 +305,7 @@ class NullTestResult(Result, Discoveries):
             after = self._tally.stop_after
             how += ", stopped early" if after is None else f", stopping at {after:,} extreme ones"
         lines = [
-            f"{self._title} of the {self.label} ({how})",
+            f"{self._heading} ({how})",
             *[f"  {self.design}"] * bool(self.design),
         ]
         rule = RULES.get(tail, tail)

@@ -7,6 +7,7 @@ import cloudpickle
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.frames import shown
 from quincunx.results.plots.canvas import position_of
 
 if TYPE_CHECKING:
@@ -69,8 +70,31 @@ def brief(value: Any) -> str:
     return " ".join(text.split())
 
 
+def how_many(mask: Array, names: Any) -> str:
+    """For a warning, the outcomes that it is about, if there are several."""
+    if mask.size == 1:
+        return ""
+    which = "" if names is None else f" ({shown([names[i] for i in np.flatnonzero(mask)[:6]])})"
+    return f" in {mask.sum():,} of {mask.size:,} outcomes{which}"
+
+
 class OrPositions(tuple[Any, ...]):
     """Names for values that SciPy would give as an array, whose positions must work too."""
+
+
+class _Crossed(tuple[Any, ...]):
+    """Labels for the first axis of some values, which carry those of the second."""
+
+    outcomes: tuple[Any, ...]
+
+
+def crossed(components: Any, outcomes: tuple[Any, ...] | None, shape: tuple[int, ...]) -> Any:
+    """A statistic's components, for a table that also names the column that each value is of."""
+    if components is None or outcomes is None or shape != (len(components), len(outcomes)):
+        return components
+    labels = _Crossed(components)
+    labels.outcomes = outcomes
+    return labels
 
 
 def labelled(values: Any, names: Any = None) -> Any:
@@ -99,8 +123,10 @@ def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "p
 
     if not shape:
         return names_index((label,)).view()
-    levels = [range(size) for size in shape]
-    if labels is not None:
+    levels: list[Any] = [range(size) for size in shape]
+    if isinstance(labels, _Crossed):
+        levels = [pd.Index(own, tupleize_cols=False) for own in (tuple(labels), labels.outcomes)]
+    elif labels is not None:
         levels[0] = labels
     if len(shape) > 1:
         return pd.MultiIndex.from_product(levels).to_flat_index().rename(label)
@@ -140,6 +166,11 @@ class Result:
 
     def summary(self) -> "pd.DataFrame":
         """The result as a tidy table."""
+        raise NotImplementedError
+
+    @property
+    def _heading(self) -> str:
+        """What was done, in words that hold for every group of ``by``."""
         raise NotImplementedError
 
     def _quantity(self, quantity: Any, label: str) -> tuple[int, str]:

@@ -1,9 +1,10 @@
 """``by``: the same analysis for each group of a data frame."""
 
 import contextlib
+import html
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -88,7 +89,22 @@ class GroupedResults(Result, Mapping[Any, R]):
         return len(self._results)
 
     def __repr__(self) -> str:
-        return str(self.summary().to_string(max_rows=12))
+        table = self.summary().to_string(max_rows=12)
+        lines = [self._heading, *(f"  {line}".rstrip() for line in table.splitlines())]
+        return "\n".join(lines + self._footnotes(0, self.n_omitted))
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self._heading)}</p>\n{super()._repr_html_()}"
+
+    @property
+    def _heading(self) -> str:
+        count = f"{len(self.labels):,} group{'s' * (len(self.labels) > 1)}"
+        by = "label" if self.by == ("by",) else ", ".join(map(str, self.by))
+        return f"{self._first._heading}, by {by} ({count})"
+
+    @property
+    def _first(self) -> Any:
+        return self[next(iter(self))]
 
     def __contains__(self, label: object) -> bool:
         return label in self._results
@@ -99,21 +115,22 @@ class GroupedResults(Result, Mapping[Any, R]):
 
         results: Mapping[Any, Any] = self._results
         # A group's own q-values may warn, but those over all the groups replace them.
-        is_test = isinstance(results[next(iter(self))], Discoveries)
+        is_test = isinstance(self._first, Discoveries)
         with gathered_warnings() if is_test else contextlib.nullcontext():
             if self._tabulate is not None and not options:
                 return self._tabulate()
             pairs = ((g, at) for g, at in enumerate(self.labels) if at in results)
             return pd.concat({g: results[at].summary(**options) for g, at in pairs})
 
-    def summary(self, **options: Any) -> "pd.DataFrame":
+    def summary(self, confidence_level: float | None = None) -> "pd.DataFrame":
         """Every group's summary in one table; a failed group has a row of NaN and a reason.
 
         For tests, ``adjusted_pvalue`` (Holm's) and ``qvalue`` are over every row of the table.
-        ``options`` go to each group's own summary, as a fit's ``confidence_level`` does.
+        A ``confidence_level`` goes to each group's own summary, and gives fits their intervals.
         """
         import pandas as pd
 
+        options = {} if confidence_level is None else {"confidence_level": confidence_level}
         table = self._table_by_number(**options)
         inner = table.index.names[1]
         has_inner = inner is not None or len(table) > len(self)
@@ -146,17 +163,53 @@ class GroupedResults(Result, Mapping[Any, R]):
             raise AttributeError("these results have no p-values, and so no qvalue")
         return table["qvalue"]
 
+    def _each(self, answer: Callable[[Any], Result]) -> "GroupedResults[Any]":
+        """Each group's answer to a further question. One that had failed keeps its reason."""
+        found = Findings[Result]()
+        for number, label in enumerate(self.labels):
+            if label in self:
+                found.add(number, label, lambda at: answer(self[self.labels[at]]))
+        answers = found.gathered(Groups(self.by, self.labels, (), self.n_omitted))
+        return replace(answers, failures={**self.failures, **answers.failures})
+
+    def derive(self, function: Callable[[Any], Any]) -> "GroupedResults[Any]":
+        """For fits and bootstraps, each group's own ``derive(function)``."""
+        return self._each(lambda result: result.derive(function))
+
+    def test(self, null: Any = None, **options: Any) -> "GroupedResults[Any]":
+        """For bootstraps, each group's own ``test``. The summary adjusts across the groups."""
+        return self._each(lambda result: result.test(null, **options))
+
+    def anova(self) -> "pd.DataFrame":
+        """For fits by formula, a row for each group and term, adjusted across all the rows."""
+        return self._each(lambda fit: _Table(fit.anova())).summary()
+
+    def predict(self, data: Any = None, **options: Any) -> "pd.DataFrame":
+        """For fits, every group's ``mean`` at every row of ``data``, or else at its own rows.
+
+        ``options`` are those of `Fit.predict`; an ``interval`` adds ``low`` and ``high``.
+        """
+        import pandas as pd
+
+        def predicted(fit: Any) -> _Table:
+            found = fit.predict(data, **options)
+            table = found if np.ndim(found) == 2 else pd.DataFrame({"mean": found})
+            return _Table(table.reset_index(drop=True).rename_axis("row"))
+
+        return self._each(predicted).summary()
+
     def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
         """A forest plot: each group's estimate and interval, or its statistic and p-value.
 
         Where groups have several quantities or parameters, ``quantity`` picks one, by its label in
         the summary or by number. A group that lacks it has an empty row.
         """
-        table = self._table_by_number()
-        if "estimate" in table and "low" not in table:  # fits give their intervals only when asked
-            table = self._table_by_number(confidence_level=0.95)
+        is_fit = (
+            getattr(self._first, "method", None) == "likelihood"
+        )  # its intervals are on request
+        table = self._table_by_number(**{"confidence_level": 0.95} if is_fit else {})
         codes, quantities = table.index.get_level_values(1).factorize()
-        row, label = position_of(quantity, quantities), getattr(self[next(iter(self))], "label", "")
+        row, label = position_of(quantity, quantities), getattr(self._first, "label", "")
         name = label if list(quantities) == [label] else f"{label}: {quantities[row]}".lstrip(": ")
         table = table[codes == row].droplevel(1).reindex(range(len(self.labels)))
         ends = (table.low, table.high) if "low" in table else None
@@ -168,6 +221,16 @@ class GroupedResults(Result, Mapping[Any, R]):
         ]
         names = name, ", ".join(map(str, self.by))
         return forest(ax, self.labels, centres, ends, names, notes if any(notes) else None)
+
+
+@dataclass(frozen=True)
+class _Table(Result):
+    """A group's answer that is only a table."""
+
+    table: "pd.DataFrame"
+
+    def summary(self) -> "pd.DataFrame":
+        return self.table
 
 
 def _adjusted_over_rows(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -16,6 +16,7 @@ from quincunx.fitting.derived.penalty import Quantity
 from quincunx.fitting.derived.ranges import Range
 from quincunx.fitting.derived.scales import InRange
 from quincunx.fitting.estimates import Estimates
+from quincunx.models.censoring import uncounted
 from quincunx.models.summands import Operand
 from quincunx.resampling.derivation import Derivation
 from quincunx.results.base import (
@@ -169,8 +170,16 @@ class DerivedResult(Result):
         names = (f"{self._derivation.label}, with 95% profile intervals", "")
         return forest(ax, self._index(), self._estimate, (low, high), names)
 
-    def __repr__(self) -> str:
+    @property
+    def _title(self) -> str:
         label = self._derivation.label
+        return "Derived quantity" if label == "derived quantity" else label
+
+    @property
+    def _heading(self) -> str:
+        return f"{self._title}, from {uncounted(self._fit._setup.model.title)}"
+
+    def __repr__(self) -> str:
         numbers = {"estimate": self._estimate, "standard error": _lengths(self._slopes)}
         gaps = ""
         if self._fit.method == "likelihood" and self._estimate.size <= _MOST_PRINTED:
@@ -183,8 +192,7 @@ class DerivedResult(Result):
             lines = [f"estimate {estimate}, standard error {error}"]
             lines += [f"95% profile interval {' to '.join(ends)}"] * bool(ends)
         lines += [f"in separate pieces: {gaps}"] * bool(gaps)
-        title = "Derived quantity" if label == "derived quantity" else label
-        return "\n  ".join([f"{title}, from {self._fit._setup.model.title}", *lines])
+        return "\n  ".join([f"{self._title}, from {self._fit._setup.model.title}", *lines])
 
 
 @np.errstate(all="ignore")

@@ -25,7 +25,7 @@ from quincunx.resampling.whole_rows import (
     refuse_undefined,
     with_sources,
 )
-from quincunx.results.base import brief
+from quincunx.results.base import brief, crossed
 from quincunx.runner import Runner, require_memory
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.choosing import (
@@ -97,7 +97,7 @@ class Bootstrap:
             confidence_level=self.level,
             alternative=self.alternative,
             names=names,
-            components=components,
+            components=crossed(components, samples.outcomes, estimate.shape),
             n_omitted=samples.n_omitted,
             description=functools.partial(_description, statistic, sampling, plan.units),
             understated=samples.stratified or samples.clustered,

@@ -12,6 +12,7 @@ from quincunx.resampling.bootstrap.correction import NUMBERS, Correction
 from quincunx.resampling.bootstrap.design import Apart
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.methods import Refinements
+from quincunx.results.base import crossed
 from quincunx.results.outcomes import Outcomes
 from quincunx.runner import Runner
 
@@ -32,7 +33,7 @@ def joined_result(parts: Sequence[tuple[Array, Any]], about: Outcomes) -> Any:
         _distribution=distribution,
         _error=about.join((at, part._error) for at, part in parts),
         _names=names,
-        _components=components,
+        _components=crossed(components, about.names, distribution.estimate.shape),
         _source=Apart.of([part for _, part in parts]),
         _ends=list(ends),
         _deriving=None,

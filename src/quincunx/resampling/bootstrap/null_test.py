@@ -107,6 +107,10 @@ class BootstrapTestResult(Result, Discoveries):
     def _index(self) -> "pd.Index":
         return quantity_index(self.label, np.shape(self.estimate), self._labels)
 
+    @property
+    def _heading(self) -> str:
+        return f"Bootstrap test of the {self.label}"
+
     def __repr__(self) -> str:
         if np.ndim(self.estimate):
             numbers = {"estimate": self.estimate, "null": self.null, "p-value": self.pvalue}
@@ -116,5 +120,5 @@ class BootstrapTestResult(Result, Discoveries):
                 f"estimate {brief(self.estimate)}, null {brief(self.null)}",
                 f"p-value {brief(self.pvalue)}",
             ]
-        title = f"Bootstrap test of the {self.label} ({self.alternative}, {self.method} interval)"
+        title = f"{self._heading} ({self.alternative}, {self.method} interval)"
         return "\n  ".join([title, *lines])

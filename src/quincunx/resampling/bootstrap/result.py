@@ -302,13 +302,17 @@ class BootstrapResult(Result):
             undefined="the function is undefined or infinite",
         )
 
-    def summary(self) -> "pd.DataFrame":
-        """A row for each quantity: the estimate, standard error, bias and interval."""
-        low, high = self.confidence_interval
+    def summary(self, confidence_level: float | None = None) -> "pd.DataFrame":
+        """A row for each quantity: the estimate, standard error, bias and interval.
+
+        The interval is the result's own, unless another ``confidence_level`` is given.
+        """
+        level = self.confidence_level if confidence_level is None else confidence_level
+        low, high = self.confidence_interval if confidence_level is None else self.interval(level)
         numbers = {"estimate": self.estimate, "standard_error": self.standard_error}
         numbers |= {"bias": self.bias, "low": low, "high": high}
         columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
-        columns |= {"confidence_level": self.confidence_level, "method": self.method}
+        columns |= {"confidence_level": level, "method": self.method}
         return summary_table(columns, self._index())
 
     def _index(self) -> "pd.Index":
@@ -333,6 +337,10 @@ class BootstrapResult(Result):
             ax, values, found.estimate, (found.low, found.high), interval, name
         )
 
+    @property
+    def _heading(self) -> str:
+        return f"Bootstrap of the {self.label}"
+
     def __repr__(self) -> str:
         (low, high), kind = (
             self.confidence_interval,
@@ -349,6 +357,6 @@ class BootstrapResult(Result):
                 f"standard error {brief(self.standard_error)}, bias {brief(self.bias)}",
                 f"{kind} interval {brief(low)} to {brief(high)}",
             ]
-        title = f"Bootstrap of the {self.label} ({self.n_resamples:,} resamples)"
+        title = f"{self._heading} ({self.n_resamples:,} resamples)"
         notes = self._footnotes(self.n_undefined, self.n_omitted, self.why_not_traced)
         return "\n".join([title, *(f"  {line}" for line in lines), *notes])

@@ -24,6 +24,7 @@ from quincunx.resampling.repeats import (
     repeated,
 )
 from quincunx.resampling.whole_rows import has_sources, refuse_undefined, with_sources
+from quincunx.results.base import crossed
 from quincunx.runner import Runner
 from quincunx.statistics.base import Statistic, Sum
 from quincunx.statistics.choosing import describe, fitted_to, quantity_names
@@ -129,7 +130,7 @@ class PermutationTest:
             label=describe(statistic, samples),
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),
-            components=statistic.components,
+            components=crossed(statistic.components, samples.outcomes, observed.shape),
             invert=invert,
             why_not_traced=statistic.why_not_traced,
         )

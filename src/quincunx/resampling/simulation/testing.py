@@ -19,6 +19,7 @@ from quincunx.resampling.replicates import finite_moments
 from quincunx.resampling.sequential import Scoring, SequentialTest
 from quincunx.resampling.simulation.sampling import Populations
 from quincunx.resampling.tolerance import PILOT, tolerance_for_function
+from quincunx.results.base import crossed
 from quincunx.results.pvalues import Tally
 from quincunx.results.tails import Tails
 from quincunx.runner import Runner, Task, require_memory
@@ -69,7 +70,7 @@ class MonteCarloTest:
             label=describe(statistic, samples),
             n_omitted=samples.n_omitted,
             names=quantity_names(statistic, samples, observed.shape),
-            components=statistic.components,
+            components=crossed(statistic.components, samples.outcomes, observed.shape),
             why_not_traced=statistic.why_not_traced,
         )
 
