@@ -102,3 +102,29 @@ def test_every_kind_of_model_is_drawn_or_refused(kind):
     if kind != "own":
         dots = fit.plot(ax, kind="qq", rng=1).collections[-1].get_offsets()
         assert_allclose(dots[:, 1], np.sort(fit.quantile_residuals(rng=1)))
+
+
+def test_groups_are_drawn_together_each_in_its_colour():
+    vials = {"dose": [0, 1, 3, 10, 30, 100] * 2, "strain": ["a"] * 6 + ["b"] * 6}
+    vials["dead"] = [1, 2, 4, 9, 15, 19, 0, 1, 1, 4, 8, 14]
+    fits = qx.fit(qx.Binomial, "dead ~ np.log1p(dose)", vials, n=20, by="strain")
+    ax = fits.plot(kind="fit")
+    assert legend_of(ax) == ["strain = a", "strain = b", "95% confidence band"]
+    assert ax.get_xscale() == "symlog"
+    assert ax.lines[0].get_color() != ax.lines[1].get_color()
+    for line, fit in zip(ax.lines, fits.values(), strict=True):
+        assert_allclose(line.get_ydata(), fit.predict({"dose": line.get_xdata()}, n=1))
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        lambda: qx.fit(qx.Normal, "y ~ x + time", TABLE, by="group"),
+        lambda: qx.fit(qx.Normal, "y ~ x", TABLE, by=np.arange(len(TABLE)) % 9),
+        lambda: qx.t_test(TABLE, columns="y", by="group"),
+    ],
+    ids=["two numbers", "nine groups", "no fits"],
+)
+def test_groups_that_cannot_share_a_picture_say_how_to_draw_one(results):
+    with pytest.raises(ValueError, match=r"\[label\].plot"):
+        results().plot(kind="fit")

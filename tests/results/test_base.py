@@ -49,3 +49,11 @@ def test_a_warning_names_the_constant_column():
     with pytest.warns(qx.DegenerateDataWarning, match=r"in 1 of \d outcomes \('c'\)"):
         printed = repr(qx.t_test(*halves))
     assert "qvalue" in printed
+
+
+def test_a_long_screen_prints_how_many_were_found():
+    first, second = np.random.default_rng(1).normal(size=(2, 20, 100))
+    first[:, 40:47] += 3
+    for test in qx.t_test(first, second), qx.permutation_test((first, second), "t", rng=1):
+        assert (found := np.sum(test.qvalue <= 0.05)) >= 7
+        assert repr(test).endswith(f"q-values of 0.05 or less: {found} of 100")

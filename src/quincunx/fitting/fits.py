@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -320,3 +320,10 @@ class Fit(Estimates):
             name = getattr(self._setup.model, "label", "the responses")
             return normal_quantiles(ax, self.quantile_residuals(rng=rng), name)
         return (pictures.plot_fit if chosen == "fit" else pictures.plot_residuals)(ax, self)
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def _plot_together(ax: Axes | None, fits: Mapping[str, "Fit"]) -> Axes:
+        from quincunx.fitting.pictures import plot_groups
+
+        return plot_groups(ax, fits)

@@ -54,8 +54,30 @@ def plot_fit(ax: Axes | None, fit: Estimates) -> Axes:
         labels, values = ("data", f"fitted {type(law).__name__}"), model.response
         values = values if model.counts is None else values.repeat(model.counts.astype(np.int64))
         return histograms.against_law(ax, values, law._density, labels, model.label, law.discrete)
-    layout = _Layout.of(model)
-    return plot_residuals(ax, fit) if layout is None else _Means(fit, model, layout).draw(ax)
+    if (layout := _Layout.of(model)) is None:
+        return plot_residuals(ax, fit)
+    means = _Means(fit, model, layout)
+    return means.draw(ax, means.series())
+
+
+def plot_groups(ax: Axes | None, fits: Mapping[str, Estimates]) -> Axes:
+    """Each group's curve over its own rows, under its name in the legend."""
+    parts = []
+    for fit in fits.values():
+        model = family_to_draw(fit)
+        layout = None if limits_of(model) else _Layout.of(model)
+        if layout is None or layout.levels is not None or layout.factors:
+            raise ValueError(
+                'kind="fit" needs a mean that depends on one number alone, and no censored rows; '
+                "draw each group on its own, with fits[label].plot()"
+            )
+        parts.append(_Means(fit, model, layout))
+    is_log = _is_geometric(np.concatenate([part.layout.x for part in parts]))
+    series = []
+    for name, part in zip(fits, parts):
+        part.is_log = is_log
+        series += [one._replace(label=name) for one in part.series()]
+    return parts[0].draw(ax, series)
 
 
 def _has_trials(model: FamilyModel) -> bool:
@@ -150,9 +172,12 @@ class _Means:
             self.given, self.trials = {"offset": 0}, exposures
         self.is_log = layout.levels is None and _is_geometric(layout.x)
 
-    def draw(self, ax: Axes | None) -> Axes:
+    def series(self) -> list[Series]:
+        colours = self.layout.colours
+        return [self._series(colours == colour) for colour in range(colours.max() + 1)]
+
+    def draw(self, ax: Axes | None, series: list[Series]) -> Axes:
         model, layout, name = self.model, self.layout, self.model.label
-        series = [self._series(layout.colours == c) for c in range(layout.colours.max() + 1)]
         sizes = np.concatenate([one.sizes for one in series if one.sizes is not None])
         series = [
             one._replace(sizes=one.sizes / sizes.max() if np.ptp(sizes) else None) for one in series

@@ -182,7 +182,11 @@ class Result:
     def _table(self, *columns: str) -> list[str]:
         """Lines for the printed form: some columns of the summary."""
         table = self.summary()
-        return [f"  {line}" for line in tabulated({c: table[c] for c in columns}, table.index)]
+        lines = tabulated({c: table[c] for c in columns}, table.index)
+        if "qvalue" in columns and len(table) > _MOST_ROWS:  # the rows shown may hold none of them
+            found, tested = (table["qvalue"] <= 0.05).sum(), table["qvalue"].count()
+            lines.append(f"q-values of 0.05 or less: {found:,} of {tested:,}")
+        return [f"  {line}" for line in lines]
 
     @staticmethod
     def _footnotes(n_undefined: Any, n_omitted: int, note: str | None = None) -> list[str]:

@@ -5,16 +5,17 @@ import html
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
 from quincunx.data.frames import shown
 from quincunx.data.groups import Groups
+from quincunx.data.options import as_choice
 from quincunx.errors import FitError, gathered_warnings, is_from_users_code, warn
 from quincunx.results.base import Result
 from quincunx.results.discoveries import Discoveries, benjamini_hochberg, warn_of_floor
-from quincunx.results.plots.canvas import Axes, position_of
+from quincunx.results.plots.canvas import PALETTE, Axes, position_of
 from quincunx.results.plots.forest import forest
 from quincunx.results.pvalues import holm
 
@@ -198,12 +199,21 @@ class GroupedResults(Result, Mapping[Any, R]):
 
         return self._each(predicted).summary()
 
-    def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        quantity: Any = 0,
+        kind: Literal["forest", "fit"] = "forest",
+    ) -> Axes:
         """A forest plot: each group's estimate and interval, or its statistic and p-value.
 
         Where groups have several quantities or parameters, ``quantity`` picks one, by its label in
-        the summary or by number. A group that lacks it has an empty row.
+        the summary or by number. A group that lacks it has an empty row. For fits, ``kind="fit"``
+        draws each group's curve and band over its rows instead.
         """
+        if as_choice(kind, "kind", ("forest", "fit")) == "fit":
+            return self._plot_fits(ax)
         is_fit = (
             getattr(self._first, "method", None) == "likelihood"
         )  # its intervals are on request
@@ -221,6 +231,18 @@ class GroupedResults(Result, Mapping[Any, R]):
         ]
         names = name, ", ".join(map(str, self.by))
         return forest(ax, self.labels, centres, ends, names, notes if any(notes) else None)
+
+    def _plot_fits(self, ax: Axes | None) -> Axes:
+        if len(self) > len(PALETTE) or not hasattr(self._first, "_plot_together"):
+            raise ValueError(
+                f'kind="fit" is for the fits of up to {len(PALETTE)} groups; draw one group with '
+                "results[label].plot()"
+            )
+        fits = {}
+        for label, fit in self.items():
+            pairs = zip(self.by, label if self.by[1:] else [label])
+            fits[", ".join(f"{name} = {value}" for name, value in pairs)] = fit
+        return self._first._plot_together(ax, fits)
 
 
 @dataclass(frozen=True)
