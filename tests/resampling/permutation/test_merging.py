@@ -36,8 +36,8 @@ CASES = {
 @pytest.fixture
 def merged(monkeypatch):
     """Whether each call of a test that could merge its rows did so."""
-    calls, plain = [], merging._are_coarse
-    monkeypatch.setattr(merging, "_are_coarse", lambda v: calls.append(plain(v)) or calls[-1])
+    calls, plain = [], merging._keeps_ties
+    monkeypatch.setattr(merging, "_keeps_ties", lambda *a: calls.append(plain(*a)) or calls[-1])
     return calls
 
 
@@ -68,6 +68,34 @@ def test_ties_count_and_the_interval_follows(statistic, merged):
 def test_values_far_apart_keep_their_exact_ties(merged):
     qx.permutation_test((X + 1e9, Y + 1e9), "mean", rng=1)
     assert merged == [False]
+
+
+def test_sums_that_part_in_the_last_digit_are_no_ties():
+    """Three thirds, as they are written, are less than one."""
+    x, y = np.zeros((2, 6000))
+    x[0], y[:3] = 1, 0.33333333333
+    found = qx.permutation_test((x, y), "mean", alternative="greater", rng=1)
+    # The first group must get the one. If the thirds tied with it, this would be 9 / 16.
+    assert abs(found.pvalue - 1 / 2) < Z * np.sqrt(1 / 4 / 9999)
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic", "expected"),
+    [
+        ((X + 900, Y[1:] + 900), "t", False),
+        ((X + 900, Y + 900), "t", True),
+        ((X > 0.1, Y[1:] > 0.1), "t", True),
+        ((X + 900, Y + 900), "var", False),
+        ((np.where(X > 0.2, 900, X), np.where(Y > 0.2, 900, Y)), "pearson", False),
+        ((np.log(X), np.log(Y)), "mean", True),
+    ],
+    ids=["nearly balanced t", "balanced t", "binary t", "squares", "products", "not decimal"],
+)
+def test_rows_are_merged_only_if_the_statistic_moves_by_more_than_the_tolerance(
+    data, statistic, expected, merged
+):
+    qx.permutation_test(data, statistic, rng=1)
+    assert merged == [expected]
 
 
 def test_a_merged_group_has_one_answer():

@@ -41,7 +41,7 @@ def are_counted(job: PermutationTest, statistic: Statistic, batch: Samples) -> A
         found[own] = ~pays_to_repeat(few, job.draws(few))
     least = job.least_rows_merged(statistic)
     if (own := np.flatnonzero(~found & (batch.set_totals > least))).size:
-        found[own] = are_merged(repeated(batch.take(own)), job.kind, least)
+        found[own] = are_merged(statistic, repeated(batch.take(own)), job.kind, least)
     return np.asarray(found)
 
 

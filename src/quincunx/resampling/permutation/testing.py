@@ -104,7 +104,7 @@ class PermutationTest:
             rows = samples if pays_to_repeat(few, self.draws(few)) else few
         fit = self.fitted if form is None else lambda *_: form
         statistic, rows = fitted_with_counts(statistic, rows, fit, self.draws)
-        rows = merged_if_tied(rows, self.kind, self.least_rows_merged(statistic))
+        rows = merged_if_tied(statistic, rows, self.kind, self.least_rows_merged(statistic))
         refuse_undefined(statistic, samples)
         return self._result(statistic, rows, samples, key, runner)
 

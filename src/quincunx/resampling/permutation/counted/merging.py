@@ -1,17 +1,23 @@
 """When a test of plain rows is quicker as one of distinct rows with counts."""
 
+import math
+
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.samples import Samples
 from quincunx.resampling.permutation.counted.testing import draws_for
+from quincunx.resampling.permutation.decimals import Decimals
 from quincunx.resampling.repeats import without_repeats
-from quincunx.statistics.base import Statistic
+from quincunx.statistics.base import Statistic, Sum
+from quincunx.statistics.smooth import Smooth
 
 # In rows, of a shuffle and of a mask, that take as long as one draw of a table's cell.
 _SHUFFLED, _MASKED = 80, 320
 _SETTING_UP = 100_000  # draws, in all the replicates together
-_WIDEST = 1e4  # gaps; tables have no exact arithmetic, and further out it is needed for ties
+# Tables judge ties by a tolerance, which is wider than rounding and must not span two true values.
+_WIDEST = 1e4  # the size of the data, in least gaps
+_FINEST = 1e10  # steps of a row's term, times the rows; the tolerance is then below 0.1 of a step
 
 
 def least_rows_merged(statistic: Statistic, kind: str, n_resamples: float) -> float:
@@ -21,7 +27,7 @@ def least_rows_merged(statistic: Statistic, kind: str, n_resamples: float) -> fl
     return _rows_per_draw(kind) * _SETTING_UP / n_resamples
 
 
-def merged_if_tied(samples: Samples, kind: str, least: float) -> Samples:
+def merged_if_tied(statistic: Statistic, samples: Samples, kind: str, least: float) -> Samples:
     """Heavily tied samples of more than the ``least`` rows with counts; others as they are."""
     if samples.size <= least:
         return samples
@@ -29,14 +35,14 @@ def merged_if_tied(samples: Samples, kind: str, least: float) -> Samples:
     if spare <= 0 or (merged := without_repeats(samples)) is samples:
         return samples
     pays = spare > _rows_per_draw(kind) * draws_for(kind, merged)
-    return merged if pays and _are_coarse(np.concatenate(merged.arrays, axis=None)) else samples
+    return merged if pays and _keeps_ties(statistic, merged, kind) else samples
 
 
-def are_merged(batch: Samples, kind: str, least: float) -> Array:
+def are_merged(statistic: Statistic, batch: Samples, kind: str, least: float) -> Array:
     """Which data sets `merged_if_tied` would change."""
     merged = np.sum([panel.sets.sizes for panel in batch.panels], axis=0) > least
     for number in np.flatnonzero(merged).tolist():
-        merged[number] = merged_if_tied(batch.alone(number), kind, least).counted
+        merged[number] = merged_if_tied(statistic, batch.alone(number), kind, least).counted
     return np.asarray(merged)
 
 
@@ -44,5 +50,35 @@ def _rows_per_draw(kind: str) -> int:
     return _SHUFFLED if kind == "pairings" else _MASKED
 
 
-def _are_coarse(values: Array) -> bool:
-    return bool(abs(values).max() <= _WIDEST * np.diff(np.unique(values)).min(initial=np.inf))
+def _keeps_ties(statistic: Statistic, merged: Samples, kind: str) -> bool:
+    """Whether the tolerance parts all the values that exact arithmetic would."""
+    if _size_in_gaps(np.concatenate(merged.arrays, axis=None)) > _WIDEST:
+        return False
+    if statistic.users_own or statistic.kernel not in ("sums", "windows"):
+        return True  # no more is promised of a function, and ranks move by halves
+    sizes, sums = [panel.total for panel in merged.panels], statistic.rises_with
+    variables = merged.arrays if kind == "pairings" else [np.concatenate(merged.arrays, axis=-1)]
+    steps = math.prod(map(_size_in_steps, variables))
+    if isinstance(statistic, Smooth) and not sums:
+        steps **= max(map(len, statistic.products), default=1)
+    elif Sum.WELCH in sums and min(sizes) < max(sizes) and np.unique(variables[0]).size > 2:
+        # Equal sums are parted by their squares, which weigh only as much as the sizes differ.
+        steps *= steps * sum(sizes) / (max(sizes) - min(sizes))
+    return steps * sum(sizes) <= _FINEST
+
+
+def _size_in_gaps(values: Array) -> float:
+    return float(abs(values).max() / np.diff(np.unique(values)).min(initial=np.inf))
+
+
+def _size_in_steps(variable: Array) -> float:
+    """The greatest of any outcome. Sums of decimals move by their greatest common divisor."""
+    decimals, sizes = Decimals(variable), []
+    for values, is_decimal, is_whole in zip(
+        decimals.scaled, decimals.is_decimal, decimals.is_whole
+    ):
+        if is_whole:
+            sizes.append(abs(values).max() / max(1, np.gcd.reduce(values.astype(np.int64))))
+        else:
+            sizes.append(math.inf if is_decimal else _size_in_gaps(values))
+    return float(max(sizes))
