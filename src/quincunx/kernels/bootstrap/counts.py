@@ -58,7 +58,8 @@ def _take_cells(cells: Array, counts: int) -> np.uint64:
 
 @inline
 def _before(fields: Vector, end: np.uint64) -> Vector:
-    """Which of 64 bytes pick a cell before the last byte of ``end``. AVX2 compares signed ones."""
+    """Which of 64 bytes pick a cell before the one in the lowest byte of ``end``."""
+    # They are read as signed numbers, which AVX2 compares in one instruction.
     return simd.reinterpret(fields, np.int8) < np.int8(np.int64(end) ^ 128)
 
 
@@ -138,15 +139,13 @@ def _resize(
     """Bring each lane from its total to its size; ``sizes`` has the one and then the other.
 
     A draw is a row and, in its last bits, a height. A row loses one only if its count is above the
-    height, and so in proportion to its count, which is at ``most``.
+    height, and so in proportion to its count, which ``most`` bounds.
     """
     keep_small()
     used, heights = _DRAWS, 7 if most <= 8 else 15 if most <= 16 else 31
     for lane in range(TILE):
-        missing, own = (
-            int(np.int64(sizes[TILE + lane]) - np.int64(sizes[lane])),
-            pointer(counts, lane),
-        )
+        missing = int(np.int64(sizes[TILE + lane]) - np.int64(sizes[lane]))
+        own = pointer(counts, lane)
         while missing:
             if used == _DRAWS:
                 fill_below(stream, rows * TILE, draws, np.int64(_DRAWS))

@@ -37,9 +37,9 @@ def _cheapest_coin(free: float, places: float) -> tuple[int, int]:
             chance = (simd.floor(scale * places / free) + upwards) / scale
             excess = chance * free - places
             moved = math.sqrt(excess * excess + 2 / math.pi * free * abs(chance * (1 - chance)))
-            tries = (moved + excess) / (2 * places + 1) + (moved - excess) / (
-                2 * (free - places) + 1
-            )
+            # A try finds a row to move in proportion to the size of its side.
+            tries = (moved + excess) / (2 * places + 1)
+            tries += (moved - excess) / (2 * (free - places) + 1)
             if chance <= 1 and digits * _TRIES_PER_DIGIT + tries < least:
                 least, best = digits * _TRIES_PER_DIGIT + tries, (int(chance * scale), digits)
     return best
@@ -66,7 +66,7 @@ def _count_heads(chosen: Array, rows: int, heads: Array, spare: Array) -> None:
     simd.store(heads, 0, simd.splat(np.uint16(0), TILE))
     for low in range(0, rows, _RUN):
         packed = simd.splat(np.uint64(0), _PACKED)
-        for row in range(low, low + _RUN if low + _RUN < rows else rows, LANES):
+        for row in range(low, min(low + _RUN, rows), LANES):
             words = simd.load(chosen, row, LANES)
             pairs = simd.concatenate(words, words >> 1)
             packed = packed + (simd.concatenate(pairs, pairs >> 2) & 0x1111111111111111)
@@ -74,9 +74,8 @@ def _count_heads(chosen: Array, rows: int, heads: Array, spare: Array) -> None:
         for bit in range(8):
             nibbles = simd.load(spare, bit % 4 * LANES, LANES) >> (bit & 4) & 0x0F0F0F0F0F0F0F0F
             counts = simd.reinterpret(simd.splat(simd.total(nibbles), 1), np.uint8)
-            simd.store(
-                heads, 8 * bit, simd.load(heads, 8 * bit, 8) + simd.convert(counts, np.uint16)
-            )
+            so_far = simd.load(heads, 8 * bit, 8)
+            simd.store(heads, 8 * bit, so_far + simd.convert(counts, np.uint16))
 
 
 @pointer_routine
@@ -95,6 +94,7 @@ def _draw_rows(stream: Stream, rows: int, draws: Array) -> None:
 def _move_excess(
     stream: Stream, rows: int, chosen: Array, free: Array, step: int, excess: Array, draws: Array
 ) -> None:
+    """Rows leave ``chosen`` in lanes whose excess, as int16, is positive, and else join it."""
     used = _DRAWS
     for lane in range(TILE):
         left, bit = np.int64(np.int16(excess[lane])), np.uint64(1) << np.uint64(lane)
