@@ -89,6 +89,8 @@ def test_a_failed_group_keeps_its_reason_and_does_not_warn_again(plots):
     for table in fits.anova(), fits.predict({"rain": [0]}), fits.derive(np.exp).summary():
         assert table.loc["b", "reason"].tolist() == [fits.failures["b"]]
         assert table.loc["c"].notna().all(axis=None)
+    assert "NaN" not in repr(fits)
+    assert repr(fits).endswith("not analysed: 1 ('b'); .failures says why")
 
 
 def test_bootstraps_give_other_levels_and_tests(gaps):

@@ -13,7 +13,7 @@ from quincunx.results.plots.canvas import position_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_ROWS = 30  # that a printed table shows whole
+MOST_ROWS = 30  # that a printed table shows whole
 
 
 class Interval(NamedTuple):
@@ -53,7 +53,7 @@ def tabulated(columns: dict[str, Any], index: "pd.Index") -> list[str]:
 
     table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()}, index)
     text = table.to_string(
-        max_rows=_MOST_ROWS, min_rows=10, float_format="{:.6g}".format, index_names=False
+        max_rows=MOST_ROWS, min_rows=10, float_format="{:.6g}".format, index_names=False
     )
     return [line.rstrip() for line in text.splitlines()]
 
@@ -183,7 +183,7 @@ class Result:
         """Lines for the printed form: some columns of the summary."""
         table = self.summary()
         lines = tabulated({c: table[c] for c in columns}, table.index)
-        if "qvalue" in columns and len(table) > _MOST_ROWS:  # the rows shown may hold none of them
+        if "qvalue" in columns and len(table) > MOST_ROWS:  # the rows shown may hold none of them
             found, tested = (table["qvalue"] <= 0.05).sum(), table["qvalue"].count()
             lines.append(f"q-values of 0.05 or less: {found:,} of {tested:,}")
         return [f"  {line}" for line in lines]

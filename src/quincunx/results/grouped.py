@@ -13,7 +13,7 @@ from quincunx.data.frames import shown
 from quincunx.data.groups import Groups
 from quincunx.data.options import as_choice
 from quincunx.errors import FitError, gathered_warnings, is_from_users_code, warn
-from quincunx.results.base import Result
+from quincunx.results.base import MOST_ROWS, Result
 from quincunx.results.discoveries import Discoveries, benjamini_hochberg, warn_of_floor
 from quincunx.results.plots.canvas import PALETTE, Axes, position_of
 from quincunx.results.plots.forest import forest
@@ -90,8 +90,13 @@ class GroupedResults(Result, Mapping[Any, R]):
         return len(self._results)
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(max_rows=12)
-        lines = [self._heading, *(f"  {line}".rstrip() for line in table.splitlines())]
+        table = self.summary()
+        if self.failures:
+            table = table[table.pop("reason") == ""]
+        text = table.to_string(max_rows=MOST_ROWS, min_rows=10)
+        lines = [self._heading, *(f"  {line}".rstrip() for line in text.splitlines())]
+        if failed := list(self.failures):
+            lines.append(f"  not analysed: {len(failed):,} ({shown(failed)}); .failures says why")
         return "\n".join(lines + self._footnotes(0, self.n_omitted))
 
     def _repr_html_(self) -> str:
