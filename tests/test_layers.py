@@ -9,6 +9,7 @@ import quincunx
 
 PACKAGE = Path(quincunx.__file__).parent
 LAYERS = [
+    "caching",
     *("arrays", "errors", "jit", "seeds", "kernels", "runner", "data", "results", "expressions"),
     *("distributions", "statistics", "resampling", "models", "fitting", "linear", "bayesian"),
     *("likelihood", "compiling", "__main__"),

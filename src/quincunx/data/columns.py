@@ -71,6 +71,8 @@ def read_variable(values: Any, name: str, *, may_be_infinite: bool = False) -> C
         column = read_numbers(values, name, may_be_infinite=may_be_infinite)
     except TypeError:
         return read_labels(values, name)
+    if getattr(getattr(values, "dtype", None), "kind", "O") in "fiu":
+        return column
     if column.missing is None and column.values[:1].tolist() not in ([0], [1]):
         return column
     ones = column.values == 1

@@ -104,7 +104,10 @@ class Family:
             }
             wanted = {name: sample.average(v) for name, v in wanted.items() if name not in known}
         shape = np.broadcast(sample.x[..., :1], sample.size, *wanted.values()).shape
-        return {name: np.broadcast_to(v, shape)[..., 0].copy()[()] for name, v in wanted.items()}
+        table = np.empty((len(wanted), *shape))
+        for i, value in enumerate(wanted.values()):
+            table[i] = value
+        return dict(zip(wanted, table[..., 0]))
 
 
 def family_of(distribution: Any) -> Family:

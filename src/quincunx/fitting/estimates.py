@@ -3,12 +3,12 @@
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.fitting.checking.dispersion import dispersion, overdispersion
 from quincunx.fitting.criteria import criterion_value
 from quincunx.fitting.derived.geometry import Geometry, normal_quantile
@@ -89,6 +89,8 @@ class Estimates(Result):
     def _root(self) -> Array:
         """A root of the covariance, with NaN for the parameters that have none."""
         root, free = self._peaks[0].root, self._setup.free
+        if root is not None and self._peaks[0].is_regular(free):
+            return root
         root = np.zeros((1, free.size)) if root is None else root
         return np.where(free & ~root.any(axis=0), np.nan, root)
 

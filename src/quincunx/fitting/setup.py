@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, count
+from quincunx.caching import cached_property
 from quincunx.data.options import as_real, listed
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import Peak

@@ -15,12 +15,12 @@ hypothesis testing in fixed effects models, Journal of Business and Economic Sta
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.frames import shown
 from quincunx.data.labels import sort_by
 from quincunx.kernels.linear.normal_equations import cluster_products

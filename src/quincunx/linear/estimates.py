@@ -1,12 +1,12 @@
 """What a linear model says of each coefficient and each row."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.linear.algebra import combine, lengths
 from quincunx.linear.inference import Errors, Independent, t_quantile
 from quincunx.linear.least_squares import FITTED_EXACTLY, LeastSquares

@@ -1,12 +1,12 @@
 """Normal-theory and sandwich inference from a least-squares fit."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.formulas.terms import Hypothesis
 from quincunx.data.options import as_level
 from quincunx.linear.algebra import (

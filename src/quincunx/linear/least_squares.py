@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quincunx.arrays import EPSILON, Array, count
+from quincunx.caching import cached_property
 from quincunx.data.formulas.rank import inverse_root, products_of
 from quincunx.data.frames import shown
 from quincunx.kernels.linear.refinement import refine
@@ -59,7 +60,7 @@ class LeastSquares:
         """Without their copies."""
         return int(self.basis.shape[1])
 
-    @functools.cached_property
+    @cached_property
     def n(self) -> int:
         return self.n_rows if self.counts is None else int(self.counts.sum())
 
@@ -68,7 +69,7 @@ class LeastSquares:
         strata = 0 if self.levels is None else round(np.square(self.levels).sum())
         return self.n - len(self.basis) - strata
 
-    @functools.cached_property
+    @cached_property
     def scales(self) -> Array | None:
         return row_scales(self.counts, self.weights)
 
@@ -98,7 +99,7 @@ class LeastSquares:
     def of_responses(self, positions: Array | int) -> "LeastSquares":
         return replace(self, params=self.params[positions], residuals=self.residuals[positions])
 
-    @functools.cached_property
+    @cached_property
     def residual_length(self) -> Any:
         return lengths(self.residuals)[()]
 
@@ -106,7 +107,7 @@ class LeastSquares:
     def sigma(self) -> Any:
         return self.residual_length / np.sqrt(self.df)
 
-    @functools.cached_property
+    @cached_property
     def leverage(self) -> Array:
         """That of one copy of each row."""
         squares = np.einsum("ji,ji->i", self.basis, self.basis)
@@ -114,7 +115,7 @@ class LeastSquares:
             squares += self.levels**2
         return np.minimum(squares if self.counts is None else squares / self.counts, 1.0)
 
-    @functools.cached_property
+    @cached_property
     def constant(self) -> Array | None:
         """Q' times a column of ones, or None if the columns do not span it."""
         ones = self.scaled(np.ones(self.n_rows))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.data.columns import Column, read_numbers
 from quincunx.data.frames import column, column_names
 from quincunx.data.rows import Rows
@@ -28,9 +28,9 @@ class Limits(NamedTuple):
             "interval": has_lower & has_upper & (self.lower < self.upper),
         }
         return ", ".join(
-            f"{int(np.count_nonzero(rows) if counts is None else counts @ rows):,} {kind}-censored"
+            f"{found if counts is None else int(counts @ rows):,} {kind}-censored"
             for kind, rows in kinds.items()
-            if rows.any()
+            if (found := count(rows))
         )
 
 
@@ -47,8 +47,8 @@ def _read_flags(values: Any, name: str, keyword: str) -> Column:
         first = next((v for v in values if isinstance(v, str)), None)
         held = "" if first is None else f" holds {str(first)!r} but"
         raise TypeError(f"{name}{held} {rule}; compare it first, as in status == 'alive'") from None
-    wrong = (flags.values != 0) & (flags.values != 1) & (flags.values == flags.values)
-    if wrong.any():
+    wrong = (flags.values != 0) & (flags.values != 1)
+    if count(wrong := wrong if flags.missing is None else wrong & ~flags.missing):
         row = int(wrong.argmax())
         raise ValueError(
             f"{name} holds {_shown(flags.values[row])} in row {row} but {rule}; for codes such as "
@@ -135,6 +135,11 @@ def _stated_limits(x: Array, rows: Rows, name: str) -> Limits:
     )
 
 
+def _opened(ends: Array, is_open: Array, infinity: float) -> Array:
+    """A limit at or beyond the end of the support is no limit."""
+    return np.where(is_open, infinity, ends) if count(is_open & (ends != infinity)) else ends
+
+
 @np.errstate(invalid="ignore")
 def censor(
     family: Any, x: Array, known: Mapping[str, Any], rows: Rows, name: str
@@ -145,23 +150,26 @@ def censor(
     """
     lower, upper = _stated_limits(x, rows, name)
     is_censored = lower < upper
-    if not is_censored.any():
+    if not count(is_censored):
         return family, x, known, ""
-    least, greatest = (end + np.zeros(x.size) for end in family._range(known))
-    wrong = is_censored & ((upper <= least) | (lower >= greatest))
+    least, greatest = family._range(known)
+    wrong = (upper <= least) | (lower >= greatest)
     if _HIGH not in rows.columns:  # a limit beyond the support, such as a negative time
-        wrong |= is_censored & ((x < least) | (x > greatest))
-    if wrong.any():
-        row = int(wrong.argmax())
+        wrong |= (x < least) | (x > greatest)
+    if count(wrong := wrong & is_censored):
+        row, (least, greatest, _) = int(wrong.argmax()), np.broadcast_arrays(least, greatest, x)
         raise ValueError(
             f"{name} is censored between {_shown(lower[row])} and {_shown(upper[row])} in row "
             f"{rows.positions[row]}, but {family.__name__} lies between {least[row]:g} and "
             f"{greatest[row]:g}; correct such rows ({wrong.sum():,} of {x.size:,}), or change "
             "family"
         )
-    has_lower, has_upper = ~is_censored | (lower > least), ~is_censored | (upper < greatest)
-    limits = Limits(np.where(has_lower, lower, -np.inf), np.where(has_upper, upper, np.inf))
-    if has_lower.all() and not (has_upper & is_censored).any():
+    limits = Limits(
+        _opened(lower, is_censored & (lower <= least), -np.inf),
+        _opened(upper, is_censored & (upper >= greatest), np.inf),
+    )
+    has_lower, has_upper = limits.lower > -np.inf, limits.upper < np.inf
+    if count(has_lower) == x.size and not count(has_upper & is_censored):
         censored = family._censored.right
     else:
         is_interval = has_lower & has_upper & is_censored
@@ -214,10 +222,10 @@ def require_estimable(model: Any, free: Array, method: str) -> None:
         return
     if method == "moments":
         raise ValueError('censored values have no sample moments; use method="likelihood"')
-    if hasattr(model, "parts") or not free.any():
+    if hasattr(model, "parts") or not count(free):
         return
     for side, ends, keyword in ("right", limits.upper, _RIGHT), ("left", limits.lower, _LEFT):
-        if np.isinf(ends).all():
+        if count(np.isinf(ends)) == ends.size:
             raise ValueError(
                 f"every row of {model.label} is censored on the {side} ({keyword} is true, or that "
                 "end is open), so the likelihood has no maximum; check that the flags mark the "

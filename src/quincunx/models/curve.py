@@ -13,6 +13,7 @@ import numpy as np
 from numba import TypingError
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.columns import read_variable
 from quincunx.data.frames import column
 from quincunx.data.numbers import to_floats
@@ -131,7 +132,7 @@ class Curve:
     def compiled(self) -> bool:
         return self._slots is not None
 
-    @functools.cached_property
+    @cached_property
     def _table(self) -> Array:
         numbers = [to_floats(values, f"column {name!r}") for name, values in self.columns.items()]
         return np.array(numbers) if numbers else np.empty((0, 1))

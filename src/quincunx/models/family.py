@@ -1,12 +1,12 @@
 """A family of distributions whose parameters are numbers, columns, functions or free."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 
 from quincunx.arrays import Array, Key, count
+from quincunx.caching import cached_property
 from quincunx.distributions.base import Distribution, draw_samples
 from quincunx.distributions.censored.family import LOWER, UPPER
 from quincunx.distributions.families.normal import Normal
@@ -213,7 +213,10 @@ class FamilyModel(Model):
         family = family_of(self.family)
         estimates = family.row_estimates(self.response, **self.known) if self.curves else {}
         name = next(filter(self.curves.__contains__, estimates), None)
-        if name is None or count(np.isfinite(target := estimates[name])) < target.size:
+        if name is None:
+            return None
+        target = estimates[name]
+        if target is not self.response and count(np.isfinite(target)) < target.size:
             return None
         curve, slots, uses = self.curves[name], self.uses[name], self.in_curves
         if len(self.curves) > 1:

@@ -1,13 +1,13 @@
 """What grids, fits and refits need of a model."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.data.columns import Column
 from quincunx.data.labels import compact
 from quincunx.data.origin import Origin

@@ -134,7 +134,8 @@ class Statement:
             from quincunx.models.regression.formulas import Formulas
 
             named = [v for v in (*stated.values(), counts, *censoring, by) if isinstance(v, str)]
-            self.formulas = found = Formulas(family, stated, texts, data, options, named, caller)
+            table = data, self.available
+            self.formulas = found = Formulas(family, stated, texts, table, options, named, caller)
             stated = {name: value for name, value in stated.items() if name not in texts}
             x = found.label if found.quantity else x
             stated = {"x": x, **stated} if found.response else stated

@@ -28,7 +28,7 @@ def _named_values() -> type:
         """A Series in which a whole number that is no name is a position, as in an array."""
 
         def __getitem__(self, key: Any) -> Any:
-            if isinstance(key, int | np.integer | str) and key not in self.index:
+            if isinstance(key, (str, int, np.integer)) and key not in self.index:
                 if not isinstance(key, str):
                     return self.iloc[key]
                 names = list(self.index)
@@ -132,7 +132,8 @@ class Derivation:
         """
         used = np.zeros((self.estimate.size, self.centre.size), bool)
         for row, found in zip(used, self.traces or ()):
-            row[_parameters_of(found)] = True
+            for index in _parameters_of(found):
+                row[index] = True
         for point in points if self.traces is None else ():
             values = self.as_written(point)
             for index in np.flatnonzero(self.varying & ~used.all(axis=0)):

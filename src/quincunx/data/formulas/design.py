@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.columns import Column, of_floats, read_numbers
 from quincunx.data.counts import occurring_rows
 from quincunx.data.formulas.terms import INTERCEPT, Terms
@@ -65,7 +66,7 @@ class DesignMatrix:
     def names(self) -> tuple[Any, ...]:
         return self.terms.names
 
-    @functools.cached_property
+    @cached_property
     def labels(self) -> Any:
         """The names as an index, which is slow to make."""
         is_text = all(type(name) is str for name in self.names)  # to a cache, 1 and 1.0 are one

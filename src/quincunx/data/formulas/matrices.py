@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from formulaic import Formula
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.formulas import coding, direct
 from quincunx.data.formulas.columns import frame_of, is_categorical, read_variables
 from quincunx.data.formulas.direct import CONSTANT
@@ -163,7 +164,30 @@ def _matrix_of(side: Side, rows: Rows) -> Matrix:
         for name in side.wanted
         if (found := rows.columns[name,]).levels is not None
     }
-    terms = {str(term): term for term in side.terms}
+    texts = tuple(map(str, side.terms))
+    if not levels and (plain := _of_plain_columns(texts, side.terms, tuple(side.wanted.items()))):
+        named, encoder, coded = plain
+        coding.require_room(rows.size, dict.fromkeys(texts, 1))
+    else:
+        named, encoder, coded = _encoding(dict(zip(texts, side.terms)), side, rows, levels)
+    return Matrix(encoder.columns(rows, coded), named, encoder)
+
+
+@lru_cache(maxsize=128)
+def _of_plain_columns(
+    texts: tuple[str, ...], terms: tuple[Any, ...], wanted: tuple[tuple[str, bool], ...]
+) -> tuple[Terms, Encoder, Array | None] | None:
+    """The `_encoding` of terms that only multiply columns of numbers, which no rows can change."""
+    factors = (f for text, term in zip(texts, terms) if text != CONSTANT for f in term.factors)
+    if any(own for _, own in wanted) or any(f.eval_method.value != "lookup" for f in factors):
+        return None
+    return _encoding(dict(zip(texts, terms)), Side(terms, dict(wanted), {}), Rows({}, 0), {})
+
+
+def _encoding(
+    terms: Mapping[str, Any], side: Side, rows: Rows, levels: Mapping[str, list[Any]]
+) -> tuple[Terms, Encoder, Array | None]:
+    """How these rows are encoded, and formulaic's part of their columns."""
     factors = {
         text: frozenset(f.expr for f in term.factors if f.eval_method.value != "literal")
         for text, term in terms.items()
@@ -189,7 +213,7 @@ def _matrix_of(side: Side, rows: Rows) -> Matrix:
     absorbing = frozenset() if spec is None else coding.absorbing_terms(spec)
     recode = partial(_recoded, side, rows) if absorbing else None
     named = Terms(encoder.names, {t: places[t] for t in factors}, factors, absorbing, recode)
-    return Matrix(encoder.columns(rows, coded), named, encoder)
+    return named, encoder, coded
 
 
 def _by_formulaic(

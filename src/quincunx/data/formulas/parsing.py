@@ -4,7 +4,7 @@ import ast
 import builtins
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from formulaic import Formula
@@ -56,7 +56,7 @@ def _names_in(expression: str) -> list[tuple[str, bool]]:
     return quoted + [(node.id, node in called) for node in names if node.id not in bound]
 
 
-def _side(terms: tuple[Any, ...], available: list[Any], caller: Mapping[str, Any]) -> Side:
+def _side(terms: tuple[Any, ...], available: Sequence[Any], caller: Mapping[str, Any]) -> Side:
     columns: dict[str, bool] = {}
     borrowed = {}
     for factor in (factor for term in terms for factor in term.factors):
@@ -109,7 +109,7 @@ def _terms(text: str, others: tuple[str, ...]) -> tuple[tuple[Any, ...], tuple[A
 
 
 def parse(
-    text: str, available: list[Any], caller: Mapping[str, Any], reserved: Iterable[Any] = ()
+    text: str, available: Sequence[Any], caller: Mapping[str, Any], reserved: Iterable[Any] = ()
 ) -> tuple[Side, Side]:
     """The response and the terms. A dot stands for the other columns, but those ``reserved``."""
     others = (name for name in available if isinstance(name, str) and name not in reserved)

@@ -52,8 +52,8 @@ def require_independent(
             f"the formula has {size:,} coefficients, which {rows:,} different row"
             f"{'s' * (rows > 1)} cannot determine; drop some terms"
         )
-    lengths = np.sqrt(products.diagonal())
-    for j in (j for j, length in enumerate(lengths.tolist()) if not 1e-140 < length < 1e140):
+    diagonal = products.diagonal()
+    for j in (j for j, square in enumerate(diagonal.tolist()) if not 1e-280 < square < 1e280):
         if columns[j].any():
             raise ValueError(
                 f"the column {names[j]!r} holds values of size {np.abs(columns[j]).max():.3g}, "
@@ -63,11 +63,11 @@ def require_independent(
             f"the column {names[j]!r} is all zero, so it has no coefficient; drop it, or if it is "
             "a combination of levels that never occurs, simplify the term"
         )
-    squares = np.einsum("jk,jk->j", scaled := inverse * lengths, scaled).tolist()
+    squares = np.einsum("k,jk,jk->j", diagonal, inverse, inverse).tolist()
     last = next((j for j, square in enumerate(squares) if not 0 < square < _LEAST_SHARE**-2), size)
     if last == size:
         return
-    *earlier, own = columns[: last + 1] / lengths[: last + 1, None]
+    *earlier, own = columns[: last + 1] / np.sqrt(diagonal[: last + 1, None])
     parts = np.linalg.lstsq(np.transpose(earlier), own)[0]
     others = shown([n for n, part in zip(names, abs(parts)) if part > 1e-6 * abs(parts).max()], 12)
     if np.linalg.norm(own - parts @ earlier) < _ROUNDING * np.linalg.norm(parts):

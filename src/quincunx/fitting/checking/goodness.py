@@ -1,12 +1,12 @@
 """Tests of fit by the parametric bootstrap: every simulated data set is fitted afresh."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.data.options import ALTERNATIVES, as_choice
 from quincunx.distributions import Binomial
 from quincunx.distributions.censored.graph_term import GraphTerm

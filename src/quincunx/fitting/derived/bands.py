@@ -1,12 +1,12 @@
 """Confidence bands for the mean response, and prediction intervals for a new one."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.frames import index_of
 from quincunx.errors import warn
 from quincunx.fitting.derived.geometry import Geometry

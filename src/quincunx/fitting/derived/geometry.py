@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
-from quincunx.arrays import Array, indices
+from quincunx.arrays import Array, count, indices
+from quincunx.caching import cached_property
 from quincunx.fitting.derived.scales import Scaled
 from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.maxima.tops import Peak
@@ -42,6 +43,8 @@ class Geometry:
         """A root of their covariance, with a row for each. Differences of infinite ones count."""
         peak, free = self.peaks[0], self.setup.free
         root = peak.root
+        if root is not None and peak.is_regular(free) and count(free) == free.size:
+            return root
         if peak.limit is not None:
             tops = self.setup.solver.maximise(peak.point, free & ~peak.limit.held, roots=True)
             root = tops.peak().root

@@ -69,7 +69,7 @@ class Range:
         An estimate at one of the quantity's own ``limits`` is spared a slow walk towards it.
         """
         geometry, peak = self.geometry, Station(self.geometry.peaks[0].point, estimate)
-        if math.isnan(estimate) or not count(geometry.axes[:, self.quantity.slots]):
+        if math.isnan(estimate) or not count(geometry.axes.take(self.quantity.slots, axis=1)):
             return [(peak, peak)]
         pieces: list[Piece] = []
         others = self._probes()
@@ -106,12 +106,13 @@ class Range:
     def _probes(self) -> Array:
         """Rival peaks, and steps in each of the quantity's parameters, which the others follow."""
         geometry = self.geometry
-        used = geometry.axes[:, self.quantity.slots]
-        lengths = np.hypot.reduce(used, axis=0)
-        steps = self.goal * (used[:, lengths > 0] / lengths[lengths > 0]).T @ geometry.axes
-        rivals = [peak.point[None] for peak in geometry.peaks[1:]]
-        around = (geometry.start + _PROBED * steps).reshape(-1, steps.shape[1])
-        return self.setup.solver.clip(np.concatenate([*rivals, around]))
+        used = geometry.axes.take(self.quantity.slots, axis=1)
+        ways = used / (np.hypot.reduce(used, axis=0) / self.goal + 1e-300)  # a fixed one stays
+        steps = np.einsum("ji,jk->ik", ways, geometry.axes)
+        points = (geometry.start + _PROBED * steps).reshape(-1, steps.shape[1])
+        if rivals := [peak.point for peak in geometry.peaks[1:]]:
+            points = np.concatenate([rivals, points])
+        return self.setup.solver.clip(points)
 
     def _beyond(self, points: Array, pieces: list[Piece]) -> Station | None:
         """The first point above the cut whose value is in none of the pieces."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from quincunx.arrays import Array, count
+from quincunx.caching import cached_property
 from quincunx.data.options import as_choice, as_level
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.fitting.derived.geometry import normal_quantile

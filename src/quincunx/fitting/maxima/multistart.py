@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, count, indices
+from quincunx.caching import cached_property
 from quincunx.fitting.maxima import starts
 from quincunx.fitting.maxima.labelling import nearest_cycle, relabelled
 from quincunx.fitting.maxima.solver import Solver

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.data.frames import shown
 from quincunx.fitting.estimates import Estimates
 from quincunx.fitting.refitting.draws import RowDraws

@@ -1,12 +1,12 @@
 """Redrawing a model's rows: one by one or in clusters, within strata, and with counts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.data.groups import with_shared_levels
 from quincunx.data.origin import Origin
 from quincunx.data.samples import Panel

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.fitting.maxima.crossing import crossing
 from quincunx.fitting.maxima.diagnosis import is_exact_fit
 from quincunx.fitting.maxima.profile import Profile

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.fitting.derived.scales import slopes_along
 from quincunx.fitting.refitting.draws import RowDraws
 from quincunx.fitting.refitting.refits import Refitter

@@ -8,6 +8,7 @@ import functools
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.kernels.linear.normal_equations import redrawn_sums
 from quincunx.kernels.linear.sandwiches import wild_variances
 from quincunx.kernels.permutation.masks import flip_sums
@@ -77,7 +78,7 @@ class WildScheme:
         else:
             self.influence = combine(fit.inverse, self.in_basis)
 
-    @functools.cached_property
+    @cached_property
     def in_basis(self) -> Array:
         """Each unit's influence on the effects."""
         return self.placement.per_unit(self.fit.basis * (self.fit.residuals * self.factors))

@@ -1,10 +1,9 @@
 """Cross-products of the columns of Q and the residuals, for each unit that a bootstrap draws."""
 
-import functools
-
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.kernels.linear.normal_equations import cluster_products
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.resampling.bootstrap.units import Units
@@ -45,7 +44,7 @@ class Products:
             spread(cluster_products, some.stop - some.start, *arguments, cost=cost)
         return sums
 
-    @functools.cached_property
+    @cached_property
     def stored(self) -> Array | None:
         """Those of every unit, unless they would dwarf the design."""
         fits = self.units * self.count <= _MOST_STORED * self.variables.size

@@ -9,6 +9,7 @@ import functools
 import numpy as np
 
 from quincunx.arrays import Array, Key
+from quincunx.caching import cached_property
 from quincunx.kernels.linear.normal_equations import ROWS, gram_sums, solve_grams
 from quincunx.kernels.linear.refits import refit
 from quincunx.kernels.linear.sandwiches import redrawn_variances
@@ -65,7 +66,7 @@ class RowScheme:
         fits[:, 1:] **= 0.5
         return np.moveaxis(fits * self._scaled[1], 0, -1)
 
-    @functools.cached_property
+    @cached_property
     def _scaled(self) -> tuple[Array, Array]:
         """The table in powers of two whose squares cannot overflow, and the coefficients' units."""
         table = self.units.placements[0].in_order(np.concatenate(self._data))

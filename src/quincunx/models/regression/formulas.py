@@ -1,7 +1,7 @@
 """The formulas in a user's statement of a model, and the predictors that they give on its rows."""
 
 from collections import ChainMap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from types import FrameType
 from typing import Any, get_args
 
@@ -13,7 +13,6 @@ from quincunx.data.formulas.matrices import Encoder, Matrix
 from quincunx.data.formulas.parsing import Side, parse
 from quincunx.data.formulas.rank import require_independent
 from quincunx.data.formulas.reading import matrices_of, read_sides, require_one_column
-from quincunx.data.frames import column_names
 from quincunx.data.options import as_choice, as_real
 from quincunx.data.rows import Rows
 from quincunx.models.curve import Curve
@@ -35,6 +34,7 @@ class Formulas:
     Parameters
     ----------
     stated : the response, under ``"x"``, and what is said of parameters; texts : their formulas.
+    table : the data, and the names of its columns.
     options : the keywords ``link`` and ``offset``.
     reserved : the columns that other keywords name, which a dot in a formula leaves out.
     caller : the user's frame, whose variables and functions a formula may use.
@@ -52,16 +52,16 @@ class Formulas:
         family: Any,
         stated: Mapping[str, Any],
         texts: Mapping[str, str],
-        data: Any,
+        table: tuple[Any, Sequence[Any]],
         options: tuple[Any, Any],
         reserved: Collection[str],
         caller: FrameType | None,
     ) -> None:
-        quantity, (link, self.offset) = quantity_of(family), options
+        quantity, (data, available), (link, self.offset) = quantity_of(family), table, options
         if data is None:
             name, text = next(iter(texts.items()))
             raise TypeError(f"{name} is {text!r}, a formula, so data= is needed")
-        self.family, self.texts, available = family, texts, column_names(data)
+        self.family, self.texts = family, texts
         self.quantity = quantity if RESPONSE in texts else None
         if self.quantity in stated:
             raise TypeError(
@@ -95,9 +95,11 @@ class Formulas:
             raise ValueError(f"the response of {texts[RESPONSE]!r} uses no column of data")
         agreed, self.columns = read_sides(data, list(sides.values()))
         self.sides = dict(zip(sides, agreed))
+        if OFFSET in sides or self.offset is None:
+            return
         if np.ndim(self.offset):
             self.columns[OFFSET] = read_numbers(self.offset, OFFSET)
-        elif OFFSET not in sides and self.offset is not None:
+        else:
             self.offset = as_real(self.offset, OFFSET)
             if not np.isfinite(self.offset):
                 raise ValueError(f"offset is {self.offset} but must be finite")

@@ -1,12 +1,12 @@
 """A family model in which some parameters are given by formulas."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from quincunx.arrays import Array, count
+from quincunx.caching import cached_property
 from quincunx.data.formulas.matrices import Encoder
 from quincunx.distributions import BetaBinomial, Binomial, Poisson, Weibull
 from quincunx.distributions.base import Distribution
@@ -76,8 +76,8 @@ def _inputs_of(loop: Compiled, summed: SummedDensity) -> dict[str, Operand]:
     if loop is poisson_rows:
         columns["_logs"] = np.log(np.maximum(x, 1))
     elif loop is weibull_rows:
-        is_event = known[LOWER] == known[UPPER] if LOWER in known else True
-        columns = {"_events": np.ones(x.shape[-1]) * is_event, "_logs": np.log(x)}
+        is_event = known[LOWER] == known[UPPER] if LOWER in known else np.ones(x.shape[-1])
+        columns = {"_events": is_event, "_logs": np.log(x)}
     return {name: Operand.data(values) for name, values in columns.items()}
 
 

@@ -127,6 +127,12 @@ def _row_programs(
     return join(*programs), max(p.work_size for p in programs), programs[1].row_cost
 
 
+@functools.cache
+def _first_vectors(block: int) -> tuple[int, ...]:
+    """The spans of a program's data sets: the first 0, 1, 2... vectors of a block."""
+    return tuple(n for count in range(0, block + 1, WIDTH) for n in (0, count))
+
+
 class _Store:
     """The kernel's ``data``: arrays that each start on a cache line, with zeros after them."""
 
@@ -136,22 +142,22 @@ class _Store:
 
     def add(self, values: Array) -> tuple[int, int]:
         """The place of an array, and the stride between its rows if it has several."""
-        table = values.reshape(len(values) if values.ndim == 2 else 1, -1)
-        place, stride = self.length, table.shape[1]
+        place, (count, stride) = self.length, values.shape if values.ndim == 2 else (1, values.size)
         if stride > WIDTH:  # an odd number of lines, or else columns would evict each other
             stride = (-(-stride // ALIGNMENT) | 1) * ALIGNMENT
-        self.entries.append((place, stride, table))
-        self.length += (len(table) * stride // ALIGNMENT + 1) * ALIGNMENT + WIDTH
+        self.entries.append((place, stride, values))
+        self.length += (count * stride // ALIGNMENT + 1) * ALIGNMENT + WIDTH
         return place, stride * (values.ndim == 2)
 
     def filled(self) -> Array:
-        memory = np.empty(self.length + ALIGNMENT)
-        data = memory[-memory.ctypes.data // 8 % ALIGNMENT :][: self.length]
-        ends = [place for place, _, _ in self.entries[1:]] + [self.length]
-        for (place, stride, table), end in zip(self.entries, ends):
-            rows = data[place : place + len(table) * stride].reshape(len(table), stride)
-            rows[:, : table.shape[1]], rows[:, table.shape[1] :] = table, 0.0
-            data[place + rows.size : end] = 0.0
+        memory = np.zeros(self.length + ALIGNMENT)
+        data = memory[-memory.__array_interface__["data"][0] // 8 % ALIGNMENT :][: self.length]
+        for place, stride, values in self.entries:
+            if values.ndim < 2:
+                data[place : place + values.size] = values
+            else:
+                rows = data[place : place + len(values) * stride].reshape(len(values), stride)
+                rows[:, : values.shape[1]] = values
         return data
 
 
@@ -236,8 +242,9 @@ class CrossProducts(Objective):
         width = sum(fields[2::5])
         block = _BLOCK if width < _WIDE else _WIDE_BLOCK
         places = [n for j in range(n_inputs + size) for n in (stage + j * block, 0)]
-        vectors = [n for count in range(0, block + 1, WIDTH) for n in (0, count)]
-        inner = self._append([interpreter.INPUTS + len(places), 2, 0, *places, *vectors])
+        inner = self._append(
+            [interpreter.INPUTS + len(places), 2, 0, *places, *_first_vectors(block)]
+        )
         span = self._append([0, part.rows] if spans is None else spans.ravel().tolist())
         head = [sum(map(len, self._codes)), inner, span, 0 if spans is None else 2]
         head += *store.add(part.operands["_constant"].inputs[0]), stage, block, n_inputs, size, loop

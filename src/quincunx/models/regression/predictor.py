@@ -2,12 +2,12 @@
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.formulas.rank import inverse_root, products_of
 from quincunx.data.numbers import to_floats
 from quincunx.expressions.graph import ZERO, Graph

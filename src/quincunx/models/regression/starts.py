@@ -1,5 +1,6 @@
 """Starts for coefficients: least squares on the link's scale, from each row's own estimate."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,24 +24,26 @@ _MOST_GRADIENTS, _WORTH_A_GRADIENT, _LONGEST = 8, 0.003, 2.0
 def _least_squares(predictor: Predictor, target: Any, given: Array) -> Array:
     """The coefficients that come nearest to values of the linear predictor. Some may be given."""
     design, unknown = predictor.design, np.isnan(given)
-    point = np.where(unknown, 0.0, given)
-    if np.shape(target) != design.shape[1:]:
+    if getattr(target, "shape", ()) != design.shape[1:]:
         target = np.full(design.shape[1], target)
-    if predictor.offsets is not None or count(point):
-        target = target - predictor.linear(point[None])[0]
     if count(unknown) == unknown.size and predictor.inverse_root.item(-1):
-        inverse = predictor.inverse_root
-    elif count(unknown):
+        target = target if predictor.offsets is None else target - predictor.offsets
+        return _solved(predictor.inverse_root, np.einsum("ji,i->j", design, target))
+    point = np.where(unknown, 0.0, given)
+    if count(unknown):
         products = predictor.products[np.ix_(unknown, unknown)]
         # The ridge is for columns that are nearly collinear, or that are zero in a group's rows.
         squares = products.diagonal()
         inverse = inverse_root(products + _RIDGE * np.diag(squares + (squares == 0)))
-    else:
-        return point
-    slopes = np.einsum("ji,i->j", design, target)[unknown]
-    found = np.einsum("ij,i->j", inverse, np.einsum("ij,j->i", inverse, slopes))
-    point[unknown] = np.where(np.isfinite(found), found, 0.0)
+        slopes = np.einsum("ji,i->j", design, target - predictor.linear(point[None])[0])
+        point[unknown] = _solved(inverse, slopes[unknown])
     return point
+
+
+def _solved(inverse: Array, slopes: Array) -> Array:
+    """The normal equations, given the inverse of their root. What overflows is 0."""
+    found = np.einsum("ij,i->j", inverse, np.einsum("ij,j->i", inverse, slopes)).tolist()
+    return np.array([x if math.isfinite(x) else 0.0 for x in found])
 
 
 def _mean(values: Any, counts: Array | None = None) -> Any:
@@ -71,8 +74,10 @@ def _row_estimates(model: Any, predictor: Predictor) -> tuple[Array, Array]:
         exposures = 1.0 if predictor.offsets is None else np.exp(offsets - np.max(offsets))
         pooled = _mean(own, counts) / _mean(exposures, counts)
         expected = (pooled if pooled > 0 else np.abs(own).max() or _INSIDE) * exposures
-        least = np.minimum(expected, 1 if model.discrete else np.inf) / 2
-        return np.log(np.where(own > 0, own, least)), np.log(expected)
+        if count(is_positive := own > 0) < own.size:
+            least = np.minimum(expected, 1 if model.discrete else np.inf) / 2
+            own = np.where(is_positive, own, least)
+        return np.log(own), np.log(expected)
     own = own if link.name == "identity" else own.clip(_INSIDE, 1 - _INSIDE)
     return link(own), link(_mean(own, counts)) + offsets - _mean(offsets)
 
@@ -110,12 +115,10 @@ def nearer_to_the_peak(model: Any, point: Array) -> Array:
 
 def _others(model: Any, point: Array, unknown: Array) -> list[dict[str, Any]]:
     """The family's estimates of the parameters that the point does not set yet."""
-    if not count(unknown):
-        return [{}]
     held = {name: point[index] for name, index in model.slots.items() if not unknown[index]}
     for name, curve in model.curves.items():
-        if not unknown[model.uses[name]].any():
-            held[name] = np.squeeze(curve(point[None, model.uses[name]]))[()]
+        if not count(unknown[model.uses[name]]):
+            held[name] = curve(point[model.uses[name]][None]).squeeze()[()]
     held, x = {**model.known, **held}, model.response
     if model.quantity and models_the_mean(model.family):
         x = x / held.pop(model.quantity)  # a gamma of the same shape
@@ -133,7 +136,7 @@ def _completed(model: Any, point: Array, estimates: dict[str, Any]) -> Array:
             value = (low + high) / 2 if high < np.inf else max(low + 1, 1)
         if domain.name in model.slots:
             index = model.slots[domain.name]
-            point[index] = value if np.isnan(point[index]) else point[index]
+            point[index] = value if math.isnan(point[index]) else point[index]
         elif (predictor := model.predictors.get(domain.name)) and domain.name != model.quantity:
             value = min(max(value, _INSIDE), 1 - _INSIDE) if high == 1 else value
             slots = model.uses[domain.name]
@@ -152,8 +155,11 @@ def completions(model: Any, start: Array) -> list[Array]:
             point[slots] = _least_squares(predictor, target, start[slots])
     found = []
     for point in points:
+        if not count(unknown := np.isnan(point)):
+            found.append(point)
+            continue
         try:
-            estimates = _others(model, point, np.isnan(point))
+            estimates = _others(model, point, unknown)
         except OUT_OF_DOMAIN:
             estimates = []
         estimates = estimates[-1:] if model.has_one_peak else estimates
