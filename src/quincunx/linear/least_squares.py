@@ -12,6 +12,7 @@ from quincunx.arrays import EPSILON, Array, count
 from quincunx.caching import cached_property
 from quincunx.data.formulas.rank import inverse_root, products_of
 from quincunx.data.frames import shown
+from quincunx.data.numbers import for_kernels
 from quincunx.kernels.linear.refinement import refine
 from quincunx.kernels.linear.refits import COLLINEAR, residual_squares
 from quincunx.linear.algebra import combine, inverse_transpose, lengths, powers_of_two, triangle_of
@@ -138,8 +139,8 @@ class LeastSquares:
     def squares_left(self, responses: Array) -> Array:
         """The residual sum of squares of each of (replicates, rows) other responses."""
         squares, cost = np.empty(len(responses)), 20 + 0.3 * self.basis.size
-        responses = np.require(responses, np.float64, ["C", "W"])
-        spread(residual_squares, len(responses), responses, self.basis, squares, cost=cost)
+        arguments = for_kernels(responses), self.basis, squares
+        spread(residual_squares, len(responses), *arguments, cost=cost)
         return squares
 
     def robust_factors(self, covariance: str) -> Array:
@@ -147,7 +148,8 @@ class LeastSquares:
         if covariance in ("HC0", "HC1"):
             factors = np.full(self.n_rows, self.n / self.df if covariance == "HC1" else 1.0)
         else:
-            room = np.where(self.leverage > 1 - FITTED_EXACTLY, np.inf, 1 - self.leverage)
+            room = 1 - self.leverage
+            room[self.leverage > 1 - FITTED_EXACTLY] = np.inf
             factors = 1 / (room if covariance == "HC2" else room * room)
         return factors if self.counts is None else factors / self.counts
 
@@ -250,7 +252,7 @@ def solve(
     model = columns, basis, inverse, np.ones(columns.shape[1]) if rows is None else rows
     options = rows is not None, 1 + (condition > _SECOND_REFINEMENT)
     tables = [values.reshape(-1, values.shape[-1]) for values in (response, params, residuals)]
-    tables[0] = np.require(tables[0], np.float64, ["C", "W"])
+    tables[0] = for_kernels(tables[0])
     cost = 200 + 4.0 * columns.size
     for some in steps(len(tables[0]), cost):
         given = [values[some] for values in tables]
@@ -259,7 +261,8 @@ def solve(
     if rows is not None:
         residuals, response = residuals * rows, response * rows
     # What is left may be no more than the data's own rounding.
-    residuals[lengths(residuals) <= EPSILON * lengths(response)] = 0.0
+    if count(is_rounding := lengths(residuals) <= EPSILON * lengths(response)):
+        residuals[is_rounding] = 0.0
     return LeastSquares(params, residuals, *factors, counts, weights)
 
 

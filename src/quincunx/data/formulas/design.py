@@ -109,7 +109,7 @@ def rows_beside(
 def places_of(given: Rows, used: Rows, size: int, beside: Iterable[str]) -> dict[str, Any]:
     """The fields of a `DesignMatrix` that say which of the user's ``size`` rows it has."""
     kept = np.zeros(size, bool)
-    kept[used.positions] = True
+    kept[... if used.taken is None else used.taken] = True
     found = {name: used[name] for name in beside}
     return {"kept": kept, "n_omitted": rows_lost(given, used), "beside": found}
 
@@ -143,9 +143,12 @@ class _Predictors:
         return {0: of_floats(table.T, argument, values)}
 
     def matrix(self, rows: Rows) -> Array:
-        blocks = [np.atleast_2d(c.values) for key, c in rows.columns.items() if type(key) is int]
+        found = [c.values for key, c in rows.columns.items() if type(key) is int]
+        blocks = [values if values.ndim == 2 else values[None] for values in found]
         matrix = np.empty((self.intercept + sum(map(len, blocks)), rows.size))
-        return np.concatenate([np.ones((int(self.intercept), rows.size)), *blocks], out=matrix)
+        matrix[: self.intercept] = 1.0
+        np.concatenate(blocks, out=matrix[self.intercept :])
+        return matrix
 
     def __call__(self, data: Any) -> Array:
         return self.matrix(Rows.read(self.read(data, "data"), None))
