@@ -12,6 +12,7 @@ from quincunx.data.frames import is_instance, shown
 from quincunx.data.options import suggestion
 from quincunx.expressions import operations as op
 from quincunx.expressions.graph import SHARED
+from quincunx.expressions.purity import fingerprint, is_pure
 from quincunx.expressions.symbols import Symbol, UntraceableError
 from quincunx.expressions.tracing import Trace, trace
 
@@ -45,6 +46,12 @@ def _unpacked(answer: Any) -> tuple[Any, Any]:
     if is_instance(answer, "pandas", "Series"):
         return answer.to_numpy(), answer.index
     return answer, getattr(answer, "_fields", None)
+
+
+@functools.lru_cache(maxsize=128)
+def _memory_for(*key: Any) -> list[Any]:
+    """A place for a pure function's traces, and for the labels whose identity is in the key."""
+    return []
 
 
 class Derivation:
@@ -93,7 +100,7 @@ class Derivation:
                 "them, or a dict or Series with a number for each name"
             )
         self.estimate = self.estimate.astype(np.float64)
-        self.traces = self._traced()
+        self.traces = self._remembered()
 
     def _argument(self, values: Array) -> Any:
         if self.labels is None:
@@ -132,8 +139,8 @@ class Derivation:
         """
         used = np.zeros((self.estimate.size, self.centre.size), bool)
         for row, found in zip(used, self.traces or ()):
-            for index in _parameters_of(found):
-                row[index] = True
+            for slot in _parameters_of(found):
+                row[slot] = True
         for point in points if self.traces is None else ():
             values = self.as_written(point)
             for index in np.flatnonzero(self.varying & ~used.all(axis=0)):
@@ -142,6 +149,17 @@ class Derivation:
                     moved = self.as_written(np.where(np.arange(point.size) == index, other, point))
                     used[:, index] |= moved != values
         return used
+
+    def _remembered(self) -> list[Trace] | None:
+        """`_traced`, once for a function that names nothing which can change."""
+        if (known := fingerprint(self.function)) is None:
+            return self._traced()
+        if not (memory := _memory_for(known, self._shape, id(self.labels))):
+            traces = self._traced()
+            if traces is None or not is_pure(*known):
+                return traces
+            memory += traces, self.labels
+        return list(memory[0])
 
     @np.errstate(all="ignore")
     def _traced(self) -> list[Trace] | None:

@@ -235,3 +235,15 @@ def test_the_kernel_finds_the_ends_of_the_walk(monkeypatch):
             assert_allclose(ends, walked[0], 1e-5, 1e-6)
             assert gaps == walked[1]
     assert 60 < sum(ends is not None for ends in taken) < 115
+
+
+def test_a_remembered_formula_follows_the_names_and_the_closure():
+    data = {"y": [1, 3, 2, 7, 6, 9], "u": [0, 1, 2, 3, 4, 6], "v": [1, 0, 2, 1, 4, 2]}
+    for formula, times in ("u + v", 2.0), ("v + u", 2.0), ("v + u", 3.0):
+        fit = qx.fit(qx.Poisson, f"y ~ {formula}", data)
+        for _ in range(2):
+            derived = fit.derive(lambda p, times=times: times * p["u"])
+            assert derived.traced
+            assert_allclose(
+                derived.interval(), times * np.ravel(fit.interval(parameters="u")), 1e-4
+            )

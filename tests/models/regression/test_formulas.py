@@ -233,3 +233,14 @@ def test_a_gammas_mean_needs_no_columns_of_its_shape():
     assert_allclose(fit.predict({"x": [0, 1]}, interval="confidence")["mean"], whole["mean"])
     with pytest.raises(ValueError, match="shape names 'g'"):
         fit.predict({"x": [0, 1]}, interval="prediction")
+
+
+def test_one_formula_on_tables_of_other_kinds_and_sizes():
+    data = {"y": [1, 3, 2, 7, 6, 9], "u": [0, 1, 2, 0, 1, 2], "v": [1, 0, 2, 1, 4, 2]}
+
+    def names(formula, table):
+        return qx.fit(qx.Poisson, formula, table).params.index.tolist()[1:]
+
+    assert names("y ~ u", data) == names("y ~ u", {k: v[:5] for k, v in data.items()}) == ["u"]
+    assert names("y ~ u", data | {"u": [*"abcabc"]}) == ["u[T.b]", "u[T.c]"]
+    assert names("y ~ u:v", data) + names("y ~ v:u", data) == ["u:v", "v:u"]

@@ -25,7 +25,7 @@ def read_sides(data: Any, sides: Sequence[Side]) -> tuple[list[Side], dict[Any, 
     for name, value in (pair for side in sides for pair in side.borrowed.items()):
         if np.ndim(value) and len(value) in sizes:
             raise ValueError(f"the formula uses {name!r}, which is not in data; make it a column")
-    return [s._replace(wanted={name: wanted[name] for name in s.wanted}) for s in sides], columns
+    return [Side(terms, {n: wanted[n] for n in own}, rest) for terms, own, rest in sides], columns
 
 
 def matrices_of(sides: Sequence[Side], rows: Rows, omit: bool) -> tuple[list[Matrix], Rows]:

@@ -1,6 +1,5 @@
 """Links, and what a formula stands for in each family."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -104,10 +103,9 @@ _IN_PLACE_OF: dict[type, str] = {
 }
 
 
-@functools.cache
 def quantity_of(family: type) -> str:
     """Of a family, or of its censored version."""
-    return next((_QUANTITIES[c] for c in family.__mro__ if c in _QUANTITIES), "") or _refuse(family)
+    return next(filter(None, map(_QUANTITIES.get, family.__mro__)), "") or _refuse(family)
 
 
 def _refuse(family: type) -> NoReturn:

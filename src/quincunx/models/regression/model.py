@@ -250,11 +250,11 @@ class RegressionModel(FamilyModel):
         plain = density_summand(summed, unknowns, False, barrier, constant)
         links = tuple((name, predictor.link) for name, predictor in self.predictors.items())
         rule: Any = _linked
+        operands, options = plain.operands, (links, self.quantity, plain.rule, *plain.options)
         if self._loop is not None and not barrier:
             inputs = _inputs_of(self._loop, summed)
-            rule = Canonical(_linked, self._loop, tuple(inputs))
-            plain = plain._replace(operands={**plain.operands, **inputs})
-        return plain._replace(rule=rule, options=(links, self.quantity, plain.rule, *plain.options))
+            rule, operands = Canonical(_linked, self._loop, tuple(inputs)), {**operands, **inputs}
+        return Summand(rule, options, operands, plain.rows, plain.is_differentiable)
 
     def squares_on(self, spans: Array | None) -> Squares | None:
         """Only a function that sets the mean needs a search."""

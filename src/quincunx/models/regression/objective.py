@@ -67,7 +67,8 @@ def _is_rowwise(summand: Summand) -> bool:
 
 def objective_of(summands: Sequence[Summand], size: int, spans: Array | None = None) -> Objective:
     """By cross products where that is possible, and otherwise with each predictor written out."""
-    parts, rest = list[Summand](), list[Summand]()
+    parts: list[Summand] = []
+    rest: list[Summand] = []
     for summand in summands:
         (parts if any(map(_predictor_in, summand.operands.values())) else rest).append(summand)
     others = Objective(rest, size, spans) if rest else None
@@ -137,7 +138,8 @@ class _Store:
     """The kernel's ``data``: arrays that each start on a cache line, with zeros after them."""
 
     def __init__(self, first: Array) -> None:
-        self.length, self.entries = 0, list[tuple[int, int, Array]]()
+        self.entries: list[tuple[int, int, Array]] = []
+        self.length = 0
         self.add(first)
 
     def add(self, values: Array) -> tuple[int, int]:
@@ -171,7 +173,8 @@ class CrossProducts(Objective):
         self.has_derivatives = self.is_exact = self.is_smooth = True
         self.kinked = self.periodic = self.linear = np.zeros(size, bool)
         self.rows, self.cost, self.work_size = 0, 0.0, 0
-        self._words, self._codes = [0] * (kernel.PARTS + len(parts)), list[Array]()
+        self._words = [0] * (kernel.PARTS + len(parts))
+        self._codes: list[Array] = []
         self._store = _Store(np.zeros(1) if others is None else others.data)
         if others is not None:
             _, code, layout, _, self.work_size = others.arguments(True)
@@ -202,10 +205,12 @@ class CrossProducts(Objective):
 
     def _lay_out(self, part: Summand, spans: Array | None) -> int:
         """Add a part's program, data and fields, and give the place of those."""
-        store, inputs, fields, shapes = self._store, list[int](), list[int](), list[Any]()
+        inputs: list[int] = []
+        fields: list[int] = []
+        shapes: list[Any] = []
         operands = {name: o for name, o in part.operands.items() if name != "_constant"}
         linear = {name: found for name, o in operands.items() if (found := _predictor_in(o))}
-        loop = 0
+        store, loop = self._store, 0
         if isinstance(part.rule, Canonical):
             loop, unknown = (
                 handle_of_rows(part.rule.loop),
