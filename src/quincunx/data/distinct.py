@@ -1,7 +1,8 @@
 """The distinct rows of some variables, in time that follows the rows."""
 
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,17 @@ def _as_words(values: Array) -> Array:
     if not (values.flags.carray and values.itemsize == 8):
         values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
     return values.view(np.int64)
+
+
+def used_levels(columns: list[Array], levels: list[Any]) -> tuple[list[Array], list[Any]]:
+    """Columns of codes and the levels that they share, less the levels that no row has."""
+    is_used = np.zeros(len(levels) + 1, bool)  # the last is for -1, which is missing
+    for codes in columns:
+        is_used[codes] = True
+    if is_used[:-1].all():
+        return columns, levels
+    places = np.append(np.cumsum(is_used[:-1]) - 1, -1)
+    return [places[codes] for codes in columns], list(itertools.compress(levels, is_used))
 
 
 def few_values(values: Array) -> Array:

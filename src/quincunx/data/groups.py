@@ -1,6 +1,5 @@
 """What ``by``, ``group``, ``strata`` and ``cluster`` mean, the same in every call."""
 
-import itertools
 from collections.abc import Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.columns import Column, of_codes, read_labels
+from quincunx.data.distinct import used_levels
 from quincunx.data.frames import column, column_names, name_of, shown
 from quincunx.data.labels import cross, require_distinct, sort_by
 from quincunx.data.rows import Rows
@@ -79,14 +79,8 @@ def with_shared_levels(columns: Sequence[Column]) -> list[Column]:
 
 def without_unused_levels(columns: Sequence[Column]) -> list[Column]:
     """Labels that share their levels, less the levels that no row has."""
-    used = np.zeros(len(columns[0].levels) + 1, bool)
-    for labelled in columns:
-        used[labelled.values] = True
-    if used[:-1].all():
-        return list(columns)
-    codes = np.append(np.cumsum(used[:-1]) - 1, -1)
-    levels = list(itertools.compress(columns[0].levels, used))
-    return [c._replace(values=codes[c.values], levels=levels) for c in columns]
+    codes, levels = used_levels([c.values for c in columns], columns[0].levels)
+    return [c._replace(values=new, levels=levels) for c, new in zip(columns, codes)]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array, count
-from quincunx.data.distinct import Distinct
+from quincunx.data.distinct import Distinct, used_levels
 from quincunx.data.frames import is_instance
 
 _LONG, _WORTH_A_QUERY = 1000, 5000  # rows
@@ -65,10 +65,5 @@ def _of_short_text(texts: list[Any]) -> tuple[Array, list[Any]]:
 
 
 def _without_unused(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:
-    codes = codes.astype(np.int64)
-    is_used = np.zeros(len(levels) + 1, bool)  # the last is for -1, which is missing
-    is_used[codes] = True
-    if is_used[:-1].all():
-        return codes, levels
-    places = np.append(np.cumsum(is_used[:-1]) - 1, -1)
-    return places[codes], [level for level, used in zip(levels, is_used) if used]
+    (codes,), levels = used_levels([codes.astype(np.int64)], levels)
+    return codes, levels

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array, Key
+from quincunx.arrays import EPSILON, Array, Key
 from quincunx.distributions.base import Distribution, masked
 from quincunx.distributions.laws import TabulatedLaw
 from quincunx.distributions.parameters import count
@@ -18,7 +18,7 @@ from quincunx.runner import require_memory
 
 _LONGEST_TABLE = 2**13
 _NEGLIGIBLE = 1e-25
-_ROUNDING = 64 * np.finfo(np.float64).eps
+_ROUNDING = 64 * EPSILON
 
 
 def bell_range(mean: float, variance: float) -> tuple[float, float]:

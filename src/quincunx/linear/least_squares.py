@@ -10,8 +10,7 @@ import numpy as np
 
 from quincunx.arrays import EPSILON, Array, count
 from quincunx.caching import cached_property
-from quincunx.data.formulas.rank import inverse_root, products_of
-from quincunx.data.frames import shown
+from quincunx.data.formulas.rank import all_zero, collinear, inverse_root, products_of
 from quincunx.data.numbers import for_kernels
 from quincunx.kernels.linear.refinement import refine
 from quincunx.kernels.linear.refits import COLLINEAR, residual_squares
@@ -270,10 +269,7 @@ def _require_independent(triangle: Array, names: Sequence[Any]) -> float:
     """The condition of columns scaled to length 1; an error at the first that adds nothing."""
     sizes = lengths(triangle.T)
     if not sizes.all():
-        raise ValueError(
-            f"the column {names[int(np.argmin(sizes))]!r} is all zero, so it has no coefficient; "
-            "drop it, or if it is a combination of levels that never occurs, simplify the term"
-        )
+        raise ValueError(all_zero(names[int(np.argmin(sizes))]))
     scaled = triangle / sizes
     np.fill_diagonal(scaled, np.where(abs(scaled.diagonal()) < 1e-17, 1e-17, scaled.diagonal()))
     transform = abs(inverse_transpose(scaled))
@@ -283,7 +279,4 @@ def _require_independent(triangle: Array, names: Sequence[Any]) -> float:
     last = int(np.argmin(growth < 1 / COLLINEAR))
     parts = transform[last, :last]
     others = [names[j] for j in np.flatnonzero(parts > 1e-7 * parts.max()).tolist()]
-    raise ValueError(
-        f"the columns are collinear: {names[last]!r} is a combination of {shown(others, 12)}, so "
-        "their coefficients cannot be told apart; drop one of them"
-    )
+    raise ValueError(collinear(names[last], others))

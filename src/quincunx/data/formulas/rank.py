@@ -59,24 +59,32 @@ def require_independent(
                 f"the column {names[j]!r} holds values of size {np.abs(columns[j]).max():.3g}, "
                 "whose squares are beyond the range of floats; change its units"
             )
-        raise ValueError(
-            f"the column {names[j]!r} is all zero, so it has no coefficient; drop it, or if it is "
-            "a combination of levels that never occurs, simplify the term"
-        )
+        raise ValueError(all_zero(names[j]))
     squares = np.einsum("k,jk,jk->j", diagonal, inverse, inverse).tolist()
     last = next((j for j, square in enumerate(squares) if not 0 < square < _LEAST_SHARE**-2), size)
     if last == size:
         return
     *earlier, own = columns[: last + 1] / np.sqrt(diagonal[: last + 1, None])
     parts = np.linalg.lstsq(np.transpose(earlier), own)[0]
-    others = shown([n for n, part in zip(names, abs(parts)) if part > 1e-6 * abs(parts).max()], 12)
+    others = [name for name, part in zip(names, abs(parts)) if part > 1e-6 * abs(parts).max()]
     if np.linalg.norm(own - parts @ earlier) < _ROUNDING * np.linalg.norm(parts):
-        raise ValueError(
-            f"the columns are collinear: {names[last]!r} is a combination of {others}, so their "
-            "coefficients cannot be told apart; drop one of them"
-        )
+        raise ValueError(collinear(names[last], others))
     raise ValueError(
-        f"the columns are nearly collinear: {names[last]!r} is a combination of {others} to six "
-        "digits, so their coefficients cannot be told apart; drop one of them, or if they lie far "
-        "from zero, as dates do, use center(x) or poly(x, degree)"
+        f"the columns are nearly collinear: {names[last]!r} is a combination of "
+        f"{shown(others, 12)} to six digits, so their coefficients cannot be told apart; drop one "
+        "of them, or if they lie far from zero, as dates do, use center(x) or poly(x, degree)"
+    )
+
+
+def all_zero(name: object) -> str:
+    return (
+        f"the column {name!r} is all zero, so it has no coefficient; drop it, or if it is a "
+        "combination of levels that never occurs, simplify the term"
+    )
+
+
+def collinear(name: object, others: Sequence[object]) -> str:
+    return (
+        f"the columns are collinear: {name!r} is a combination of {shown(others, 12)}, so their "
+        "coefficients cannot be told apart; drop one of them"
     )

@@ -1,7 +1,6 @@
 """Tests of fit by the parametric bootstrap: every simulated data set is fitted afresh."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from quincunx.resampling.null_result import NullTestResult
 from quincunx.results.pvalues import Tally
 from quincunx.results.tails import Tails
 from quincunx.runner import Runner, Task, require_memory
-
-FitStatistic: TypeAlias = Literal["anderson-darling", "pearson"]
 
 _MOST_GROUPS, _ROWS_IN_A_GROUP = 10, 5  # Hosmer and Lemeshow's tenths; the usual rule for cells
 _TIE = 1e-6  # of the statistic; equal data are refitted from another start, and so differ by this
