@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,13 +70,12 @@ class _Pacer:
         finally:
             answers.close()
 
-    def ranges(self, start: int, stops: Sequence[int]) -> Iterator[tuple[int, int]]:
-        for stop in stops:
-            while start < stop:
-                granules = max(1, int(min(self.size, self.most)) // self.granule)
-                end = min(stop, (start // self.granule + granules) * self.granule)
-                yield start, end
-                start = end
+    def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        while start < stop:
+            granules = max(1, int(min(self.size, self.most)) // self.granule)
+            end = min(stop, (start // self.granule + granules) * self.granule)
+            yield start, end
+            start = end
 
 
 def _run_locally(
@@ -109,17 +108,15 @@ class Runner:
         if self.progress not in (None, True, False):
             raise TypeError(f"progress is {self.progress!r} but must be None, True or False")
 
-    def chunks(
-        self, task: Task, count: int, *, first: int = 0, checkpoints: Sequence[int] = ()
-    ) -> Generator[tuple[int, int, Any]]:
+    def chunks(self, task: Task, count: int, *, first: int = 0) -> Generator[tuple[int, int, Any]]:
         """Yield ``(start, stop, answer)`` in order for ``count`` replicates from ``first``.
 
-        A chunk ends at every checkpoint. Elsewhere the cuts depend on timing.
+        The cuts depend on timing.
         """
-        if not len(checkpoints) and self._runs_whole(task, count):
+        if self._runs_whole(task, count):
             return _whole(task, first, first + count)
         pacer = _Pacer(task, _LOCAL_SECONDS if self.executor is None else _REMOTE_SECONDS)
-        ranges = pacer.ranges(first, [*checkpoints, first + count])
+        ranges = pacer.ranges(first, first + count)
         if self.executor is None:
             answers = _run_locally(task.compute, ranges)
         else:
