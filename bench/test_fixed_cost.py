@@ -8,12 +8,12 @@ import itertools
 
 import numpy as np
 import pytest
-from foostrap import foostrap
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import quincunx as qx
 from bench.agreement import same_law
+from bench.test_bootstrap import with_foostrap
 from quincunx.resampling.bootstrap.methods import Refinements
 from quincunx.runner import Runner
 
@@ -72,10 +72,7 @@ GRIDS = {
 
 
 def test_a_mean_of_30(race):
-    rivals = {
-        "foostrap": lambda: foostrap(X, boot_samples=9999, random_state=1),
-        "foostrap, serial": lambda: foostrap(X, boot_samples=9999, random_state=1, parallel=False),
-    }
+    rivals = {"foostrap": with_foostrap(X), "foostrap, serial": with_foostrap(X, parallel=False)}
     seeds = itertools.count()
     race(lambda: qx.bootstrap(X, "mean", rng=next(seeds)), rivals, agree=same_law, floor=3.5)
 

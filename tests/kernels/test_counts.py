@@ -29,6 +29,11 @@ def test_each_count_is_binomial(n):
     assert_counts_fit(found, stats.binom.pmf(np.arange(found.size), n, 1 / n))
 
 
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 30])
+def test_few_rows_have_every_draw_counted(n):
+    assert (draw(n, 200)[0].sum(axis=1) == n).all()
+
+
 def test_two_rows_are_trinomial():
     counts = draw(64, 2000)[0].astype(int)
     first, second = np.divmod(np.arange(16 * 16), 16)
@@ -37,7 +42,7 @@ def test_two_rows_are_trinomial():
     assert_counts_fit(np.bincount(pairs.ravel(), minlength=chances.size), chances)
 
 
-@pytest.mark.parametrize("n", [100, 1000])
+@pytest.mark.parametrize("n", [29, 100, 1000])
 def test_every_row_is_drawn_as_often(n):
     assert_counts_fit(draw(n, 200_000 // n)[0].sum(axis=(0, 2)), np.ones(n))
 

@@ -35,6 +35,7 @@ _FIRST_COUNTS, _SECOND_COUNTS = 5, 8  # that have cells of the first byte, and o
 _COUNTS = 24  # the chance of more is below 1e-24
 _RUN = 48  # rows whose totals fit a byte
 _DRAWS = 512
+_UPPER_BYTE = np.uint16(0xFF00)
 _BLOCK = 8 * _RUN  # rows that stay in the nearest cache until their leftover cells are settled
 
 
@@ -163,22 +164,35 @@ def _resize(
 
 
 @pointer_routine
-def _direct_counts(stream: Stream, rows: int, counts: Array, draws: Array, drawn: Array) -> None:
-    """For few rows, draw them all and compare every draw with every row."""
+def _direct_counts(stream: Stream, rows: int, counts: Array, drawn: Array) -> None:
+    """For few rows, draw them all and compare every draw with every row.
+
+    A draw takes 16 bits, by Lemire's (2019) rejection, but of all 64 if of any. ``drawn`` has room
+    for three bytes a draw.
+    """
     keep_small()
-    size = rows * TILE
-    fill_below(stream, rows, draws, size)
-    for offset in range(0, size, TILE):
-        simd.store(drawn, offset, simd.convert(simd.load(draws, offset, TILE), np.uint8))
-    for row in range(0, rows, 2):
-        first = second = simd.splat(np.uint8(0), TILE)
+    size, filled, bound, shifted = rows * TILE, np.int64(0), np.uint16(rows), np.uint16(rows << 8)
+    while filled < size:
+        wanted, rejected = 2 * (size - filled), np.uint16(2**16 % rows)
+        fill_bytes(stream, pointer(drawn, size), wanted)
+        for offset in range(size, size + wanted, 2 * TILE):
+            low = simd.reinterpret(simd.load(drawn, offset, TILE), np.uint16)
+            high = simd.reinterpret(simd.load(drawn, offset + TILE, TILE), np.uint16)
+            pairs = simd.multiply_high(low, bound) | simd.multiply_high(high, shifted) & _UPPER_BYTE
+            simd.store(drawn, filled, simd.reinterpret(pairs, np.uint8))
+            low, high = low * bound, high * bound
+            filled += TILE * (simd.to_bits(simd.select(low < high, low, high) < rejected) == 0)
+    for row in range(0, rows, 3):
+        first = second = third = simd.splat(np.uint8(0), TILE)
         for offset in range(0, size, TILE):
             picks = simd.load(drawn, offset, TILE)
             first = simd.select(picks == row, first + 1, first)
             second = simd.select(picks == row + 1, second + 1, second)
+            third = simd.select(picks == row + 2, third + 1, third)
+        # Counts past the last row land on it, and are then written over.
+        simd.store(counts, min(row + 2, rows - 1) * TILE, third)
+        simd.store(counts, min(row + 1, rows - 1) * TILE, second)
         simd.store(counts, row * TILE, first)
-        if row + 1 < rows:
-            simd.store(counts, (row + 1) * TILE, second)
 
 
 @pointer_routine
@@ -247,9 +261,9 @@ def count_sums(
     """
     keep_small()
     stream, waiting = np.empty(WIDE, np.uint64), np.empty(2 * _BLOCK, np.uint64)
-    scratch = np.empty((MOST_ROWS + LEAST_POISSON_ROWS, TILE), np.uint8)
+    scratch = np.empty((MOST_ROWS + 3 * LEAST_POISSON_ROWS, TILE), np.uint8)
     law = np.empty(_COUNTS)
-    picks, numbers = np.empty(LEAST_POISSON_ROWS * TILE, np.uint32), np.empty(2 * TILE, np.uint16)
+    picks, numbers = np.empty(_DRAWS, np.uint32), np.empty(2 * TILE, np.uint16)
     n_tiles = sums.shape[2] // TILE // (sets.size - 1)
     for item in range(start, stop):
         own, tile = item // n_tiles, item % n_tiles
@@ -260,11 +274,11 @@ def count_sums(
             rows = high - low
             table = kept[tile, low:high] if kept.shape[0] else scratch[:rows]
             counts, drawn = pointer(table, 0), pointer(scratch, MOST_ROWS * TILE)
-            draws, sizes = pointer(picks, 0), pointer(numbers, 0)
             if rows < LEAST_POISSON_ROWS:
-                _direct_counts(stream, rows, counts, draws, drawn)
+                _direct_counts(stream, rows, counts, drawn)
             else:
                 mean = 1.0 - _MARGIN * math.sqrt((1 if share < 0 else 2) / rows)
+                draws, sizes = pointer(picks, 0), pointer(numbers, 0)
                 cells, pending = pointer(law, 0), pointer(waiting, 0)
                 most = _poisson_counts(stream, mean, rows, counts, sizes, cells, pending, drawn)
                 for lane in range(TILE):
