@@ -32,6 +32,17 @@ class Offsets:
     def of_sizes(cls, sizes: Array) -> "Offsets":
         return cls(np.concatenate([[0], np.cumsum(sizes)]))
 
+    @classmethod
+    def of_nested(cls, outer: Array, inner: Array) -> "Offsets":
+        """The inner codes that each outer code holds. They run from 0, in the outer's order."""
+        outer_of = np.empty(inner.max() + 1, np.int64)
+        outer_of[inner] = outer
+        return cls.of_sizes(np.bincount(outer_of))
+
+    def spans(self) -> Array:
+        """Each set's first row, end and number, as `tile_sums` takes them."""
+        return np.array([self.starts, self.edges[1:], np.arange(self.count)]).T.copy()
+
     def owners(self) -> Array:
         """The set of each row."""
         return np.repeat(np.arange(self.count), self.sizes)

@@ -1,5 +1,6 @@
 """The samples of a resampling call, once they are clean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -182,3 +183,13 @@ class Samples:
             replace(panel, samples=tuple(sample[index] for sample in panel.samples))
             for panel in self.panels
         )
+
+
+def owners_in(panels: Sequence[Panel]) -> Array:
+    """The data set of each row of the panels laid end to end."""
+    return np.concatenate([panel.sets.owners() for panel in panels])
+
+
+def end_to_end(labels: Sequence[Any]) -> Array | None:
+    """One of the columns that lie beside the panels' samples, if they have it."""
+    return None if labels[0] is None else np.concatenate(labels)

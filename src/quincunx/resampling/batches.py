@@ -80,6 +80,19 @@ def by_case(samples: Samples, cases: Array, kinds_in: Callable[[Any, Samples], A
     return kinds
 
 
+def flags_by_set(statistic: Statistic, observed: Array, warns: Array) -> Array:
+    """What `Batched.columns` says of the data sets, which lie along the last axis of ``observed``.
+
+    ``warns`` has a flag for each observed value. A traced function that is undefined needs its own
+    run, in which it may run as written.
+    """
+    by_set = -1, observed.shape[-1]
+    flags = np.asarray(warns.reshape(by_set).any(axis=0))
+    if statistic.kernel != "traced":
+        return flags
+    return np.where(np.isfinite(observed).reshape(by_set).all(axis=0), flags, ALONE)
+
+
 @dataclass
 class _Found(Findings[R]):
     """

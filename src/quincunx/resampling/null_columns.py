@@ -3,7 +3,7 @@
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.resampling.batches import ALONE, Columns
+from quincunx.resampling.batches import Columns, flags_by_set
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.results.pvalues import Tally
 from quincunx.statistics.base import Statistic
@@ -18,11 +18,7 @@ def columns_of_batch(statistic: Statistic, observed: Array, tally: Tally) -> tup
     found = zip(_NAMES, (observed, tally.pvalue, *tally.interval(), *each))
     columns = {name: np.moveaxis(values.reshape(observed.shape), -1, 0) for name, values in found}
     columns["n_resamples"] = columns["n_resamples"].astype(np.int64)
-    by_set = (-1, observed.shape[-1])
-    warns = tally.degenerate.reshape(by_set).any(axis=0)
-    if statistic.kernel == "traced":  # alone, a function that is undefined may run as written
-        warns = np.where(np.isfinite(observed).reshape(by_set).all(axis=0), warns, ALONE)
-    return columns, warns
+    return columns, flags_by_set(statistic, observed, tally.degenerate)
 
 
 def columns_of_result(result: NullTestResult) -> Columns | None:

@@ -72,8 +72,7 @@ class SortedSample:
             return (anchors.T.copy(),)
         passed = np.arange(sets.edges[-1]) < sets.to_rows(anchors)
         below = [np.bincount(units, own, count) for own in passed for units in self.units]
-        spans = np.column_stack([edges[:-1], edges[1:], np.arange(sets.count)])
-        return anchors.T.copy(), spans, np.array(below)
+        return anchors.T.copy(), Offsets(edges).spans(), np.array(below)
 
     def weighted(self, statistic: Windowed, tiles: Array, n: Any) -> Array:
         """The statistic under tiles of weights that add up to ``n``.

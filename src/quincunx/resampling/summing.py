@@ -104,10 +104,9 @@ class Summands(Summing):
         statistic: Smooth,
         variables: Sequence[Sequence[Array]],
         sizes: Sequence[Any] | None,
-        repeats: int = 1,
-        sets: Sequence[Offsets] | None = None,
+        repeats: int,
+        sets: Sequence[Offsets],
     ) -> None:
-        sets = sets or [Offsets.of_one(group[0].shape[-1]) for group in variables]
         self.statistic, self.variables, self.sizes = statistic, [*variables] * repeats, sizes
         self.sets, self.origins, self._features = [*sets] * repeats, [], []
         products = statistic.products

@@ -118,7 +118,7 @@ class Tally:
             return holm(self.pvalue)
         adjusted, extra = self.pvalue.copy(), 0 if self.exact else 1
         if adjusted.size > 1:
-            order = self.tails._step_down[0][::-1]
+            order = self.tails.ranking[::-1]
             family = (self.counts[order, FAMILY] + extra) / (self.total + extra)
             adjusted[order] = np.maximum(np.maximum.accumulate(family), adjusted[order])
         return adjusted
@@ -166,7 +166,7 @@ class Tally:
 
         known = side(self._extreme, self._defined, level / self._sides) != 0
         if known.size > 1 and self.tails.scale is not None:
-            order = self.tails._step_down[0][::-1]
+            order = self.tails.ranking[::-1]
             total = np.broadcast_to(self.total, known.size)[order]
             floors = -(order % self.tails.n_sets) * np.max(self.total)  # each set starts afresh
             family = np.maximum.accumulate(self.counts[order, FAMILY] + floors) - floors

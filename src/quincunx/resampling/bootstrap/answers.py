@@ -9,7 +9,6 @@ from quincunx.arrays import Array, count
 from quincunx.kernels.intervals import columns as c
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.intervals import Intervals, tail_of
-from quincunx.resampling.bootstrap.methods import Refinements
 from quincunx.runner import Runner
 
 UNDEFINED = "the statistic is undefined or infinite"
@@ -39,23 +38,6 @@ class Answers:
 
     @classmethod
     def of(
-        cls,
-        estimate: Array,
-        replicates: Array,
-        refinements: Refinements,
-        runner: Runner,
-        *,
-        level: float,
-        method: str,
-        alternative: str,
-        understated: bool = False,
-    ) -> "Answers":
-        """From replicates along the last axis, which are not kept."""
-        distribution = BootstrapDistribution.of(estimate, replicates, refinements)
-        return cls.about(distribution, runner, level, method, alternative, understated)
-
-    @classmethod
-    def about(
         cls,
         distribution: BootstrapDistribution,
         runner: Runner,
@@ -91,12 +73,12 @@ class Answers:
             intervals.correction.reason,
         )
 
-    def warning(self, label: str, undefined: str | None = UNDEFINED, group: Any = None) -> str:
-        """The gravest that applies, or nothing; for one ``group`` of the last axis, if given.
+    def warning(self, label: str, undefined: str | None = UNDEFINED) -> str:
+        """The gravest that applies, or nothing.
 
         ``undefined`` words the warning about failures. None asks only about the interval.
         """
-        faults = self.faults if group is None else self.faults[..., group]
+        faults = self.faults
         if not (faults.any() if faults.ndim else faults):
             return ""
         faults = faults.astype(np.int64)
@@ -112,7 +94,7 @@ class Answers:
         if found & c.NO_ESTIMATE:
             return f"the {label} is undefined on the data; are they constant?"
         if found & c.FAILURES:
-            worst = np.max(self.n_undefined if group is None else self.n_undefined[..., group])
+            worst = np.max(self.n_undefined)
             return (
                 f"{undefined} on {worst:,} of {self.n_resamples:,} resamples (see n_undefined); "
                 "the standard error leaves them out, and the interval leaves out those that are NaN"

@@ -11,8 +11,9 @@ from quincunx.data.offsets import in_every_row
 from quincunx.data.samples import Samples
 from quincunx.kernels.bootstrap.counts import MOST_ROWS
 from quincunx.kernels.statistics.weighted_sums import TILE
-from quincunx.resampling.batches import ALONE, COST_ALONE, Columns, by_case
+from quincunx.resampling.batches import ALONE, COST_ALONE, Columns, by_case, flags_by_set
 from quincunx.resampling.bootstrap.answers import Answers
+from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.job import Bootstrap, binomial_draws
 from quincunx.resampling.bootstrap.plans.base import NESTED, PIVOT_BYTES, Plan
 from quincunx.resampling.bootstrap.plans.choice import PLANS, merges_repeats
@@ -129,23 +130,17 @@ class BatchedBootstrap:
 
     def columns(self, samples: Samples, keys: Array, runner: Runner) -> tuple[Columns, Array]:
         job, (statistic, plan) = self.job, self._plan(samples, keys)
-        found = Answers.of(
-            plan.estimate(),
-            job.replicates(plan, runner),
-            plan.refinements(job.count),
-            runner,
-            level=job.level,
-            method=job.method,
-            alternative=job.alternative,
-            understated=samples.stratified or samples.clustered,
+        distribution = BootstrapDistribution.of(
+            plan.estimate(), job.replicates(plan, runner), plan.refinements(job.count)
         )
-        warns: Any = found.faults.reshape(-1, len(keys)).any(axis=0)
+        understated = samples.stratified or samples.clustered
+        found = Answers.of(
+            distribution, runner, job.level, job.method, job.alternative, understated
+        )
+        faults = found.faults != 0
         if samples.stratified:
-            warns |= plan.strata.n_alone > 0
-        if statistic.kernel == "traced":  # alone, a function that is undefined may run as written
-            warns = np.where(
-                np.isfinite(found.estimate).reshape(-1, len(keys)).all(0), warns, ALONE
-            )
+            faults |= plan.strata.n_alone > 0
+        warns = flags_by_set(statistic, found.estimate, faults)
         return {name: np.moveaxis(getattr(found, name), -1, 0) for name in _COLUMNS}, warns
 
     def columns_of(self, result: BootstrapResult) -> Columns | None:

@@ -116,9 +116,7 @@ class BootstrapResult(Result):
         """
         distribution = BootstrapDistribution.of(estimate, replicates, refinements)
         method = choose_method(method, refinements.methods)
-        found = Answers.about(
-            distribution, runner, confidence_level, method, alternative, understated
-        )
+        found = Answers.of(distribution, runner, confidence_level, method, alternative, understated)
         if message := found.warning(label, undefined):
             warn(message, DegenerateDataWarning)
         return cls._with_fields(
@@ -223,7 +221,7 @@ class BootstrapResult(Result):
         """Another interval from the same resamples; by default this result's method and sides."""
         chosen, sides = self._options(method, alternative)
         level = as_level(confidence_level)
-        found = Answers.about(self._distribution, Runner(), level, chosen, sides)
+        found = Answers.of(self._distribution, Runner(), level, chosen, sides)
         if message := found.warning(self.label, None):
             warn(message, DegenerateDataWarning)
         return self._pair((found.low, found.high))

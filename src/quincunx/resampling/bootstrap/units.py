@@ -10,7 +10,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.offsets import Offsets
-from quincunx.data.samples import Panel
+from quincunx.data.samples import Panel, end_to_end, owners_in
 from quincunx.resampling.gathering import Source
 
 
@@ -167,9 +167,7 @@ class Units:
         unit, edges = _number_clusters(_strata_of(panels), labels)
         count, sets, placements = int(edges[-1]), _units_by_set(panels, unit), []
         for part in np.split(unit, np.cumsum([panel.size for panel in panels])[:-1]):
-            order, bounds = sort_by(part)
-            bounds = np.pad(bounds, (0, count + 1 - bounds.size), "edge")
-            placements.append(Placement(0, count, order, bounds, sets))
+            placements.append(Placement(0, count, *sort_by(part, count), sets))
         return cls._set_by_set([_spans(edges, 0)], placements)
 
     @classmethod
@@ -193,22 +191,14 @@ def _of_sizes(*sizes: int) -> Units:
 
 def _strata_of(panels: Sequence[Panel]) -> Array | None:
     """Codes from 0 for the panels' rows. In a batch, each data set has strata of its own."""
-    strata = None if panels[0].strata is None else np.concatenate([p.strata for p in panels])
+    strata = end_to_end([panel.strata for panel in panels])
     if panels[0].offsets is None:
         return None if strata is None else compact(strata)
-    return _owners(panels) if strata is None else cross(_owners(panels), strata)
-
-
-def _owners(panels: Sequence[Panel]) -> Array:
-    return np.concatenate([panel.sets.owners() for panel in panels])
+    return owners_in(panels) if strata is None else cross(owners_in(panels), strata)
 
 
 def _units_by_set(panels: Sequence[Panel], unit: Array) -> Offsets | None:
-    if panels[0].offsets is None:
-        return None
-    owners = np.empty(unit.max() + 1, np.int64)
-    owners[unit] = _owners(panels)
-    return Offsets.of_sizes(np.bincount(owners))
+    return panels[0].offsets and Offsets.of_nested(owners_in(panels), unit)
 
 
 def count_clusters(panels: Sequence[Panel]) -> Array:
@@ -237,8 +227,4 @@ def _number_clusters(strata: Array | None, cluster: Array) -> tuple[Array, Array
     count = unit.max() + 1
     if count == 1:
         raise ValueError("cluster has a single label in a sample; the bootstrap needs at least 2")
-    if strata is None:
-        return unit, np.array([0, count])
-    stratum_of_unit = np.empty(count, np.int64)
-    stratum_of_unit[unit] = strata
-    return unit, np.concatenate([[0], np.cumsum(np.bincount(stratum_of_unit))])
+    return unit, np.array([0, count]) if strata is None else Offsets.of_nested(strata, unit).edges

@@ -50,14 +50,9 @@ def summarise_jackknife(jackknife: Array, strata: Array, copies: Array | None = 
     return found.reshape(4, *jackknife.shape[:-1])
 
 
-def acceleration_from(jackknife: Array, sizes: Array | None = None) -> Array:
-    """BCa's acceleration from leave-one-out values along the last axis (Efron 1987).
-
-    ``sizes`` counts the values of each stratum.
-    """
-    strata = np.ones((3, 1 if sizes is None else len(sizes)))
-    strata[0] = jackknife.shape[-1] if sizes is None else sizes
-    return summarise_jackknife(jackknife, strata)[0, ...]
+def acceleration_from(jackknife: Array) -> Array:
+    """BCa's acceleration from leave-one-out values along the last axis (Efron 1987)."""
+    return summarise_jackknife(jackknife, np.array([[jackknife.shape[-1]], [1.0], [1.0]]))[0, ...]
 
 
 def _slow_variances(values: Array, spans: Array, cosines: Array) -> Array:
@@ -134,11 +129,11 @@ class Strata:
         found = np.add.reduceat(self.sizes == 1, self.groups[:-1], dtype=np.int64)
         return np.where(np.isnan(self.counts[0]), 0, found)
 
-    def warn_if_alone(self, group: int = 0) -> None:
-        first, end = self.groups[group : group + 2]
-        if (alone := count(self.sizes[first:end] == 1)) and not np.isnan(self.counts[0, group]):
+    def warn_if_alone(self) -> None:
+        """For one data set."""
+        if (alone := count(self.sizes == 1)) and not np.isnan(self.counts[0, 0]):
             warn(
-                f"{alone:,} of the {end - first:,} strata hold a single row or cluster, which "
+                f"{alone:,} of the {self.sizes.size:,} strata hold a single row or cluster, which "
                 "cannot show how it varies; the standard error and the corrected interval take it "
                 "to vary as the others do. Merge each such stratum with a similar one"
             )

@@ -57,7 +57,7 @@ class Arrangements:
         """Sums of (features, units) for the first groups: (groups, features * sets, replicates)."""
         units, width = self.design.unit_sets, n_tiles * TILE
         sums = np.zeros((groups, units.count, len(features), width))
-        spans = np.array([units.starts, units.edges[1:], np.arange(units.count)]).T.copy()
+        spans = units.spans()
         for masks, out in zip(self.masks(first_tile, n_tiles), sums):
             spread(tile_sums, n_tiles, masks, spans, features, out, cost=20.0 + 4 * features.size)
         return sums.swapaxes(1, 2).reshape(groups, -1, width)

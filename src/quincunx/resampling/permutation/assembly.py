@@ -12,7 +12,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.offsets import Offsets
-from quincunx.data.samples import Panel, Samples
+from quincunx.data.samples import Panel, Samples, end_to_end, owners_in
 from quincunx.kernels.permutation.designs import KEEPS_ROWS, MOVABLE
 from quincunx.resampling.permutation.design import Design
 from quincunx.runner import require_memory
@@ -31,18 +31,13 @@ def require_room_for(strata: int, groups: int) -> None:
 
 
 def _owners(panels: Sequence[Panel]) -> Array | None:
-    """In a batch, the data set of each row of the panels laid end to end."""
-    if panels[0].offsets is None:
-        return None
-    return np.concatenate([panel.sets.owners() for panel in panels])
+    return None if panels[0].offsets is None else owners_in(panels)
 
 
 def _within_sets(owners: Array, codes: Array | None) -> tuple[Array, Offsets]:
     """Codes that no two data sets share, and those of each set."""
     codes = owners if codes is None else cross(owners, codes)
-    owner_of = np.empty(codes.max() + 1, np.int64)
-    owner_of[codes] = owners
-    return codes, Offsets.of_sizes(np.bincount(owner_of))
+    return codes, Offsets.of_nested(owners, codes)
 
 
 @functools.lru_cache(maxsize=64)
@@ -92,24 +87,19 @@ def _assemble(
     return Design(tuple(pool), sizes, tuple(units[:used]), bounds, ordered, offsets=offsets)
 
 
-def _joined(labels: Sequence[Any]) -> Array | None:
-    return None if labels[0] is None else np.concatenate(labels)
-
-
 def regrouping(panels: Sequence[Panel]) -> Design:
     """`independent`, without its checks."""
     samples, strata, cluster = zip(*map(_PARTS, panels))
-    return _assemble(samples, _owners(panels), _joined(strata), _joined(cluster), len(panels))
+    return _assemble(samples, _owners(panels), end_to_end(strata), end_to_end(cluster), len(panels))
 
 
 def _splits_clusters(design: Design, panels: Sequence[Panel]) -> Any:
     """For each data set, whether some cluster has rows in more than one group."""
-    if (cluster := _joined([p.cluster for p in panels])) is None:
+    if (cluster := end_to_end([p.cluster for p in panels])) is None:
         return False
-    strata, owners = _joined([p.strata for p in panels]), _owners(panels)
+    strata = end_to_end([p.strata for p in panels])
     nested = cluster if strata is None else cross(strata, cluster)
-    owners = np.zeros(nested.size, np.int64) if owners is None else owners
-    return _within_sets(owners, nested)[1].sizes < design.unit_sets.sizes
+    return _within_sets(owners_in(panels), nested)[1].sizes < design.unit_sets.sizes
 
 
 def independent(panels: Sequence[Panel], shared_labels: bool) -> Design:

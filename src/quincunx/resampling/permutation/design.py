@@ -216,10 +216,8 @@ class Design:
         """The samples that these units make; by default the observed ones."""
         rows = list(self.places if places is None else places)
         if self.bounds is not None:
-            for group, units in enumerate(rows):
-                sizes = np.diff(self.bounds)[units]
-                shifts = self.bounds[units] - (np.cumsum(sizes) - sizes)
-                rows[group] = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
+            clusters = Offsets(self.bounds)
+            rows = [clusters.take(units)[0] for units in rows]
         return [v.take(r, axis=-1) for r in rows for v in self.pool] + [*self.fixed]
 
     def sources(self) -> list[Source]:

@@ -10,6 +10,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.dataset import Request
 from quincunx.data.samples import Samples
 from quincunx.errors import gathered_warnings, is_from_users_code
+from quincunx.resampling.batches import COST_ALONE
 from quincunx.resampling.missing import read_for
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.batched import BatchedTest
@@ -24,7 +25,7 @@ from quincunx.runner import Task
 _PILOTS = 32  # studies
 _ROOM = 2**26  # bytes: a batch has a fixed cost of milliseconds
 _TOO_WIDE_TO_STOP = 16  # a set runs until its last study stops, so looking would only cost time
-_COST_ALONE, _COST_OF_A_CALL = 1e7, 2e4
+_COST_OF_A_CALL = 2e4  # nanoseconds
 
 
 def _without_stopping(job: PermutationTest) -> PermutationTest:
@@ -64,7 +65,7 @@ class Verdicts:
         job = _without_stopping(self.job) if width >= _TOO_WIDE_TO_STOP else self.job
         samples = self._batch(pilots.take(self._large_enough(pilots)))
         if samples is None or (batched := BatchedTest.of(job, samples)) is None:
-            return Task(self.compute, _COST_ALONE, 16 * pilots.sizes.sum(0).max(), width), example
+            return Task(self.compute, COST_ALONE, 16 * pilots.sizes.sum(0).max(), width), example
         compute, cost = replace(self, batched=batched).compute, batched.cost / width
         return Task(compute, cost, batched.footprint / width, width, room=_ROOM), example
 

@@ -36,9 +36,14 @@ def midranks(values: Array) -> Array:
     return ranks.reshape(values.shape)
 
 
+def runs_of_ties(ordered: Array, first: int = 0) -> Array:
+    """The runs of equal values along the last axis, numbered from ``first``."""
+    steps = np.empty(ordered.shape, np.int64)
+    steps[..., 0], steps[..., 1:] = first, ordered[..., 1:] != ordered[..., :-1]
+    return steps.cumsum(axis=-1)
+
+
 def dense_ranks(rows: Array) -> Array:
     """Each row's distinct values, numbered in order from 1."""
     order = argsort(rows)
-    ordered, steps = in_order(rows, order), np.ones(rows.shape, np.int64)
-    steps[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    return unsorted(steps.cumsum(axis=-1), order)
+    return unsorted(runs_of_ties(in_order(rows, order), 1), order)

@@ -21,16 +21,9 @@ from quincunx.statistics.reweighted.base import (
     walk,
 )
 from quincunx.statistics.reweighted.classes import Classes
-from quincunx.statistics.reweighted.ranking import argsort, midranks
+from quincunx.statistics.reweighted.ranking import argsort, midranks, runs_of_ties
 
 _NO_GAPS = np.empty((0, 0))
-
-
-def _ties(ordered: Array) -> Array:
-    """The runs of equal values along the last axis, numbered from 0."""
-    steps = np.zeros(ordered.shape, np.int64)
-    steps[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    return steps.cumsum(axis=-1)
 
 
 class TwoClasses(Prepared):
@@ -56,7 +49,7 @@ class TwoClasses(Prepared):
 
     def _percentiles(self, weights: Array) -> Array:
         shape = self.values.shape
-        tie = _ties(self.values) + shape[1] * np.arange(shape[0])[:, None]
+        tie = runs_of_ties(self.values) + shape[1] * np.arange(shape[0])[:, None]
         tied = np.bincount(tie.ravel(), weights[0][self.units].ravel(), tie.size).reshape(shape)
         shares = (tied.cumsum(axis=-1) - tied / 2) / tied.sum(axis=-1, keepdims=True)
         return unsorted(shares.take(tie), self.order)
@@ -68,7 +61,7 @@ class TwoClasses(Prepared):
     def without_each(self) -> Array:
         result = np.empty(self.values.shape)
         for values, first, out in zip(self.values, self.first, result):
-            tie = _ties(values)
+            tie = runs_of_ties(values)
             firsts = np.bincount(tie, first)
             without = self._without(firsts, np.bincount(tie) - firsts)
             out[:] = np.where(first, without[0][tie], without[1][tie])

@@ -13,7 +13,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.data.labels import compact, cross, sort_by
 from quincunx.data.offsets import Offsets, in_every_row
-from quincunx.data.samples import Panel
+from quincunx.data.samples import Panel, end_to_end, owners_in
 from quincunx.kernels.permutation.listing import list_tables
 from quincunx.kernels.permutation.tables import random_splits, random_tables
 from quincunx.kernels.statistics.weighted_sums import TILE
@@ -152,16 +152,14 @@ def _kinds(panel: Panel) -> tuple[Array, Array, Offsets, Offsets]:
 
 def pooled(panels: Sequence[Panel]) -> tuple[Panel, Array]:
     """All their rows, set by set, and where each lies there."""
-
-    def joined(name: str) -> Any:
-        parts = [getattr(panel, name) for panel in panels]
-        return None if parts[0] is None else np.concatenate(parts)
-
     samples = tuple(np.concatenate(parts, axis=-1) for parts in zip(*(p.samples for p in panels)))
-    pool = Panel(samples, joined("strata"), joined("cluster"), joined("counts"))
+    strata, cluster, counts = map(
+        end_to_end, zip(*((p.strata, p.cluster, p.counts) for p in panels))
+    )
+    pool = Panel(samples, strata, cluster, counts)
     if panels[0].offsets is None:
         return pool, np.arange(pool.size)
-    order, edges = sort_by(np.concatenate([panel.sets.owners() for panel in panels]))
+    order, edges = sort_by(owners_in(panels))
     return pool.take(order, Offsets(edges)), np.argsort(order)
 
 
@@ -206,7 +204,7 @@ class Regrouped(_TwoWay):
         self.balanced, self.stratified = in_every_row(is_even, sets), sets.sizes > 1
 
 
-class Repaired(_TwoWay):
+class RePaired(_TwoWay):
     """Two samples are paired anew: a cell for each distinct value of one with each of the other.
 
     If the first holds classes (``by_class``), arrangements that differ within one are the same.

@@ -39,7 +39,7 @@ class UnderMargins:
     @np.errstate(all="ignore")
     def __call__(self, tiles: Array) -> Array:
         sets, terms = self._panel.sets, tiles * tiles if self._is_squared else for_kernels(tiles)
-        spans = np.array([sets.starts, sets.edges[1:], np.arange(sets.count)]).T.copy()
+        spans = sets.spans()
         sums = np.zeros((sets.count, 1, len(tiles) * TILE))
         spread(tile_sums, len(tiles), terms, spans, self._weights, sums, cost=0.3 * terms[0].size)
         values: Array = self._finish(sums[:, 0])

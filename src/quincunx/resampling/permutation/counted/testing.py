@@ -19,7 +19,7 @@ from quincunx.resampling.permutation.counted.cells import (
     Cells,
     Exchanged,
     Regrouped,
-    Repaired,
+    RePaired,
     Tables,
 )
 from quincunx.resampling.permutation.counted.clusters import Clustered
@@ -51,7 +51,7 @@ def draws_for(kind: str, samples: Samples) -> Any:
         return samples.set_sizes / 4
     if kind == "pairings" and len(samples.arrays) == 2:
         # Repeated rows must be shuffled, which is slower than masks.
-        return Repaired.count(samples.panels[0]) / 4
+        return RePaired.count(samples.panels[0]) / 4
     return samples.set_sizes * max(1, len(samples.panels) - 1)
 
 
@@ -168,7 +168,7 @@ def cells_of(statistic: Statistic, samples: Samples, kind: str) -> _Counted | No
         if len(panel.samples) != 2 or (samples.clustered and not statistic.labels):
             return None
         if not samples.clustered:
-            cells = Repaired(panel, bool(statistic.labels))
+            cells = RePaired(panel, bool(statistic.labels))
         elif (classes := Clustered.between_classes(panel)) is None:
             return None
         else:
