@@ -43,10 +43,8 @@ class SortedSample:
         interchangeable: bool = False,
     ) -> "SortedSample":
         """If rows are ``interchangeable``, any may stand for any unit, and sorting is quicker."""
-        rows, sets = (
-            sample.reshape(-1, sample.shape[-1]),
-            offsets or Offsets.of_one(sample.shape[-1]),
-        )
+        rows = sample.reshape(-1, sample.shape[-1])
+        sets = offsets or Offsets.of_one(sample.shape[-1])
         shape = sample.shape[:-1] if offsets is None else (*sample.shape[:-1], sets.count)
         units = unit_of_rows[None] if interchangeable else unit_of_rows[sets.argsort(rows)]
         # Sorting again is quicker than fetching the values in order.
@@ -61,10 +59,8 @@ class SortedSample:
 
         A resample's window lies near the data's own.
         """
-        sets, edges = (
-            self.sets,
-            np.array([0, count]) if self.unit_edges is None else self.unit_edges,
-        )
+        sets = self.sets
+        edges = np.array([0, count]) if self.unit_edges is None else self.unit_edges
         lows = np.array([low for low, _ in statistic.windows(sets.sizes)], np.int64)
         is_far = (sets.sizes > _ROWS_PER_UNIT * np.diff(edges)) | (lows > _LONG_WALK)
         anchors = sets.starts + is_far * lows

@@ -68,9 +68,8 @@ class Fitted:
                 if form is None or not all(_are_alike(form, known) for known in forms.values()):
                     break
                 forms[key] = form
-                numbers = numbers[
-                    ~np.broadcast_to(form.suits_sizes_of(pilots), by_size.shape)[numbers]
-                ]
+                is_served = np.broadcast_to(form.suits_sizes_of(pilots), by_size.shape)
+                numbers = numbers[~is_served[numbers]]
         return cls(forms) if forms else None
 
     @property

@@ -163,10 +163,8 @@ class Summands(Summing):
             groups = table.reshape(*layout[:2], *shape, -1)
             moments = [moments_in(groups[g], layout[2], ())[0] for g in range(layout[0])]
             return statistic.combine(moments), None
-        program, columns = (
-            table_program_for(statistic, statistic.formula, *layout),
-            layout[0] * layout[1],
-        )
+        program = table_program_for(statistic, statistic.formula, *layout)
+        columns = layout[0] * layout[1]
         constants = np.empty((table.shape[2], 0))
         values, cancelled = program.run(
             constants, table.reshape(columns, *shape, -1), range(columns)

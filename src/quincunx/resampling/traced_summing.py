@@ -1,7 +1,6 @@
 """From a traced statistic's sums and windows to its values, for every kind of resampling."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from quincunx.data.offsets import Offsets
 from quincunx.resampling.ordering import SortedSample
 from quincunx.resampling.summing import Pick, Summing
 from quincunx.statistics.programs import Bound
+from quincunx.statistics.reweighted.base import in_rows
 from quincunx.statistics.tracing.features import Features
 from quincunx.statistics.tracing.formula import Split, Variable, Windows
 from quincunx.statistics.tracing.lowering import Known, Origin, Total, Window
@@ -73,10 +73,8 @@ class TracedSummands(Summing):
         interchangeable: bool = False,
     ) -> SortedSample:
         """The rows that the windows lie among. A mask comes with a single outcome."""
-        values, offsets = (
-            self.features.deviation(windows.inputs[0]),
-            self.offsets[windows.subset.group],
-        )
+        values = self.features.deviation(windows.inputs[0])
+        offsets = self.offsets[windows.subset.group]
         if (mask := self.features.mask(self.count_for(windows).subset)) is not None:
             values, unit_of_rows = values[:, mask[0] > 0], unit_of_rows[mask[0] > 0]
             offsets = offsets and offsets.of_chosen(mask[0] > 0)
@@ -137,4 +135,4 @@ class TracedSummands(Summing):
 
 def by_outcome(arrays: Sequence[Array]) -> list[Array]:
     """Samples as (outcomes, rows)."""
-    return [array.reshape(math.prod(array.shape[:-1]), -1) for array in arrays]
+    return [*map(in_rows, arrays)]

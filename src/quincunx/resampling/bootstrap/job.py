@@ -154,9 +154,7 @@ class Bootstrap:
         )
         if self.method == "studentized" and self.earlier is None:
             return plan.replicates_to_studentize(self.count, runner)
-        task = plan.task()
-        task.batch = plan.batch
-        return runner.collect(task, self.count, first=first)
+        return plan.replicates(self.count, runner, first)
 
     def _continued(self, plan: Plan, result: Any, runner: Runner) -> Array:
         estimate, earlier = plan.estimate(), result.bootstrap_distribution

@@ -340,10 +340,8 @@ class BootstrapResult(Result):
         return f"Bootstrap of the {self.label}"
 
     def __repr__(self) -> str:
-        (low, high), kind = (
-            self.confidence_interval,
-            f"{100 * self.confidence_level:g}% {self.method}",
-        )
+        low, high = self.confidence_interval
+        kind = f"{100 * self.confidence_level:g}% {self.method}"
         lines = list(self.description)
         if self._distribution.estimate.ndim:
             numbers = {"estimate": self.estimate, "standard error": self.standard_error}

@@ -35,6 +35,11 @@ class Placement:
     def sets(self) -> Offsets:
         return self.offsets or Offsets.of_one(self.count)
 
+    @property
+    def span(self) -> slice:
+        """Its units among all."""
+        return slice(self.first, self.first + self.count)
+
     def in_order(self, values: Array) -> Array:
         return values if self.order is None else np.take(values, self.order, axis=-1)
 

@@ -97,8 +97,8 @@ def _is_default(labels: Any) -> bool:
     return is_instance(labels, "pandas", "RangeIndex") and (labels.start, labels.step) == (0, 1)
 
 
-def reordered(matrix: Array, order: Array | None) -> Array:
-    if order is None or (order == np.arange(order.size)).all():
+def reordered(matrix: Array, order: Array) -> Array:
+    if (order == np.arange(order.size)).all():
         return matrix
     return matrix.take(order, axis=0).take(order, axis=1)
 

@@ -162,10 +162,8 @@ def permanova(
     >>> print(round(test.r_squared, 2), test.pvalue, test.exact)
     0.85 0.1 True
     """
-    run, key = (
-        Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after),
-        key_from(rng),
-    )
+    run = Run.checked(n_resamples, keep, stop_at, None, Runner(executor, progress), stop_after)
+    key = key_from(rng)
     read = read_distances(distances, "distances")
     labels, blocks = read.codes(groups=groups, strata=strata)
     if labels is None:

@@ -187,10 +187,8 @@ class LaneShuffles(Shuffles):
         return dots.reshape(len(fixed) * units.count, n_tiles * TILE)
 
     def lanes(self, first_tile: int, n_tiles: int) -> Array:
-        units, lanes = (
-            self.design.unit_sets,
-            np.empty((n_tiles, self.design.count * TILE), np.uint8),
-        )
+        units = self.design.unit_sets
+        lanes = np.empty((n_tiles, self.design.count * TILE), np.uint8)
         arguments = (self._keys, first_tile, units.edges, self._choices, lanes)
         spread(
             fill_lanes, units.count * n_tiles, *arguments, cost=0.5 * lanes[0].size / units.count

@@ -129,13 +129,10 @@ def _of_design(
         with np.errstate(over="ignore"):
             counts = counts ** (len(batch.arrays) - (not is_traced))
     is_exact = counts <= job.run.n_resamples
-    is_long, alone = (
-        is_exact & (counts > ALWAYS_ENUMERATED),
-        alone | (traits & designs.SHORT_STRATA == 0),
-    )
-    if (
-        batch.shape or job.run.counts_resamples
-    ):  # max-T may enumerate them, and stop_after screens them
+    is_long = is_exact & (counts > ALWAYS_ENUMERATED)
+    alone = alone | (traits & designs.SHORT_STRATA == 0)
+    # Max-T may enumerate them, and stop_after screens them.
+    if batch.shape or job.run.counts_resamples:
         alone |= is_long
     # Like numbers of arrangements go together, unless the mean over just their own is needed.
     lengths = np.minimum(counts, ALWAYS_ENUMERATED)

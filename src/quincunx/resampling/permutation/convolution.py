@@ -86,11 +86,9 @@ def are_quick_to_convolve(scorer: Any) -> Array:
     """For each data set of one outcome, whether `Convolutions` surely beat a long enumeration."""
     if not (found := _are_whole(scorer)).any():
         return found
-    (values,), strata, sets = (
-        scorer.features,
-        Offsets(scorer.design.edges),
-        scorer.design.strata_sets,
-    )
+    (values,) = scorer.features
+    strata = Offsets(scorer.design.edges)
+    sets = scorer.design.strata_sets
     chosen = scorer.design.sizes.min(axis=1)
     widths = 1 + chosen * (strata.reduce(np.maximum, values) - strata.reduce(np.minimum, values))
     joining = np.where(strata.sizes == 2, 4, np.maximum(0.15 * widths, 2 * strata.sizes))
@@ -156,9 +154,8 @@ class Convolutions:
     def weigh(self, runner: Runner) -> Array:
         """The table of counts, out of a total of 1."""
         counts, laws = np.zeros((self._shifts.size, FAMILY + 1)), len(self._members)
-        for start, stop, tables in runner.chunks(
-            Task(self._weighed, self._cost / (laws or 1)), laws
-        ):
+        task = Task(self._weighed, self._cost / (laws or 1))
+        for start, stop, tables in runner.chunks(task, laws):
             counts[np.concatenate(self._members[start:stop])] = np.concatenate(tables)
         return counts
 

@@ -66,12 +66,8 @@ class Design:
         self.shared_traits, self.count = designs.survey(
             sizes, sets.edges, bounds, self.ordered, plain, strata, tallies, counts
         )
-        self.edges, self.ways, self.traits, self._rows = (
-            strata[0],
-            strata[1],
-            tallies[0],
-            tallies[1:],
-        )
+        self.edges, self.ways = strata[0], strata[1]
+        self.traits, self._rows = tallies[0], tallies[1:]
         self.arrangements, self.multiples, self.n_sets = counts[0], counts[1], sets.count
         self.unit_sets = self.row_sets = (
             Offsets(self.edges[sets.edges]) if self.offsets else Offsets.of_one(self.count)

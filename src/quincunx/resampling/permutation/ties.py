@@ -47,12 +47,8 @@ class TieResolver:
         score: Callable[[Sequence[Array], int], Any],
         centre: Callable[[int], Any] | None,
     ) -> None:
-        self.tails, self.band, self.rounding_error, self.is_decimal = (
-            tails,
-            band,
-            rounding_error,
-            is_decimal,
-        )
+        self.tails, self.band = tails, band
+        self.rounding_error, self.is_decimal = rounding_error, is_decimal
         self.design, self.score, self.centre = design, score, centre or self._given_centre
         self.folded = tails.tail == "absolute"
         self._decided: dict[tuple[Any, ...], float] = {}

@@ -261,9 +261,8 @@ class DotScorer(_SumsScorer):
         if arrangements.design is self.relative:
             dots = arrangements.dots(self.moved, self.fixed, start, stop)
         else:
-            dots = dots_under(
-                self._orders(arrangements, start, stop), edges, self.moved, self.fixed
-            )
+            orders = self._orders(arrangements, start, stop)
+            dots = dots_under(orders, edges, self.moved, self.fixed)
         table = dots.reshape(-1, summands.columns, count)
         varying = {name: table[row] for name, row in self.places.items()}
         values, cancelled = summands.values(varying, count)

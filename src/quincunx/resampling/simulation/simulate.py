@@ -113,12 +113,8 @@ class SimulationResult(Result):
         if np.ndim(self.mean):
             table = self._table("mean", "monte_carlo_error", "standard_error", "low", "high")
             lines[1:] = ["  low and high hold the central 95%", *table]
-        return "\n".join(
-            lines
-            + self._footnotes(
-                self.n_undefined, 0, self.why_not_traced if self.label != "experiment" else None
-            )
-        )
+        note = None if self.label == "experiment" else self.why_not_traced
+        return "\n".join(lines + self._footnotes(self.n_undefined, 0, note))
 
 
 def simulate(

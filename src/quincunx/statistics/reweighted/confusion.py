@@ -73,9 +73,7 @@ class Confusion(Tabulated):
         for truth, *predictions in (panel.samples for panel in samples.panels):
             for predicted in predictions:
                 fractions = predicted[predicted != np.floor(predicted)]
-                if (
-                    unknown := np.setdiff1d(fractions, truth) if fractions.size else fractions
-                ).size:
+                if fractions.size and (unknown := np.setdiff1d(fractions, truth)).size:
                     raise ValueError(
                         f"{self.name} takes (truth, prediction) as labels, but the prediction "
                         f"holds {shown(unknown)}; turn scores into classes first, as in "
@@ -222,9 +220,8 @@ class Rate(Confusion):
             is_positive = counts.label == self.positive
             return counts.hits * is_positive, rows * is_positive
         shares = self._shares(counts)
-        return shares * np.where(
-            rows > 0, counts.hits / rows, np.nan_to_num(self.undefined)
-        ), shares
+        rates = np.where(rows > 0, counts.hits / rows, np.nan_to_num(self.undefined))
+        return shares * rates, shares
 
     def formula(self, *sums: Array) -> Array:
         return np.where(sums[1] > 0, sums[0] / sums[1], self.undefined)

@@ -216,9 +216,8 @@ class OfScores(Reweighted):
             for panel in batch.panels
             for side in (False, True)
         ]
-        return ~np.reshape(lacking, (-1, *batch.batch_shape)).any(axis=0) & super().applies_to(
-            batch
-        )
+        has_both = ~np.reshape(lacking, (-1, *batch.batch_shape)).any(axis=0)
+        return has_both & super().applies_to(batch)
 
     def ranked_once(
         self, samples: Sequence[Array], design: PermutationType, sets: Sequence[Offsets] = ()

@@ -167,10 +167,8 @@ class Lowered:
         self, known: Sequence[Any], outcomes: int, count: int
     ) -> tuple[Array, Array | None]:
         varies = tuple(isinstance(value, np.ndarray) and value.shape[-1] > 1 for value in known)
-        program, table = (
-            self.program(varies),
-            np.empty((sum(varies), outcomes, count + -count % TILE)),
-        )
+        program = self.program(varies)
+        table = np.empty((sum(varies), outcomes, count + -count % TILE))
         for row, value in zip(table, itertools.compress(known, varies)):
             row[:, :count] = value
         table[..., count:] = table[..., :1]

@@ -90,6 +90,11 @@ class Plan:
             )
         return building_task(self._resampled, self.statistic, self.size)
 
+    def replicates(self, count: int, runner: Runner, first: int = 0) -> Array:
+        task = self.task()
+        task.batch = self.batch
+        return runner.collect(task, count, first=first)
+
     def tile_task(
         self, compute: Callable[[int, int], Array], cost: float, footprint: float = 0
     ) -> Task:
@@ -232,7 +237,7 @@ class Plan:
 
     def replicates_to_studentize(self, count: int, runner: Runner) -> Array:
         """The replicates, whose `pivots` are asked for next and may come from the same draws."""
-        return runner.collect(replace(self.task(), batch=self.batch), count)
+        return self.replicates(count, runner)
 
     def _values_and_errors(self, count: int, runner: Runner) -> tuple[Array, Array, Array | None]:
         task, own_error = self.with_errors()

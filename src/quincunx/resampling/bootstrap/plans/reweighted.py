@@ -152,9 +152,7 @@ class ReweightedPlan(TilePlan):
             for _, placement in placed[:: statistic.arity]:
                 rows = placement.count if placement.order is None else placement.order.size
                 own, changes = changes[:, :rows], changes[:, rows:]
-                moved[:, placement.first : placement.first + placement.count] += placement.per_unit(
-                    own
-                )
+                moved[:, placement.span] += placement.per_unit(own)
             parts.append(whole + moved)
         return statistic.contrasted(parts).reshape(*self.samples.shape, -1)
 
@@ -171,10 +169,8 @@ class ReweightedPlan(TilePlan):
         return known
 
     def _with_departures(self, first_tile: int, n_tiles: int) -> Array:
-        (part,), tiles = (
-            self.prepared,
-            self._for_prepared(self.resampler.tiles(first_tile, n_tiles)),
-        )
+        (part,) = self.prepared
+        tiles = self._for_prepared(self.resampler.tiles(first_tile, n_tiles))
         with np.errstate(all="ignore"):
             return np.stack([part.under(tiles), part.departures(tiles, self._own_weights)])
 

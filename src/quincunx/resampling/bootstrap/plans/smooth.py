@@ -48,7 +48,7 @@ class SmoothPlan(SumPlan):
                 features = features * panel.counts
             self.per_unit.append(features := at.per_unit(features))
             if copies is not None:
-                features = features * copies[at.first : at.first + at.count]
+                features = features * copies[at.span]
             self.totals.append(at.sets.sum(features))
         self.features = self._side_by_side()
 
@@ -114,6 +114,5 @@ class SmoothPlan(SumPlan):
         if self.statistic.users_own:
             return super()._gradient(tiles, sums)
         program, constants, places = self.summands.bound()
-        return program.gradient.run(constants, sums.reshape(len(places), *self.shape, -1), places)[
-            0
-        ]
+        sums = sums.reshape(len(places), *self.shape, -1)
+        return program.gradient.run(constants, sums, places)[0]

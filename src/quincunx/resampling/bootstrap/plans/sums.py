@@ -110,10 +110,8 @@ class SumPlan(TilePlan):
     def task(self) -> Task:
         sizes = math.prod(self.samples.shape), self.units.count, self.units.sets.count
         if is_wide(*sizes) and type(self.scheme) is Scheme and (bound := self._bound()):
-            many, cost = (
-                ManyOutcomes.of(bound, self.features),
-                self.resampler.cost(len(self.features)),
-            )
+            many = ManyOutcomes.of(bound, self.features)
+            cost = self.resampler.cost(len(self.features))
             return many.task(functools.partial(self._of_many, many), cost)
         footprint = 24 * self.units.slots * len(self.features) * self.units.sets.count
         if self.copies is not None:

@@ -57,8 +57,7 @@ class TracedPlan(SumPlan):
     def _own(self, total: Total) -> Array:
         """A total's feature, on the units of its group."""
         placement = self.placements[self.summands.group_of(total)]
-        units = slice(placement.first, placement.first + placement.count)
-        return self.table[self.rows[total] % len(self.table), :, units]
+        return self.table[self.rows[total] % len(self.table), :, placement.span]
 
     @functools.cached_property
     def sorted(self) -> list[SortedSample]:

@@ -71,9 +71,7 @@ class WindowPlan(TilePlan):
             n = sample.sets.sizes
             if placement.bounds is not None:
                 sizes = np.zeros((1, self.units.count))
-                sizes[0, placement.first : placement.first + placement.count] = np.diff(
-                    placement.bounds
-                )
+                sizes[0, placement.span] = np.diff(placement.bounds)
                 n = self.resampler.sums_under(tiles, sizes).sum(axis=(0, 1))
             results.append(sample.weighted(self.statistic, tiles, n))
         return self._contrasted(results)

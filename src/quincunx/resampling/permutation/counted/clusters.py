@@ -70,9 +70,8 @@ class Clustered(Cells):
         return 2.0 * self.observed.size
 
     def tiles(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
-        masks = arrangements.masks(first_tile, n_tiles)[
-            : len(self.design.places), :, self.unit_of_rows
-        ]
+        groups = len(self.design.places)
+        masks = arrangements.masks(first_tile, n_tiles)[:groups, :, self.unit_of_rows]
         words = np.ascontiguousarray(masks.swapaxes(0, 1), "<u8")[..., None]
         bits = np.unpackbits(words.view(np.uint8), axis=-1, bitorder="little")
         return (bits * self.counts[:, None]).reshape(n_tiles, self.observed.size, -1)

@@ -84,11 +84,9 @@ class TableScorer(Scorer):
 
     def _tolerance(self) -> Array:
         pilot, panel = self._scores(self._pilot_shuffles(), 0, 1)[:, :PILOT], self.cells.panels[0]
-        sets, counts, observed = (
-            panel.sets,
-            self.cells.expected[: panel.size],
-            self.observed.ravel(),
-        )
+        sets = panel.sets
+        counts = self.cells.expected[: panel.size]
+        observed = self.observed.ravel()
         commonest = np.flatnonzero(counts == sets.to_rows(sets.reduce(np.maximum, counts)))
         commonest, offset = commonest[commonest.searchsorted(sets.starts)], np.ones(sets.count)
         for sample in panel.samples:
