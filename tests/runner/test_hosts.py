@@ -288,13 +288,18 @@ def test_importing_compiles_nothing_and_new_inputs_nothing_more(tmp_path):
     with event.install_recorder("numba:compile") as importing:
         [getattr(qx, name) for name in qx.__all__]
     print(len(importing.buffer), "pandas" in sys.modules, "scipy.stats" in sys.modules)
-    job(1), qx.permutation_test((x, x), "mean"), qx.bootstrap(x.round(), "mean")  # ties
+    qx.runner.threads._BUSY_SECONDS = 0  # or the first launch of a kernel may come late
+    def analyse(data):
+        for name in ("mean", "std", "skew", "t"):
+            qx.bootstrap(data, name), qx.permutation_test((data, data[:999]), name)
     frozen = x.copy()
     frozen.flags.writeable = False
+    inputs = x.astype("f4"), (9 * x).astype("i2"), frozen, x[::2]
+    for data in inputs:  # the values, and the statistics, decide which kernels are needed
+        analyse(np.array(data, float))
     with event.install_recorder("numba:compiler_lock") as later:
-        for data in (x.astype("f4"), (9 * x).astype("i2"), frozen, x[::2]):
-            for name in ("mean", "std", "skew", "t"):
-                qx.bootstrap(data, name), qx.permutation_test((data, data[:999]), name)
+        for data in inputs:
+            analyse(data)
     print(len(later.buffer))
     """
     assert finish(start(tmp_path, body)).split() == ["0", "False", "False", "0"]
