@@ -169,14 +169,22 @@ class GroupedResults(Result, Mapping[Any, R]):
             raise AttributeError("these results have no p-values, and so no qvalue")
         return table["qvalue"]
 
-    def _each(self, answer: Callable[[Any], Result]) -> "GroupedResults[Any]":
+    def _each(self, answer: Callable[[Any], Any]) -> "GroupedResults[Any]":
         """Each group's answer to a further question. One that had failed keeps its reason."""
-        found = Findings[Result]()
+        found = Findings[Any]()
         for number, label in enumerate(self.labels):
             if label in self:
                 found.add(number, label, lambda at: answer(self[self.labels[at]]))
         answers = found.gathered(Groups(self.by, self.labels, (), self.n_omitted))
         return replace(answers, failures={**self.failures, **answers.failures})
+
+    def _stacked(self, answer: "Callable[[Any], pd.DataFrame]") -> "pd.DataFrame":
+        """The table that each group gives, laid out as in `summary`."""
+        import pandas as pd
+
+        answers = self._each(answer)
+        tables = {g: answers[at] for g, at in enumerate(self.labels) if at in answers}
+        return replace(answers, _tabulate=lambda: pd.concat(tables)).summary()
 
     def derive(self, function: Callable[[Any], Any]) -> "GroupedResults[Any]":
         """For fits and bootstraps, each group's own ``derive(function)``."""
@@ -188,7 +196,7 @@ class GroupedResults(Result, Mapping[Any, R]):
 
     def anova(self) -> "pd.DataFrame":
         """For fits by formula, a row for each group and term, adjusted across all the rows."""
-        return self._each(lambda fit: _Table(fit.anova())).summary()
+        return self._stacked(lambda fit: fit.anova())
 
     def predict(self, data: Any = None, **options: Any) -> "pd.DataFrame":
         """For fits, every group's ``mean`` at every row of ``data``, or else at its own rows.
@@ -197,12 +205,12 @@ class GroupedResults(Result, Mapping[Any, R]):
         """
         import pandas as pd
 
-        def predicted(fit: Any) -> _Table:
+        def predicted(fit: Any) -> "pd.DataFrame":
             found = fit.predict(data, **options)
             table = found if np.ndim(found) == 2 else pd.DataFrame({"mean": found})
-            return _Table(table.reset_index(drop=True).rename_axis("row"))
+            return table.reset_index(drop=True).rename_axis("row")
 
-        return self._each(predicted).summary()
+        return self._stacked(predicted)
 
     def plot(
         self,
@@ -248,16 +256,6 @@ class GroupedResults(Result, Mapping[Any, R]):
             pairs = zip(self.by, label if self.by[1:] else [label])
             fits[", ".join(f"{name} = {value}" for name, value in pairs)] = fit
         return self._first._plot_together(ax, fits)
-
-
-@dataclass(frozen=True)
-class _Table(Result):
-    """A group's answer that is only a table."""
-
-    table: "pd.DataFrame"
-
-    def summary(self) -> "pd.DataFrame":
-        return self.table
 
 
 def _adjusted_over_rows(table: "pd.DataFrame") -> "pd.DataFrame":
