@@ -173,6 +173,11 @@ class Statistic:
         """Whether it needs only quantiles, whose windows are one rank wide."""
         return False
 
+    @property
+    def degree(self) -> int:
+        """The most values that are multiplied in one term of its sums."""
+        return 1
+
     def can_weigh(self, samples: Samples) -> bool:
         """Whether a row of these samples has no effect where it is given a weight of zero."""
         return True

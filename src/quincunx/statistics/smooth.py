@@ -85,6 +85,10 @@ class Smooth(Statistic):
         powers = (*self.dimension, 1) if self.products and self.dimension else (1, 1)
         return powers[0] <= 0, powers[1] <= 0
 
+    @property
+    def degree(self) -> int:
+        return max(map(len, self.products), default=1)
+
     def copies(self) -> int:
         return 4 + 2 * len(self.products)
 

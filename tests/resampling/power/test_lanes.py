@@ -161,6 +161,20 @@ def test_single_precision_changes_no_verdict(model, statistic, size, options, fo
     assert 0 < singles[REJECTED].mean() < 1
 
 
+@pytest.mark.parametrize(
+    ("statistic", "outlier", "options"),
+    [("mean", 1e14, {}), ("t", 1e13, {}), ("t", 1e14, PAIRED), ("pearson", 1e9, {})],
+)
+def test_decimals_beside_an_outlier_keep_their_exact_ties(statistic, outlier, options):
+    """The outlier is in the first group, which the other values then show to be the higher."""
+    x, y = np.array([outlier, 0.5, 0.6, 0.7, 0.8]), np.array([0.4, 0.0, 0.1, 0.2, 0.3])
+    y[0] = outlier if statistic == "pearson" else y[0]
+    options = options | TAILS["greater"]
+    level = qx.permutation_test((x, y), statistic, **options).pvalue
+    options |= {"size": 5, "n_simulations": 3, "significance": level}
+    assert qx.power(lambda rng, size: (x, y), statistic, **options).power == 1
+
+
 def test_a_study_of_unusual_size_is_tested_alone(found):
     def study(rng, size):
         """The few that are larger are the only ones that can reject."""

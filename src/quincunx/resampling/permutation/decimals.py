@@ -38,6 +38,13 @@ class Decimals:
         self.is_scaled = count(flags[2]) > 0
 
 
+@np.errstate(over="ignore")
+def size_in_gaps(values: Array) -> Array:
+    """The largest size along the last axis, over the least gap between two distinct values."""
+    gaps = np.diff(np.sort(values))
+    return np.asarray(abs(values).max(axis=-1) / gaps.min(-1, where=gaps > 0, initial=np.inf))
+
+
 def as_decimals(arrays: Sequence[Array]) -> list[Array]:
     """Each float as the shortest decimal that reads back as it."""
     result = []

@@ -12,7 +12,7 @@ from quincunx.distributions.base import Distribution
 from quincunx.kernels.power import scores
 from quincunx.kernels.power.verdicts import OPEN, REJECTS, Rule, find_verdicts
 from quincunx.resampling.permutation.arrangements import Enumeration
-from quincunx.resampling.permutation.decimals import Decimals, differences
+from quincunx.resampling.permutation.decimals import Decimals, differences, size_in_gaps
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.testing import PermutationTest
 from quincunx.resampling.power.deciding import deciding_count
@@ -29,6 +29,7 @@ _LARGEST_SET = 2**22  # values
 _MOST_COUNTED = 2**24  # by a single
 _MOST_PICKED = 3500  # rows; longer sums outgrow the cache, and singles leave most verdicts open
 _LEAST_RANGE_OF_SINGLES = 1e-30  # nearer to their underflow they have fewer digits
+_WIDEST = 1e6  # least gaps; the squares of larger decimals part by less than doubles can tell
 _NONE_LISTED = np.empty((0, 0), np.uint32)
 
 
@@ -129,6 +130,15 @@ class InLanes:
         return cls(
             given, bool(laws), statistic, kind, order, scoring, rule, listed, width, cost, key
         )
+
+    def keeps_ties(self, samples: Sequence[Array]) -> Array:
+        """Which studies need no exact arithmetic, as decimals beside a huge outlier do."""
+        kept = np.ones(len(samples[0]), bool)
+        if self.statistic.kernel == "sums":
+            for values in samples if self.kind == "pairings" else [np.hstack(samples)]:
+                if (wide := np.flatnonzero(size_in_gaps(values) > _WIDEST)).size:
+                    kept[wide] &= ~Decimals(values[wide]).is_decimal
+        return kept
 
     def verdicts(self, samples: Sequence[Array], start: int) -> Array:
         """The table, from (studies, rows) samples whose first study, ``start``, begins a set."""

@@ -82,7 +82,7 @@ class Verdicts:
         return self._table(self._draw(first, end), self.keys(first, end))[:, : stop - start]
 
     def in_lanes(self, lanes: InLanes, start: int, stop: int) -> Array:
-        """The same, where ``start`` begins a set. A study of other sizes is tested alone."""
+        """The same, where ``start`` begins a set. A study that lanes do not suit runs alone."""
         if isinstance(self.source, FromPopulations):
             return lanes.verdicts(self.source.populations.draw(start, stop), start)
         studies = self._draw(start, stop)
@@ -91,7 +91,7 @@ class Verdicts:
         for sample, values in zip(samples, studies.take(np.flatnonzero(is_usual)).values):
             sample[is_usual] = values.reshape(-1, sample.shape[1])
         table = lanes.verdicts(samples, start)
-        if (others := np.flatnonzero(~is_usual)).size:
+        if (others := np.flatnonzero(~(is_usual & lanes.keeps_ties(samples)))).size:
             table[:, others] = self._table(studies.take(others), self.keys(start, stop)[others])
         return table
 

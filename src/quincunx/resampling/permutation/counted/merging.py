@@ -7,10 +7,9 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.samples import Samples
 from quincunx.resampling.permutation.counted.testing import draws_for
-from quincunx.resampling.permutation.decimals import Decimals
+from quincunx.resampling.permutation.decimals import Decimals, size_in_gaps
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Statistic, Sum
-from quincunx.statistics.smooth import Smooth
 
 # In rows, of a shuffle and of a mask, that take as long as one draw of a table's cell.
 _SHUFFLED, _MASKED = 80, 320
@@ -52,23 +51,19 @@ def _rows_per_draw(kind: str) -> int:
 
 def _keeps_ties(statistic: Statistic, merged: Samples, kind: str) -> bool:
     """Whether the tolerance parts all the values that exact arithmetic would."""
-    if _size_in_gaps(np.concatenate(merged.arrays, axis=None)) > _WIDEST:
+    if size_in_gaps(np.concatenate(merged.arrays, axis=None)) > _WIDEST:
         return False
     if statistic.users_own or statistic.kernel not in ("sums", "windows"):
         return True  # no more is promised of a function, and ranks move by halves
     sizes, sums = [panel.total for panel in merged.panels], statistic.rises_with
     variables = merged.arrays if kind == "pairings" else [np.concatenate(merged.arrays, axis=-1)]
     steps = math.prod(map(_size_in_steps, variables))
-    if isinstance(statistic, Smooth) and not sums:
-        steps **= max(map(len, statistic.products), default=1)
+    if not sums:
+        steps **= statistic.degree
     elif Sum.WELCH in sums and min(sizes) < max(sizes) and np.unique(variables[0]).size > 2:
         # Equal sums are parted by their squares, which weigh only as much as the sizes differ.
         steps *= steps * sum(sizes) / (max(sizes) - min(sizes))
     return steps * sum(sizes) <= _FINEST
-
-
-def _size_in_gaps(values: Array) -> float:
-    return float(abs(values).max() / np.diff(np.unique(values)).min(initial=np.inf))
 
 
 def _size_in_steps(variable: Array) -> float:
@@ -80,5 +75,5 @@ def _size_in_steps(variable: Array) -> float:
         if is_whole:
             sizes.append(abs(values).max() / max(1, np.gcd.reduce(values.astype(np.int64))))
         else:
-            sizes.append(math.inf if is_decimal else _size_in_gaps(values))
+            sizes.append(math.inf if is_decimal else size_in_gaps(values))
     return float(max(sizes))
