@@ -21,7 +21,7 @@ from quincunx.kernels.likelihood.special import (
     log_power_derivatives,
 )
 from quincunx.kernels.random.streams import Stream
-from quincunx.kernels.random.table_cells import _steps
+from quincunx.kernels.random.table_cells import steps_from_mode
 from quincunx.kernels.random.vector_counts import INVERT_BELOW, count_sampler
 
 
@@ -80,7 +80,7 @@ def binomials(stream: Stream, n: Vector, p: Vector) -> Vector:
     rarer = select(p > 0.5, 1.0 - p, p)
     mean, mode = n * rarer, floor((n + 1.0) * rarer)
     large, variance, odds = mean >= INVERT_BELOW, mean * (1.0 - rarer), rarer / (1.0 - rarer)
-    count = mode + _steps(stream, large, mean - mode, variance, odds, (mode,), (n - mode,))
+    count = mode + steps_from_mode(stream, large, mean - mode, variance, odds, (mode,), (n - mode,))
     if any_lane(~large):
         few = _counts(
             stream, select(large, 0.0, mean), variance, mode, (select(large, 0.0, n), rarer)

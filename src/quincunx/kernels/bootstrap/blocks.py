@@ -11,7 +11,6 @@ from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel, routine
 from quincunx.jit.pointers import pointer
-from quincunx.kernels.bootstrap.weights import exponentials
 from quincunx.kernels.random.bounded import fill_below
 from quincunx.kernels.random.streams import (
     LANES,
@@ -22,6 +21,7 @@ from quincunx.kernels.random.streams import (
     save_lanes,
     seed,
 )
+from quincunx.kernels.random.vector_variates import exponentials_from
 from quincunx.kernels.statistics.weighted_sums import TILE
 
 _ROUNDS = 16
@@ -44,7 +44,7 @@ def _draw_blocks(
         state, low = advance(state)
         state, high = advance(state)
         # The whole part of an exponential variate is geometric.
-        extra = exponentials(simd.concatenate(low, high)) * scale
+        extra = exponentials_from(simd.concatenate(low, high)) * scale
         simd.store(sizes, block, simd.convert(simd.select(extra < n, extra, n - 1), np.int32) + 1)
     save_lanes(stream, state)
 

@@ -4,22 +4,13 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.compile import inline, kernel
-from quincunx.jit.vector_math import log_of_ordinary
-from quincunx.jit.vector_type import Vector
+from quincunx.jit.compile import kernel
 from quincunx.kernels.random.streams import LANES, WIDE, advance, load_lanes, seed
 from quincunx.kernels.random.table_cells import TABLES, binomial_cells
-from quincunx.kernels.random.vector_variates import gammas
+from quincunx.kernels.random.vector_variates import exponentials_from, gammas
 from quincunx.kernels.statistics.weighted_sums import TILE, accumulate
 
 _BLOCK = 48
-
-
-@inline
-def exponentials(words: Vector) -> Vector:
-    """Standard exponential variates, from uniform ones strictly between 0 and 1."""
-    one_to_two = simd.reinterpret((words >> 12) | 0x3FF0000000000000, np.float64)
-    return -log_of_ordinary(one_to_two - (1.0 - 2.0**-53))
 
 
 @kernel
@@ -116,7 +107,7 @@ def dirichlet_sums(
                 for offset in range(0, weights.size, 2 * LANES):
                     state, first = advance(state)
                     state, second = advance(state)
-                    simd.store(weights, offset, exponentials(simd.concatenate(first, second)))
+                    simd.store(weights, offset, exponentials_from(simd.concatenate(first, second)))
                 accumulate(weights, features, begin, partial, 0)
             scale = (high - low) / simd.load(partial, last * TILE, TILE)
             for j in range(last + 1):

@@ -15,7 +15,7 @@ from quincunx.kernels.linear.walds import NOTHING_LEFT
 
 _HALF = 16 if has_avx512() else 8  # two registers
 LANES = 2 * _HALF
-_COLUMNS = 6  # at a time, so that their sums fill twelve registers
+COLUMNS = 6  # at a time, so that their sums fill twelve registers
 _LINE = 8  # numbers in a cache line
 
 
@@ -57,8 +57,8 @@ def _put(vectors: Array, index: int, vector: Vector) -> None:
 
 
 @inline
-def _project(rows: Array, columns: Array, first: int, effects: Array) -> None:
-    """``effects[first:] = columns[first:] @ rows``, for `_COLUMNS` of them; the last may repeat."""
+def project_columns(rows: Array, columns: Array, first: int, effects: Array) -> None:
+    """``effects[first:] = columns[first:] @ rows``, for `COLUMNS` of them; the last may repeat."""
     last = columns.shape[0] - 1
     u, v, w = columns[first], columns[min(first + 1, last)], columns[min(first + 2, last)]
     x, y = columns[min(first + 3, last)], columns[min(first + 4, last)]
@@ -205,7 +205,7 @@ def rearranged_statistics(
     responses, (count, p, n) = found.shape[0], bases.shape
     pieces, clusters = (count + together - 1) // together, bounds.size - 1
     rows, centred = np.empty(n * LANES), np.empty(n * LANES if levels.size else 0)
-    effects, squares = np.empty((together * p + _COLUMNS) * LANES), np.empty(tested * LANES)
+    effects, squares = np.empty((together * p + COLUMNS) * LANES), np.empty(tested * LANES)
     scores = np.empty((tested * clusters + n) * LANES if weights.size else 0)
     answers, every_column = np.empty((together, LANES)), bases.reshape(count * p, n)
     for item in range(start, stop):
@@ -214,11 +214,11 @@ def rearranged_statistics(
         columns = every_column[low * p : (low + size) * p]
         for i in range(n if item == start or low == 0 else 0):
             _put(rows, i, simd.load(table, i * table.shape[1] + first, LANES))
-        for done in range(0, size * p, _COLUMNS):
-            _project(rows, columns, done, effects)
+        for done in range(0, size * p, COLUMNS):
+            project_columns(rows, columns, done, effects)
             # Writing to a row of answers now fetches its cache lines while the next sums are made.
-            for r in range(0, size if done < lanes * _COLUMNS else 0, _LINE):
-                found[first + done // _COLUMNS, low + r] = 0.0
+            for r in range(0, size if done < lanes * COLUMNS else 0, _LINE):
+                found[first + done // COLUMNS, low + r] = 0.0
         for r in range(size):
             total = simd.load(totals, first, LANES)
             if levels.size:

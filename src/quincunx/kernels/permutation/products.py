@@ -4,7 +4,7 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit.compile import kernel
-from quincunx.kernels.linear.responses import _COLUMNS, LANES, _project
+from quincunx.kernels.linear.responses import COLUMNS, LANES, project_columns
 from quincunx.kernels.statistics.weighted_sums import TILE
 
 
@@ -18,7 +18,7 @@ def many_dots(
     Scores are only written, so no thread waits for another's cache.
     """
     (count, width), units = scores.shape, outcomes.shape[1]
-    rows, dots = np.empty((units, LANES)), np.empty((count + _COLUMNS, LANES))
+    rows, dots = np.empty((units, LANES)), np.empty((count + COLUMNS, LANES))
     for item in range(start, stop):
         first = item * LANES
         lanes = min(LANES, width - first)
@@ -32,8 +32,8 @@ def many_dots(
                 word = np.int64(picks[first // TILE, unit]) >> first % TILE
                 for lane in range(LANES):
                     rows[unit, lane] = word >> lane & 1
-        for j in range(0, count, _COLUMNS):
-            _project(rows, outcomes, j, dots)
+        for j in range(0, count, COLUMNS):
+            project_columns(rows, outcomes, j, dots)
         for j in range(count):
             own = scores[j, first:]
             for lane in range(lanes):

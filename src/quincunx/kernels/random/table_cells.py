@@ -15,7 +15,12 @@ from quincunx.jit.compile import inline
 from quincunx.jit.vector_math import any_lane, at_least, at_most, log_of_ordinary
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import Stream
-from quincunx.kernels.random.variates import _log_factorial_ratio, binomial, hypergeometric
+from quincunx.kernels.random.variates import (
+    binomial,
+    hat_width,
+    hypergeometric,
+    log_factorial_ratio,
+)
 from quincunx.kernels.random.vector_variates import units
 
 TABLES = 16
@@ -68,7 +73,7 @@ def bounds(step: Vector, terms: tuple[Vector, ...]) -> tuple[Vector, Vector]:
 
 
 @inline
-def _steps(
+def steps_from_mode(
     stream: Stream,
     waiting: Vector,
     offset: Vector,
@@ -86,7 +91,7 @@ def _steps(
     if not any_lane(waiting):
         return steps
     terms, lowest, highest = series(odds, rising, falling), -_least(rising), _least(falling)
-    width = simd.sqrt(8 / math.e * (variance + 0.5)) + (3 - math.sqrt(12 / math.e))
+    width = hat_width(variance)
     while any_lane(waiting):
         u = units(stream)
         step = simd.floor(offset + 0.5 + width * (units(stream) - 0.5) / u)
@@ -101,7 +106,7 @@ def _steps(
                 exact = d * math.log(simd.lane_of(odds, lane))
                 for pair in range(len(rising)):
                     up, down = simd.lane_of(rising[pair], lane), simd.lane_of(falling[pair], lane)
-                    exact += _log_factorial_ratio(up, up + d) + _log_factorial_ratio(down, down - d)
+                    exact += log_factorial_ratio(up, up + d) + log_factorial_ratio(down, down - d)
                 found = found | (_lane(lane) & (height <= exact))
         steps, waiting = simd.select(found, step, steps), waiting & ~found
     return steps
@@ -113,7 +118,9 @@ def binomial_cells(stream: Stream, n: Vector, p: float) -> Vector:
     mode = at_most(simd.floor((n + 1.0) * p), n)
     large, odds = at_most(mode, n - mode) >= _LEAST_CELL, simd.splat(p, TABLES) / (1.0 - p)
     mean = n * p
-    counts = mode + _steps(stream, large, mean - mode, mean * (1 - p), odds, (mode,), (n - mode,))
+    counts = mode + steps_from_mode(
+        stream, large, mean - mode, mean * (1 - p), odds, (mode,), (n - mode,)
+    )
     lanes = simd.to_bits(~large & (n > 0.0)) if p < 1 else _U(0)
     for lane in range(TABLES if lanes else 0):
         if lanes >> _U(lane) & _U(1):
@@ -134,7 +141,7 @@ def hypergeometric_cells(stream: Stream, total: Vector, marked: Vector, draws: V
     mean = draws * marked / total
     variance = mean * (total - marked) * (total - draws) / (total * (total - 1.0))
     odds = simd.splat(1.0, TABLES)
-    counts = mode + _steps(stream, large, mean - mode, variance, odds, rising, falling)
+    counts = mode + steps_from_mode(stream, large, mean - mode, variance, odds, rising, falling)
     lanes = simd.to_bits(~large & (least < most))
     for lane in range(TABLES if lanes else 0):
         if lanes >> _U(lane) & _U(1):

@@ -4,10 +4,12 @@ Parameters are not checked.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.jit import simd
 from quincunx.jit.compile import inline, routine
 from quincunx.kernels.random.streams import Stream, next_unit, next_word
 
@@ -96,7 +98,7 @@ def _stirling_error(x: float) -> float:
 
 
 @routine
-def _log_factorial_ratio(top: float, bottom: float) -> float:
+def log_factorial_ratio(top: float, bottom: float) -> float:
     """log(top! / bottom!), with an error that grows with their gap and not with their size."""
     gap = top - bottom
     leading = gap * (math.log(top + 1) - 1) + (bottom + 0.5) * math.log1p(gap / (bottom + 1))
@@ -131,7 +133,7 @@ def _binomial_by_rejection(stream: Stream, n: float, p: float) -> float:
         if 0 <= k <= n:
             mode = np.floor((n + 1) * p)
             height = v * (2.83 + 5.1 / b) * deviation / (a / (edge * edge) + b)
-            ways = _log_factorial_ratio(mode, k) + _log_factorial_ratio(n - mode, n - k)
+            ways = log_factorial_ratio(mode, k) + log_factorial_ratio(n - mode, n - k)
             if math.log(height) <= ways + (k - mode) * math.log(p / (1 - p)):
                 return k
 
@@ -176,13 +178,19 @@ def poisson(stream: Stream, rate: float) -> float:
                 return k
 
 
+@inline
+def hat_width(variance: Any) -> Any:
+    """Of the ratio of uniforms for counts, by Stadlober's (1990) bound; for numbers or vectors."""
+    return simd.sqrt(8 / math.e * (variance + 0.5)) + (3 - math.sqrt(12 / math.e))
+
+
 @routine
 def _hypergeometric_of_minorities(stream: Stream, total: float, marked: float, n: float) -> float:
     """Inversion, or the ratio of uniforms of Stadlober (1990)."""
     mean, spare = n * marked / total if n > 0 else 0.0, total - marked - n
     few, many = (n, marked) if n < marked else (marked, n)
     while mean < _INVERT_BELOW:
-        none = _log_factorial_ratio(total - many, spare) - _log_factorial_ratio(total, total - few)
+        none = log_factorial_ratio(total - many, spare) - log_factorial_ratio(total, total - few)
         u, k, mass = next_unit(stream), 0.0, math.exp(none)
         while u >= mass > 0:
             u -= mass
@@ -191,16 +199,16 @@ def _hypergeometric_of_minorities(stream: Stream, total: float, marked: float, n
         if mass > 0:
             return k
     variance = mean * (1 - marked / total) * (total - n) / (total - 1)
-    width = math.sqrt(8 / math.e * (variance + 0.5)) + (3 - math.sqrt(12 / math.e))
+    width = hat_width(variance)
     mode = np.floor((n + 1) * (marked + 1) / (total + 2))
     while True:
         u = open_unit(stream)
         k = np.floor(mean + 0.5 + width * (open_unit(stream) - 0.5) / u)
         if 0 <= k <= few and 2 * math.log(u) <= (
-            _log_factorial_ratio(mode, k)
-            + _log_factorial_ratio(marked - mode, marked - k)
-            + _log_factorial_ratio(n - mode, n - k)
-            + _log_factorial_ratio(spare + mode, spare + k)
+            log_factorial_ratio(mode, k)
+            + log_factorial_ratio(marked - mode, marked - k)
+            + log_factorial_ratio(n - mode, n - k)
+            + log_factorial_ratio(spare + mode, spare + k)
         ):
             return k
 

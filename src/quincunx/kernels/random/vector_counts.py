@@ -1,12 +1,11 @@
 """An exact sampler of sixteen counts at a time, each lane with parameters of its own."""
 
-import math
-
 from quincunx.jit import simd
 from quincunx.jit.compile import Compiled, inline
 from quincunx.jit.vector_math import any_lane, exp, log_of_ordinary
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import Stream
+from quincunx.kernels.random.variates import hat_width
 from quincunx.kernels.random.vector_variates import units
 
 INVERT_BELOW = 30.0  # the mean under which counting up from zero beats rejection
@@ -39,7 +38,7 @@ def count_sampler(log_mass: Compiled, next_ratio: Compiled) -> Compiled:
 
         # Beyond 1e32 the standard deviation is less than the spacing of floats.
         waiting = ~small & (mean < 1e32)
-        width = simd.sqrt(8 / math.e * (variance + 0.5)) + (3 - math.sqrt(12 / math.e))
+        width = hat_width(variance)
         while any_lane(waiting):
             u = units(stream)
             k = simd.floor(mean + 0.5 + width * (units(stream) - 0.5) / u)

@@ -35,6 +35,12 @@ def units(stream: Stream) -> Vector:
 
 
 @inline
+def exponentials_from(words: Vector) -> Vector:
+    """For kernels that keep their stream's state in registers."""
+    return -log_of_ordinary(_to_unit(words))
+
+
+@inline
 def exponentials(stream: Stream) -> Vector:
     return -log_of_ordinary(units(stream))
 
