@@ -23,7 +23,15 @@ from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.inference import t_quantile
 from quincunx.resampling.batches import ALONE, Columns
 from quincunx.resampling.calling import DataOptions, analyse
-from quincunx.results.base import Interval, Result, brief, how_many, labelled, quantity_index
+from quincunx.results.base import (
+    Interval,
+    Result,
+    brief,
+    how_many,
+    labelled,
+    quantity_index,
+    summary_table,
+)
 from quincunx.results.discoveries import Discoveries
 from quincunx.results.grouped import GroupedResults
 from quincunx.results.outcomes import Outcomes
@@ -80,13 +88,10 @@ class TTestResult(Result, Discoveries):
 
     def summary(self, confidence_level: float = 0.95) -> "pd.DataFrame":
         """A row for each outcome: the estimate, the test and the interval."""
-        import pandas as pd
-
         numbers = {name: getattr(self, name) for name in _NUMBERS}
         numbers |= self._qvalue_column() | self.interval(confidence_level)._asdict()
         index = quantity_index(self.label, np.shape(self.estimate), self._names)
-        table = pd.DataFrame({name: np.ravel(values) for name, values in numbers.items()}, index)
-        return table.assign(alternative=self.alternative)
+        return summary_table(numbers, index, alternative=self.alternative)
 
     @property
     def _heading(self) -> str:

@@ -253,12 +253,11 @@ class NullTestResult(Result, Discoveries):
             numbers["adjusted_pvalue"] = self.adjusted_pvalue
         numbers |= self._qvalue_column()
         numbers |= dict(zip(("pvalue_low", "pvalue_high"), self.pvalue_interval))
-        columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
         if self._tally.stop_after is not None:
-            columns["n_resamples"] = np.resize(self.n_resamples, np.size(self.statistic))
-        columns |= {"alternative": self.alternative, "exact": self._tally.exact}
+            numbers["n_resamples"] = np.resize(self.n_resamples, np.size(self.statistic))
         labels = self._components if self._names is None else self._names
-        return summary_table(columns, quantity_index(self.label, np.shape(self.statistic), labels))
+        index = quantity_index(self.label, np.shape(self.statistic), labels)
+        return summary_table(numbers, index, alternative=self.alternative, exact=self._tally.exact)
 
     def plot(
         self,

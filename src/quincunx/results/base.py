@@ -49,10 +49,7 @@ class Interval(NamedTuple):
 
 def tabulated(columns: dict[str, Any], index: "pd.Index") -> list[str]:
     """The lines of a table with a row for each quantity, or the first and last few of many."""
-    import pandas as pd
-
-    table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()}, index)
-    text = table.to_string(
+    text = summary_table(columns, index).to_string(
         max_rows=MOST_ROWS, min_rows=10, float_format="{:.6g}".format, index_names=False
     )
     return [line.rstrip() for line in text.splitlines()]
@@ -133,13 +130,14 @@ def quantity_index(label: str, shape: tuple[int, ...], labels: Any = None) -> "p
     return pd.Index(levels[0], name=label, tupleize_cols=False)
 
 
-def summary_table(columns: dict[str, Any], index: "pd.Index") -> "pd.DataFrame":
-    """From arrays with a value for each row, and numbers or words that all the rows share."""
+def summary_table(numbers: dict[str, Any], index: "pd.Index", **shared: Any) -> "pd.DataFrame":
+    """From values shaped as the quantities, and then numbers or words that all the rows share."""
     import pandas as pd
 
-    values = [_repeated(v, len(index)) if isinstance(v, str) else v for v in columns.values()]
+    values = [*map(np.ravel, numbers.values())]
+    values += [_repeated(v, len(index)) if isinstance(v, str) else v for v in shared.values()]
     table = pd.DataFrame(dict(enumerate(values)), index)
-    table.columns = names_index(tuple(columns)).view()
+    table.columns = names_index((*numbers, *shared)).view()
     return table
 
 

@@ -27,6 +27,7 @@ from quincunx.results.base import (
     labelled,
     names_index,
     quantity_index,
+    summary_table,
     tabulated,
 )
 from quincunx.results.plots.canvas import Axes
@@ -158,12 +159,10 @@ class DerivedResult(Result):
 
     def summary(self, confidence_level: float | None = 0.95) -> "pd.DataFrame":
         """A row for each value: its estimate, its standard error and its profile interval."""
-        import pandas as pd
-
         columns = {"estimate": self.estimate, "standard_error": self.standard_error}
         if confidence_level is not None and self._fit.method == "likelihood":
             columns |= self.interval(confidence_level)._asdict()
-        return pd.DataFrame({name: np.ravel(v) for name, v in columns.items()}, self._index())
+        return summary_table(columns, self._index())
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Each value with its 95% profile interval."""

@@ -10,7 +10,7 @@ from quincunx.data.frames import shown
 from quincunx.data.numbers import finite_floats
 from quincunx.resampling.bootstrap.distribution import BootstrapDistribution
 from quincunx.resampling.bootstrap.intervals import OUTWARD, USED, Intervals
-from quincunx.results.base import Result, brief, quantity_index, tabulated
+from quincunx.results.base import Result, brief, quantity_index, summary_table, tabulated
 from quincunx.results.discoveries import Discoveries, warn_of_floor
 from quincunx.runner import Runner
 
@@ -95,13 +95,9 @@ class BootstrapTestResult(Result, Discoveries):
 
     def summary(self) -> "pd.DataFrame":
         """A row for each quantity: the estimate, the null value and the p-value."""
-        import pandas as pd
-
         numbers = {"estimate": self.estimate, "null": self.null, "pvalue": self.pvalue}
         numbers |= self._qvalue_column()
-        columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
-        columns |= {"alternative": self.alternative, "method": self.method}
-        return pd.DataFrame(columns, index=self._index)
+        return summary_table(numbers, self._index, alternative=self.alternative, method=self.method)
 
     @property
     def _index(self) -> "pd.Index":

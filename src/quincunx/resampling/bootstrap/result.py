@@ -309,9 +309,7 @@ class BootstrapResult(Result):
         low, high = self.confidence_interval if confidence_level is None else self.interval(level)
         numbers = {"estimate": self.estimate, "standard_error": self.standard_error}
         numbers |= {"bias": self.bias, "low": low, "high": high}
-        columns: dict[str, Any] = {name: np.ravel(values) for name, values in numbers.items()}
-        columns |= {"confidence_level": level, "method": self.method}
-        return summary_table(columns, self._index())
+        return summary_table(numbers, self._index(), confidence_level=level, method=self.method)
 
     def _index(self) -> "pd.Index":
         return quantity_index(self.label, self._distribution.estimate.shape, self._labels)

@@ -13,7 +13,15 @@ from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.resampling.replicates import finite_moments, quantiles_of_sorted
 from quincunx.resampling.simulation.experiments import experiment_task
 from quincunx.resampling.simulation.sampling import Populations, sources_and_sizes
-from quincunx.results.base import Interval, Result, brief, labelled, quantity_index, read_only
+from quincunx.results.base import (
+    Interval,
+    Result,
+    brief,
+    labelled,
+    quantity_index,
+    read_only,
+    summary_table,
+)
 from quincunx.results.plots import histograms
 from quincunx.results.plots.canvas import Axes
 from quincunx.runner import Runner, Task, require_memory
@@ -83,15 +91,10 @@ class SimulationResult(Result):
 
     def summary(self) -> "pd.DataFrame":
         """A row for each quantity: its mean, spread and central 95% range."""
-        import pandas as pd
-
         names = ("mean", "monte_carlo_error", "standard_error")
         numbers = {name: getattr(self, name) for name in names} | self.interval()._asdict()
         labels = self._components if self._names is None else self._names
-        return pd.DataFrame(
-            {name: np.ravel(values) for name, values in numbers.items()},
-            index=quantity_index(self.label, self.values.shape[1:], labels),
-        )
+        return summary_table(numbers, quantity_index(self.label, self.values.shape[1:], labels))
 
     def plot(self, ax: Axes | None = None, *, quantity: Any = 0) -> Axes:
         """The values, under the normal law with their mean and spread."""
