@@ -142,12 +142,17 @@ class Graph:
 
     def formula(self, result: int) -> Formula:
         """A node and what it is computed from, and nothing else."""
-        places = {index: place for place, index in enumerate(self.ancestors([ZERO, ONE, result]))}
+        nodes, places = self.pruned([result])
+        return Formula(nodes, places[result])
+
+    def pruned(self, results: Iterable[int]) -> tuple[tuple[Node, ...], dict[int, int]]:
+        """The nodes that these need, numbered afresh, and the new place of each."""
+        places = {index: place for place, index in enumerate(self.ancestors([ZERO, ONE, *results]))}
         nodes = (
             node if node[0].is_leaf else (node[0], *(places[i] for i in node[1:]))
             for node in map(self.nodes.__getitem__, places)
         )
-        return Formula(tuple(nodes), places[result])
+        return tuple(nodes), places
 
     def ancestors(self, results: Iterable[int]) -> list[int]:
         """These nodes and all that they are computed from, in order."""

@@ -77,13 +77,25 @@ class ProfileCurve(Result):
         )
 
 
+def is_above(setup: Setup, height: float, top: float) -> bool:
+    """Whether a log-likelihood passes the fit's by more than the search and rounding allow."""
+    return height >= top + CLEARLY_HIGHER + 100 * setup.noise + 1e-11 * abs(height)
+
+
+def not_highest(setup: Setup, point: Array, found: str) -> FitError:
+    return FitError(
+        f"{found}, so this fit is not the highest maximum; fit again with "
+        f"start={setup.shown(point)}"
+    )
+
+
 @np.errstate(all="ignore")
 def _spike_above(setup: Setup, peak: Peak, profiles: Sequence[Profile]) -> str | None:
     """A warning if the profiles rose above the peak on a few rows. Any other rise is an error."""
     message = None
     for profile in profiles:
         point, value = profile.highest
-        if value < peak.value + CLEARLY_HIGHER + 100 * setup.noise + 1e-11 * abs(value):
+        if not is_above(setup, value, peak.value):
             continue
         found = (
             f"profiling {setup.model.names[profile.index]} found a higher likelihood "
@@ -100,10 +112,7 @@ def _spike_above(setup: Setup, peak: Peak, profiles: Sequence[Profile]) -> str |
                 f"from this fit, and so are a little wide; simplify the formula for {name}"
             )
         else:
-            raise FitError(
-                f"{found}, so this fit is not the highest maximum; fit again with "
-                f"start={setup.shown(point)}"
-            )
+            raise not_highest(setup, point, found)
     return message
 
 

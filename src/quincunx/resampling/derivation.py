@@ -139,8 +139,9 @@ class Derivation:
         """
         used = np.zeros((self.estimate.size, self.centre.size), bool)
         for row, found in zip(used, self.traces or ()):
-            for slot in _parameters_of(found):
-                row[slot] = True
+            for node in found.formula.nodes:
+                if node[0] is op.PARAMETER:
+                    row[node[1]] = True
         for point in points if self.traces is None else ():
             values = self.as_written(point)
             for index in np.flatnonzero(self.varying & ~used.all(axis=0)):
@@ -211,11 +212,3 @@ def _values_of(found: Trace, points: Array) -> Array:
     if pieces < 2:
         return compute(points)
     return np.concatenate([compute(piece) for piece in np.array_split(points, pieces)])
-
-
-def _parameters_of(found: Trace) -> list[int]:
-    nodes, needed = found.formula.nodes, {found.formula.result}
-    for index in range(found.formula.result, 0, -1):
-        if index in needed and not nodes[index][0].is_leaf:
-            needed.update(nodes[index][1:])
-    return [nodes[index][1] for index in needed if nodes[index][0] is op.PARAMETER]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.distributions.terms import Domains, Layout, Term, Values
+from quincunx.distributions.terms import ONCE, ZERO, Domains, Layout, Term, Values
 from quincunx.expressions import operations as op
 from quincunx.expressions.graph import SHARED
 from quincunx.expressions.programs import Program, assemble, join
@@ -18,7 +18,7 @@ from quincunx.kernels.expressions.interpreter import INPUTS, evaluator, interpre
 from quincunx.kernels.likelihood.interpreted import run_data_sets
 from quincunx.runner import spread
 
-_ZERO, _ONE, _PADDING = np.zeros(1), np.ones(1), np.zeros(WIDTH)
+_PADDING = np.zeros(WIDTH)
 _ROWS_AT_ONCE = 2**12  # of one point, so that threads can share it
 
 
@@ -32,7 +32,7 @@ class GraphTerm(Term):
         self.of_symbols = lambda *operands: formula(dict(zip(names, operands)))
 
     def total(
-        self, values: Values, domains: Domains, counts: Array = _ONE, base: Array = _ZERO
+        self, values: Values, domains: Domains, counts: Array = ONCE, base: Array = ZERO
     ) -> Array:
         layout = Layout.of(arrays := [counts, *(values[name] for name in self.names)])
         if layout.size * layout.rows == 0:

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quincunx.arrays import Array, count
-from quincunx.errors import FitError
 from quincunx.fitting.derived.geometry import Geometry
 from quincunx.fitting.derived.penalty import Quantity, penalised, smooth_ends
-from quincunx.fitting.maxima.search import CLEARLY_HIGHER
+from quincunx.fitting.profiles import is_above, not_highest
 from quincunx.fitting.spreads import spike_beyond
 from quincunx.fitting.steep import steep_parameter
 
@@ -128,16 +127,13 @@ class Range:
 
     def _depth(self, point: Array) -> float:
         height = self.setup.solver.values(point).item()
-        if height > self.top + CLEARLY_HIGHER + 100 * self.setup.noise + 1e-11 * abs(height):
+        if is_above(self.setup, height, self.top):
             if spike_beyond(self.setup, point):
                 return math.inf  # a spike, such as a Student t has when df is tiny, is no fit
             if steep_parameter(self.setup.model, point):
                 return 0.0
-            raise FitError(
-                f"profiling found a higher likelihood ({height:.10g} against {self.top:.10g}), so "
-                "this fit is not the highest maximum; fit again with "
-                f"start={self.setup.shown(point)}"
-            )
+            found = f"profiling found a higher likelihood ({height:.10g} against {self.top:.10g})"
+            raise not_highest(self.setup, point, found)
         return math.sqrt(2 * max(self.top - height, 0))
 
     def _station(self, point: Array) -> Station:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from quincunx.expressions import operations as op
-from quincunx.expressions.graph import ONE, SHARED, ZERO, Graph
+from quincunx.expressions.graph import ONE, SHARED, Graph
 from quincunx.expressions.symbols import UntraceableError
 from quincunx.statistics.order import Quantile, TrimmedMean, Windowed
 from quincunx.statistics.tracing.formula import MEAN, Formula, Step, Subset, Variable, Windows
@@ -130,11 +130,7 @@ class Recorder:
 
     def formula(self, outputs: Sequence[int]) -> Formula:
         """These nodes, and nothing that they are not computed from."""
-        places = {i: place for place, i in enumerate(self.graph.ancestors([ZERO, ONE, *outputs]))}
-        nodes = tuple(
-            node if node[0].is_leaf else (node[0], *(places[i] for i in node[1:]))
-            for node in map(self.graph.nodes.__getitem__, places)
-        )
+        nodes, places = self.graph.pruned(outputs)
         inputs, subsets = list(self._inputs), list(self._subsets)
         variables, windows = {}, dict[Any, list[Any]]()
         for _, index, part in (node for node in nodes if node[0] is op.INPUT):
