@@ -18,9 +18,9 @@ from quincunx.linear.algebra import combine, lengths, powers_of_two
 from quincunx.linear.bootstrap.products import Products
 from quincunx.linear.least_squares import LeastSquares
 from quincunx.linear.projection import require_tiles
-from quincunx.resampling.bootstrap.resamplers import CountedRowResampler, RowResampler
+from quincunx.resampling.bootstrap.schemes import Scheme
 from quincunx.resampling.bootstrap.units import Units
-from quincunx.resampling.bootstrap.variance import summarise_jackknife
+from quincunx.resampling.bootstrap.variance import acceleration_from
 from quincunx.runner import Runner, Task, spread
 from quincunx.runner.steps import steps
 from quincunx.runner.tiling import Tiled
@@ -37,11 +37,7 @@ class RowScheme:
     ) -> None:
         self.fit, self.units = fit, units
         self.copies = fit.counts if units.placements[0].bounds is None else None
-        self.resampler = (
-            RowResampler(units, key)
-            if self.copies is None
-            else CountedRowResampler(units, key, self.copies)
-        )
+        self.resampler = Scheme().resampler(units, key, self.copies)
         self.products, self.n = Products(fit, units), fit.residuals.size
         sizes = lengths(fit.inverse)[:, None]  # taken out, so that variances cannot overflow
         self._inverse, self._scales = fit.inverse / sizes, self.products.scale * sizes
@@ -151,7 +147,7 @@ class RowScheme:
             )
         for unit in np.flatnonzero(np.isnan(shifts[0])).tolist():
             shifts[:, unit] = self.refit_without(unit) - fit.params
-        return summarise_jackknife(shifts, np.array([[count], [1.0], [1.0]]), self.copies)[0, ...]
+        return acceleration_from(shifts, self.copies)
 
     def refit_without(self, unit: int) -> Array:
         """The coefficients without one unit; NaN if the rest are collinear."""

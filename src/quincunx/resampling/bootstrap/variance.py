@@ -50,9 +50,10 @@ def summarise_jackknife(jackknife: Array, strata: Array, copies: Array | None = 
     return found.reshape(4, *jackknife.shape[:-1])
 
 
-def acceleration_from(jackknife: Array) -> Array:
+def acceleration_from(jackknife: Array, copies: Array | None = None) -> Array:
     """BCa's acceleration from leave-one-out values along the last axis (Efron 1987)."""
-    return summarise_jackknife(jackknife, np.array([[jackknife.shape[-1]], [1.0], [1.0]]))[0, ...]
+    one_stratum = np.array([[jackknife.shape[-1]], [1.0], [1.0]])
+    return summarise_jackknife(jackknife, one_stratum, copies)[0, ...]
 
 
 def _slow_variances(values: Array, spans: Array, cosines: Array) -> Array:
