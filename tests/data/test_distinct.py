@@ -7,8 +7,8 @@ import pytest
 
 import quincunx as qx
 from quincunx.data import text
-from quincunx.data.distinct import Distinct, few_values
-from quincunx.data.labels import encode
+from quincunx.data.distinct import Distinct, few_values, first_and_counts
+from quincunx.data.labels import encode, sort_by
 
 RNG = np.random.default_rng(0)
 
@@ -24,8 +24,55 @@ def test_distinct_rows(n, values):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("n", [50, 8192, 300_001])
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("values", [1, 2, 3, 20, 1000, 5000])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_rows_are_tallied_as_they_are_coded(n, width, values, is_sorted):
+    x = RNG.integers(values, size=(width, n)) * 0.1
+    x = np.sort(x) if is_sorted else x
+    x[0, RNG.integers(n, size=5)] = -0.0, 0.0, -7, -7, 1e300  # which few blocks of rows hold
+    variables = [*x[:-1], (10 * x[-1]).astype(np.int16)] if width > 1 else [x[0]]
+    for found, expected in zip(
+        first_and_counts(variables), Distinct.of(variables)[1:], strict=True
+    ):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("container", [np.array, pd.Series, pl.Series])
+@pytest.mark.parametrize(
+    "pool",
+    [
+        *([True], [False, True], [7], [-1, 0], [3, 5], [-40, 2, 3, 90], [0, 2**40]),
+        *(np.int8([-128, 127]), np.uint8([1, 255]), np.uint64([2**63, 2**63 + 1])),
+        *([2**63 - 2, 2**63 - 1], [-(2**63), 2**63 - 1]),
+    ],
+)
+def test_whole_numbers_are_coded_in_order(container, pool):
+    labels = RNG.choice(pool, 500)
+    codes, levels = encode(container(labels), "labels")
+    expected, places = np.unique(labels, return_inverse=True)
+    np.testing.assert_array_equal(codes, places, strict=True)
+    assert repr(levels) == repr(expected.tolist())
+
+
+@pytest.mark.parametrize(("pool", "least"), [([0], 1), ([0, 1], 3), ([1, 3], 1), ([0, 4], 1)])
+def test_a_long_column_of_few_codes_is_sorted_stably(pool, least):
+    order, starts = sort_by(codes := RNG.choice(pool, 9000), least)
+    np.testing.assert_array_equal(order, codes.argsort(kind="stable"), strict=True)
+    np.testing.assert_array_equal(np.diff(starts), np.bincount(codes, minlength=least))
+
+
+@pytest.mark.parametrize(
+    "gap", [np.ma.masked_equal, lambda x, at: pd.Series(x, dtype="Int64").mask(x == at)]
+)
+def test_long_whole_numbers_may_still_be_missing(gap):
+    with pytest.raises(ValueError, match="1 missing value"):
+        qx.bootstrap(gap(np.arange(40_000), 39_000), "mean")
+
+
 @pytest.mark.parametrize("rare", [1.0, 7.0, np.nan])
-def test_a_glance_misses_no_rare_value(rare):
+def test_no_rare_value_is_missed(rare):
     values = np.arange(10_000) // 7 % 2.0
     values[4321] = rare
     np.testing.assert_array_equal(few_values(values), np.unique(values))

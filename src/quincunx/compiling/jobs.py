@@ -123,6 +123,7 @@ def _own_statistics() -> None:
 def _large_and_exact() -> None:
     x, y = _normal(2, _LONG)
     qx.bootstrap(x, "mean", **_FEW)
+    qx.bootstrap(x.round(), "mean", **_FEW)
     qx.bootstrap(x, "mean", strata=np.arange(_LONG) % 3, **_FEW)
     qx.permutation_test((x, y), "t", **_FEW)
     qx.permutation_test(np.split(x[:1200], 40), "f", **_FEW)

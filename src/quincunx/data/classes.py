@@ -53,7 +53,10 @@ def with_classes(dataset: Dataset, request: Request) -> Dataset:
     labelled = [index for index in range(dataset.width) if index in request.labelled]
     used = [rows if dataset.shape else rows.complete() for rows in dataset.panels]
     panels = [dict(rows.columns) for rows in dataset.panels]
+    is_whole = request.group is request.counts is request.weights is None
     for together in [labelled] if request.same_classes else [[index] for index in labelled]:
+        if dataset.is_complete and is_whole and all(levels[index] for index in together):
+            continue  # only labels that occur were given codes
         held = [_classes_in(rows.columns[i]) for rows in used for i in together]
         values = np.unique(np.concatenate(held))
         values = values[~np.isnan(values)]
@@ -106,7 +109,8 @@ def _coded(values: Any, name: str, request: Request) -> tuple[Array, tuple[Any, 
     if request.arity is None and not _are_words(levels):
         return None
     floats = codes.astype(np.float64)
-    floats[codes < 0] = np.nan
+    if codes.min(initial=0) < 0:
+        floats[codes < 0] = np.nan
     return floats.reshape(shape), tuple(levels)
 
 

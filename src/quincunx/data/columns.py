@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quincunx.arrays import Array, count
-from quincunx.data.frames import index_of
+from quincunx.data.frames import index_of, plain_integers
 from quincunx.data.labels import encode
 from quincunx.data.numbers import find_missing, to_floats
 from quincunx.data.text import is_long_text
+
+_LONG = 2**15  # values; fewer are sooner searched than their container is asked
 
 
 class Column(NamedTuple):
@@ -41,7 +43,8 @@ class Column(NamedTuple):
 
 def of_floats(floats: Array, name: str, source: Any = None) -> Column:
     """Floats that were read from ``source``. NaN is missing, and an infinity is an error."""
-    return Column(name, floats, find_missing(floats, name), index_of(source))
+    is_whole = floats.size > _LONG and plain_integers(source) is not None
+    return Column(name, floats, None if is_whole else find_missing(floats, name), index_of(source))
 
 
 def of_codes(codes: Array, levels: Any, name: str, index: Any) -> Column:

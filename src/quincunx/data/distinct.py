@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quincunx.arrays import Array, count
-from quincunx.kernels.statistics.distinct import COUNT, FIELDS, FIRST, split_codes
+from quincunx.arrays import Array
+from quincunx.kernels.statistics.distinct import (
+    COUNT,
+    FIELDS,
+    FIRST,
+    MOST_TALLIED,
+    split_codes,
+    tally_pairs,
+)
+from quincunx.runner import spread
 
 _LEAST_SLOTS = 4096  # so that a few values seldom collide
-_GLANCED, _FEW = 2048, 8
+_LEAST_TALLIED, _PIECE = 2**13, 2**15  # rows
 
 
 class Distinct(NamedTuple):
@@ -23,8 +31,7 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, variables: Sequence[Array]) -> "Distinct":
         """Variables of numbers have rows along their last axis, and may have outcomes too."""
-        size = variables[0].shape[-1]
-        columns = [row for variable in variables for row in variable.reshape(-1, size)]
+        size, columns = variables[0].shape[-1], _columns(variables)
         # Any words can stand for the first codes, which saves a pass. -0.0 plus 0 is 0.0.
         codes = _as_words(columns.pop() + 0) if len(columns) > 1 else np.zeros(size, np.int64)
         found = np.empty((size, FIELDS), np.int64)
@@ -46,10 +53,37 @@ class Distinct(NamedTuple):
         return found, places[self.codes]
 
 
+def _columns(variables: Sequence[Array]) -> list[Array]:
+    return [row for variable in variables for row in variable.reshape(-1, variable.shape[-1])]
+
+
 def _as_words(values: Array) -> Array:
     if not (values.flags.carray and values.itemsize == 8):
         values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
     return values.view(np.int64)
+
+
+def _tallied(first: Array, second: Array) -> tuple[Array, Array] | None:
+    """Some rows, in order, and how many each stands for. None unless few pairs are distinct."""
+    found = np.zeros((-(-first.size // _PIECE), MOST_TALLIED, FIELDS), np.int64)
+    words = _as_words(first)
+    others = words if second is first else _as_words(second)
+    spread(tally_pairs, len(found), words, others, found, cost=0.6 * _PIECE)
+    listed = found[:, : np.count_nonzero(found[..., COUNT].max(axis=0))]
+    rows, counts = listed[listed[..., COUNT] > 0].T[[FIRST, COUNT]]
+    return (rows, counts) if counts.sum() == first.size else None
+
+
+def first_and_counts(variables: Sequence[Array]) -> tuple[Array, Array]:
+    """Those of `Distinct.of`, which heavily tied rows give without a code for each."""
+    if variables[0].shape[-1] >= _LEAST_TALLIED:
+        if len(variables := _columns(variables)) > 2:
+            variables = [Distinct.of(variables[:-1]).codes, variables[-1]]
+        if (tally := _tallied(variables[0], variables[-1])) is not None:
+            rows, counts = tally
+            few = Distinct.of([column[rows] for column in variables])
+            return rows[few.first], np.bincount(few.codes, counts).astype(np.int64)
+    return Distinct.of(variables)[1:]
 
 
 def used_levels(columns: list[Array], levels: list[Any]) -> tuple[list[Array], list[Any]]:
@@ -64,11 +98,7 @@ def used_levels(columns: list[Array], levels: list[Any]) -> tuple[list[Array], l
 
 
 def few_values(values: Array) -> Array:
-    """``np.unique``, with no sorting if a glance finds all the values, as it does most classes."""
+    """``np.unique``, with no sorting of a long column that has few values, as classes do."""
     flat = values.ravel()
-    found = np.unique(flat[:: 1 + flat.size // _GLANCED])
-    if flat.size < _GLANCED:
-        return found
-    if found.size <= _FEW and sum(count(flat == value) for value in found) == flat.size:
-        return found
-    return np.unique(flat)
+    tally = _tallied(flat, flat) if flat.size >= _LEAST_TALLIED else None
+    return np.unique(flat if tally is None else flat[tally[0]])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quincunx.arrays import Array
 from quincunx.data.options import suggestion
 
 _NO_TABLES = (np.ndarray, tuple, list)
@@ -83,6 +84,13 @@ def index_of(values: Any) -> Any:
     if is_instance(values, "xarray", "DataArray") and values.ndim:
         return values.indexes.get(values.dims[0])
     return None
+
+
+def plain_integers(values: Any) -> Array | None:
+    """Whole numbers or truth values that NumPy holds, and so without gaps; otherwise None."""
+    if is_instance(values, "pandas", "Series") and isinstance(values.dtype, np.dtype):
+        values = values.to_numpy() if values.dtype.kind in "biu" else None
+    return values if type(values) is np.ndarray and values.dtype.kind in "biu" else None
 
 
 def shared_index(indexes: Iterable[tuple[str, Any]]) -> Any:

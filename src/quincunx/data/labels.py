@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.frames import is_instance
+from quincunx.data.frames import is_instance, plain_integers
 from quincunx.data.text import codes_at_hand
 from quincunx.errors import warn
 from quincunx.kernels.statistics.counting_sort import place_rows
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
+_FEW_CODES, _LONG = 4, 2**12
 
 
 def encode(labels: Any, name: str) -> tuple[Array, list[Any]]:
@@ -19,9 +20,8 @@ def encode(labels: Any, name: str) -> tuple[Array, list[Any]]:
 
     Labels are in sorted order, or a categorical's own, and only those that occur are listed.
     """
-    is_whole = type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind == "i"
-    if is_whole and labels.size and labels.min() >= 0 and labels.max() <= 4 * labels.size:
-        return compact(labels), np.flatnonzero(np.bincount(labels)).tolist()
+    if (of_whole := _of_whole_numbers(labels)) is not None:
+        return of_whole
     import pandas as pd
 
     if not isinstance(labels, list | tuple) and len(getattr(labels, "shape", (0,))) != 1:
@@ -36,6 +36,24 @@ def encode(labels: Any, name: str) -> tuple[Array, list[Any]]:
     if present is not None:
         codes = np.append(codes, -1)[np.where(present, np.cumsum(present) - 1, -1)]
     return codes, _checked(found, name) if levels.dtype.kind in "OUT" else found
+
+
+def _of_whole_numbers(labels: Any) -> tuple[Array, list[Any]] | None:
+    """As `encode`, for whole numbers or truth values with no gaps and in a narrow range."""
+    if is_instance(labels, "polars", "Series") and not labels.null_count():
+        is_whole = labels.dtype.is_integer() or is_instance(labels.dtype, "polars", "Boolean")
+        labels = labels.to_numpy() if is_whole else None
+    labels = plain_integers(labels)
+    if labels is None or labels.ndim != 1 or not labels.size or labels.dtype == np.uint64:
+        return None
+    low, high = int(labels.min()), int(labels.max())
+    if high - low > 4 * labels.size:
+        return None
+    codes, is_used = np.subtract(labels, low, dtype=np.int64), np.ones(high - low + 1, bool)
+    if high - low > 1:
+        is_used[:], is_used[codes] = False, True
+    levels = (low + np.flatnonzero(is_used)).astype(labels.dtype).tolist()
+    return codes if len(levels) == is_used.size else (np.cumsum(is_used) - 1)[codes], levels
 
 
 def _checked(levels: list[Any], name: str) -> list[Any]:
@@ -118,6 +136,9 @@ def sort_by(codes: Array, least: int = 1) -> tuple[Array, Array]:
     The starts end with the number of rows, so code c has ``order[starts[c]:starts[c + 1]]``. There
     are at ``least`` so many runs.
     """
+    if codes.size > _LONG and least <= _FEW_CODES and (last := codes.max()) < _FEW_CODES:
+        runs = [np.flatnonzero(codes == code) for code in range(max(least, last + 1))]
+        return np.concatenate(runs), np.cumsum([0, *map(len, runs)])
     sizes = np.bincount(codes, minlength=least)
     starts = np.zeros(sizes.size + 1, np.int64)
     np.add.accumulate(sizes, out=starts[1:])

@@ -50,8 +50,9 @@ def _by_comparison(labels: Any) -> tuple[Array, list[Any]] | None:
     levels = set(labels.head(_GLANCED).to_list())
     if len(levels) > _FEW or labels.null_count():
         return None
-    codes, seen = np.zeros(len(labels), np.int8), 0
-    for code, level in enumerate(sorted(levels)):
+    first, *others = sorted(levels)
+    codes, seen = np.zeros(len(labels), np.int8), (labels == first).sum()
+    for code, level in enumerate(others, 1):
         is_level = (labels == level).to_numpy()
         codes, seen = codes + np.int8(code) * is_level, seen + count(is_level)
     return (codes.astype(np.int64), sorted(levels)) if seen == len(labels) else None

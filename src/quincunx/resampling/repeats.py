@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
-from quincunx.data.distinct import Distinct
+from quincunx.data.distinct import Distinct, first_and_counts
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel, Samples
 from quincunx.runner import require_memory
@@ -23,11 +23,15 @@ _FEW = 16
 _BYTES_PER_VALUE = 64  # a repeated value, with the copies that resampling it makes
 
 
-def distinct_rows(panel: Panel) -> Distinct:
+def _compared(panel: Panel) -> list[Array]:
     """Rows are equal if they have the same values, labels and weight, and are of one data set."""
     owners = None if panel.offsets is None else panel.offsets.owners()
     beside = panel.strata, panel.cluster, panel.weights, owners
-    return Distinct.of([*panel.samples, *(values for values in beside if values is not None)])
+    return [*panel.samples, *(values for values in beside if values is not None)]
+
+
+def distinct_rows(panel: Panel) -> Distinct:
+    return Distinct.of(_compared(panel))
 
 
 def first_of_each(codes: Array) -> Array:
@@ -39,8 +43,10 @@ def first_of_each(codes: Array) -> Array:
 
 def distinct(panel: Panel) -> Panel:
     """Each row once, with its count, in the order in which they first occur."""
-    codes, first, counts = distinct_rows(panel)
-    if panel.counts is not None:
+    if panel.counts is None:
+        first, counts = first_and_counts(_compared(panel))
+    else:
+        codes, first, _ = distinct_rows(panel)
         counts = np.bincount(codes, panel.counts).astype(np.int64)
     offsets = panel.offsets and Offsets(np.searchsorted(first, panel.offsets.edges))
     return replace(panel.take(first, offsets), counts=counts)

@@ -6,18 +6,20 @@ cgroup-v2 manuals.
 """
 
 import contextlib
+import functools
 import math
+import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 _PROCESS = Path("/proc/self")
 
 
-def _text(path: Path) -> str:
+def _text(path: str) -> str:
     """Empty where there is no such file: on another system, or under the other version."""
     try:
-        return path.read_text(errors="surrogateescape")
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.read())
     except OSError:
         return ""
 
@@ -26,24 +28,30 @@ def _unescaped(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
 
 
-def _groups(controller: str) -> Iterator[Path]:
+def _groups(controller: str) -> list[str]:
     """The folders of this process's group and of those above it, as far up as is mounted."""
-    places = {}
-    for line in _text(_PROCESS / "cgroup").splitlines():
+    return _folders(controller, _text(f"{_PROCESS}/cgroup"), _text(f"{_PROCESS}/mountinfo"))
+
+
+@functools.lru_cache(maxsize=4)
+def _folders(controller: str, groups: str, mounted: str) -> list[str]:
+    places, folders = {}, list[str]()
+    for line in groups.splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             places["cgroup" if controllers else "cgroup2"] = Path(path)
     mounts = r"^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$"
-    for root, mount, kind, options in re.findall(mounts, _text(_PROCESS / "mountinfo"), re.M):
+    for root, mount, kind, options in re.findall(mounts, mounted, re.M):
         if kind in places and (kind == "cgroup2" or controller in options.split(",")):
             with contextlib.suppress(ValueError):  # this mount shows another part of the tree
                 place = places[kind].relative_to(_unescaped(root))
-                yield from (_unescaped(mount) / level for level in (place, *place.parents))
+                folders += (str(_unescaped(mount) / level) for level in (place, *place.parents))
+    return folders
 
 
-def _first(group: Path, *names: str) -> list[str]:
+def _first(group: str, *names: str) -> list[str]:
     """The words in whichever of these files the group has."""
-    return next(filter(None, (_text(group / name) for name in names)), "").split()
+    return next(filter(None, (_text(f"{group}/{name}") for name in names)), "").split()
 
 
 def free_memory() -> float:
