@@ -14,7 +14,7 @@ from quincunx.models.curve import python_function
 from quincunx.models.family import FamilyModel
 from quincunx.models.model import Model
 from quincunx.models.objective import Objective
-from quincunx.models.regression.links import quantity_of
+from quincunx.models.regression.links import domain_of, quantity_of
 from quincunx.models.summands import Operand, Summand, own_function
 
 _SAME_HEIGHT = 1e-5
@@ -60,7 +60,7 @@ def _ends(setup: Setup, index: int) -> Array:
 
 def _holds_at_an_end(null: FittedModel, model: Any, name: str) -> bool:
     """Whether the null does without a parameter that has a formula, as a Poisson lacks ``zero``."""
-    domain = next(p for p in model.family.parameters if p.name == name)
+    domain = domain_of(model.family, name)
     ends = [domain.low] * domain.low_closed + [domain.high] * domain.high_closed
     if name == quantity_of(model.family) or not ends or null.response is None:
         return False

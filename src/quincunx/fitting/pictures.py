@@ -192,8 +192,7 @@ class _Means:
         return level_means(ax, series, (layout.name, name), layout.levels)
 
     def _dots(self, rows: Array) -> tuple[Array, Array, Array]:
-        x, y, counts = self.layout.x[rows], self.model.response[rows], self.model.counts
-        sizes = np.ones(x.size) if counts is None else counts[rows]
+        x, y, sizes = self.layout.x[rows], self.model.response[rows], self.model.occurrences[rows]
         if self.trials is None:
             return x, y, sizes
         y, sizes = y / self.trials[rows], sizes * self.trials[rows]

@@ -65,9 +65,7 @@ class Stacked:
 
     @cached_property
     def counts(self) -> Array:
-        return self._in_order(
-            [np.ones(m.response.size) if m.counts is None else m.counts for m in self._models]
-        )
+        return self._in_order([model.occurrences for model in self._models])
 
     @cached_property
     def limits(self) -> list[Array] | None:

@@ -50,7 +50,7 @@ def _is_rowwise(curve: Curve, counts: Array) -> bool:
         return True
     repeats = np.ceil(counts * min(1, _PROBED_ROWS / counts.sum())).astype(np.int64)
     rows = np.arange(counts.size).repeat(repeats)
-    probe = curve.on({name: values[rows] for name, values in curve.columns.items()}, rows.size)
+    probe = curve.on_some(rows)
     try:
         few, many = (trace(c.function, c.columns, c.parameters, c.rows) for c in (curve, probe))
     except UntraceableError:
@@ -69,7 +69,7 @@ def _is_rowwise(curve: Curve, counts: Array) -> bool:
 def repeated_curve(curve: Curve, rows: Array) -> Curve:
     """A curve whose rows are their own affair, on repeats of them."""
     if curve.trace is None:
-        return curve.on({name: values[rows] for name, values in curve.columns.items()}, rows.size)
+        return curve.on_some(rows)
     found = curve.take(rows, np.empty(0))
     assert found is not None
     return found

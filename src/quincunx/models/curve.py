@@ -142,6 +142,10 @@ class Curve:
         own = {name: columns[name] for name in self.columns}
         return Curve(self.function, self.role, own, self.parameters, rows)
 
+    def on_some(self, rows: Array) -> "Curve":
+        """The same function on these of its own rows."""
+        return self.on({name: values[rows] for name, values in self.columns.items()}, rows.size)
+
     # Tracing.
 
     def traced(self, point: Array) -> "Curve":
@@ -259,7 +263,7 @@ class Curve:
 
     def take(self, rows: Array, point: Array) -> "Curve | None":
         """The traced curve on some of its rows; None if their values depend on the others."""
-        part = self.on({name: values[rows] for name, values in self.columns.items()}, rows.size)
+        part = self.on_some(rows)
         if self.trace is not None:
             part.trace, part.width = self.trace.take(rows), rows.size if self.trace.by_row else 1
             return None if self.trace.sums_rows else part
@@ -278,8 +282,7 @@ class Curve:
         close = partial(np.allclose, rtol=1e-9, atol=5e-3 * np.ptp(fitted))  # solvers are rough
 
         def same_alone(rows: Array) -> bool:
-            part = self.on({name: v[rows] for name, v in self.columns.items()}, rows.size)
-            return close(part(point[None])[0], fitted[rows])
+            return close(self.on_some(rows)(point[None])[0], fitted[rows])
 
         with suppress(*OUT_OF_DOMAIN, TypeError, IndexError):
             if all(

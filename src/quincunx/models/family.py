@@ -74,6 +74,11 @@ class FamilyModel(Model):
         self.cost = response.size * (3 if curves else 1) + 1500 * len(curves)
         self.summed = family_of(self.family).summed(response, counts, **known)
 
+    @property
+    def occurrences(self) -> Array:
+        """How often each row occurs, with or without counts."""
+        return np.ones(self.response.size) if self.counts is None else self.counts
+
     def values(self, points: Array) -> dict[str, Array]:
         """The family's unknown parameters at each point, of shape (P, 1) or (P, n)."""
         return self._values(points, self.curves, self.known)

@@ -36,7 +36,7 @@ def pearson_terms(rows: FittedRows, x: Array) -> Array:
 
 def _weights(model: FamilyModel) -> Array:
     """How often each row counts. One of no trials does not."""
-    weights = np.ones(model.response.size) if model.counts is None else model.counts
+    weights = model.occurrences
     return weights * (model.known["n"] > 0) if "n" in model.known else weights
 
 

@@ -63,7 +63,7 @@ def plot_survival(ax: Axes | None, model: FamilyModel, point: Array) -> Axes:
     x = np.linspace(first, min(last + margin, law.support.high), _POINTS)
     x = np.union1d(x, np.quantile(np.unique(model.response), np.linspace(0, 1, _POINTS // 4)))
 
-    groups, counts = _groups(model), np.ones(lower.size) if model.counts is None else model.counts
+    groups, counts = _groups(model), model.occurrences
     for (label, rows), colour in zip(groups.items(), _COLOURS):
         corners, heights = survival_curve(lower[rows], upper[rows], counts[rows])
         if heights.size and heights[0] == 1:

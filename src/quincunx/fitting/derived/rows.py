@@ -17,7 +17,7 @@ from quincunx.fitting.derived.penalty import Quantity
 from quincunx.fitting.derived.ranges import Piece, Range
 from quincunx.fitting.derived.scales import InRange, OnLink, Scaled
 from quincunx.models.family import FamilyModel
-from quincunx.models.regression.links import Link, models_the_mean
+from quincunx.models.regression.links import Link, domain_of, models_the_mean
 from quincunx.models.regression.objective import sum_of_products
 from quincunx.models.summands import Operand
 
@@ -80,7 +80,7 @@ class NewRows:
             name == model.quantity and models_the_mean(model.family)
         ):
             return self._on_link(name, model.predictors[name].link.inverse)
-        domain = next(p for p in model.family.parameters if p.name == name)
+        domain = domain_of(model.family, name)
         return InRange(partial(self.value_of, name), domain.low, domain.high)
 
     def profiled(self, row: int, geometry: Geometry, drop: float, estimate: float) -> Piece:
