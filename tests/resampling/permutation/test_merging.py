@@ -98,6 +98,30 @@ def test_rows_are_merged_only_if_the_statistic_moves_by_more_than_the_tolerance(
     assert merged == [expected]
 
 
+@pytest.mark.parametrize(("statistic", "is_counted"), [("mean", 0), ("mean", 1), (gap, 0)])
+@pytest.mark.parametrize("paired", [False, True])
+def test_decimals_keep_their_ties_after_a_trip_through_float32(statistic, is_counted, paired):
+    """0.3 is more than 0.1 + 0.2 in float32. Of their 8 arrangements, 5 are at least as extreme."""
+    x, y = np.float32([0.3, 0, 0, 0]), np.float32([0, 0.1, 0.2, 0])
+    counts = np.array([1, 1, 1, 20_000])
+    options = {"alternative": "greater", "paired": paired, "rng": 1}
+    if is_counted:
+        options["counts"] = counts if paired else (counts, counts)
+    else:
+        x, y = x.repeat(counts), y.repeat(counts)
+    found = qx.permutation_test((x, y), statistic, **options)
+    assert abs(found.pvalue - 5 / 8) < Z * np.sqrt(1 / 4 / 9999)
+    assert found.statistic == pytest.approx(gap(*np.float64([x, y])) * len(x) / 20_003, 1e-6, 0)
+
+
+@pytest.mark.parametrize("unit", [1e-200, np.pi * 1e-200, 1e100])
+def test_extreme_units_change_no_pvalue(unit):
+    x, y = (10 * X).round(), (10 * Y).round()
+    x[200:], y[200:] = 0, 0
+    found, plain = (qx.permutation_test((x * u, y * u), "kurtosis", rng=1) for u in (unit, 1))
+    assert abs(found.pvalue - plain.pvalue) < Z * np.sqrt(2 / 9999)
+
+
 def test_a_merged_group_has_one_answer():
     by = np.minimum(np.arange(N) // 50, 40)
     results = qx.permutation_test((X, Y), "mean", by=by, rng=1)

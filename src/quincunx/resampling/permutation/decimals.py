@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from quincunx.arrays import Array, count
+from quincunx.arrays import EPSILON, Array, count
 from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation.decimals import scale_to_whole
@@ -43,6 +43,18 @@ def size_in_gaps(values: Array) -> Array:
     """The largest size along the last axis, over the least gap between two distinct values."""
     gaps = np.diff(np.sort(values))
     return np.asarray(abs(values).max(axis=-1) / gaps.min(-1, where=gaps > 0, initial=np.inf))
+
+
+def as_written(values: Array, sets: Offsets | None = None) -> Array:
+    """Decimals without the blur of float32 or of a subtraction. If they have none, this array."""
+    sets = sets or Offsets.of_one(values.shape[-1])
+    if not (found := Decimals(values, sets)).is_scaled:
+        return values
+    written = (found.scaled / sets.to_rows(found.scale.reshape(-1, sets.count))).reshape(
+        values.shape
+    )
+    is_blurred = abs(written - values) > 4 * EPSILON * abs(written)
+    return np.where(is_blurred, written, values) if count(is_blurred) else values
 
 
 def as_decimals(arrays: Sequence[Array]) -> list[Array]:

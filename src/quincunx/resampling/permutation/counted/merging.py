@@ -7,7 +7,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.data.samples import Samples
 from quincunx.resampling.permutation.counted.testing import draws_for
-from quincunx.resampling.permutation.decimals import Decimals, size_in_gaps
+from quincunx.resampling.permutation.decimals import Decimals, as_written, size_in_gaps
 from quincunx.resampling.repeats import without_repeats
 from quincunx.statistics.base import Statistic, Sum
 
@@ -17,6 +17,7 @@ _SETTING_UP = 100_000  # draws, in all the replicates together
 # Tables judge ties by a tolerance, which is wider than rounding and must not span two true values.
 _WIDEST = 1e4  # the size of the data, in least gaps
 _FINEST = 1e10  # steps of a row's term, times the rows; the tolerance is then below 0.1 of a step
+_MOST_SCALED = 1e40  # rows are scaled so that no power underflows or overflows, but tables are not
 
 
 def least_rows_merged(statistic: Statistic, kind: str, n_resamples: float) -> float:
@@ -53,10 +54,12 @@ def _keeps_ties(statistic: Statistic, merged: Samples, kind: str) -> bool:
     """Whether the tolerance parts all the values that exact arithmetic would."""
     if size_in_gaps(np.concatenate(merged.arrays, axis=None)) > _WIDEST:
         return False
-    if statistic.users_own or statistic.kernel not in ("sums", "windows"):
-        return True  # no more is promised of a function, and ranks move by halves
-    sizes, sums = [panel.total for panel in merged.panels], statistic.rises_with
     variables = merged.arrays if kind == "pairings" else [np.concatenate(merged.arrays, axis=-1)]
+    if statistic.users_own:  # a function that is linear in one sum has the ties of its decimals
+        return all(as_written(variable) is variable for variable in variables)
+    if statistic.kernel not in ("sums", "windows"):
+        return True  # ranks move by halves
+    sizes, sums = [panel.total for panel in merged.panels], statistic.rises_with
     steps = math.prod(map(_size_in_steps, variables))
     if not sums:
         steps **= statistic.degree
@@ -69,9 +72,11 @@ def _keeps_ties(statistic: Statistic, merged: Samples, kind: str) -> bool:
 def _size_in_steps(variable: Array) -> float:
     """The greatest of any outcome. Sums of decimals move by their greatest common divisor."""
     decimals, sizes = Decimals(variable), []
-    for values, is_decimal, is_whole in zip(
-        decimals.scaled, decimals.is_decimal, decimals.is_whole
+    for values, scale, is_decimal, is_whole in zip(
+        decimals.scaled, decimals.scale, decimals.is_decimal, decimals.is_whole
     ):
+        if not 1 / _MOST_SCALED < scale < _MOST_SCALED:
+            return math.inf
         if is_whole:
             sizes.append(abs(values).max() / max(1, np.gcd.reduce(values.astype(np.int64))))
         else:

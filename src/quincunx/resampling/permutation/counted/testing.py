@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from quincunx.arrays import Array, Key
 from quincunx.data.labels import cross
 from quincunx.data.offsets import Offsets
 from quincunx.data.samples import Panel, Samples
+from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.bootstrap.plans.choice import UnderCounts
 from quincunx.resampling.permutation.assembly import independent
 from quincunx.resampling.permutation.counted.cells import (
@@ -24,7 +26,7 @@ from quincunx.resampling.permutation.counted.cells import (
 )
 from quincunx.resampling.permutation.counted.clusters import Clustered
 from quincunx.resampling.permutation.counted.scorers import TableScorer, UnderMargins
-from quincunx.resampling.permutation.decimals import Decimals, differences
+from quincunx.resampling.permutation.decimals import Decimals, as_written, differences
 from quincunx.resampling.permutation.narrowing import Narrowing
 from quincunx.resampling.permutation.planning import scorer_for
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED, Outcome, Run
@@ -205,7 +207,23 @@ def _table_scorer(
         if Sum.CENTRED_FIRST in sums:
             middle = (cells.counts.sum() + 1) / 2
             under_counts = _AtObservedSize(under_counts, cells.counts.size, panel.total, middle)
-    return TableScorer(statistic, cells, tail, under_counts, is_linear)
+    if (written := _as_written(statistic, cells.panels)) is None:
+        return TableScorer(statistic, cells, tail, under_counts, is_linear)
+    of_written = UnderCounts(statistic, samples.with_panels(written))
+    scorer = TableScorer(statistic, cells, tail, of_written, is_linear)
+    scorer.observed = under_counts(cells.observed[None, :, None].repeat(TILE, -1))[..., 0]
+    return scorer
+
+
+def _as_written(statistic: Statistic, panels: tuple[Panel, ...]) -> tuple[Panel, ...] | None:
+    """The cells, which all groups share, if their decimals are too blurred for sums to tie."""
+    if not statistic.has_exact_ties or statistic.kernel not in ("sums", "windows"):
+        return None
+    given = panels[0].samples
+    written = tuple(as_written(sample, panels[0].sets) for sample in given)
+    if all(map(operator.is_, written, given)):
+        return None
+    return (replace(panels[0], samples=written),) * len(panels)
 
 
 @dataclass(frozen=True)
