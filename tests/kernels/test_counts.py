@@ -29,7 +29,7 @@ def test_each_count_is_binomial(n):
     assert_counts_fit(found, stats.binom.pmf(np.arange(found.size), n, 1 / n))
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 30])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 6, 7, 15, 16, 30, 31])
 def test_few_rows_have_every_draw_counted(n):
     assert (draw(n, 200)[0].sum(axis=1) == n).all()
 

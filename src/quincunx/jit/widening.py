@@ -1,4 +1,4 @@
-"""Bits and small counts as vectors of floats, where AVX2's own conversions are slow."""
+"""Bits and small counts as vectors of floats, where the processor's own conversions are slow."""
 
 from typing import Any
 
@@ -14,9 +14,12 @@ _WORD = ir.IntType(64)
 _BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
 # Floats in which byte 0, 1, 2 or 3 counts ones. That byte is zero, and the others are 63 or more.
 _HOLDERS = np.array(
-    [[(0x433 - 8 * k) << 52 | (2**52 - 1) & ~(255 << 8 * k)] * 4 for k in range(4)], np.uint64
+    [[(0x433 - 8 * k) << 52 | (2**52 - 1) & ~(255 << 8 * k)] for k in range(4)], np.uint64
 )
-_TRANSPOSED = np.arange(32).reshape(4, 8).T.ravel()
+
+
+def _transposed(lanes: int) -> Array:
+    return np.arange(lanes).reshape(-1, 8).T.ravel()
 
 
 def _joined(builder: Any, parts: list[Any]) -> Any:
@@ -73,18 +76,19 @@ def as_floats(typer: Any, weights: Any) -> Any:
     return result(weights), _unchanged if weights == result else lower
 
 
-@with_twin(lambda weights: weights[_TRANSPOSED].astype(np.float64))
+@with_twin(lambda weights: weights[_transposed(weights.size)].astype(np.float64))
 def transposed_floats(typer: Any, weights: Any) -> Any:
-    """`as_floats` for 32 weights, in an order that `untransposed` undoes. Counts are below 64.
+    """`as_floats` in an order that `untransposed` undoes. Counts are below 64.
 
     That way no count is moved: a bytewise maximum turns the rest of its word into a large float.
     """
-    result = VectorType(types.float64, 32)
+    result = VectorType(types.float64, weights.lanes)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        holders = [_row_of(builder, "quincunx_holders", _HOLDERS, _WORD(k)) for k in range(4)]
-        words, parts = ir.VectorType(_WORD, 4), []
-        upper = builder.lshr(builder.bitcast(values[0], words), ir.Constant(words, [32] * 4))
+        count, parts = weights.lanes // 8, []
+        table, words = _HOLDERS.repeat(count, axis=1), ir.VectorType(_WORD, count)
+        holders = [_row_of(builder, f"quincunx_holders{count}", table, _WORD(k)) for k in range(4)]
+        upper = builder.lshr(builder.bitcast(values[0], words), ir.Constant(words, [32] * count))
         for half in (values[0], builder.bitcast(upper, values[0].type)):
             for holder in holders:
                 least = builder.bitcast(holder, half.type)
@@ -95,12 +99,12 @@ def transposed_floats(typer: Any, weights: Any) -> Any:
     return result(weights), _unchanged if weights == result else lower
 
 
-@with_twin(lambda sums, weights: sums[np.argsort(_TRANSPOSED)])
+@with_twin(lambda sums, weights: sums[np.argsort(_transposed(sums.size))])
 def untransposed(typer: Any, sums: Any, weights: Any) -> Any:
     """Sums under `transposed_floats` of this array of weights, in the order of its lanes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        order = lane_numbers(np.argsort(_TRANSPOSED).tolist())
+        order = lane_numbers(np.argsort(_transposed(sums.lanes)).tolist())
         return builder.shuffle_vector(values[0], values[0], order)
 
     return sums(sums, weights), _unchanged if weights.dtype == sums.dtype else lower

@@ -18,13 +18,13 @@ from numba import types
 
 from quincunx.arrays import Array
 from quincunx.jit import simd
-from quincunx.jit.compile import inline, kernel
+from quincunx.jit.compile import has_avx512, inline, kernel
 from quincunx.jit.pointers import keep_small, pointer, pointer_routine
 from quincunx.jit.user_curves import call_handle, compiled_handle
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.bounded import fill_below, lowest_lane
-from quincunx.kernels.random.bulk import fill_bytes
-from quincunx.kernels.random.streams import WIDE, Stream, next_unit, seed
+from quincunx.kernels.random.bulk import begin_bytes, fill_bytes, next_bytes
+from quincunx.kernels.random.streams import WIDE, Stream, next_unit, save_lanes, seed
 from quincunx.kernels.statistics.weighted_sums import TILE, accumulate_odd, accumulate_pairs
 
 MOST_ROWS = 16384  # in a segment, so that its counts stay in cache and its totals fit 16 bits
@@ -35,7 +35,9 @@ _FIRST_COUNTS, _SECOND_COUNTS = 5, 8  # that have cells of the first byte, and o
 _COUNTS = 24  # the chance of more is below 1e-24
 _RUN = 48  # rows whose totals fit a byte
 _DRAWS = 512
-_UPPER_BYTE = np.uint16(0xFF00)
+_NIBBLE = 15  # the most that four bits hold
+_SHORTS = TILE // 2  # the 16-bit fields of a vector
+_ROOMY = has_avx512()
 _BLOCK = 8 * _RUN  # rows that stay in the nearest cache until their leftover cells are settled
 
 
@@ -67,6 +69,11 @@ def _before(fields: Vector, end: np.uint64) -> Vector:
 @inline
 def _ends_passed(fields: Vector, ends: np.uint64) -> Vector:
     """How many of the first four ends each byte has passed."""
+    if _ROOMY:  # a mask picks in one instruction, and takes two to be added
+        passed = simd.select(_before(fields, ends >> np.uint64(24)), np.uint8(3), np.uint8(4))
+        passed = simd.select(_before(fields, ends >> np.uint64(16)), np.uint8(2), passed)
+        passed = simd.select(_before(fields, ends >> np.uint64(8)), np.uint8(1), passed)
+        return simd.select(_before(fields, ends), np.uint8(0), passed)
     passed = simd.splat(np.uint8(4), TILE) - simd.convert(_before(fields, ends), np.uint8)
     passed = passed - simd.convert(_before(fields, ends >> np.uint64(8)), np.uint8)
     passed = passed - simd.convert(_before(fields, ends >> np.uint64(16)), np.uint8)
@@ -79,12 +86,12 @@ def _first_bytes(
 ) -> int:
     """Returns how many rows have leftover cells, and lists their offsets and lanes."""
     keep_small()
-    fill_bytes(stream, counts, rows * TILE)
+    state = begin_bytes(stream, counts, rows * TILE)
     total, waiting = simd.load(totals, 0, TILE), 0
     for low in range(0, rows, _RUN):
         part = simd.splat(np.uint8(0), TILE)
         for offset in range(low * TILE, min(low + _RUN, rows) * TILE, TILE):
-            fields = simd.load(counts, offset, TILE)
+            state, fields = next_bytes(state, counts, offset)
             drawn = _ends_passed(fields, ends)
             simd.store(counts, offset, drawn)
             leftover = ~simd.to_bits(_before(fields, ends >> np.uint64(32)))
@@ -92,6 +99,7 @@ def _first_bytes(
             part, waiting = part + drawn, waiting + 2 * (leftover != 0)
         total = total + simd.convert(part, np.uint16)
     simd.store(totals, 0, total)
+    save_lanes(stream, state)
     return waiting // 2
 
 
@@ -163,36 +171,56 @@ def _resize(
                 used, missing = used + 1, missing + hit
 
 
-@pointer_routine
-def _direct_counts(stream: Stream, rows: int, counts: Array, drawn: Array) -> None:
-    """For few rows, draw them all and compare every draw with every row.
+@inline
+def _tally(tallies: Vector, pair: int, pairs: Vector, units: Vector) -> Vector:
+    return tallies + simd.select(pairs == pair, units, 0)
 
-    A draw takes 16 bits, by Lemire's (2019) rejection, but of all 64 if of any. ``drawn`` has room
-    for three bytes a draw.
+
+@inline
+def _add_nibbles(counts: Array, row: int, rows: int, tallies: Vector) -> None:
+    even, odd = pointer(counts, row * TILE), pointer(counts, (row + 1) * TILE)
+    if row < rows:
+        simd.store(even, 0, simd.load(even, 0, TILE) + (tallies & _NIBBLE))
+    if row + 1 < rows:
+        simd.store(odd, 0, simd.load(odd, 0, TILE) + (tallies >> 4))
+
+
+@pointer_routine
+def _direct_counts(stream: Stream, rows: int, counts: Array, drawn: Array, spare: Array) -> None:
+    """For few rows, draw them all and compare every draw with every pair of rows.
+
+    A draw takes 16 bits, by Lemire's (2019) rejection, but of all 64 if of any. A pair's two counts
+    share a byte, for as many draws as a nibble holds. ``drawn`` has room for four bytes a draw.
     """
     keep_small()
-    size, filled, bound, shifted = rows * TILE, np.int64(0), np.uint16(rows), np.uint16(rows << 8)
+    size, filled, rejected = rows * TILE, np.int64(0), np.uint16(2**16 % rows)
+    simd.store(spare, 0, simd.splat(np.uint16(rows), _SHORTS))
     while filled < size:
-        wanted, rejected = 2 * (size - filled), np.uint16(2**16 % rows)
-        fill_bytes(stream, pointer(drawn, size), wanted)
-        for offset in range(size, size + wanted, 2 * TILE):
-            low = simd.reinterpret(simd.load(drawn, offset, TILE), np.uint16)
-            high = simd.reinterpret(simd.load(drawn, offset + TILE, TILE), np.uint16)
-            pairs = simd.multiply_high(low, bound) | simd.multiply_high(high, shifted) & _UPPER_BYTE
-            simd.store(drawn, filled, simd.reinterpret(pairs, np.uint8))
+        end = 4 * size - 2 * filled
+        state = begin_bytes(stream, pointer(drawn, 2 * size), end - 2 * size)
+        for offset in range(2 * size, end, 2 * TILE):
+            state, first = next_bytes(state, drawn, offset)
+            state, second = next_bytes(state, drawn, offset + TILE)
+            low, high = simd.reinterpret(first, np.uint16), simd.reinterpret(second, np.uint16)
+            bound = simd.load(spare, 0, _SHORTS)  # outside the loop, LLVM would widen it to 32 bits
+            both = simd.multiply_high(low, bound) | simd.multiply_high(high, bound << 8) & 0xFF00
+            places = (both & 0x101) * _NIBBLE + 0x101  # 1 for an even row, and 16 for an odd one
+            simd.store(drawn, filled, simd.reinterpret(both & 0xFEFE, np.uint8))
+            simd.store(drawn, size + filled, simd.reinterpret(places, np.uint8))
+            simd.store(counts, filled, simd.splat(np.uint8(0), TILE))
             low, high = low * bound, high * bound
             filled += TILE * (simd.to_bits(simd.select(low < high, low, high) < rejected) == 0)
-    for row in range(0, rows, 3):
-        first = second = third = simd.splat(np.uint8(0), TILE)
-        for offset in range(0, size, TILE):
-            picks = simd.load(drawn, offset, TILE)
-            first = simd.select(picks == row, first + 1, first)
-            second = simd.select(picks == row + 1, second + 1, second)
-            third = simd.select(picks == row + 2, third + 1, third)
-        # Counts past the last row land on it, and are then written over.
-        simd.store(counts, min(row + 2, rows - 1) * TILE, third)
-        simd.store(counts, min(row + 1, rows - 1) * TILE, second)
-        simd.store(counts, row * TILE, first)
+        save_lanes(stream, state)
+    for row in range(0, rows, 6):
+        for start in range(0, size, _NIBBLE * TILE):
+            a = b = c = simd.splat(np.uint8(0), TILE)
+            for offset in range(start, min(start + _NIBBLE * TILE, size), TILE):
+                pairs, units = simd.load(drawn, offset, TILE), simd.load(drawn, size + offset, TILE)
+                a, b = _tally(a, row, pairs, units), _tally(b, row + 2, pairs, units)
+                c = _tally(c, row + 4, pairs, units)
+            _add_nibbles(counts, row, rows, a)
+            _add_nibbles(counts, row + 2, rows, b)
+            _add_nibbles(counts, row + 4, rows, c)
 
 
 @pointer_routine
@@ -261,7 +289,7 @@ def count_sums(
     """
     keep_small()
     stream, waiting = np.empty(WIDE, np.uint64), np.empty(2 * _BLOCK, np.uint64)
-    scratch = np.empty((MOST_ROWS + 3 * LEAST_POISSON_ROWS, TILE), np.uint8)
+    scratch = np.empty((MOST_ROWS + 4 * LEAST_POISSON_ROWS, TILE), np.uint8)
     law = np.empty(_COUNTS)
     picks, numbers = np.empty(_DRAWS, np.uint32), np.empty(2 * TILE, np.uint16)
     n_tiles = sums.shape[2] // TILE // (sets.size - 1)
@@ -275,7 +303,7 @@ def count_sums(
             table = kept[tile, low:high] if kept.shape[0] else scratch[:rows]
             counts, drawn = pointer(table, 0), pointer(scratch, MOST_ROWS * TILE)
             if rows < LEAST_POISSON_ROWS:
-                _direct_counts(stream, rows, counts, drawn)
+                _direct_counts(stream, rows, counts, drawn, pointer(numbers, 0))
             else:
                 mean = 1.0 - _MARGIN * math.sqrt((1 if share < 0 else 2) / rows)
                 draws, sizes = pointer(picks, 0), pointer(numbers, 0)

@@ -53,9 +53,8 @@ def accumulate_odd(weights: Array, features: Array, first: int, sums: Array, col
                     total = simd.multiply_add(look_up_bits(word, _ONE), value, total)
             else:
                 some = simd.load(weights, row * TILE + lane, _ONE)
-                floats = simd.convert(some, np.float64) if _ROOMY else transposed_floats(some)
-                total = simd.multiply_add(floats, value, total)
-        if not _ROOMY and weights.ndim > 1:
+                total = simd.multiply_add(transposed_floats(some), value, total)
+        if weights.ndim > 1:
             total = untransposed(total, weights)
         simd.store(own, lane, simd.load(own, lane, _ONE) + total)
 
