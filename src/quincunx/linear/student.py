@@ -21,7 +21,7 @@ from quincunx.data.options import (
 from quincunx.data.samples import Panel, Samples
 from quincunx.errors import DegenerateDataWarning, warn
 from quincunx.linear.inference import t_quantile
-from quincunx.resampling.batches import ALONE, Columns
+from quincunx.resampling.batches import ALONE, NO_KEY, Columns
 from quincunx.resampling.calling import DataOptions, analyse
 from quincunx.results.base import (
     Interval,
@@ -196,8 +196,8 @@ def t_test(
     )
     if y is not None and is_table(x) and not is_table(y):
         raise TypeError("with a data frame, name the data with columns= and group=, without y")
-    data, key = x if y is None else (x, y), np.zeros(2, np.uint64)
-    return analyse(data, request, key, job.run, Runner(), together=job.together)
+    data = x if y is None else (x, y)
+    return analyse(data, request, NO_KEY, job.run, Runner(), together=job.together)
 
 
 def _ends(
@@ -308,7 +308,7 @@ def _centred_sums(array: Array, panel: Panel) -> Array:
     """An origin near the mean, and the sums of the distances from it and of their squares."""
     sets, counts = panel.sets, panel.counts
     if counts is None:
-        sums = sets.each(lambda rows: sums_of_powers(rows, 2), array)
+        sums = sums_of_powers(array, 2, sets)
     else:
         origin = sets.sum(array * (counts / sets.to_rows(panel.set_totals)))
         distances = array - sets.to_rows(origin)

@@ -30,6 +30,7 @@ Analysis: TypeAlias = Callable[[Samples, Key, Runner], R]
 
 ALONE = -1  # the kind of a data set that cannot share a batch
 APART = -2  # likewise, though the batch's form of the statistic suits it
+NO_KEY = np.empty(0, np.uint64)  # that of an analysis which draws nothing
 _FEWEST_TO_DEAL_OUT = 32  # fewer groups would leave workers idle, so their replicates are dealt out
 COST_ALONE = 1e7  # nanoseconds: a guess, from which the chunks grow
 # Well above the chunks of replicates within it, or glibc would page those in afresh each time.
@@ -130,6 +131,8 @@ class _Groups(Generic[R]):
 
     def keys(self, numbers: list[int]) -> Array:
         """A group's key comes from its label, so its answer does not depend on the other groups."""
+        if not self.key.size:
+            return np.empty((len(numbers), 0), np.uint64)
         return derive_keys(self.key, spellings([*map(self.labels.__getitem__, numbers)]))
 
     def alone(self, number: int, run: Analysis[R] | None = None) -> R:

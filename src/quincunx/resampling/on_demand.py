@@ -86,13 +86,12 @@ class OnDemand(Mapping[Any, R]):
         index = pd.MultiIndex(
             [tabulated, quantities], codes, names=[None, own.index.name], verify_integrity=False
         )
-        table = pd.DataFrame(
-            {
-                name: columns[name][tabulated].ravel() if name in columns else own[name].array[rows]
-                for name in own
-            },
-            index,
+        values = (
+            columns[name][tabulated].ravel() if name in columns else own[name].array.take(rows)
+            for name in own.columns.tolist()
         )
+        table = pd.DataFrame(dict(enumerate(values)), index, copy=False)
+        table.columns = own.columns
         if (others := np.setdiff1d(self.analysed, tabulated, assume_unique=True)).size:
             tables = {number: self.kept[number].summary() for number in others.tolist()}
             table = pd.concat([table, pd.concat(tables)])

@@ -259,8 +259,10 @@ class GroupedResults(Result, Mapping[Any, R]):
 
 
 def _adjusted_over_rows(table: "pd.DataFrame") -> "pd.DataFrame":
-    place, pvalues = list(table).index("pvalue") + 1, table["pvalue"].to_numpy(np.float64)
-    table = table.drop(columns=["adjusted_pvalue", "qvalue"], errors="ignore")
+    names, pvalues = table.columns.tolist(), table["pvalue"].to_numpy(np.float64)
+    if own := [name for name in names if name in ("adjusted_pvalue", "qvalue")]:
+        table = table.drop(columns=own)
+    place = names.index("pvalue") + 1
     table.insert(place, "adjusted_pvalue", holm(pvalues))
     table.insert(place + 1, "qvalue", qvalues := benjamini_hochberg(pvalues))
     if "pvalue_low" in table:  # which is 0 if no resample was as extreme as the data

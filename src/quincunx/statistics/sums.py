@@ -34,13 +34,17 @@ def features_of(
     return centred
 
 
-def sums_of_powers(values: Array, degree: int) -> Array:
-    """Along the last axis: an origin (the mean, or zero for degree 1), then each power's sum."""
+def sums_of_powers(values: Array, degree: int, sets: Offsets | None = None) -> Array:
+    """Along the last axis: an origin (the mean, or zero for degree 1), then each power's sum.
+
+    If that axis is parted into ``sets``, the answer has a last axis for them.
+    """
     *shape, n = values.shape
     rows = for_kernels(values).reshape(-1, n)
-    sums = np.empty((1 + degree, len(rows)))
-    spread(power_sums, len(rows), rows, sums, cost=10 + 0.3 * n)
-    return sums.reshape(-1, *shape)
+    parts = sets or Offsets.of_one(n)
+    sums = np.empty((1 + degree, items := len(rows) * parts.count))
+    spread(power_sums, items, rows, parts.edges, sums, cost=10 + 0.3 * n / parts.count)
+    return sums.reshape(-1, *shape, *([sets.count] if sets else []))
 
 
 def sums_of_pairs(first: Array, second: Array) -> Array:

@@ -84,3 +84,27 @@ def confusion_sums(
                 simd.store(out, at + 4 * step, e)
                 simd.store(out, at + 5 * step, f)
                 simd.store(out, at + 6 * step, g)
+
+
+@inline
+def _ratio(top: float, bottom: float, undefined: float) -> float:
+    return top / bottom if bottom > 0 else undefined
+
+
+@kernel
+def rival_gaps(start: int, stop: int, gains: Array, sums: Array, undefined: float) -> None:
+    """Put in ``gains[0]`` the first rival's ratio minus the second's, which loses those gains.
+
+    ``gains`` is (terms, items, replicates): those of the numerator, and of the denominator if it
+    has any. ``sums`` is (4, items): both terms of each rival before them.
+    """
+    for item in range(start, stop):
+        tops, bottoms = gains[0, item], gains[len(gains) - 1, item]
+        a, b, c, d = sums[0, item], sums[1, item], sums[2, item], sums[3, item]
+        if len(gains) > 1:
+            for r in range(tops.size):
+                first = _ratio(a + tops[r], b + bottoms[r], undefined)
+                tops[r] = first - _ratio(c - tops[r], d - bottoms[r], undefined)
+        else:
+            for r in range(tops.size):
+                tops[r] = _ratio(a + tops[r], b, undefined) - _ratio(c - tops[r], d, undefined)

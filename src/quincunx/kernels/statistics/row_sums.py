@@ -5,6 +5,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
+from quincunx.jit.pointers import pointer
 from quincunx.jit.vector_type import Vector
 
 _LANES = 8
@@ -23,35 +24,38 @@ def _add_powers(sums: tuple[Vector, ...], value: Vector) -> tuple[Vector, ...]:
 
 
 @kernel
-def power_sums(start: int, stop: int, rows: Array, sums: Array) -> None:
-    """Fill ``sums`` with each row's origin and then the sums of its powers about that origin.
+def power_sums(start: int, stop: int, rows: Array, edges: Array, sums: Array) -> None:
+    """Fill ``sums`` with each item's origin and then the sums of its powers about that origin.
 
-    The origin is the row's mean, or zero if only the first power is wanted.
+    An item is the part of a row between two ``edges``. The origin is its mean, or zero if only the
+    first power is wanted.
     """
-    n, degree = rows.shape[1], sums.shape[0] - 1
-    whole = n - n % _LANES
+    sets, degree = edges.size - 1, sums.shape[0] - 1
     zero = simd.splat(0.0, _LANES)
-    for row in range(start, stop):
-        running = zero
+    for item in range(start, stop):
+        row = item // sets
+        low = edges[item - row * sets]
+        values, n = pointer(rows, row * rows.shape[1] + low), edges[item - row * sets + 1] - low
+        running, whole = zero, n - n % _LANES
         for i in range(0, whole, _LANES):
-            running = running + simd.load(rows, row * n + i, _LANES)
+            running = running + simd.load(values, i, _LANES)
         total = simd.total(running)
         for i in range(whole, n):
-            total += rows[row, i]
-        sums[0, row], sums[1, row] = 0.0, total
+            total += values[i]
+        sums[0, item], sums[1, item] = 0.0, total
         if degree > 1:
             mean = total / n
             lanes = (zero, zero, zero, zero)
             for i in range(0, whole, _LANES):
-                lanes = _add_powers(lanes, simd.load(rows, row * n + i, _LANES) - mean)  # type: ignore[assignment]
+                lanes = _add_powers(lanes, simd.load(values, i, _LANES) - mean)  # type: ignore[assignment]
             powers = (simd.total(lanes[0]), simd.total(lanes[1]), 0.0, 0.0)
             if degree > 2:
                 powers = (powers[0], powers[1], simd.total(lanes[2]), simd.total(lanes[3]))
             for i in range(whole, n):
-                powers = _add_powers(powers, rows[row, i] - mean)  # type: ignore[assignment]
-            sums[0, row] = mean
+                powers = _add_powers(powers, values[i] - mean)  # type: ignore[assignment]
+            sums[0, item] = mean
             for power in range(degree):
-                sums[1 + power, row] = powers[power]
+                sums[1 + power, item] = powers[power]
 
 
 @routine

@@ -20,7 +20,7 @@ from quincunx.resampling.permutation.counted.merging import are_merged
 from quincunx.resampling.permutation.counted.testing import are_sampled, cells_of, most_listed
 from quincunx.resampling.permutation.design import Design
 from quincunx.resampling.permutation.planning import as_classes, by_class, scorer_for
-from quincunx.resampling.permutation.rivals import where_rivals_differ
+from quincunx.resampling.permutation.rivals import adds_gains, where_rivals_differ
 from quincunx.resampling.permutation.running import ALWAYS_ENUMERATED
 from quincunx.resampling.permutation.standardising import MOST_AVERAGED
 from quincunx.resampling.permutation.testing import PermutationTest
@@ -165,6 +165,8 @@ def _sharing(job: PermutationTest, statistic: Statistic, batch: Samples, design:
         units = design.unit_sets.sizes * (design.traits & designs.FEW_UNITS > 0)
         pairs = math.prod(batch.shape) * units**2 * (statistic.users_own or batch.clustered)
         return np.cumsum(pairs) // _HELD_AT_ONCE
+    if statistic.is_comparison(len(batch.arrays)) and adds_gains(statistic):
+        return 0
     is_masked = statistic.kernel == "walk" or batch.clustered
     is_masked |= statistic.arity > 1 and job.kind != "pairings"
     return _sizes(statistic, batch.set_sizes) * is_masked

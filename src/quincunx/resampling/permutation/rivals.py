@@ -8,13 +8,15 @@ import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.data.labels import sort_by
+from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets, in_every_row
 from quincunx.data.samples import Panel
+from quincunx.kernels.statistics.confusion import rival_gaps
 from quincunx.resampling.permutation.arrangements import Arrangements, CoinFlips
 from quincunx.resampling.permutation.assembly import exchanges, interleaved
 from quincunx.resampling.permutation.reweighted import CountingScorer, MaskScorer
 from quincunx.resampling.permutation.scorers import Scorer
-from quincunx.runner import Task
+from quincunx.runner import Task, spread
 from quincunx.statistics.base import Statistic
 from quincunx.statistics.reweighted.confusion import Confusion
 
@@ -27,11 +29,13 @@ def where_rivals_differ(statistic: Statistic, panel: Panel) -> tuple[Panel, Arra
     return replace(panel, samples=tuple(arrays)), moves
 
 
+def adds_gains(statistic: Statistic) -> bool:
+    return isinstance(statistic, Confusion) and statistic.is_additive
+
+
 def rival_scorer(statistic: Any, panel: Panel, tail: str) -> Scorer:
     panel, moves = where_rivals_differ(statistic, panel)
-    if statistic.kernel == "tables" and statistic.is_additive:
-        return _GainScorer(statistic, panel, moves, tail)
-    return _SwapScorer(statistic, panel, moves, tail)
+    return (_GainScorer if adds_gains(statistic) else _SwapScorer)(statistic, panel, moves, tail)
 
 
 class _SwapScorer(MaskScorer):
@@ -54,7 +58,7 @@ class _SwapScorer(MaskScorer):
 
 
 class _GainScorer(CountingScorer):
-    """For a formula of sums over the rows, where what one prediction gains the other loses."""
+    """For a ratio of two sums over the rows, where what one prediction gains the other loses."""
 
     statistic: Confusion
 
@@ -62,12 +66,9 @@ class _GainScorer(CountingScorer):
         truth, *rivals = (sample.reshape(-1, panel.size) for sample in panel.samples)
         base, (first, second) = statistic.terms_of_rows(truth, rivals, panel.sets)
         # Each one's sums if all the rows changed places.
-        self.swapped = [
-            (base + panel.sets.sum(own)).reshape(len(base), -1, 1) for own in (second, first)
-        ]
+        self.swapped = np.array([base + panel.sets.sum(own) for own in (second, first)])
         gains, self.sizes = (first - second)[..., moves], np.tile(panel.sets.sizes, len(truth))
-        self.varying = np.flatnonzero(gains.any(axis=(1, 2)) | (np.arange(len(gains)) == 0))
-        gains = gains[self.varying].reshape(-1, gains.shape[-1])
+        gains = gains[: 1 + int(gains[1].any())].reshape(-1, gains.shape[-1])
         design = exchanges([(gains,), (0 * gains,)], panel.where(moves), 2)
         super().__init__(statistic, design, tail)
 
@@ -80,20 +81,20 @@ class _GainScorer(CountingScorer):
         self.gains = np.ascontiguousarray(design.per_unit(design.pool[0])[:, ::2])
         self._observe(self._of_gains(design.strata_sets.sum(self.gains)[..., None]), self.sizes)
 
-    @np.errstate(all="ignore")
     def _of_gains(self, gains: Array) -> Array:
-        """The statistic, from the total gains of the rows that stay as they are."""
-        first, second = map(list, self.swapped)
-        for term, own in zip(self.varying, gains.reshape(self.varying.size, self.sizes.size, -1)):
-            first[term], second[term] = first[term] + own, second[term] - own
-        return self.statistic.contrasted([self.statistic.formula(*own) for own in (first, second)])
+        """The statistic, written over the total gains of the rows that stay as they are."""
+        count = self.sizes.size
+        gains = for_kernels(gains).reshape(-1, count, gains.shape[-1])
+        arguments = gains, self.swapped.reshape(4, count), float(self.statistic.undefined)
+        spread(rival_gaps, count, *arguments, cost=10 + 0.5 * gains.shape[-1])
+        return np.asarray(gains[0])
 
     def shuffles(self, key: Array) -> Arrangements:
         return CoinFlips(self.design, key)
 
     def task(self, arrangements: Arrangements) -> Task:
         cost = arrangements.cost(len(self.gains)) + 8 * self.sizes.size
-        return self._tiled(self._gained, arrangements, cost, 48 * self.sizes.size)
+        return self._tiled(self._gained, arrangements, cost, 24 * self.sizes.size)
 
     def _gained(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         if isinstance(arrangements, CoinFlips):

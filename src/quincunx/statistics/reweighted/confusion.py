@@ -45,6 +45,7 @@ class Confusion(Tabulated):
     compares: bool = True
     range: tuple[float, float] = (0, 1)
     smooth: bool = True
+    undefined: float = field(default=np.nan, compare=False)
     n_terms: ClassVar[int] = 2
 
     def terms(self, counts: Counts) -> Sequence[Array]:
@@ -95,18 +96,23 @@ class Confusion(Tabulated):
         """Its terms are linear in the hits and the predicted rows, for a given truth."""
         return True
 
+    def as_ratio(self, sums: Array, n: Array) -> Array:
+        """If it `is_additive`, its numerator and denominator on n rows, which are linear too."""
+        return sums
+
     def terms_of_rows(
         self, truth: Array, predictions: Sequence[Array], sets: Offsets
     ) -> tuple[Array, list[Array]]:
-        """If it `is_additive`: its sums without predictions, and what each row of each one adds.
+        """Its sums `as_ratio` without predictions, and what each row of each one adds to those.
 
-        The samples are (outcomes, rows), and the answers (terms, outcomes, sets or rows).
+        The samples are (outcomes, rows), and the answers (2, outcomes, sets or rows).
         """
         codes, labels, tables = classes_by_table(np.array([truth, *predictions]), sets)
         true = 1.0 * np.bincount(codes[0].ravel(), minlength=labels.size)
+        n, zero, one = tables.to_rows(tables.sum(true)), np.zeros(true.size), np.ones(true.size)
         none, miss, hit = (
-            np.array(self.terms(Counts(0 * true + hits, true, 0 * true + rows, labels)))
-            for hits, rows in ((0, 0), (0, 1), (1, 1))
+            self.as_ratio(np.array(self.terms(Counts(hits, true, rows, labels))), n)
+            for hits, rows in ((zero, zero), (zero, one), (one, one))
         )
         added = np.hstack([miss - none, hit - none])
         rows = [added.take(own + labels.size * (own == codes[0]), 1) for own in codes[1:]]
@@ -194,7 +200,6 @@ class Rate(Confusion):
     average: Average | None = None
     pos_label: Any = None
     positive: float = 1.0
-    undefined: float = field(default=np.nan, compare=False)
 
     @property
     def rate(self) -> Array | None:
@@ -272,6 +277,9 @@ class Kappa(Confusion):
         hits, n, chance = sums
         return (n * hits - chance) / (n * n - chance)
 
+    def as_ratio(self, sums: Array, n: Array) -> Array:
+        return np.asarray(n * sums[:2] - sums[2])
+
     def trials(self, counts: Counts) -> Array:
         """One more miss lowers it by about 1 / (the misses expected by chance)."""
         n = counts.true.sum(axis=1)
@@ -285,7 +293,6 @@ class Matthews(Kappa):
     It is 0 for a constant prediction, and ``undefined`` for a constant truth.
     """
 
-    undefined: float = field(default=np.nan, compare=False)
     n_terms: ClassVar[int] = 7
 
     @property
