@@ -56,3 +56,14 @@ def test_a_normal_likelihood_can_stand_on_either_side():
         test = qx.likelihood_ratio_test(*pair, **options)
         assert test.statistic == pytest.approx(expected.statistic)
         assert_allclose(test.null_distribution, expected.null_distribution, atol=1e-5)
+
+
+@pytest.mark.parametrize("counts", [None, 1 + np.arange(14) % 3])
+@pytest.mark.parametrize("full", ["y ~ z", "y ~ z + x"])
+def test_a_linear_null_lies_on_the_bound_of_a_students_df(full, counts):
+    full = qx.fit(qx.StudentT, full, data=DATA, counts=counts)
+    linear = qx.linear_model("y ~ z", data=DATA, counts=counts)
+    normal = qx.fit(qx.Normal, "y ~ z", data=DATA, counts=counts)
+    ours, wanted = (qx.likelihood_ratio_test(null, full) for null in (linear, normal))
+    assert ours.on_bound == wanted.on_bound == ("df",)
+    assert_allclose(ours.pvalue, wanted.pvalue, 1e-6)

@@ -108,9 +108,9 @@ def _bounds_in_groups(null: FittedModel, group: Fit) -> tuple[tuple[str, ...], b
 
 def _can_match(null: FittedModel, full: Fit, start: Array, free: Array) -> bool:
     """Whether some values of these parameters give every row the log density that the null does."""
-    if not isinstance(null, Fit):
+    if not hasattr(null, "_at_maximum"):
         return False
-    model, wanted = full._setup.model, null._setup.model.terms(null._peaks[0].point)
+    model, (named, wanted) = full._setup.model, null._at_maximum()
     if wanted.size < 2 or wanted.shape != model.terms(start).shape:
         return False
     misfit = python_function(lambda _, point: -((model.terms(point) - wanted) ** 2).sum(), 1)
@@ -118,7 +118,6 @@ def _can_match(null: FittedModel, full: Fit, start: Array, free: Array) -> bool:
     solver = full._setup.solver_for(
         Objective([Summand(own_function, (), terms, 1, False)], start.size)
     )
-    named = dict(zip(null._setup.model.names, null._peaks[0].point))
     absent = start.copy()  # a term that the null lacks has a coefficient of zero
     for predictor in model.predictors.values():
         absent[[model.names.index(c) for c in predictor.parameters]] = 0.0

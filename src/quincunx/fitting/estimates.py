@@ -193,6 +193,11 @@ class Estimates(Result):
     def simulate_responses(self, key: Key, start: int, stop: int) -> Array:
         return self._setup.model.repeated().simulate(self._peaks[0].point, key, start, stop)
 
+    def _at_maximum(self) -> tuple[dict[str, float], Array]:
+        """The parameters by name, and each row's log density."""
+        model, point = self._setup.model, self._peaks[0].point
+        return dict(zip(model.names, point)), model.terms(point)
+
     def refit_logliks(self, responses: Array) -> Array:
         return self._refitter.heights(Resamples(responses))
 

@@ -84,6 +84,15 @@ class NormalErrors(Result):
             sigma = sigma / np.sqrt(fit.repeated(fit.weights))
         return draw_samples(Normal(mean, sigma), key, start, stop, self.n)
 
+    def _at_maximum(self) -> tuple[dict[Any, float], Array]:
+        """The parameters by name, and each row's log density."""
+        fit = self._fit
+        sigma = fit.residual_length / math.sqrt(self.n)
+        precisions = (1.0 if fit.weights is None else fit.weights) / sigma**2
+        squares = precisions * fit.unscaled(fit.residuals) ** 2
+        named = {**dict(zip(self._design.names, fit.params)), "sigma": sigma}
+        return named, (np.log(precisions / math.tau) - squares) / 2
+
     def refit_logliks(self, responses: Array) -> Array:
         """The maximum log-likelihood of this model for each row of other responses."""
         fit, scatter = self._fit, 0.0
