@@ -138,3 +138,30 @@ def test_an_improper_posterior_is_refused():
     likelihood = qx.Likelihood(qx.Normal, X, mu=lambda a, b: a + b)
     with pytest.raises(qx.FitError, match="firmer priors"):
         likelihood.sample_posterior(start={"a": 1, "b": 1}, rng=1)
+
+
+def test_a_chain_answers_as_the_conjugate_posterior_does():
+    posterior = qx.Likelihood(qx.Normal, X, sigma=2).sample_posterior(rng=1)
+    exact = stats.norm(X.mean(), 2 / np.sqrt(X.size))
+    error = exact.std() / np.sqrt(posterior.effective_size["mu"])
+    row = posterior.summary().loc["mu", ["mean", "std", "low", "high"]]
+    assert_allclose(row, [exact.mean(), exact.std(), *exact.interval(0.95)], atol=12 * error)
+    density = posterior.marginal("mu")
+    assert_allclose(np.average(density.index, weights=density), exact.mean(), atol=5 * error)
+    assert posterior.rvs(50, rng=1)["mu"].isin(posterior.draws["mu"]).all()
+
+
+@pytest.mark.parametrize(
+    ("prior", "error", "message"),
+    [
+        (qx.Beta, TypeError, "is a family"),
+        (0.5, TypeError, "must be a distribution"),
+        (qx.Beta([1, 2], 1), ValueError, "arrays as parameters"),
+        (lambda p: np.log(p / 2), ValueError, "not its logarithm"),
+        ([1, 2], ValueError, "a density for each"),
+        (qx.Uniform(2, 3), ValueError, "rule out every point"),
+    ],
+)
+def test_bad_priors(prior, error, message):
+    with pytest.raises(error, match=message):
+        COINS.grid(p=np.linspace(0.01, 0.99, 50)).posterior({"p": prior})

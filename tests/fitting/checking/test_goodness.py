@@ -144,3 +144,18 @@ def test_residuals_of_counts_and_of_censored_rows_are_normal():
     fits = qx.fit(qx.Poisson, "k ~ x", data), qx.fit(qx.Weibull, "t", data, right_censored="alive")
     for fit in fits:
         assert stats.kstest(fit.quantile_residuals(rng=1), "norm").pvalue > 0.01
+
+
+def test_single_trials_at_few_doses_are_added_up_by_dose():
+    dose, dead = np.repeat([0.0, 1, 2, 3], 15), np.array([2, 9, 6, 13])
+    rows = {"dose": dose, "dead": 1 * (np.arange(15) < dead[:, None]).ravel()}
+    fit = qx.fit(qx.Binomial, "dead ~ dose", data=rows)
+    p = fit.predict({"dose": [0, 1, 2, 3]})
+    pearson = ((dead - 15 * p) ** 2 / (15 * p * (1 - p))).sum()
+    assert_allclose(fit.goodness_of_fit(99, rng=1).statistic, pearson)
+
+
+def test_the_rows_on_a_fitted_end_have_the_residuals_of_their_ranks():
+    x = np.sort(np.random.default_rng(1).random(20))
+    residuals = qx.fit(qx.Uniform, x).quantile_residuals()
+    assert_allclose(residuals[[0, -1]], special.ndtri([0.025, 0.975]))

@@ -171,3 +171,11 @@ def test_a_band_and_an_interval_slide_alike_along_an_edge(family, seed):
     assert fit.standard_error.isna().all()
     band = fit.predict({"x": 0.5, "g": 0}, interval="confidence").loc[0, ["low", "high"]]
     assert_allclose(np.ravel(shifted.interval(parameters="Intercept")), band, 1e-3)
+
+
+def test_a_mean_that_the_family_cannot_have_gets_no_interval():
+    data = {"x": np.arange(8.0), "y": [2, 3, 3, 6, 5, 8, 7, 11]}
+    fit = qx.fit(qx.Poisson, "y", rate=lambda x, a, b: a + b * x, data=data, start={"a": 2, "b": 1})
+    with pytest.warns(qx.QuincunxWarning, match="does not reach that far"):
+        band = fit.predict({"x": [3, -50]}, interval="confidence")
+    assert band[ENDS].isna().to_numpy().tolist() == [[False, False], [True, True]]

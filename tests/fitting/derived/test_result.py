@@ -247,3 +247,22 @@ def test_a_remembered_formula_follows_the_names_and_the_closure():
             assert_allclose(
                 derived.interval(), times * np.ravel(fit.interval(parameters="u")), 1e-4
             )
+
+
+def test_a_function_of_an_infinite_parameter_has_the_ends_of_its_interval():
+    fit = qx.fit(qx.NegativeBinomial, np.random.default_rng(1).binomial(10, 0.4, 80))
+    assert fit.params["size"] == np.inf
+    low, high = fit.derive(lambda p: 1 / p["size"]).interval()
+    assert_allclose([low, high], [0, 1 / ends_of(fit, "size")[0]], 1e-4)
+
+
+def test_a_pole_on_a_bound():
+    wait = qx.fit(qx.Poisson, [0] * 10).derive(lambda p: 1 / p["rate"])
+    assert_allclose(wait.interval(), [20 / CUT, np.inf], 1e-4)
+
+
+def test_what_has_no_value_or_no_error():
+    with pytest.warns(qx.DegenerateDataWarning, match="undefined at the estimates"):
+        qx.fit(qx.Normal, TABLE.x).derive(lambda p: np.log(-p["sigma"]))
+    mean = qx.fit(qx.Gamma, TABLE.time, method="moments").derive(lambda p: p["shape"] * p["scale"])
+    assert_allclose(mean.summary().iloc[0], [TABLE.time.mean(), np.nan])

@@ -130,3 +130,15 @@ def test_a_linear_function_of_refits_moves_their_interval(design):
 def test_bad_designs(options, message):
     with pytest.raises((ValueError, KeyError), match=message):
         fitted("formula").bootstrap(**options)
+
+
+def test_a_joint_fit_takes_labels_for_each_data_set_or_for_all():
+    x, litter = TABLE.x.to_numpy()[:48], np.arange(48) // 3
+    fit = qx.joint(*(qx.Likelihood(qx.Normal, half) for half in np.split(x, 2)), shared="mu").fit()
+    whole, apart, rows = (
+        fit.bootstrap(99, scheme="rows", cluster=labels, rng=1)
+        for labels in (litter, tuple(np.split(litter, 2)), None)
+    )
+    assert "16 clusters" in whole.description[0]
+    assert_allclose(whole.bootstrap_distribution, apart.bootstrap_distribution)
+    assert not np.allclose(whole.bootstrap_distribution, rows.bootstrap_distribution)
