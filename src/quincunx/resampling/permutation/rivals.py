@@ -29,8 +29,8 @@ def where_rivals_differ(statistic: Statistic, panel: Panel) -> tuple[Panel, Arra
     return replace(panel, samples=tuple(arrays)), moves
 
 
-def adds_gains(statistic: Statistic) -> bool:
-    return isinstance(statistic, Confusion) and statistic.is_additive
+def adds_gains(statistic: Any) -> bool:
+    return bool(statistic.kernel == "tables" and statistic.is_additive)
 
 
 def rival_scorer(statistic: Any, panel: Panel, tail: str) -> Scorer:
