@@ -50,7 +50,7 @@ class _Pacer:
 
     def __init__(self, task: Task, seconds: float) -> None:
         self.granule, self.seconds = min(task.granule, task.batch or task.granule), seconds
-        threads = thread_count()
+        self.threads = threads = thread_count()
         self.least = self.granule * threads
         room = max(_CHUNK_BYTES_PER_THREAD * threads, task.room)
         self.most = max(self.least, room / max(task.footprint, _LEAST_FOOTPRINT))
@@ -73,6 +73,8 @@ class _Pacer:
     def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         while start < stop:
             granules = max(1, int(min(self.size, self.most)) // self.granule)
+            if granules > self.threads:  # so that no thread waits while another does one more
+                granules -= granules % self.threads
             end = min(stop, (start // self.granule + granules) * self.granule)
             yield start, end
             start = end

@@ -1,6 +1,7 @@
 """Running a compiled worker on Numba's threads, when that is safe and worth it."""
 
 import contextlib
+import math
 import os
 import threading
 import time
@@ -22,7 +23,7 @@ _WORTH_THE_FIRST_LAUNCH = 10e6  # of all jobs so far, since it loads or compiles
 _WORTH_A_LAUNCH_WHEN_BUSY = 20e6
 _SHORTEST_PIECE = 15e3
 _PIECES_PER_THREAD = 32
-_BUSY_SECONDS = 0.5
+_SHORTEST_REST, _LONGEST_REST = 0.008, 0.5  # seconds without launches on a busy machine
 _RECOUNT_SECONDS = 5.0  # affinity and quotas can change while a program runs
 
 
@@ -46,7 +47,7 @@ class _Pool:
         # Numba then kills the child at any launch. Another library may never have used OpenMP.
         self.launch_is_fatal = self.inherited_openmp and _layer() == "omp"
         self.launching = threading.RLock()
-        self.busy_until, self.helped_last = 0.0, True
+        self.busy_until, self.rest, self.helped_last = -math.inf, _SHORTEST_REST, True
         self.cpus, self.recount_at = 1, 0.0
 
     def allowed(self, threads: int) -> int:
@@ -62,9 +63,15 @@ class _Pool:
         return min(threads, self.cpus)
 
     def record(self, helped: bool) -> None:
-        """Threads that twice get no work are not merely waking up: they are waiting for a core."""
+        """Threads that twice get no work are not merely waking up: they are waiting for a core.
+
+        That is often brief, as when they have just started, so they rest long only if it recurs.
+        """
         if not (helped or self.helped_last):
-            self.busy_until = time.monotonic() + _BUSY_SECONDS
+            now = time.monotonic()
+            recurs = now < self.busy_until + _LONGEST_REST
+            self.rest = min(4 * self.rest, _LONGEST_REST) if recurs else _SHORTEST_REST
+            self.busy_until = now + self.rest
         self.helped_last = helped or not self.helped_last
 
     def is_worth_a_launch(self, work: float) -> bool:
@@ -118,12 +125,12 @@ def _launch(worker: Compiled, count: int, arguments: tuple[Any, ...], cost: floa
             numba.set_num_threads(threads)  # holds for this Python thread alone
         frame = np.empty(driver.FRAME_WORDS, np.int64)
         entry = driver.pack(frame, arguments)
-        if (worker, entry) not in _pool.addresses:
+        if (address := _pool.addresses.get((worker, entry))) is None:
             kinds = [numba.typeof(argument) for argument in (0, 0, *arguments)]
-            _pool.addresses[worker, entry] = address_of(worker, *kinds)
+            address = _pool.addresses[worker, entry] = address_of(worker, *kinds)
         step = max(1, count // (threads * _PIECES_PER_THREAD), int(_SHORTEST_PIECE / cost))
         ledger = np.zeros((threads, driver.LEDGER_WORDS), np.int64)
-        driver.drive(entry, _pool.addresses[worker, entry], frame, count, step, ledger)
+        driver.drive(entry, address, frame, count, step, ledger)
     finally:
         _pool.launching.release()
         if too_many:
