@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import quincunx as qx
 from quincunx.data.counts import read_counts
 from quincunx.data.formulas.reading import from_formula
 
@@ -84,3 +85,17 @@ def test_counted_rows_have_the_columns_of_repeated_ones(table, terms):
     np.testing.assert_array_equal(counted.kept, table.n > 0)
     repeats = counted.beside["counts"].astype(int)
     np.testing.assert_allclose(counted.columns.repeat(repeats, axis=1), repeated.columns)
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [("I(x * 1e150)", "change its units"), ("x + I(x + z / 1e8)", "nearly collinear")],
+)
+def test_columns_that_floats_cannot_fit(table, terms, message):
+    with pytest.raises(ValueError, match=message):
+        qx.fit(qx.Normal, f"y ~ {terms}", data=table)
+
+
+def test_new_numbers_may_come_as_categories(table):
+    model, x = qx.linear_model("y ~ bs(x, df=4)", data=table), [0.0, 0.5]
+    assert (model.predict(pd.DataFrame({"x": pd.Categorical(x)})) == model.predict({"x": x})).all()

@@ -170,3 +170,11 @@ def test_a_column_that_changes_later_keeps_its_values():
         return result
 
     assert_array_equal(traced(function)([1.0, 0.0]), X + 1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, a, b: (a * x - b) @ x, lambda x, a, b: (a * x).clip(-1, b).astype(float)],
+)
+def test_the_methods_of_arrays(function):
+    assert_allclose(np.squeeze(traced(function)(POINTS[0])), function(X, *POINTS[0]))

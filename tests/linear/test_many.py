@@ -234,3 +234,9 @@ def test_responses_may_be_named_by_several_levels():
     models = qx.linear_model(Y, data["x"])
     assert models["leaf", 2].sigma == models.sigma.iloc[1]
     assert list(models.permutation_test("x", n_resamples=99, rng=1).summary().index) == names
+
+
+def test_a_predictor_may_be_called_y_beside_a_matrix_of_responses():
+    data = table().rename(columns={"x": "y"})
+    models = qx.linear_model(data[RESPONSES].to_numpy(), "~ y", data=data)
+    assert_allclose(models.params[1], qx.linear_model("B ~ y", data=data).params)

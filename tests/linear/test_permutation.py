@@ -126,3 +126,12 @@ def test_long_runs_need_not_be_kept_or_finished():
 def test_bad_options(term, options, message):
     with pytest.raises(ValueError, match=message):
         qx.linear_model(*naive.sample(40, 3)[:2]).permutation_test(term, **options)
+
+
+def test_t_keeps_its_sign_where_the_columns_are_factorised_by_reflections():
+    y, X, _ = naive.sample(6, 3)
+    plain, huge = (
+        qx.linear_model(y, X * unit).permutation_test("x1", alternative="greater")
+        for unit in (1, 1e150)
+    )
+    assert_allclose([huge.statistic, huge.pvalue], [plain.statistic, plain.pvalue])
