@@ -106,6 +106,36 @@ def test_long_columns_are_coded_as_short_ones(container, monkeypatch):
     assert list(map(repr, levels)) == list(map(repr, expected[1]))
 
 
+FEW_WORDS = {
+    "prefixes": ["", "fig", "figs", "fig\0", "Äpfel", "大豆"],
+    "longest": ["x" * 32, "x" * 31 + "y", "x" * 31],
+    "empty": [""],
+    "too long": ["x" * 33, "x" * 32 + "y"],
+}
+LAYOUTS = {
+    "whole": lambda s: s,
+    "sliced": lambda s: s[1234:-5],
+    "chunks": lambda s: pd.concat([s, s[7:]]),
+    "sorted": pd.Series.sort_values,
+    "index": pd.Index,
+    "late": lambda s: pd.concat([s[:1001], s[:1] + "z" * 40, s]),
+    "null": lambda s: s.mask(s.index == 25_000),
+}
+
+
+@pytest.mark.parametrize("words", FEW_WORDS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_text_that_arrow_holds(words, layout):
+    pool = np.array(FEW_WORDS[words], object)
+    labels = LAYOUTS[layout](pd.Series(RNG.choice(pool, 30_000), dtype="string[pyarrow]"))
+    is_declined = words == "too long" or layout in ("late", "null")
+    assert (text.codes_at_hand(labels) is None) == is_declined
+    codes, levels = encode(labels, "labels")
+    expected, found = pd.factorize(labels, sort=True)
+    np.testing.assert_array_equal(codes, expected, strict=True)
+    assert levels == found.tolist()
+
+
 @pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series])
 def test_long_text_as_classes(container):
     truth, predicted = RNG.integers(3, size=2000), RNG.integers(1, 3, size=2000)

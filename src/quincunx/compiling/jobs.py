@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 import numba
 import numpy as np
+import pandas as pd
 
 import quincunx as qx
 from quincunx.arrays import Array
@@ -123,7 +124,7 @@ def _own_statistics() -> None:
 def _large_and_exact() -> None:
     x, y = _normal(2, _LONG)
     qx.bootstrap(x, "mean", **_FEW)
-    qx.bootstrap(x.round(), "mean", **_FEW)
+    qx.bootstrap(x.round(), "mean", strata=pd.Series(np.where(y > 0, "a", "b")), **_FEW)
     qx.bootstrap(x, "mean", strata=np.arange(_LONG) % 3, **_FEW)
     qx.permutation_test((x, y), "t", **_FEW)
     qx.permutation_test(np.split(x[:1200], 40), "f", **_FEW)
