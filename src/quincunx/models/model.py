@@ -243,8 +243,7 @@ class Model:
 
     def crossed(self, outer: Array, inner: Array, cheap: Array) -> Array:
         """`loglik` at each outer point with the cheap parameters of each inner point."""
-        points = np.where(cheap, inner, outer[:, None])
-        return self.loglik(points.reshape(-1, cheap.size)).reshape(points.shape[:2])
+        raise NotImplementedError
 
     def moments(self, start: Array, free: Array, resamples: Resamples | None = None) -> Array:
         raise ValueError(

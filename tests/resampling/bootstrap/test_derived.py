@@ -66,3 +66,12 @@ def test_a_linear_models_coefficients():
     low, high = refits.confidence_interval
     assert_allclose(derived.standard_error, 2 * refits.standard_error["x"])
     assert_allclose(np.ptp(derived.confidence_interval), 2 * (high["x"] - low["x"]), 0.03)
+
+
+@pytest.mark.parametrize("scheme", [None, qx.Blocks(4)])
+@pytest.mark.parametrize("statistic", ["mean", "median"])
+def test_a_change_of_units_moves_the_corrected_interval(statistic, scheme):
+    x = np.random.default_rng(1).normal(size=60)
+    result = qx.bootstrap(x, statistic, scheme=scheme, rng=1)
+    derived = result.derive(lambda value: 2 * value + 1)
+    assert_allclose(derived.confidence_interval, 2 * np.array(result.confidence_interval) + 1)

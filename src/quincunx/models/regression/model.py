@@ -143,10 +143,7 @@ class RegressionModel(FamilyModel):
             return super().loglik(points)
         objective, out = self.objective, np.empty((len(points), 1))
         arguments = *objective.arguments(True), VALUE, np.array(points, order="C"), out
-        if objective.calls_python:
-            tabulate(0, len(out), *arguments)
-        else:
-            spread(tabulate, len(out), *arguments, cost=objective.cost / 2)
+        spread(tabulate, len(out), *arguments, cost=objective.cost / 2)
         return np.where(out[:, 0] < np.inf, out[:, 0], -np.inf)
 
     def terms(self, point: Array, responses: Array | None = None) -> Array:
