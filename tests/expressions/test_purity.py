@@ -85,3 +85,11 @@ def test_closures_and_defaults_of_one_code_are_kept_apart():
 )
 def test_numbers_from_the_data_are_found_again(function):
     assert_allclose(slope(function, 2 * X), slope(function), 1e-9)
+
+
+def test_a_fit_follows_the_array_behind_a_method():
+    doses, data = np.ones(1), {"x": [1.0, 2.0, 3.0], "y": [2.0, 5.0, 6.0]}
+    total = doses.sum
+    for doses[0] in 1, 3:
+        fit = qx.fit(qx.Normal, "y", data, mu=lambda x, a: a * x * total(), start={"a": 1})
+        assert fit.params["a"] * total() == pytest.approx(30 / 14)

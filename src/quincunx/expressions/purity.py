@@ -57,5 +57,6 @@ def is_pure(code: CodeType, values: tuple[Hashable, ...]) -> bool:
     named: Any = (value for value in values if type(value) not in _NUMBERS)
     return _MATHEMATICS.issuperset(built_in) and all(
         value.__name__ in (_MODULES if type(value) is ModuleType else _MATHEMATICS)
+        and isinstance(getattr(value, "__self__", None), ModuleType | None)  # not an array's `sum`
         for value in named
     )
