@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from quincunx.arrays import Array
-from quincunx.data.columns import Column, of_floats, read_labels, read_variable
+from quincunx.data.columns import Column, read_labels, read_variable
 from quincunx.data.frames import column, is_instance, shown
 from quincunx.data.numbers import to_floats
 from quincunx.data.rows import Rows
@@ -69,7 +70,7 @@ def read_variables(data: Any, wanted: Mapping[str, bool]) -> dict[Any, Column]:
 
 
 def _floats_at_once(data: Any, names: list[str]) -> dict[str, Column]:
-    """Those columns of a wide pandas frame that hold floats. Each alone takes 50 microseconds."""
+    """The columns of finite floats in a wide pandas frame. Each alone takes 50 microseconds."""
     is_wide = len(names) > _MANY and isinstance(data, pd.DataFrame) and len(data) < _LONG
     if not (is_wide and data.columns.is_unique):
         return {}
@@ -77,7 +78,8 @@ def _floats_at_once(data: Any, names: list[str]) -> dict[str, Column]:
     places = {name: place for place, (name, dtype) in kinds if dtype == "float64"}
     names = [name for name in names if name in places]
     table = np.array(data.take([places[name] for name in names], axis=1).to_numpy().T, order="C")
-    return {name: of_floats(values, f"column {name!r}", data) for name, values in zip(names, table)}
+    finite = compress(zip(names, table), np.isfinite(table).all(axis=1))
+    return {name: Column(f"column {name!r}", values, None, data.index) for name, values in finite}
 
 
 def frame_of(rows: Rows, wanted: Mapping[str, bool]) -> Any:

@@ -60,9 +60,9 @@ def _side(terms: tuple[Any, ...], available: Sequence[Any], caller: Mapping[str,
     columns: dict[str, bool] = {}
     borrowed = {}
     for factor in (factor for term in terms for factor in term.factors):
-        if factor.eval_method.value == "lookup":
+        if (method := factor.eval_method.value) == "lookup":
             columns.setdefault(factor.expr, False)
-        if factor.eval_method.value != "python":
+        if method != "python":
             continue
         own_type = bool(_NEEDS_OWN_TYPE.search(factor.expr))
         for name, is_called in _names_in(factor.expr):

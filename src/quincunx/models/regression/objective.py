@@ -26,12 +26,13 @@ from quincunx.models.regression.predictor import Predictor
 from quincunx.models.summands import Operand, Summand
 from quincunx.runner import spread
 
-# The rows of a block, whose columns should stay in the second-level cache.
-_BLOCK, _WIDE_BLOCK, _WIDE = 512, 256, 100
+_BLOCK = 512  # rows: enough to hide the cost of adding up the lanes of each sum of products
 # Nanoseconds for one evaluation, above which its rows are shared among threads. A batch of data
 # sets can use the threads itself, and gives them up only so that it can be interrupted.
 _WORTH_SHARING, _WORTH_SHARING_IN_A_BATCH = 1e6, 2e7
 _MOST_SHARES, _SHARES_BYTES = 64, 2**25
+# The spans of a program's data sets: the first 0, 1, 2... vectors of a block.
+_FIRST_VECTORS = [n for count in range(0, _BLOCK + 1, WIDTH) for n in (0, count)]
 _LOOP_COST = 3.0  # nanoseconds for a row of a canonical loop
 
 
@@ -126,12 +127,6 @@ def _row_programs(
     columns = [graph.apply(op.CHAIN, weights, node) for node in (value, *score, *information)]
     programs = [assemble(graph, {}, columns=some) for some in (columns[:1], columns)]
     return join(*programs), max(p.work_size for p in programs), programs[1].row_cost
-
-
-@functools.cache
-def _first_vectors(block: int) -> tuple[int, ...]:
-    """The spans of a program's data sets: the first 0, 1, 2... vectors of a block."""
-    return tuple(n for count in range(0, block + 1, WIDTH) for n in (0, count))
 
 
 class _Store:
@@ -245,19 +240,17 @@ class CrossProducts(Objective):
         )
 
         width = sum(fields[2::5])
-        block = _BLOCK if width < _WIDE else _WIDE_BLOCK
-        places = [n for j in range(n_inputs + size) for n in (stage + j * block, 0)]
-        inner = self._append(
-            [interpreter.INPUTS + len(places), 2, 0, *places, *_first_vectors(block)]
-        )
+        places = [n for j in range(n_inputs + size) for n in (stage + j * _BLOCK, 0)]
+        inner = self._append([interpreter.INPUTS + len(places), 2, 0, *places, *_FIRST_VECTORS])
         span = self._append([0, part.rows] if spans is None else spans.ravel().tolist())
         head = [sum(map(len, self._codes)), inner, span, 0 if spans is None else 2]
-        head += *store.add(part.operands["_constant"].inputs[0]), stage, block, n_inputs, size, loop
+        head += *store.add(part.operands["_constant"].inputs[0]), stage, _BLOCK
+        head += n_inputs, size, loop
         self._codes.append(code)
 
         # The inputs, the predictors, the outputs, and then room for weighted columns.
         blocks = n_inputs + size + (size + 1) * (size + 2) // 2 + 4
-        self.work_size = max(self.work_size, stage + blocks * block)
+        self.work_size = max(self.work_size, stage + blocks * _BLOCK)
         rows = part.rows if spans is None else spans[:, 1].mean()
         self.rows += rows
         self.cost += rows * (row_cost + PRODUCT_COST * (width + 8) * (width + 2) / 2)
