@@ -241,6 +241,36 @@ def test_products_count_each_row_once_however_often_they_fill_up(n):
         assert_allclose(found, stats.t.logpdf(x, 3, mu, sigma).sum(axis=1), 1e-13)
 
 
+def assert_sums_row_by_row(family, x, counts=None, **axes):
+    points = dict(zip(axes, (axis[..., None] for axis in np.ix_(*axes.values()))))
+    terms = family_of(family).log_densities(x, **points)
+    with np.errstate(over="ignore"):
+        expected = (terms if counts is None else np.repeat(terms, counts, -1)).sum(axis=-1)
+    assert np.isfinite(expected).any()
+    assert np.isinf(expected).any()
+    assert_allclose(family_of(family).summed(x, counts)(**points), expected, 1e-12)
+
+
+@pytest.mark.parametrize("n", [64, 65, 127, 385, 8193])
+def test_extreme_value_sums_agree_with_their_rows_up_to_the_ends_and_beyond(n):
+    assert_sums_row_by_row(
+        qx.GeneralizedExtremeValue,
+        np.linspace(-2, 2, n),
+        mu=[0, 1, -1e9, INF, np.nan],
+        sigma=[2, 1, 3.7, 2 / 705, 1e-3, 1e-310, 1e250, 0, -1],
+        xi=[0, 1e-200, -1e-17, 1e-9, 0.1, 0.5, -0.5, -1, 1, -1.5, 40, np.nan],
+    )
+
+
+@pytest.mark.parametrize("extra", [1.0, 1e-99, 1e30, 1e-300, 0.0])
+@pytest.mark.parametrize("copies", [None, 0, 3])
+def test_weibull_sums_agree_with_their_rows_at_any_shape_and_scale(extra, copies):
+    x = np.append(np.linspace(0.5, 2, 99), extra)
+    counts = None if copies is None else np.append(np.arange(99) % 3, copies)
+    shapes, scales = [1e-9, 0.3, 1, 2.5, 300, 1e6, 0, -1], [1e-305, 1e-9, 1, 2, 1e31, 1e305, 0]
+    assert_sums_row_by_row(qx.Weibull, x, counts, shape=shapes, scale=scales)
+
+
 @pytest.mark.parametrize("copies", [1, 300])
 def test_contaminated_products_survive_outliers(copies):
     x = np.append(np.linspace(-3, 3, 333), [60.0] * copies)

@@ -213,6 +213,8 @@ def _curves() -> None:
     for family, n in itertools.product((qx.StudentT, qx.ContaminatedNormal), (9, 30, 300)):
         model: Any = qx.Likelihood(family, _normal(n))
         model.grid(**dict.fromkeys(model.parameters, 0.5) | {"mu": _normal(600)})
+    qx.Likelihood(qx.GeneralizedExtremeValue, _normal(99)).grid(mu=[0, 1], sigma=1, xi=[0, 0.9])
+    qx.Likelihood(qx.Weibull, np.exp(_normal(99))).grid(shape=[1, 2], scale=1)
     kinked = qx.Likelihood.from_function(lambda y, x, a, b: -abs(y - a - b * x), data)
     kinked.fit(start={"a": 0, "b": 1})
     qx.Likelihood(qx.Normal, "y", data, mu=lambda x, a: a * x, sigma=1).grid(a=[0, 1])

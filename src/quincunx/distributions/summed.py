@@ -83,7 +83,7 @@ class SummedDensity:
         layout = Layout.of(operands)
         if layout.size * layout.rows == 0:
             return np.zeros((*layout.points, 1))
-        if layout.rows >= WIDTH:
+        if layout.rows >= kernels.lanes or kernels.by_points is None:
             return layout.run(kernels.by_rows, operands, cost=cost)
         return layout.run(
             kernels.by_points, operands, cost=3 * cost, items=-(-layout.size // WIDTH)
@@ -95,8 +95,14 @@ class SummedDensity:
         if count(finite) == finite.size:
             return total
         lost = ~finite & (base > -np.inf) & np.isfinite(values["mu"]).all(-1, keepdims=True)
-        slowly = self.add(self.family._terms[-1], values, base) if lost.any() else -np.inf
-        return np.where(finite, total, slowly)
+        total, lost = np.where(finite, total, -np.inf), lost[..., 0]
+        if count(lost):
+            some = {
+                name: np.broadcast_to(v, (*lost.shape, v.shape[-1]))[lost] if v.ndim > 1 else v
+                for name, v in {**values, "_base": base}.items()
+            }
+            total[lost] = self.add(self.family._terms[-1], some, some["_base"])
+        return total
 
     @functools.cached_property
     @np.errstate(all="ignore")

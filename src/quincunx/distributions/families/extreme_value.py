@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array
+from quincunx.arrays import Array, count
 from quincunx.distributions.censored.pieces import either, exponential_tails
 from quincunx.distributions.continuous import Continuous
 from quincunx.distributions.definition import Estimates
@@ -16,17 +16,21 @@ from quincunx.distributions.laws import LogLaw, log_exponential_cdf
 from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
+from quincunx.distributions.summed import SummedDensity
 from quincunx.distributions.terms import Term, Values
 from quincunx.distributions.traced import term_operation
 from quincunx.expressions import operations as op
+from quincunx.jit.compile import inline
 from quincunx.jit.simd import absolute, multiply_add, select
-from quincunx.jit.vector_math import any_lane, exp, log, log_of_ordinary, polynomial
+from quincunx.jit.vector_math import any_lane, at_least, exp, exp_of_ordinary, log, log_of_ordinary, polynomial
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.expressions.functions import expm1
+from quincunx.kernels.likelihood.log_product import product_kernels
 from quincunx.kernels.random.streams import Stream
 from quincunx.kernels.random.vector_variates import exponentials
 
 _NEAR_GUMBEL = 0.1  # for xi, or xi t: below this the closed forms cancel
+_NEAR_THE_END = 1e-6  # for 1 + xi t: within this, rounding may decide whether a row is possible
 # The first and second derivatives of log(1 + v) / v.
 _FIRST_SERIES, _SECOND_SERIES = (
     tuple(np.polyder([(-1) ** k / (k + 1) for k in range(19, -1, -1)], order).tolist())
@@ -102,6 +106,19 @@ def _decay_derivatives(x: Vector, mu: Vector, sigma: Vector, xi: Vector) -> tupl
         -t_xi * t * inverse,
         by_y * y_xixi - (tail * y_xi + 2.0) * y_xi,
     )
+
+
+@inline
+def _fold(state: tuple[Vector, Vector], v: Vector, a: Any, b: Any) -> tuple[Vector, Vector]:
+    """The sum of minus `_decay`, less 1, at an ordinary v = xi t. a is -1 / xi, and b is 1 - a."""
+    base = 1.0 + v
+    # What rounding took from v matters only near zero, where the logarithm's slope is 1.
+    logarithm = log_of_ordinary(base) + select(v < 1.0, v - (base - 1.0), 0.0)
+    tail = exp_of_ordinary(at_least(logarithm * a, -700.0))
+    return state[0] + multiply_add(logarithm, b, tail - 1.0), state[1]
+
+
+_by_sums = product_kernels(_fold, inline(lambda state: state[0]), lanes=64)
 
 
 @Sampler
@@ -197,6 +214,26 @@ class GeneralizedExtremeValue(Continuous):
         below, above = exponential_tails(-y)
         beyond = op.WHERE(either(upper, op.BELOW(0, y), op.BELOW(y, 0)), -np.inf, 0)
         return op.WHERE(is_inside, either(upper, above, below), beyond)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:
+        x, mu, sigma, xi = (values[name] for name in _decay.names)
+        if x.shape[-1] < _by_sums.lanes or not rows.suits_products(mu, sigma, xi):
+            return None
+        xi = np.where(abs(xi) < 1e-150, 1e-150, xi)
+        factor, a = xi / sigma, -1 / xi
+        sums = rows.sum_products(_by_sums, [x, mu, *map(np.asarray, (factor, a, 1 - a))], 0.7)
+        # The outermost rows show whether all are ordinary, or one is plainly beyond an end.
+        v = (np.concatenate([rows.sample.smallest, rows.sample.largest], -1) - mu) * factor
+        y = np.log1p(v) / xi
+        is_ordinary = (v > _NEAR_THE_END - 1) & (y > -700) & (y < 1e100) & (abs(factor) > 1e-300)
+        total = base - (sums + x.shape[-1])
+        if count(is_ordinary) == is_ordinary.size:
+            return np.asarray(total)
+        is_beyond = ((v < -1 - _NEAR_THE_END) & (v > -np.inf)).any(-1, keepdims=True)
+        total = np.where(is_ordinary.all(-1, keepdims=True), total, np.nan)
+        return rows.recompute_overflowed(total, values, np.where(is_beyond, -np.inf, base))
 
     def _moments(self) -> tuple[Any, Any, Any]:
         variance, skew, kurtosis = standard_moments(self.xi)

@@ -14,15 +14,17 @@ from quincunx.distributions.laws import LogLaw, log_exponential_cdf
 from quincunx.distributions.parameters import positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
-from quincunx.distributions.terms import Term, Values
+from quincunx.distributions.summed import SummedDensity, by_row
+from quincunx.distributions.terms import ZERO, Term, Values
 from quincunx.distributions.traced import term_operation
 from quincunx.jit.simd import select
-from quincunx.jit.vector_math import any_lane, exp, log, log_of_ordinary
+from quincunx.jit.vector_math import any_lane, at_least, exp, exp_of_ordinary, log, log_of_ordinary
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.streams import Stream
 from quincunx.kernels.random.vector_variates import exponentials
 
 _GUMBEL_SD = math.pi / math.sqrt(6)  # that of log(x), times the shape
+_MANY_ROWS = 64
 
 
 @Term
@@ -73,6 +75,18 @@ def _decay_derivatives(x: Vector, shape: Vector, scale: Vector) -> tuple[Vector,
         (excess + shape * log_ratio * hazard) * inverse,
         -shape * (excess + shape * hazard) * inverse * inverse,
     )
+
+
+@Term
+def _power(logs: Vector, shape: Vector) -> Vector:
+    return exp_of_ordinary(at_least(shape * logs, -700.0))
+
+
+@Term
+def _mean_decay(top: Vector, mean: Vector, powers: Vector, shape: Vector, scale: Vector) -> Vector:
+    """From the mean log of x / top, and the mean of its powers, which are at most 1."""
+    shift = _log_of_quotient(top, scale)
+    return (shape - 1.0) * (mean + shift) - exp(shape * shift + log(powers))
 
 
 @Sampler
@@ -134,6 +148,18 @@ class Weibull(Continuous):
     def _traced_middle(cls, values: Values) -> Any:
         return values["scale"]
 
+    @classmethod
+    @np.errstate(invalid="ignore")
+    def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:
+        """The rows meet only the shape, so all the scales of a grid share one pass over them."""
+        shape, scale = values["shape"], values["scale"]
+        if values["x"].shape[-1] < _MANY_ROWS or by_row(shape) or by_row(scale):
+            return None
+        if (found := rows.statistics) is None:
+            return None
+        powers = rows.add(_power, {**found, "shape": shape}, ZERO) / rows.sample.size
+        return rows.add(_mean_decay, {**values, **found, "powers": powers}, base)
+
     def _moments(self) -> tuple[Any, Any, Any]:
         """1 - x / scale is an extreme value with xi = -1 / shape, divided by the shape."""
         variance, skew, kurtosis = standard_moments(-1 / self.shape)
@@ -144,6 +170,14 @@ class Weibull(Continuous):
         from scipy.special import gamma
 
         return values["scale"] * gamma(1 + 1 / values["shape"])
+
+    @staticmethod
+    def _statistics(sample: Sample, known: Values) -> Values | None:
+        """Not sufficient ones, but what `_shortcut` needs of the rows at any point."""
+        if not 1e-100 < sample.x.min() <= sample.x.max() < 1e100:
+            return None
+        logs = np.log(sample.x / sample.largest)
+        return {"top": sample.largest, "logs": logs, "mean": sample.average(logs)}
 
     @staticmethod
     def _row_estimates(x: Array, others: Values) -> Estimates:
