@@ -44,7 +44,7 @@ def test_random_test_has_the_naive_law(n, blocks):
 def test_the_kernel_for_large_matrices_gives_the_same_replicates(n, monkeypatch):
     a, b = naive.distances(n, 1), naive.distances(n, 2)
     expected = qx.mantel(a, b, n_resamples=99, rng=1)
-    monkeypatch.setattr(correlation, "CACHED_UNITS", 0)
+    monkeypatch.setattr(correlation, "_FEW_UNITS", 0)
     found = qx.mantel(a, b, n_resamples=99, rng=1)
     assert_allclose(found.null_distribution, expected.null_distribution, atol=1e-13)
 

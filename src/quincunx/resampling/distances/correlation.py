@@ -12,12 +12,7 @@ from quincunx.kernels.distances.products import (
     reordered_products,
     small_reordered_products,
 )
-from quincunx.resampling.distances.matrices import (
-    CACHED_UNITS,
-    Distances,
-    read_distances,
-    reordered,
-)
+from quincunx.resampling.distances.matrices import Distances, read_distances, reordered
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.design import Design
@@ -29,6 +24,7 @@ from quincunx.runner import Runner, Task, spread
 from quincunx.seeds import Seed, key_from
 from quincunx.statistics.ranks import midranks
 
+_FEW_UNITS = 512  # up to here the ends of rows cost more than reading a matrix for each order
 _LONGEST_ITEM = 2e8  # nanoseconds, since Ctrl-C is heard only between kernels
 
 
@@ -91,7 +87,7 @@ class _Correlation(Scorer):
     def _products(self, orders: Array) -> Array:
         sums, items = np.empty(len(orders)), -(-len(orders) // self.together)
         arguments = (self.together, orders, self.fixed, self.moved, sums)
-        kernel = reordered_products if len(self.moved) > CACHED_UNITS else small_reordered_products
+        kernel = reordered_products if len(self.moved) > _FEW_UNITS else small_reordered_products
         spread(kernel, items, *arguments, cost=self.together * self.cost)
         return sums
 

@@ -17,7 +17,6 @@ from quincunx.data.rows import Rows
 from quincunx.kernels.distances.checks import BAND, survey_bands
 from quincunx.runner import require_memory, spread
 
-CACHED_UNITS = 256  # the most whose matrix stays in the second-level cache
 _ROUNDING = 1e-6  # of the largest distance: single precision leaves this much asymmetry
 _LEAST_UNITS = 3
 _BYTES_PER_ENTRY = 24  # a copy of the matrix, and those that ranking or reordering it makes
@@ -116,8 +115,10 @@ def read_distances(given: Any, name: str) -> Distances:
     if shape := getattr(given, "shape", None):
         entries = math.prod(shape) * (2 if len(shape) == 1 else 1)
         require_memory(_BYTES_PER_ENTRY * entries, f"{name}, of shape {shape},", "use fewer units")
-    is_ready = type(given) is np.ndarray and given.dtype == np.float64
-    matrix = np.require(given, requirements=["C", "W"]) if is_ready else to_floats(given, name)
+    # To ask a frame for its columns' types takes longer than to see what they have in common.
+    values = given.to_numpy() if is_instance(given, "pandas", "DataFrame") else given
+    is_ready = type(values) is np.ndarray and values.dtype == np.float64
+    matrix = np.require(values, requirements=["C", "W"]) if is_ready else to_floats(given, name)
     matrix = _square(matrix, name)
     if is_frame(given):
         matrix, labels = _with_columns_in_order(matrix, given, name)

@@ -16,7 +16,7 @@ from quincunx.kernels.distances.within import (
     within_by_pairs,
     within_by_tables,
 )
-from quincunx.resampling.distances.matrices import CACHED_UNITS, Distances, read_distances
+from quincunx.resampling.distances.matrices import Distances, read_distances
 from quincunx.resampling.null_result import NullTestResult
 from quincunx.resampling.permutation.arrangements import Arrangements
 from quincunx.resampling.permutation.labels import design_of_labels
@@ -31,6 +31,7 @@ from quincunx.seeds import Seed, key_from
 if TYPE_CHECKING:
     import pandas as pd
 
+_CACHED_UNITS = 256  # the most whose matrix stays in the second-level cache
 _MOST_LABELS = 2**16  # they are held in 16 bits
 _SHARING_TABLES = 512  # replicates, enough that making the tables is a small part of their time
 
@@ -73,7 +74,7 @@ class _WithinGroups(Scorer):
         self.total = squares.sum() / n
         # In nanoseconds: a pair that is fetched, and a row's look-ups for one word of columns.
         pairs = (self.sizes * (self.sizes - 1) / 2).sum()
-        by_pairs = 3.0 * n + pairs * (0.6 if n <= CACHED_UNITS else 2.0)
+        by_pairs = 3.0 * n + pairs * (0.6 if n <= _CACHED_UNITS else 2.0)
         by_tables = 2.0 * n + 2.5 * (n + WORD) * n / (2 * WORD)
         self.uses_tables = by_tables < by_pairs and self.sizes.size <= _MOST_LABELS
         self.cost = by_tables if self.uses_tables else by_pairs
