@@ -7,6 +7,7 @@ import numpy as np
 
 from quincunx.arrays import Array, Pointer
 from quincunx.jit import simd
+from quincunx.jit.compile import has_avx512
 from quincunx.jit.pointers import (
     ALIGNMENT,
     aligned,
@@ -19,7 +20,7 @@ from quincunx.kernels.solver.algebra import factor, solve_upper
 PRODUCT_COST = 0.07  # nanoseconds
 BLOCK = 256
 _STRIDE = BLOCK + ALIGNMENT  # or else columns would evict each other
-_LANES = 4  # nine sums and their six operands then fit in sixteen registers
+_LANES = 8 if has_avx512() else 4  # one register, so that nine sums and their operands stay there
 
 
 @pointer_routine

@@ -63,5 +63,8 @@ def solve_upper(k: int, root: Pointer, vector: Pointer) -> None:
         i = k - 1 - back
         if vector[i]:  # a row of an inverse ends in zeros
             vector[i] = value = vector[i] / root[i * k + i]
-            for m in range(i):
+            for m in range(0, i & -WIDTH, WIDTH):
+                rest = simd.load(vector, m, WIDTH) - simd.load(root, i * k + m, WIDTH) * value
+                simd.store(vector, m, rest)
+            for m in range(i & -WIDTH, i):
                 vector[m] -= root[i * k + m] * value
