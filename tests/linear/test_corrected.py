@@ -6,6 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quincunx as qx
+from quincunx.linear.bootstrap.fixed import WildScheme
+from quincunx.resampling.bootstrap.units import Units
+from quincunx.seeds import key_from
 from tests.laws import Z, assert_rate
 from tests.linear import naive
 
@@ -136,6 +139,17 @@ def test_never_narrows_the_textbook_interval_and_tends_to_it(scheme, size):
         assert (b.confidence_interval.low <= low).all()
         assert (b.confidence_interval.high >= high).all()
     assert_allclose(np.subtract(*b.confidence_interval), low - high, rtol=Z / np.sqrt(2 * 9999))
+
+
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+@pytest.mark.parametrize("n", [9, 512, 1100])
+def test_the_wild_scheme_weighs_each_row_as_hc2_and_hc3_do(n, unit):
+    y, X = naive.sample(n, 3)[:2]
+    model = qx.linear_model(y * unit, X)
+    fit, units = model._fit, Units.of_rows(n)
+    scheme = WildScheme(fit, units, key_from(1), WildScheme.row_weights(fit))
+    for kind, errors in ("HC2", scheme.own_errors()), ("HC3", scheme.jackknife_errors()):
+        assert_allclose(errors / unit, qx.linear_model(y, X, covariance=kind).standard_error, 1e-12)
 
 
 def test_random_signs_reach_as_far_as_the_t_interval():

@@ -138,8 +138,13 @@ class ClusterRobust:
         found = in_pieces(triangle, self.residuals, self.basis.size)
         return np.asarray(found.swapaxes(-1, -2) * self._scale[..., None])
 
-    def errors(self, contrasts: Array, *, exact: bool = True) -> Errors:
-        """Unless ``exact``, or if that would be slow, a bound stands in for negligible terms."""
+    def errors(
+        self, contrasts: Array, *, exact: bool = True, weights: Array | None = None
+    ) -> Errors:
+        """Unless ``exact``, or if that would be slow, a bound stands in for negligible terms.
+
+        ``weights`` are the contrasts, scaled to length 1, times `basis`, if the caller has those.
+        """
         (p, rows), sizes = self.basis.shape, lengths(contrasts)
         directions = contrasts / np.where(sizes > 0, sizes, 1.0)[:, None]
         each = p * (3 * rows + p * self._copies.size / 2)
@@ -156,9 +161,10 @@ class ClusterRobust:
         tolerance = _DF_TOLERANCE * (not is_exact)
         at_once = max(p, _WEIGHTS_AT_ONCE // rows)  # each time, the whole basis is read
         for low in range(0, len(contrasts), at_once):
-            weights = combine(directions[low : low + at_once], self.basis)
-            for some in steps(len(weights), cost):
-                arguments = (weights[some], *given, self._copies, tolerance, answers[low:][some])
+            piece = slice(low, low + at_once)
+            own = combine(directions[piece], self.basis) if weights is None else weights[piece]
+            for some in steps(len(own), cost):
+                arguments = (own[some], *given, self._copies, tolerance, answers[low:][some])
                 spread(variances_and_df, some.stop - some.start, *arguments, cost=cost)
         variance, df, seen = answers.T
         answers[seen < 1 - _MOST_UNSEEN] = np.nan

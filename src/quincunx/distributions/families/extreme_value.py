@@ -22,7 +22,15 @@ from quincunx.distributions.traced import term_operation
 from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
 from quincunx.jit.simd import absolute, multiply_add, select
-from quincunx.jit.vector_math import any_lane, at_least, exp, exp_of_ordinary, log, log_of_ordinary, polynomial
+from quincunx.jit.vector_math import (
+    any_lane,
+    at_least,
+    exp,
+    exp_of_ordinary,
+    log,
+    log_of_ordinary,
+    polynomial,
+)
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.expressions.functions import expm1
 from quincunx.kernels.likelihood.log_product import product_kernels

@@ -13,7 +13,10 @@ from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import inline, kernel, routine
 from quincunx.jit.vector_type import Vector
+from quincunx.kernels.linear.refits import dot
 from quincunx.kernels.statistics.weighted_sums import PART, TILE, weights_at
+
+_PIECE = 512  # rows, which stay in the first-level cache
 
 
 @routine
@@ -117,3 +120,24 @@ def redrawn_variances(
                 )
         for j in range(p):
             simd.store(sums, j * width + column, simd.load(totals, j * PART, PART))
+
+
+@kernel
+def weigh_residuals(
+    start: int, stop: int, residuals: Array, factors: Array, weights: Array, sums: Array
+) -> None:
+    """Multiply each row of ``weights`` by the residuals and the factors, and in the same pass
+    write to ``sums`` its total, and the sum of its squares after the factors are applied again.
+    """
+    spare = np.empty(_PIECE)
+    for j in range(start, stop):
+        total = squares = 0.0
+        for low in range(0, residuals.size, _PIECE):
+            own, errors = weights[j, low : low + _PIECE], residuals[low : low + _PIECE]
+            some = factors[low : low + _PIECE]
+            total += dot(own, errors, some)
+            for i in range(own.size):
+                own[i] *= errors[i] * some[i]
+                spare[i] = some[i] * some[i]
+            squares += dot(own, own, spare)
+        sums[0, j], sums[1, j] = total, squares

@@ -70,9 +70,15 @@ def bootstrap_model(
         errors, df = plan.own_errors(), np.full(p, float(fit.df))
     else:
         robust = ClusterRobust(fit, units.placements[0])
-        errors, df = robust.errors(fit.inverse, exact=False)
+        is_by_row = scheme == "wild" and cluster is None and not is_counted
+        weights = WildScheme.row_weights(fit) if is_by_row else None
+        errors, df = robust.errors(fit.inverse, exact=False, weights=weights)
         if scheme == "wild":
-            plan = CountedScheme(fit, key, True) if is_counted else WildScheme(fit, units, key)
+            plan = (
+                CountedScheme(fit, key, True)
+                if is_counted
+                else WildScheme(fit, units, key, weights)
+            )
             if cluster is None:  # fixed predictors hide how much a few rows' variances matter
                 errors = np.maximum(errors, plan.jackknife_errors())
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from quincunx.arrays import Array, Key
 from quincunx.caching import cached_property
 from quincunx.kernels.linear.normal_equations import redrawn_sums
-from quincunx.kernels.linear.sandwiches import wild_variances
+from quincunx.kernels.linear.sandwiches import weigh_residuals, wild_variances
 from quincunx.kernels.permutation.masks import flip_sums
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.linear.algebra import combine, lengths
@@ -23,7 +23,6 @@ from quincunx.runner.tiling import Tiled
 
 _MANY_DF = 200  # with more, no few units carry a coefficient, and the tails are left as they are
 _USUAL_TAIL = 0.025
-_IN_CACHE = 2**16  # floats
 
 
 class ResidualScheme:
@@ -62,34 +61,44 @@ class ResidualScheme:
 class WildScheme:
     """Gives each row's or cluster's residuals a random sign.
 
-    They are first scaled so that the replicates' variance is HC2, or CR1 with clusters.
+    They are first scaled so that the replicates' variance is HC2, or CR1 with clusters. Single
+    rows need the `row_weights`, which become the ``influence``. That is in units of ``sizes``.
     """
 
-    def __init__(self, fit: LeastSquares, units: Units, key: Key) -> None:
+    def __init__(self, fit: LeastSquares, units: Units, key: Key, weights: Array | None) -> None:
         self.fit, self.units, self.key = fit, units, key
         n, count, self.placement = fit.n, units.count, units.placements[0]
-        if self.placement.bounds is None:
+        sizes, scale = lengths(fit.inverse), fit.residual_length or 1.0
+        if weights is not None:
             self.factors = np.maximum(1 - fit.leverage, FITTED_EXACTLY) ** -0.5
+            sums = np.empty((2, len(weights)))
+            arguments = fit.residuals / scale, self.factors, weights, sums
+            spread(weigh_residuals, len(weights), *arguments, cost=20 + 0.5 * count)
+            self.influence, self.sizes = weights, sizes * scale
+            self._totals, self._squares = sums
         else:
             self.factors = np.sqrt(count / (count - 1) * (n - 1) / fit.df)
-        if self.placement.bounds is None:
-            self.influence = fit.pseudoinverse()
-            self.influence *= fit.residuals * self.factors
-        else:
-            self.influence = combine(fit.inverse, self.in_basis)
+            self.influence, self.sizes = combine(fit.inverse, self.in_basis), np.ones(sizes.size)
+            self._totals = self.influence.sum(axis=1)
+
+    @staticmethod
+    def row_weights(fit: LeastSquares) -> Array:
+        """Each coefficient's weights on the responses, scaled to length 1."""
+        return combine(fit.inverse / lengths(fit.inverse)[:, None], fit.basis)
 
     @cached_property
     def in_basis(self) -> Array:
         """Each unit's influence on the effects."""
         return self.placement.per_unit(self.fit.basis * (self.fit.residuals * self.factors))
 
-    def _signed_sums(self, features: Array, first_tile: int, n_tiles: int, masks: Array) -> Array:
+    def _signed_sums(self, features: Array, totals: Array, masks: Array, *tiles: int) -> Array:
+        first_tile, n_tiles = tiles
         sums = np.zeros((len(features), n_tiles * TILE))
         edges = np.array([0, features.shape[1]])
         arguments = (self.key[None], first_tile, edges, features, sums, masks)
         spread(flip_sums, n_tiles, *arguments, cost=100 + 1.3 * features.size)
         sums *= 2
-        sums -= features.sum(axis=1, keepdims=True)
+        sums -= totals[:, None]
         return sums
 
     def task(self, with_errors: bool) -> Task:
@@ -113,23 +122,26 @@ class WildScheme:
         return Task(Tiled(compute), 10 + 0.05 * rows.size, self.units.count / 8 + 48 * p, TILE)
 
     def own_errors(self) -> Array:
-        return lengths(self.influence)
+        return np.asarray(lengths(self.influence) * self.sizes)
 
     def jackknife_errors(self) -> Array:
         """HC3, for single rows."""
-        step = 1 + _IN_CACHE // self.units.count
-        pieces = (self.influence[j : j + step] for j in range(0, len(self.influence), step))
-        return np.concatenate([lengths(piece * self.factors) for piece in pieces])
+        return np.asarray(np.sqrt(self._squares) * self.sizes)
 
-    def _replicates(self, first_tile: int, n_tiles: int) -> Array:
-        shifts = self._signed_sums(self.influence, first_tile, n_tiles, np.empty((0, 0), np.uint64))
-        return (shifts + self.fit.params[:, None])[None]
+    def _replicates(self, *tiles: int) -> Array:
+        shifts = self._signed_sums(
+            self.influence, self._totals, np.empty((0, 0), np.uint64), *tiles
+        )
+        shifts *= self.sizes[:, None]
+        shifts += self.fit.params[:, None]
+        return shifts[None]
 
     def _stacked(
         self, rows: Array, bounds: Array, scale: float, sizes: Array, first_tile: int, n_tiles: int
     ) -> Array:
         masks = np.empty((n_tiles, self.units.count), np.uint64)
-        shifts = self._signed_sums(self.in_basis, first_tile, n_tiles, masks) / scale
+        totals = self.in_basis.sum(axis=1)
+        shifts = self._signed_sums(self.in_basis, totals, masks, first_tile, n_tiles) / scale
         variances = np.zeros_like(shifts)
         cost = 3.0 * rows.size / self.units.count
         for some in steps(self.units.count, cost * n_tiles, shared=False):
