@@ -10,7 +10,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel, routine
-from quincunx.jit.pointers import pointer
+from quincunx.jit.pointers import keep_small, pointer
 from quincunx.kernels.random.bounded import fill_below
 from quincunx.kernels.random.streams import (
     LANES,
@@ -79,21 +79,25 @@ def _draw_rounds(
 
 @routine
 def _add_whole(whole: Array, firsts: Array, count: int, totals: Array) -> None:
-    for lane in range(0, TILE, 4):
-        a, b, c, d = totals[lane], totals[lane + 1], totals[lane + 2], totals[lane + 3]
+    keep_small()  # unrolled, a short series would spend its time in the remainder
+    for lane in range(0, TILE, 8):
+        own = pointer(totals, lane)
+        a, b, c, d, e, f, g, h = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
         for block in range(lane, count, TILE):
-            a, b = a + whole[firsts[block]], b + whole[firsts[block + 1]]
-            c, d = c + whole[firsts[block + 2]], d + whole[firsts[block + 3]]
-        totals[lane], totals[lane + 1], totals[lane + 2], totals[lane + 3] = a, b, c, d
+            at = pointer(firsts, block)
+            a, b, c, d = a + whole[at[0]], b + whole[at[1]], c + whole[at[2]], d + whole[at[3]]
+            e, f, g, h = e + whole[at[4]], f + whole[at[5]], g + whole[at[6]], h + whole[at[7]]
+        own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7] = a, b, c, d, e, f, g, h
 
 
 @routine
 def _add_differences(
     running: Array, firsts: Array, sizes: Array, count: int, totals: Array
 ) -> None:
-    for block in range(count):
-        first = np.int64(firsts[block])
-        totals[block % TILE] += running[first + sizes[block]] - running[first]
+    for low in range(0, count, TILE):
+        for lane in range(TILE):
+            first = np.int64(firsts[low + lane])
+            totals[lane] += running[first + sizes[low + lane]] - running[first]
 
 
 @routine
@@ -162,24 +166,22 @@ def block_sums(
     n_tiles = sums.shape[2] // TILE // mean_lengths.size
     for item in range(start, stop):
         own = item // n_tiles
+        length = mean_lengths[own]
         seed(stream, keys[2 * own :], first_tile + item % n_tiles)
         for span in range(sets[own], sets[own + 1]):
             low, n = spans[span, 0], spans[span, 1] - spans[span, 0]
             simd.store(left, 0, simd.splat(np.int32(n), TILE))
             while True:
-                law = (n, mean_lengths[own], geometric)
-                count, are_whole = _draw_rounds(stream, *law, left, firsts, sizes)
+                count, are_whole = _draw_rounds(stream, n, length, geometric, left, firsts, sizes)
                 if not count:
                     break
                 for j in range(running.shape[0]):
-                    totals, picks = (
-                        pointer(sums[spans[span, 2], j], item * TILE),
-                        pointer(firsts, 0),
-                    )
+                    row, picks = spans[span, 2] * sums.shape[1] + j, pointer(firsts, 0)
+                    totals = pointer(sums, row * sums.shape[2] + item * TILE)
                     if are_whole:
-                        _add_whole(pointer(whole[j], low), picks, count, totals)
+                        _add_whole(pointer(whole, j * whole.shape[1] + low), picks, count, totals)
                     else:
-                        series = pointer(running[j], 2 * low)
+                        series = pointer(running, j * running.shape[1] + 2 * low)
                         _add_differences(series, picks, pointer(sizes, 0), count, totals)
 
 
