@@ -1,7 +1,7 @@
 """Small calls, whose time is mostly Python's, and intervals for many rows of replicates.
 
 The fixed cost is to be a third of version 0.1's. SciPy is the yardstick: each case has the ratio
-to it that 0.1 had, and its floor is thrice that.
+to it that 0.1 had on AMD Zen 5 with Python 3.11, and its floor is thrice that.
 """
 
 import itertools
@@ -41,9 +41,9 @@ def pearson(x, y, axis):
 
 
 TESTS = {
-    "mean": ((X[:15], X[15:]), mean_difference, "independent", 1.2),
-    "t": ((X[:15], X[18:]), welch, "independent", 0.94),
-    "pearson": ((X[:15], X[15:]), pearson, "pairings", 0.65),
+    "mean": ((X[:15], X[15:]), mean_difference, "independent", 1.33),
+    "t": ((X[:15], X[18:]), welch, "independent", 0.97),
+    "pearson": ((X[:15], X[15:]), pearson, "pairings", 0.63),
 }
 MU, SIGMA, P = np.linspace(1, 3, 20), np.linspace(0.5, 2, 50), np.linspace(0.01, 0.99, 1000)
 ROWS, COUNTS = X[:14], X[:14].round()
@@ -51,22 +51,22 @@ GRIDS = {
     "normal": (
         lambda: qx.Likelihood(qx.Normal, ROWS).grid(mu=MU, sigma=SIGMA),
         lambda: stats.norm.logpdf(ROWS, MU[:, None, None], SIGMA[:, None]),
-        0.77,
+        0.83,
     ),
     "student_t": (
         lambda: qx.Likelihood(qx.StudentT, ROWS, df=4).grid(mu=MU, sigma=SIGMA),
         lambda: stats.t.logpdf(ROWS, 4, MU[:, None, None], SIGMA[:, None]),
-        2.47,
+        2.59,
     ),
     "poisson": (
         lambda: qx.Likelihood(qx.Poisson, COUNTS).grid(rate=P),
         lambda: stats.poisson.logpmf(COUNTS, P[:, None]),
-        1.18,
+        1.54,
     ),
     "binomial": (
         lambda: qx.Likelihood(qx.Binomial, COUNTS, n=20).grid(p=P),
         lambda: stats.binom.logpmf(COUNTS, 20, P[:, None]),
-        2.08,
+        2.68,
     ),
 }
 
@@ -84,7 +84,7 @@ def test_fixed_cost_of_a_bootstrap(race, seeds):
         lambda: qx.bootstrap(X, "mean", n_resamples=99, rng=next(seeds)),
         {"SciPy": lambda: stats.bootstrap((X,), np.mean, n_resamples=99, rng=1)},
         agree=same_law,
-        floor=3 * 1.62,
+        floor=3 * 1.50,
     )
 
 
