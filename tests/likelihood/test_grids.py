@@ -155,10 +155,10 @@ def test_the_users_own_exception_reaches_them():
 @pytest.mark.parametrize(
     ("family", "given", "axes", "most"),
     [
-        (qx.Normal, {}, ["mu", "sigma"], 220),
-        (qx.StudentT, {"df": 4}, ["mu", "sigma"], 225),
-        (qx.Poisson, {}, ["rate"], 235),
-        (qx.Binomial, {"n": 20}, ["p"], 260),
+        (qx.Normal, {}, ["mu", "sigma"], 200),
+        (qx.StudentT, {"df": 4}, ["mu", "sigma"], 205),
+        (qx.Poisson, {}, ["rate"], 205),
+        (qx.Binomial, {"n": 20}, ["p"], 235),
     ],
 )
 def test_a_small_grid_makes_few_calls(family, given, axes, most):

@@ -55,8 +55,8 @@ class Origin(NamedTuple):
 def origin_of(data: Any, columns: Mapping[Any, Column], positions: Array | None = None) -> Origin:
     """Of some rows of the columns that were read from the user's data."""
     index = None
-    for column in reversed(list(columns.values())):
-        index = index if column.index is None else column.index
+    for column in columns.values():
+        index = column.index if index is None else index
     return Origin(None if data is None else snapshot(data), column.values.size, index, positions)
 
 

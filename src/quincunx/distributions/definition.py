@@ -70,7 +70,8 @@ class Definition:
             low_closed=math.isfinite(cls.support.low),
             high_closed=math.isfinite(cls.support.high),
         )
-        cls._domains = {p.name: p.limits for p in (closure, *getattr(cls, "parameters", ()))}
+        arguments = closure, *getattr(cls, "parameters", ())
+        cls._domains = Domains({p.name: p.limits for p in arguments})
 
     @classmethod
     def _outside_support(cls, x: Array, known: Values) -> Array:

@@ -1,13 +1,15 @@
 """Samples with row counts, and the summaries that estimates are made from."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.numbers import for_kernels
-from quincunx.distributions.terms import ONCE, Term
+from quincunx.distributions.terms import ONCE, UNLIMITED, Term
 from quincunx.kernels.likelihood.averages import AVERAGE, MEAN, RESIDUE, SPREAD, summarise
 from quincunx.runner import spread
 
@@ -38,33 +40,32 @@ class Sample:
             if min(values.ndim, counts.ndim) > 1:
                 values, counts = map(np.array, np.broadcast_arrays(values, counts))
             counts, shape = for_kernels(counts).ravel(), max(values.shape, counts.shape, key=len)
-        found = np.empty((last + 1, *shape[:-1], 1))
-        table = found.reshape(last + 1, -1)
-        arguments = values.ravel(), counts, rows, is_centred, table
-        spread(summarise, table.shape[1], *arguments, cost=20 + 0.3 * len(found) * rows)
-        return found
+        found = np.empty((last + 1, count := math.prod(shape[:-1])))
+        cost = 20 + 0.3 * (last + 1) * rows
+        spread(summarise, count, values.ravel(), counts, rows, is_centred, found, cost=cost)
+        return found if len(shape) == 1 else found.reshape(last + 1, *shape[:-1], 1)
 
     def average(self, values: Any) -> Array:
         return self._summaries(np.array(values, np.float64, copy=None, ndmin=1), AVERAGE)[AVERAGE]
 
     def mean_of_term(self, term: Term, **values: Any) -> Array:
         counts = ONCE if self.counts is None else self.counts
-        return term.total({"x": self.x, **values}, {}, counts) / self.size
+        return term.total({"x": self.x, **values}, UNLIMITED, counts) / self.size
 
     def least(self, values: Array) -> Array:
         if self.counts is not None:
             values = np.where(self.counts > 0, values, np.inf)
         return values.min(axis=-1, keepdims=True)
 
-    @functools.cached_property
+    @cached_property
     def smallest(self) -> Array:
         return self.least(self.x)
 
-    @functools.cached_property
+    @cached_property
     def largest(self) -> Array:
         return -self.least(-self.x)
 
-    @functools.cached_property
+    @cached_property
     def mean(self) -> Array:
         """Corrected by a second pass, so constant data have exactly their own value."""
         return self._summaries(self.x, MEAN)[MEAN]
@@ -77,12 +78,12 @@ class Sample:
         found = self._summaries(self.x, SPREAD)
         return {"centre": found[MEAN], "residue": found[RESIDUE], "spread": found[SPREAD]}
 
-    @functools.cached_property
+    @cached_property
     def spread(self) -> Array:
         """The standard deviation with ddof 0."""
         return self.root_mean_square(self.x - self.mean)
 
-    @functools.cached_property
+    @cached_property
     def std(self) -> Array:
         """The standard deviation with ddof 1."""
         return self.spread * np.sqrt(self.size / (self.size - 1))

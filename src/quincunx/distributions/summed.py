@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array, count
+from quincunx.caching import cached_property
 from quincunx.distributions.definition import Definition
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.terms import ONCE, ZERO, Layout, Term, Values
@@ -26,9 +27,17 @@ def by_row(array: Array) -> bool:
 
 def _any_by_row(values: Values, names: Iterable[str]) -> bool:
     for name in names:  # noqa: SIM110, since a generator takes twice as long
-        if name in values and by_row(values[name]):
+        if name in values and (shape := values[name].shape) and shape[-1] > 1:
             return True
     return False
+
+
+@functools.lru_cache(maxsize=256)
+def _roles(family: Any, *known: str) -> tuple[set[str], list[Term], list[Term], Term]:
+    """The unknown parameters, the minor terms that take none, those that do, and the last term."""
+    unknown, minor = {p.name for p in family.parameters}.difference(known), family._terms[:-1]
+    fixed = [term for term in minor if unknown.isdisjoint(term.names)]
+    return unknown, fixed, [term for term in minor if term not in fixed], family._terms[-1]
 
 
 class SummedDensity:
@@ -40,21 +49,19 @@ class SummedDensity:
     is_in_support = False
 
     def __init__(self, family: type[Definition], sample: Sample, known: Values) -> None:
-        self.family, self.sample, self.known = family, sample, as_arrays(known)
-        self._unknown = {p.name for p in family.parameters if p.name not in known}
+        self.family: Any = family
+        self.sample, self.known = sample, as_arrays(known)
 
     def __call__(self, **values: Any) -> Array:
         values = {**self.known, **as_arrays(values), "x": self.sample.x}
-        *minor, main = self.family._terms
-        rows = self
-        may_merge = self.family._has_ties and not _any_by_row(values, self._unknown)
+        rows, (unknown, _, minor, main) = self, _roles(self.family, *self.known)
+        may_merge = self.family._has_ties and not _any_by_row(values, unknown)
         if may_merge and self.statistics is None:
             rows = self._distinct
             values |= {**rows.known, "x": rows.sample.x}
         total = rows._fixed_part
         for term in minor:
-            if not self._unknown.isdisjoint(term.names):
-                total = rows.add(term, values, total)
+            total = rows.add(term, values, total)
         quick = (self.family._shortcut or SummedDensity._by_statistics)(rows, values, total)
         return (rows.add(main, values, total) if quick is None else quick)[..., 0]
 
@@ -104,7 +111,7 @@ class SummedDensity:
             total[lost] = self.add(self.family._terms[-1], some, some["_base"])
         return total
 
-    @functools.cached_property
+    @cached_property
     @np.errstate(all="ignore")
     def statistics(self) -> Values | None:
         """The family's sufficient statistics, unless the data are impossible anyway."""
@@ -113,15 +120,14 @@ class SummedDensity:
             return None
         return family._statistics(self.sample, self.known)
 
-    @functools.cached_property
+    @cached_property
     def _fixed_part(self) -> Array:
         total = ZERO
-        for term in self.family._terms[:-1]:
-            if self._unknown.isdisjoint(term.names):
-                total = self.add(term, {**self.known, "x": self.sample.x}, total)
+        for term in _roles(self.family, *self.known)[1]:
+            total = self.add(term, {**self.known, "x": self.sample.x}, total)
         return total
 
-    @functools.cached_property
+    @cached_property
     def _distinct(self) -> "SummedDensity":
         """The same likelihood from the distinct rows and their counts."""
         x, counts = self.sample.x, self.sample.counts

@@ -18,17 +18,18 @@ from quincunx.kernels.likelihood import grid, term_loops
 from quincunx.runner import spread
 
 Values = Mapping[str, Any]
-Domains = Mapping[str, tuple[float, float, bool]]
+
+
+class Domains(dict[str, tuple[float, float, bool]]):
+    """Each argument's least and greatest value, and whether it is whole. They never change."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
 
 _ANY_NUMBER = (-math.inf, math.inf, False)
 ZERO, ONCE = np.zeros(1), np.ones(1)
+UNLIMITED = Domains()
 _SHAPE, _IS_WRITABLE = operator.attrgetter("shape"), operator.attrgetter("flags.writeable")
-_RAVEL = operator.methodcaller("ravel")
-
-
-@functools.lru_cache(maxsize=256)
-def _limits(*domains: tuple[float, float, bool] | None) -> Array:
-    return np.array([domain or _ANY_NUMBER for domain in domains], np.float64)
 
 
 class Layout:
@@ -48,19 +49,20 @@ class Layout:
             if points not in (1, self.size):
                 self._partial.append((at, (*self.points, rows)))
         self.strides = np.array([*steps[:-2], *[(0, 0)] * spare, *steps[-2:]])
-        self._blocks = -(-self.rows // grid.BLOCK)
+        self._blocks, self._shape = -(-self.rows // grid.BLOCK), (*self.points, 1)
+        self._sums, self._terms = self.size * self._blocks, self.size * self.rows
 
     @staticmethod
-    def of(arrays: Sequence[Array], spare: int = 0) -> "Layout":
-        return _layout_of(spare, *map(_SHAPE, arrays))
+    def of(arrays: Sequence[Array]) -> "Layout":
+        return _layout_of(0, *map(_SHAPE, arrays))
 
     def flattened(self, arrays: Sequence[Array]) -> tuple[Array, ...]:
         """Each one's numbers, with the spare slots."""
-        flats = [*map(_RAVEL, arrays)]
-        for at, shape in self._partial:
-            flats[at] = np.broadcast_to(arrays[at], shape).flatten()
+        flats = [array.ravel() for array in arrays]
         if not all(map(_IS_WRITABLE, flats)):
             flats = [*map(for_kernels, flats)]
+        for at, shape in self._partial:
+            flats[at] = np.broadcast_to(arrays[at], shape).flatten()
         flats[-2:-2] = self._spare
         return tuple(flats)
 
@@ -68,14 +70,13 @@ class Layout:
         self, worker: Compiled, arrays: Sequence[Array], *first: Any, cost: float, items: int = 0
     ) -> Array:
         """Each point's sum. ``cost`` is for one row at one point; an item is by default a block."""
-        out = np.empty(self.size * self._blocks)
-        items = items or out.size
-        arguments = self.flattened(arrays), self.strides, self.rows, out
-        spread(worker, items, *first, *arguments, cost=cost * self.size * self.rows / items)
+        out, operands = np.empty(self._sums), (self.flattened(arrays), self.strides, self.rows)
+        items = items or self._sums
+        spread(worker, items, *first, *operands, out, cost=cost * self._terms / items)
         if self._blocks > 1:
             with np.errstate(invalid="ignore", over="ignore"):
                 out = np.fmax(out.reshape(self.size, -1).sum(axis=1), -np.inf)
-        return out.reshape(*self.points, 1)
+        return out.reshape(self._shape)
 
 
 _layout_of = functools.lru_cache(maxsize=512)(Layout)
@@ -102,7 +103,6 @@ class Term:
         self.formula, self._lanes = inline(formula), lanes
         self.wrt: tuple[str, ...] = ()
         self._loops: list[Compiled] = []  # an address is good only while its function lives
-        self._grid_places = np.array([*range(0, LENGTH * len(self.names), LENGTH), RESULTS])
 
     def derivatives(self, *wrt: str) -> Callable[[Callable[..., Any]], Compiled]:
         """Decorate the function that gives the term's derivatives in the named parameters.
@@ -145,9 +145,19 @@ class Term:
         All are float64 arrays that broadcast. A value outside its domain gives minus infinity.
         """
         arrays = [*map(values.__getitem__, self.names), counts, base]
-        layout = Layout.of(arrays, SLOTS - len(self.names))
-        if layout.size * layout.rows == 0:
-            return base + np.zeros((*layout.points, 1))
-        loop = self.value_loop, self._grid_places, _limits(*map(domains.get, self.names))
-        items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else 0
-        return layout.run(grid.sum_formula, arrays, *loop, cost=WIDTH / self._lanes, items=items)
+        return _summing(self, domains, *map(_SHAPE, arrays))(arrays)
+
+
+@functools.lru_cache(maxsize=1024)
+def _summing(term: Term, domains: Domains, *shapes: tuple[int, ...]) -> Callable[..., Array]:
+    """`Term.total` as a function of the arguments, the counts and the base, for these shapes."""
+    layout = Layout(SLOTS - len(term.names), *shapes)
+    if layout.size * layout.rows == 0:
+        return lambda arrays: arrays[-1] + np.zeros((*layout.points, 1))
+    places = np.array([*range(0, LENGTH * len(term.names), LENGTH), RESULTS])
+    limits = np.array([domains.get(name, _ANY_NUMBER) for name in term.names], np.float64)
+    items = -(-layout.size // LENGTH) if layout.rows <= grid.FEW_ROWS else 0
+    loop, cost = term.value_loop, WIDTH / term._lanes
+    return lambda arrays: layout.run(
+        grid.sum_formula, arrays, loop, places, limits, cost=cost, items=items
+    )

@@ -27,10 +27,9 @@ def _traced(model: Model, point: Array) -> Model:
 def _read_values(model: Model, values: Mapping[str, Any], argument: str) -> dict[int, Array]:
     arrays = {}
     for index, value in by_parameter(model, values, argument).items():
-        name = model.names[index]
-        arrays[index] = to_floats(value, name)
-        if has_nan(arrays[index]):
-            where = first_position(np.isnan(arrays[index]))
+        arrays[index] = array = to_floats(value, name := model.names[index])
+        if has_nan(array):
+            where = first_position(np.isnan(array))
             raise ValueError(f"{name} is missing (NaN) at {where}; give a number")
     if len(arrays) < len(model.names):
         absent = np.array([index not in arrays for index in range(len(model.names))])
@@ -128,16 +127,17 @@ def evaluate_grid(
         lambda: f"a grid of {' x '.join(f'{a.size:,}' for a in axes.values())} = {cells:,} cells",
         "use fewer values or axes, or .fit and .sample_posterior",
     )
-    has_functions = bool(model.functions())
-    if cells >= _WORTH_TRACING and has_functions:
-        model = _traced(
-            model, np.array([arrays[i].item(arrays[i].size // 2) for i in range(base.size)])
-        )
-    inner, outer = _inner_and_outer(model, axes) if has_functions else ({}, axes)
-    depth = math.prod(map(len, inner.values()))
+    inner: dict[int, Array] = {}
+    outer, depth = axes, 1
+    if model.functions():
+        if cells >= _WORTH_TRACING:
+            middle = [arrays[i].item(arrays[i].size // 2) for i in range(base.size)]
+            model = _traced(model, np.array(middle))
+        inner, outer = _inner_and_outer(model, axes)
+        depth = math.prod(map(len, inner.values()))
     compute = partial(_at_cells, model, base, outer, inner)
     task = Task(compute, model.cost * depth, 8 * (depth + base.size) + 16)
-    nested = inner | outer
+    nested = inner | outer if inner else axes
     loglik = runner.collect(task, cells // depth).reshape(*map(len, nested.values()))
     if inner:
         loglik = loglik.transpose([*map([*nested].index, axes)])

@@ -1,7 +1,7 @@
 """A family of distributions whose parameters are numbers, columns, functions or free."""
 
-from collections.abc import Mapping
-from typing import Any, Self, cast
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from quincunx.models.mixtures import spurious_peaks
 from quincunx.models.model import EXPLORED_ROWS, Model, Resamples, Squares, sample_of_rows
 from quincunx.models.new_rows import OnRows, on_new_rows, refuse_absent
 from quincunx.models.objective import Objective
-from quincunx.models.pieces import in_pieces, pieces
+from quincunx.models.pieces import TERMS_PER_PIECE, in_pieces, pieces
 from quincunx.models.space import family_space
 from quincunx.models.summands import Operand, Summand, least_squares
 
@@ -36,6 +36,7 @@ class FamilyModel(Model):
     curves : those that were given as functions or formulas.
     slots, uses : the positions of the family's own free parameters, and of each curve's.
     in_curves : the parameters that some curve takes.
+    describe : words the title, once that is asked for.
     quantity : the parameter that a formula with a response sets, if there is one.
     """
 
@@ -45,6 +46,7 @@ class FamilyModel(Model):
     uses: Mapping[str, Array]
     in_curves: Array
     quantity: str | None = None
+    describe: Callable[[], str]
 
     def __init__(
         self,
@@ -57,8 +59,8 @@ class FamilyModel(Model):
     ) -> None:
         self.family, self.sources, self.discrete = family, sources, family.discrete
         self._set_rows(response, known, curves, counts)
-        taken = tuple([(name, curve.parameters) for name, curve in curves.items()])
-        vars(self).update(family_space(cast(Any, family), tuple(known), taken, self.quantity))
+        taken = tuple([(name, c.parameters) for name, c in curves.items()]) if curves else ()
+        vars(self).update(family_space(family, tuple(known), taken, self.quantity))  # type: ignore[arg-type]
         self.has_one_peak = not curves and family._has_one_peak
 
     def _set_rows(
@@ -79,6 +81,10 @@ class FamilyModel(Model):
         """How often each row occurs, with or without counts."""
         return np.ones(self.response.size) if self.counts is None else self.counts
 
+    @cached_property
+    def title(self) -> str:  # type: ignore[override]
+        return self.describe()
+
     def values(self, points: Array) -> dict[str, Array]:
         """The family's unknown parameters at each point, of shape (P, 1) or (P, n)."""
         return self._values(points, self.curves, self.known)
@@ -86,7 +92,9 @@ class FamilyModel(Model):
     def _values(
         self, points: Array, curves: Mapping[str, Any], known: Mapping[str, Any]
     ) -> dict[str, Array]:
-        values = {name: points[:, index, None] for name, index in self.slots.items()}
+        values = {}
+        for name, index in self.slots.items():
+            values[name] = points[:, index, None]
         for name, curve in curves.items():
             values[name] = curve(points[:, self.uses[name]])
         return values
@@ -105,12 +113,10 @@ class FamilyModel(Model):
         return not self.curves or {curve.width for curve in self.curves.values()} == {1}
 
     def loglik(self, points: Array) -> Array:
-        narrow = self._is_narrow()
-        return in_pieces(
-            lambda piece: self.summed(**self.values(points[piece])),
-            len(points),
-            1 if narrow else self.response.size,
-        )
+        width = 1 if self._is_narrow() else self.response.size
+        if self.slots and len(points) * width <= TERMS_PER_PIECE:
+            return self.summed(**self._values(points, self.curves, self.known))
+        return in_pieces(lambda at: self.summed(**self.values(points[at])), len(points), width)
 
     def terms(self, point: Array, responses: Array | None = None) -> Array:
         x = self.response if responses is None else responses

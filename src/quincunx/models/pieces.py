@@ -6,12 +6,12 @@ import numpy as np
 
 from quincunx.arrays import Array
 
-_TERMS_PER_PIECE = 2**18
+TERMS_PER_PIECE = 2**18
 
 
 def pieces(count: int, width: int) -> Iterator[slice]:
     """Runs of points that each have ``width`` values."""
-    size = max(1, _TERMS_PER_PIECE // width)
+    size = max(1, TERMS_PER_PIECE // width)
     return map(slice, range(0, count, size), range(size, count + size, size))
 
 

@@ -1,7 +1,7 @@
 """From the line in which a user states a family model to the model itself."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, cast
@@ -245,7 +245,9 @@ class Statement:
         model.n_omitted, model.available = n_omitted, self.available
         model.origin = self.origin if rows.taken is None else self.origin.take(rows.taken)
         model.label, model.summed.is_in_support = self.label, True
-        model.title = f"{self.label} ~ {self.family.__name__}({', '.join(self._arguments())}){note}"
+        said = self.formulas.described() if self.formulas else {}
+        parts = self.constants, self.functions, self.descriptions, self.sources
+        model.describe = functools.partial(_title, self.label, self.family, *parts, said, note)
         return model
 
     def _require_support(self, family: Any, x: Array, known: Mapping[str, Any], rows: Rows) -> None:
@@ -279,16 +281,26 @@ class Statement:
         value = str(rows[text][row]).removesuffix(".0")  # 0.07 * 100 must not show as 7
         return f"{text} holds {value} in row {rows.positions[row]}"
 
-    def _arguments(self) -> Iterable[str]:
-        said = {}
-        for name in _domains_of(self.family):
-            if name in self.functions:
-                _, labels, free = self.functions[name]
-                said[name] = f"{name}=f({', '.join(labels + free)})"
-            elif name in self.constants:
-                said[name] = f"{name}={brief(self.constants[name])}"
-            elif name in self.descriptions:
-                said[name] = f"{name}={self.sources.get(name, '[...]')}"
-            else:
-                said[name] = name
-        return (said | self.formulas.described() if self.formulas else said).values()
+
+def _title(
+    label: str,
+    family: Any,
+    constants: Mapping[str, Any],
+    functions: Mapping[str, Any],
+    columns: Mapping[str, str],
+    sources: Mapping[str, str],
+    formulas: Mapping[str, str],
+    note: str,
+) -> str:
+    said = {}
+    for name in _domains_of(family):
+        if name in functions:
+            _, labels, free = functions[name]
+            said[name] = f"{name}=f({', '.join(labels + free)})"
+        elif name in constants:
+            said[name] = f"{name}={brief(constants[name])}"
+        elif name in columns:
+            said[name] = f"{name}={sources.get(name, '[...]')}"
+        else:
+            said[name] = name
+    return f"{label} ~ {family.__name__}({', '.join({**said, **formulas}.values())}){note}"

@@ -121,7 +121,7 @@ class Binomial(Discrete):
 
     @classmethod
     def _range(cls, values: Values) -> tuple[Any, Any]:
-        return 0.0, values.get("n", np.inf)
+        return cls.support.low, values.get("n", np.inf)
 
     @staticmethod
     def _mean(values: Values) -> Any:

@@ -14,7 +14,7 @@ from quincunx.distributions.parameters import Parameter, positive
 from quincunx.distributions.sample import Sample
 from quincunx.distributions.sampler import Sampler
 from quincunx.distributions.summed import SummedDensity
-from quincunx.distributions.terms import Term, Values
+from quincunx.distributions.terms import ZERO, Term, Values
 from quincunx.distributions.traced import term_operation
 from quincunx.expressions import operations as op
 from quincunx.jit.compile import inline
@@ -180,11 +180,11 @@ class StudentT(Continuous):
     @classmethod
     @np.errstate(all="ignore")
     def _shortcut(cls, rows: SummedDensity, values: Values, base: Array) -> Array | None:
-        x, df, mu, sigma = (values[name] for name in _decay.names)
+        df, sigma = values["df"], values["sigma"]
         if not rows.suits_products(df, sigma):
             return None
-        df, unused = np.minimum(df, AS_IF_INFINITE), np.zeros(1)
-        arrays = [x, mu, np.asarray(1 / (sigma * np.sqrt(df))), unused, unused]
+        df = np.minimum(df, AS_IF_INFINITE)
+        arrays = [values["x"], values["mu"], np.asarray(1 / np.sqrt(df) / sigma), ZERO, ZERO]
         logs = rows.sum_products(_by_products, arrays, 0.15)
         return rows.recompute_overflowed(base - (df + 1) / 2 * logs, values, base)
 

@@ -10,6 +10,7 @@ from quincunx.data.options import ALTERNATIVES, as_choice
 from quincunx.distributions import Binomial
 from quincunx.distributions.censored.graph_term import GraphTerm
 from quincunx.distributions.censored.pieces import log_complement
+from quincunx.distributions.terms import UNLIMITED
 from quincunx.fitting.checking.dispersion import can_be_overdispersed, pearson_terms, residual_df
 from quincunx.fitting.checking.residuals import tails_of
 from quincunx.fitting.checking.rows import FittedRows, families_of
@@ -38,7 +39,7 @@ def anderson_darling(log_survivals: Array) -> Array:
     """A² for each row of the log chances above some responses."""
     n = log_survivals.shape[-1]
     values = {"log": np.sort(log_survivals), "weight": np.arange(1.0, 2 * n, 2) / n}
-    return -n - _WEIGHTED_TAILS.total(values, {})[:, 0]
+    return -n - _WEIGHTED_TAILS.total(values, UNLIMITED)[:, 0]
 
 
 @dataclass(frozen=True)
