@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from quincunx.arrays import Array, Key
-from quincunx.jit.pointers import pointer, pointer_kernel
+from quincunx.jit.pointers import pointer_kernel
 
 Seed: TypeAlias = (
     "int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None"
@@ -22,14 +22,14 @@ _whole_seeds = itertools.count()
 
 
 @pointer_kernel
-def _hash_seed(seed: int, words: Array) -> None:
-    """The four uint32 words that a ``SeedSequence`` gives for a seed of up to 63 bits.
+def _hash_seed(seed: int, key: Key) -> None:
+    """The key, as four uint32 words, that a ``SeedSequence`` gives for a seed of up to 63 bits.
 
     To make one takes a tenth of a small call. This is O'Neill's ``seed_seq_fe``, as NumPy has it.
     Each round hashes a value into every word: first the seed's own words, then in turn each word
     of the pool into the others, and last each word into itself.
     """
-    pool, factor, growth = pointer(words, 0), 0x43B0D7E5, 0x931E8875
+    pool, factor, growth = key.view(np.uint32), 0x43B0D7E5, 0x931E8875
     for source in range(-1, 5):
         if source == 4:
             factor, growth = 0x8B51F9DD, 0x58F38DED
@@ -56,8 +56,8 @@ def key_from(rng: Seed, random_state: Seed = None) -> Key:
             raise TypeError("rng and random_state are the same option; give only rng")
         rng = random_state
     if type(rng) is int and 0 <= rng < 2**63 and next(_whole_seeds) >= _WORTH_A_KERNEL:
-        _hash_seed(rng, words := np.empty(4, np.uint32))
-        return np.frombuffer(words, np.uint64)
+        _hash_seed(rng, key := np.empty(2, np.uint64))
+        return key
     if rng is None:
         return np.frombuffer(bytearray(os.urandom(16)), np.uint64)
     if isinstance(rng, np.random.BitGenerator):

@@ -1,8 +1,6 @@
 """Reading ``data`` and its labels: one sample, several, or columns of a data frame."""
 
 import functools
-import itertools
-import operator
 from collections.abc import ValuesView
 from dataclasses import replace
 from typing import Any
@@ -22,7 +20,6 @@ from quincunx.data.samples import Samples
 from quincunx.data.tables import read_table
 from quincunx.data.whole_rows import numbered_containers
 
-_NDIM = operator.attrgetter("ndim")
 _SEQUENCES = (tuple, list, ValuesView)
 
 
@@ -63,7 +60,7 @@ def _split(data: Any, request: Request) -> list[Any]:
 
 
 def _rows_last(arrays: list[Array], axis: Any) -> list[Array]:
-    ndims = [*map(_NDIM, arrays)]
+    ndims = [array.ndim for array in arrays]
     dimensions = max(ndims)
     axis = as_count(axis, "axis", least=-dimensions)
     if axis >= dimensions or 0 in ndims:
@@ -132,35 +129,39 @@ def _words_for(*own: str) -> tuple[list[str], tuple[str, ...], list[str]]:
 
 def _read_arrays(data: Any, request: Request) -> Dataset:
     given = _split(data, request)
-    arguments, names, titles = _words_for(*map(name_of, given, itertools.repeat("")))
+    arguments, names, titles = _words_for(*[name_of(sample, "") for sample in given])
     floats, levels = read_samples(given, arguments, request, bool(request.paired))
     arrays = _rows_last(floats, request.axis)
-    columns, outcomes = list(map(of_floats, arrays, titles, given)), None
+    columns, dtypes, outcomes = [], [], None
+    for at, sample in enumerate(given):
+        columns.append(of_floats(arrays[at], titles[at], sample))
+        dtypes.append(dtype_for_functions(sample))
     if arrays[0].ndim > 1 and request.axis in (0, -2):
         tables = [column_names(g) for g in given if is_frame(g)]
         if any(other != tables[0] for other in tables if len(other) == len(tables[0]) > 1):
             raise ValueError("the data frames must have the same columns, in the same order")
         outcomes = max(map(tuple, tables), key=len, default=None)
-    dtypes = tuple(map(dtype_for_functions, given))
-    about = Samples((), names, dtypes, outcomes, levels=levels)
+    about = Samples((), names, tuple(dtypes), outcomes)
+    about.levels = levels
     return _with_labels(columns, about, request)
 
 
 def _with_labels(columns: list[Column], about: Samples, request: Request) -> Dataset:
     """The samples in their panels, beside the labels, counts and weights of their rows."""
-    panels: list[dict[Any, Column]] = []
-    sizes, titles = [], {}
-    for own in [columns] if request.paired else zip(columns):
-        panels.append(dict(enumerate(own)))
-        sizes.append(own[0].values.shape[-1])
-    for argument, labels in request.labels().items():
-        titles[argument], found = _labels_of_panels(labels, argument, sizes)
-        for panel, column in zip(panels, found):
-            panel[argument] = column
-    for argument, values in request.amounts().items():
-        for panel, column in zip(panels, _amounts_of_panels(values, argument, sizes)):
-            panel[argument] = column
-    if request.cluster is not None and _is_nested(request.cluster, len(sizes)):
-        about = replace(about, shared_labels=False)
-    rows = tuple(map(occurring_rows, panels, itertools.repeat(request.omit)))
+    panels: list[dict[Any, Column]]
+    panels = [dict(enumerate(columns))] if request.paired else [{0: own} for own in columns]
+    labels, amounts, titles = request.labels(), request.amounts(), {}
+    if labels or amounts:
+        sizes = [panel[0].values.shape[-1] for panel in panels]
+        for argument, given in labels.items():
+            titles[argument], found = _labels_of_panels(given, argument, sizes)
+            for panel, column in zip(panels, found):
+                panel[argument] = column
+        for argument, given in amounts.items():
+            for panel, column in zip(panels, _amounts_of_panels(given, argument, sizes)):
+                panel[argument] = column
+        if request.cluster is not None and _is_nested(request.cluster, len(sizes)):
+            about = replace(about, shared_labels=False)
+    omit = request.omit
+    rows = tuple([occurring_rows(panel, omit) for panel in panels])
     return Dataset(rows, about, request.least, titles.get("by", ()))

@@ -31,23 +31,24 @@ class Rows:
     @classmethod
     def read(cls, columns: Mapping[Any, Column], omit: bool | None) -> "Rows":
         """Check lengths, indexes and missing values. ``omit`` is None if it is no option."""
-        first, indexes, incomplete = next(iter(columns.values()), None), [], []
-        size = 0 if first is None else first.values.shape[-1]
-        for column in columns.values():
-            if first is not None and (count := column.values.shape[-1]) != size:
-                held = "values" if column.levels is None else "labels"
+        first, size, indexes, incomplete = None, 0, [], None
+        for name, values, missing, index, levels in columns.values():
+            if first is None:
+                first, size = name, values.shape[-1]
+            elif values.shape[-1] != size:
                 raise ValueError(
-                    f"{column.name} has {count:,} {held} for {size:,} rows of {first.name}; they "
-                    "are matched row by row, so they must have the same length"
+                    f"{name} has {values.shape[-1]:,} {'values' if levels is None else 'labels'} "
+                    f"for {size:,} rows of {first}; they are matched row by row, so they must have "
+                    "the same length"
                 )
-            if column.index is not None:
-                indexes.append((column.name, column.index))
-            if column.missing is not None and not omit:
-                incomplete.append((column.missing, column.name))
+            if index is not None:
+                indexes.append((name, index))
+            if missing is not None and not omit:
+                incomplete = incomplete or (missing, name)
         if indexes:
             shared_index(indexes)
         if incomplete:
-            refuse_missing(*incomplete[0], has_policy=omit is not None)
+            refuse_missing(*incomplete, has_policy=omit is not None)
         return cls(columns, size)
 
     def __getitem__(self, key: Hashable) -> Array:

@@ -94,6 +94,7 @@ class Summands(Summing):
     Attributes
     ----------
     origins : for each group, (variables, *outcomes, data sets).
+    rows_of_table : those of each group for `of_table`.
     """
 
     origins: list[Array]
@@ -125,6 +126,7 @@ class Summands(Summing):
                 terms[-1] = 1.0
             self._features.append(terms)
         self.origins *= repeats
+        self.rows_of_table = count + 1 + len(terms) * (2 if products else 1)
 
     def take_features(self) -> list[Array]:
         """(terms, outcomes, rows) for each group that was given. They are not kept."""
@@ -136,17 +138,12 @@ class Summands(Summing):
         found, has_sets = [], sums.ndim > self.origins[0].ndim + 1
         for group, origins in enumerate(self.origins):
             n = sums[group, -1] if self.sizes is None else np.asarray(self.sizes[group], float)
-            if has_sets:
+            if self.sizes is not None and origins[0].size == 1:  # numbers broadcast quickest
+                origins, n = origins.ravel(), n.flat[0]
+            elif has_sets:
                 origins, n = origins[..., None], n if self.sizes is None else n[..., None]
             found.append(Moments(n, origins, sums[group], self.statistic.products))
         return found
-
-    @property
-    def rows_of_table(self) -> int:
-        variables, products = len(self.origins[0]), len(self.statistic.products)
-        return (
-            variables + 1 + (variables + products + (self.sizes is None)) * (2 if products else 1)
-        )
 
     def _is_for_numpy(self, sums: Array) -> bool:
         """Means are as quick there, to the same bits, and a first call need compile no program."""
@@ -161,7 +158,7 @@ class Summands(Summing):
         statistic, layout = self.statistic, (*table.shape[:2], len(self.origins[0]))
         if self._is_for_numpy(table):
             groups = table.reshape(*layout[:2], *shape, -1)
-            moments = [moments_in(groups[g], layout[2], ())[0] for g in range(layout[0])]
+            moments = [moments_in(groups[g], layout[2], ()) for g in range(layout[0])]
             return statistic.combine(moments), None
         program = table_program_for(statistic, statistic.formula, *layout)
         columns = layout[0] * layout[1]

@@ -148,7 +148,7 @@ def _repeated(word: str, size: int) -> Any:
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)  # type: ignore[call-arg]  # not writable; a keyword doubles the time
     return view
 
 
@@ -159,7 +159,7 @@ class Result:
     def _with_fields(cls, **fields: Any) -> Self:
         """A frozen class's own constructor takes three times as long."""
         result = cls.__new__(cls)
-        vars(result).update(fields)
+        object.__setattr__(result, "__dict__", fields)
         return result
 
     def summary(self) -> "pd.DataFrame":

@@ -11,9 +11,9 @@ from quincunx.data.numbers import for_kernels
 from quincunx.data.options import ALTERNATIVES, Alternative, as_choice
 from quincunx.kernels.permutation.stopping import WORD, mark_tails
 from quincunx.kernels.permutation.tallies import (
+    Known,
     count_step_down,
     count_tails,
-    find_cuts,
     weigh_tails,
 )
 from quincunx.runner import spread
@@ -57,11 +57,8 @@ class Tails:
         return 2 * self.centre - self.observed
 
     @property
-    def cuts(self) -> Array:
-        cuts = np.empty((self.observed.size, 4))
-        known = for_kernels(self.observed), for_kernels(self.centre), for_kernels(self.tolerance)
-        find_cuts(*known, cuts)
-        return cuts
+    def _known(self) -> Known:
+        return for_kernels(self.observed), for_kernels(self.centre), for_kernels(self.tolerance)
 
     @functools.cached_property
     def _step_down(self) -> tuple[Array, Array]:
@@ -90,7 +87,7 @@ class Tails:
         outcomes, n = scores.shape
         parts = np.zeros((pieces := -(-n // _PIECE), outcomes, FAMILY + 1), np.int64)
         cost = 5 + 0.3 * n / pieces
-        spread(count_tails, pieces * outcomes, scores, self.cuts, parts, cost=cost)
+        spread(count_tails, pieces * outcomes, scores, self._known, parts, cost=cost)
         counts = parts[0] if pieces == 1 else parts.sum(axis=0)
         if outcomes > 1 and self.scale is not None:
             parts = np.zeros((max(thread_count(), n // 1024), outcomes), np.int64)
@@ -105,7 +102,7 @@ class Tails:
         """Which replicates `count` would count: the bits of (outcomes, words, columns)."""
         scores = for_kernels(scores)
         marks = np.empty((len(scores), -(-scores.shape[1] // WORD), FAMILY), np.uint64)
-        spread(mark_tails, marks.size // FAMILY, scores, self.cuts, marks, cost=0.3 * WORD)
+        spread(mark_tails, marks.size // FAMILY, scores, self._known, marks, cost=0.3 * WORD)
         return marks
 
     def counts_to_stop(self, stop_after: int) -> Array:
@@ -123,7 +120,7 @@ class Tails:
     def weigh(self, scores: Array, probabilities: Array) -> Array:
         """The table, out of a total of 1, for scores of known (data sets, values) probabilities."""
         counts = np.zeros((len(scores), FAMILY + 1))
-        arguments = for_kernels(scores), for_kernels(probabilities), self.cuts, counts
+        arguments = for_kernels(scores), for_kernels(probabilities), self._known, counts
         spread(weigh_tails, len(scores), *arguments, cost=2.0 * scores.shape[1])
         if len(scores) > 1 and self.scale is not None:
             (order, rules), strongest = self._step_down, -np.inf

@@ -95,6 +95,7 @@ class Statistic:
     """
 
     kernel: ClassVar[Kernel]
+    opaque: ClassVar[bool] = False  # only its values are known, so each resample must be built
     name: str
     arity: int = 1
     groups: tuple[int, float] = (1, 2)
@@ -211,11 +212,6 @@ class Statistic:
     def copies(self) -> int:
         """How many arrays of the data's size it holds at once."""
         return 8
-
-    @property
-    def opaque(self) -> bool:
-        """Nothing is known of it but its values, so each resample must be built."""
-        return self.kernel == "gather"
 
     @property
     def serves_any_data(self) -> bool:

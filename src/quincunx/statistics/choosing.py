@@ -154,6 +154,8 @@ def _require_finite_features(statistic: Smooth, samples: Samples) -> None:
 def describe(statistic: Statistic, samples: Samples) -> str:
     """What was computed, in the user's names, and which group was taken from which."""
     names = [*map(str, samples.names)]
+    if len(names) == 1 and samples.variable is None:
+        return statistic.name if names[0] == "x" else f"{statistic.name} of {names[0]}"
     if statistic.is_comparison(len(samples.arrays)):
         rivals = (" / " if statistic.contrast == "ratio" else " - ").join(names[1:])
         return f"{statistic.name}, {rivals}, against {names[0]}"
@@ -169,9 +171,7 @@ def describe(statistic: Statistic, samples: Samples) -> str:
         listed = ", ".join(names)
     if samples.variable is not None:
         return f"{statistic.name} of {samples.variable}, {listed}"
-    if listed == "x":
-        return statistic.name
-    return f"{statistic.name} of {listed}" if len(names) == 1 else f"{statistic.name}, {listed}"
+    return f"{statistic.name}, {listed}"
 
 
 def quantity_names(statistic: Statistic, samples: Samples, shape: tuple[int, ...]) -> Any:

@@ -39,7 +39,8 @@ def _pearson(pairs: Moments) -> Any:
 def _t(first: Moments, second: Moments | None = None) -> Any:
     if second is None:
         return first.mean() / np.sqrt(_variance(first) / first.n)
-    error = sum(group.squares() / (group.n * (group.n - 1)) for group in (first, second))
+    m, n = first.n, second.n
+    error = first.squares() / (m * (m - 1)) + second.squares() / (n * (n - 1))
     return first.lead_over(second) / np.sqrt(error)
 
 

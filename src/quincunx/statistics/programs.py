@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,13 +140,15 @@ def program_for(
 def table_program_for(
     statistic: Smooth, formula: Callable[..., Any], groups: int, rows: int, variables: int
 ) -> Program:
-    """The same with no parameters. Each group has so many columns, which `moments_in` reads."""
+    """The same with no parameters. Each group has so many columns, which `moments_in` reads.
+
+    If there are products, the whole data's sums follow the others.
+    """
     tracer = Tracer()
     moments, wholes = [], []
     for group in range(groups):
         columns = [Symbol(tracer, tracer.graph.input(group * rows + i, 0)) for i in range(rows)]
-        part, whole = moments_in(columns, variables, statistic.products)
-        moments.append(part)
-        wholes.append(whole)
+        moments.append(part := moments_in(columns, variables, statistic.products))
+        wholes.append(replace(part, sums=part.sums[len(part.sums) // 2 :]))
     cancelled = Symbol(tracer, ZERO) + statistic.cancelled(moments, wholes)
     return Program(tracer.graph, [statistic.of_groups(moments).node, cancelled.node])

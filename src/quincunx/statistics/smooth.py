@@ -44,9 +44,9 @@ def origins_of(
     """
     sets = sets or Offsets.of_one(variable.shape[-1])
     origins = np.empty((*variable.shape[:-1], sets.count))
-    arguments = (for_kernels(variable).ravel(), sets.edges, only_if_far, origins.ravel())
-    cost = 200 + 0.5 * deviations.size / origins.size
-    spread(find_origins, origins.size, *arguments, deviations.ravel(), cost=cost)
+    flat, count = for_kernels(variable).ravel(), origins.size
+    found, less, cost = origins.ravel(), deviations.ravel(), 200 + 0.5 * deviations.size / count
+    spread(find_origins, count, flat, sets.edges, only_if_far, found, less, cost=cost)
     return origins
 
 

@@ -1,6 +1,7 @@
 """A group's means and central moments, from sums of features taken about some origin."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,10 +57,14 @@ def sums_of_pairs(first: Array, second: Array) -> Array:
     return sums.reshape(-1, *shape)
 
 
-@functools.cache
-def _terms(variables: int, products: tuple[Product, ...]) -> tuple[Array, Array]:
-    terms = [*zip(range(variables)), *products]
-    return np.concatenate(terms), np.cumsum([0, *map(len, terms)])
+@functools.lru_cache(maxsize=256)
+def _layout(count: int, products: tuple[Product, ...], shape: tuple[int, ...], sets: int) -> Any:
+    """For `two_pass_sums`: the shapes of its variables and its sums, its terms, and a cost."""
+    terms, outcomes = [*zip(range(count)), *products], math.prod(shape[:-1])
+    factors, ends = np.concatenate(terms), np.cumsum([0, *map(len, terms)])
+    rows = count + len(terms)
+    cost = 50 + 0.3 * rows * shape[-1] / sets
+    return (count, outcomes, shape[-1]), (rows, outcomes * sets), factors, ends, cost
 
 
 def central_sums(variables: Sequence[Array], sets: Offsets, products: tuple[Product, ...]) -> Array:
@@ -67,12 +72,11 @@ def central_sums(variables: Sequence[Array], sets: Offsets, products: tuple[Prod
 
     The origins are the means, where nothing cancels, or zero if there are no products.
     """
-    shape, count = variables[0].shape, len(variables)
-    stacked = for_kernels(np.array(variables) if count > 1 else variables[0])
-    stacked = stacked.reshape(count, -1, shape[-1])
-    sums = np.empty((2 * count + len(products), items := stacked.shape[1] * sets.count))
-    cost = 50 + 0.3 * len(sums) * shape[-1] / sets.count
-    spread(two_pass_sums, items, stacked, sets.edges, *_terms(count, products), sums, cost=cost)
+    count, first = len(variables), variables[0]
+    shape, wanted, factors, ends, cost = _layout(count, products, first.shape, sets.count)
+    stacked = for_kernels(np.array(variables) if count > 1 else first).reshape(shape)
+    sums = np.empty(wanted)
+    spread(two_pass_sums, wanted[1], stacked, sets.edges, factors, ends, sums, cost=cost)
     return sums
 
 
@@ -131,8 +135,6 @@ class Moments:
         return spoilt
 
 
-def moments_in(rows: Any, variables: int, products: Sequence[Product]) -> tuple[Moments, Moments]:
-    """From origins, a size and sums; and from the whole sums that follow if there are products."""
-    origins, n, sums = rows[:variables], rows[variables], rows[variables + 1 :]
-    wholes = sums[len(sums) // 2 :]
-    return Moments(n, origins, sums, products), Moments(n, origins, wholes, products)
+def moments_in(rows: Any, variables: int, products: Sequence[Product]) -> Moments:
+    """From origins, a size and sums."""
+    return Moments(rows[variables], rows[:variables], rows[variables + 1 :], products)

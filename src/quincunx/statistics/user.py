@@ -102,6 +102,7 @@ class Function(Statistic):
     """
 
     kernel: ClassVar[Kernel] = "gather"
+    opaque: ClassVar[bool] = True
     function: Callable[..., Any]
     users_own: bool = True
     vectorized: bool = False

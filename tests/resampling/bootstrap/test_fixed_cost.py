@@ -18,7 +18,7 @@ def bootstrap_calls(data, statistic, **options):
 @pytest.mark.filterwarnings("ignore::quincunx.errors.DegenerateDataWarning")
 @pytest.mark.parametrize(
     ("samples", "statistic", "most"),
-    [(1, "mean", 370), (1, "median", 355), (2, "mean", 450), (2, "pearson", 385)],
+    [(1, "mean", 335), (1, "median", 335), (2, "mean", 425), (2, "pearson", 375)],
 )
 def test_a_small_bootstrap_makes_few_calls(samples, statistic, most):
     assert bootstrap_calls(tuple(RNG.normal(size=(samples, 30))), statistic) <= most

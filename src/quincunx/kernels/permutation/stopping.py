@@ -9,6 +9,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import kernel
+from quincunx.kernels.permutation.tallies import Known, cuts_of
 
 WORD = 64
 _LANES = 16
@@ -16,15 +17,17 @@ _ONE = np.uint64(1)
 
 
 @kernel
-def mark_tails(start: int, stop: int, scores: Array, cuts: Array, marks: Array) -> None:
+def mark_tails(start: int, stop: int, scores: Array, known: Known, marks: Array) -> None:
     """The events of `count_tails` as bits, one for each replicate.
 
     ``marks`` is (outcomes, words, 4), and an item is one word of one outcome.
     """
     n, words = scores.shape[1], marks.shape[1]
     j, word = start // words, start % words
-    for _ in range(start, stop):
-        at_most, at_least, low, high = cuts[j, 0], cuts[j, 1], cuts[j, 2], cuts[j, 3]
+    at_most = at_least = low = high = 0.0
+    for item in range(start, stop):
+        if item == start or word == 0:
+            at_most, at_least, low, high = cuts_of(known, j)
         less = greater = outside = undefined = np.uint64(0)
         first = word * WORD
         if first + WORD <= n:

@@ -1,25 +1,28 @@
 """Counting the replicates that are at least as extreme as the data."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from quincunx.arrays import Array
 from quincunx.jit.compile import inline, kernel
 
+Known: TypeAlias = tuple[Array, Array, Array]  # observed scores, centres and tolerances
 
-@kernel
-def find_cuts(observed: Array, centre: Array, tolerance: Array, cuts: Array) -> None:
+
+@inline
+def cuts_of(known: Known, j: int) -> tuple[float, float, float, float]:
     """The ends of the lower and the upper tail, and of the two that mirror each other."""
-    for j in range(observed.size):
-        score, slack = observed[j], tolerance[j % tolerance.size]
-        mirror = 2 * centre[j % centre.size] - score
-        low, high = np.minimum(score, mirror), np.maximum(score, mirror)
-        cuts[j, 0], cuts[j, 1] = score + slack, score - slack
-        cuts[j, 2], cuts[j, 3] = low + slack, high - slack
+    observed, centre, tolerance = known
+    score, slack = observed[j], tolerance[j % tolerance.size]
+    mirror = 2 * centre[j % centre.size] - score
+    low, high = np.minimum(score, mirror), np.maximum(score, mirror)
+    return score + slack, score - slack, low + slack, high - slack
 
 
 @kernel
-def count_tails(start: int, stop: int, scores: Array, cuts: Array, counts: Array) -> None:
-    """Count, for each outcome, scores <= cut 0, >= cut 1, outside cuts 2 and 3, and NaN.
+def count_tails(start: int, stop: int, scores: Array, known: Known, counts: Array) -> None:
+    """Count each outcome's scores in the lower tail, the upper and the mirrored two, and NaN.
 
     ``counts`` is (pieces, outcomes, 4 or more), for equal pieces of the replicates.
     """
@@ -27,7 +30,7 @@ def count_tails(start: int, stop: int, scores: Array, cuts: Array, counts: Array
     for item in range(start, stop):
         piece, j = item // outcomes, item % outcomes
         part = scores[j, n * piece // pieces : n * (piece + 1) // pieces]
-        at_most, at_least, low, high = cuts[j, 0], cuts[j, 1], cuts[j, 2], cuts[j, 3]
+        at_most, at_least, low, high = cuts_of(known, j)
         less = greater = outside = undefined = 0
         for r in range(part.size):
             less += part[r] <= at_most
@@ -40,7 +43,7 @@ def count_tails(start: int, stop: int, scores: Array, cuts: Array, counts: Array
 
 @kernel
 def weigh_tails(
-    start: int, stop: int, scores: Array, chances: Array, cuts: Array, shares: Array
+    start: int, stop: int, scores: Array, chances: Array, known: Known, shares: Array
 ) -> None:
     """The first three of `count_tails`, as shares of the defined scores' chance.
 
@@ -49,11 +52,12 @@ def weigh_tails(
     """
     for j in range(start, stop):
         own, less, greater, outside, defined = chances[j % len(chances)], 0.0, 0.0, 0.0, 0.0
+        at_most, at_least, low, high = cuts_of(known, j)
         for r in range(own.size):
             score = scores[j, r]
-            less += own[r] * (score <= cuts[j, 0])
-            greater += own[r] * (score >= cuts[j, 1])
-            outside += own[r] * ((score <= cuts[j, 2]) | (score >= cuts[j, 3]))
+            less += own[r] * (score <= at_most)
+            greater += own[r] * (score >= at_least)
+            outside += own[r] * ((score <= low) | (score >= high))
             defined += own[r] * (score == score)
         for tail, chance in enumerate((less, greater, outside)):
             shares[j, tail] = max(chance, 5e-324) / defined if defined else np.nan

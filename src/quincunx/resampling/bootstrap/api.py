@@ -35,6 +35,8 @@ from quincunx.statistics.choosing import (
     pairing_for,
 )
 
+_BY_ROWS = Scheme()
+
 
 class _BootstrapOptions(RunOptions, total=False):
     confidence_level: float
@@ -138,7 +140,7 @@ def bootstrap(
     >>> qx.bootstrap([1, 2, 2, 3, 3, 3, 3, 4, 4, 5], "median", rng=1).confidence_interval
     Interval(low=2, high=4)
     """
-    scheme = Scheme() if scheme is None else scheme
+    scheme = _BY_ROWS if scheme is None else scheme
     if not isinstance(scheme, Scheme):
         raise TypeError(
             f"scheme is {scheme!r} but must be qx.Blocks(), qx.Stationary() or qx.Bayesian()"
@@ -152,37 +154,24 @@ def bootstrap(
     if "whole_rows" in reading and paired is None:
         paired = True
     job = Bootstrap(
-        statistic=chosen,
-        scheme=scheme,
-        count=as_count(n_resamples, "n_resamples", least=int(bootstrap_result is None)),
-        level=as_level(confidence_level),
-        method=choose_method(method, scheme.methods),
-        alternative=as_choice(alternative or "two-sided", "alternative", ALTERNATIVES),
-        contrast=as_choice(contrast, "contrast", CONTRASTS),
-        batch=None if batch is None else as_count(batch, "batch"),
-        earlier=bootstrap_result,
-        paired=paired,
-        positional=chosen.opaque and columns is None and "whole_rows" not in reading,
+        chosen,
+        scheme,
+        as_count(n_resamples, "n_resamples", least=int(bootstrap_result is None)),
+        as_level(confidence_level),
+        choose_method(method, scheme.methods),
+        as_choice(alternative or "two-sided", "alternative", ALTERNATIVES),
+        as_choice(contrast, "contrast", CONTRASTS),
+        None if batch is None else as_count(batch, "batch"),
+        bootstrap_result,
+        paired,
+        chosen.opaque and columns is None and "whole_rows" not in reading,
     )
     runner = Runner(executor, progress)
     before = getattr(bootstrap_result, "_source", None)
     key = before.key if before is not None and rng is random_state is None else None
-    request = Request(
-        arity=arity_of(job.statistic),
-        paired=pairing_for(job.statistic, paired),
-        axis=axis,
-        strata=strata,
-        cluster=cluster,
-        columns=columns,
-        group=group,
-        order=order,
-        by=by,
-        nan_policy=nan_policy,
-        least=2,
-        counts=counts,
-        weights=weights,
-        **reading,
-    )
+    arity, paired = arity_of(chosen), pairing_for(chosen, paired)
+    labels = strata, cluster, columns, group, order, by
+    request = Request(arity, paired, axis, *labels, nan_policy, 2, counts, weights, **reading)
     key = key_from(rng, random_state) if key is None else key
     together = None if by is None else functools.partial(BatchedBootstrap.of, job)
     return analyse(data, request, key, job.run, runner, job.statistic, together)

@@ -80,11 +80,13 @@ class Units:
         kept apart: one for each panel, or one for all if panels share clusters.
     placements : one for each panel.
     offsets : in a batch, those of each data set's spans. Units still run panel after panel.
+    sizes : the rows of each panel, if nothing else tells them from other units.
     """
 
     spans: Array
     placements: tuple[Placement, ...]
     offsets: Offsets | None = None
+    sizes: tuple[int, ...] = ()
 
     @functools.cached_property
     def count(self) -> int:
@@ -145,7 +147,7 @@ class Units:
         """The data sets of a batch must be alike in whether their panels share a cluster."""
         first = panels[0]
         if first.strata is None and first.cluster is None and first.offsets is None:
-            return _of_sizes(*[panel.size for panel in panels])
+            return units_of_sizes(*[panel.size for panel in panels])
         if shared_labels and np.any(share_clusters(panels)):
             return cls._sharing_clusters(panels)
         spans, placements, start = [], [], 0
@@ -187,11 +189,11 @@ class Units:
 
 
 @functools.lru_cache(maxsize=256)
-def _of_sizes(*sizes: int) -> Units:
+def units_of_sizes(*sizes: int) -> Units:
     """Those of one data set whose rows have no labels."""
     edges = np.cumsum([0, *sizes])
     placements = tuple(map(Placement, edges.tolist(), sizes))
-    return Units(_spans(edges, np.arange(len(sizes))), placements)
+    return Units(_spans(edges, np.arange(len(sizes))), placements, None, sizes)
 
 
 def _strata_of(panels: Sequence[Panel]) -> Array | None:

@@ -1,5 +1,6 @@
 """How much of a design's variance its resamples show, and how well that variance is known."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from quincunx.errors import warn
 from quincunx.kernels.intervals.jackknife import jackknife_summaries
 from quincunx.kernels.intervals.strata import SIZE, TOTAL, describe_strata
 from quincunx.resampling.bootstrap.correction import Correction
-from quincunx.resampling.bootstrap.units import Units
+from quincunx.resampling.bootstrap.units import Units, units_of_sizes
 from quincunx.resampling.replicates import as_rows
 from quincunx.runner import spread
 
@@ -113,6 +114,12 @@ class Strata:
         table, counts = np.empty((TOTAL + 1, len(spans))), np.empty((2, len(groups) - 1))
         alone = describe_strata(spans, groups, copies, worth, 1.0 * weighted, table, counts)
         return cls(units, copies, groups, shape, table, counts, _ALL_ALONE if alone else "")
+
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def of_sizes(*sizes: int) -> "Strata":
+        """Those of samples whose rows have no labels."""
+        return Strata.of(units_of_sizes(*sizes))
 
     @property
     def sizes(self) -> Array:

@@ -156,22 +156,11 @@ def permutation_test(
     tail = as_tail(alternative, two_sided, chosen.alternative)
     is_default = permutation_type is None and shuffle is None and paired is not False
     job = PermutationTest(chosen, kind, is_default, moved, tail, run)
+    paired = None if kind == "independent" else True
+    labels = strata, cluster, columns, group, order, by
     request = Request(
-        arity=arity_of(chosen),
-        paired=None if kind == "independent" else True,
-        axis=axis,
-        strata=strata,
-        cluster=cluster,
-        columns=columns,
-        group=group,
-        order=order,
-        by=by,
-        nan_policy=nan_policy,
-        least=chosen.least_rows,
-        counts=counts,
-        shuffled=shuffled if kind == "shuffle" else None,
-        regroups=True,
-        **reading,
+        arity_of(chosen), paired, axis, *labels, nan_policy, chosen.least_rows, counts, **reading
     )
+    request.shuffled, request.regroups = shuffled if kind == "shuffle" else None, True
     together = None if by is None else functools.partial(BatchedTest.of, job)
     return analyse(data, request, key_from(rng, random_state), job.test, runner, chosen, together)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,7 +18,6 @@ from quincunx.runner import require_memory
 
 _BYTES_PER_CELL = 48  # the table of sizes, with the copies that counting arrangements makes
 _MOST_REMEMBERED_ROWS = 2**12
-_PARTS = operator.attrgetter("samples", "strata", "cluster")
 
 
 def require_room_for(strata: int, groups: int) -> None:
@@ -89,8 +87,9 @@ def _assemble(
 
 def regrouping(panels: Sequence[Panel]) -> Design:
     """`independent`, without its checks."""
-    samples, strata, cluster = zip(*map(_PARTS, panels))
-    return _assemble(samples, _owners(panels), end_to_end(strata), end_to_end(cluster), len(panels))
+    strata = None if panels[0].strata is None else end_to_end([p.strata for p in panels])
+    cluster = None if panels[0].cluster is None else end_to_end([p.cluster for p in panels])
+    return _assemble([p.samples for p in panels], _owners(panels), strata, cluster, len(panels))
 
 
 def _splits_clusters(design: Design, panels: Sequence[Panel]) -> Any:

@@ -47,4 +47,4 @@ class CurvedScorer(LinearScorer):
         # A little nearer to the data, so that rounding cannot hide a tie with their mirror image.
         half -= np.clip(half, -_ROUNDING * width, _ROUNDING * width)
         self.tails = replace(tails, centre=tails.observed - half * unit, mean=tails.centre)
-        self._tolerate_or_resolve(error, 1, self._score)
+        self._tolerate_or_resolve(error, None, self._score)

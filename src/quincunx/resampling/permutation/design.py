@@ -42,7 +42,7 @@ class Design:
     strata_sets, unit_sets, row_sets : the strata, the units and the pool's rows of each data set.
     edges, ways : where each stratum starts, with the number of units last; and its arrangements.
     traits, shared_traits : the flags of `designs` for each data set, and those that all have.
-    arrangements : those of each data set, or infinity if they are too many to count.
+    arrangements, most : those of each data set, infinite if too many to count; and the greatest.
     multiples : for each data set, the least common multiple of its strata's sizes.
     """
 
@@ -69,6 +69,7 @@ class Design:
         self.edges, self.ways = strata[0], strata[1]
         self.traits, self._rows = tallies[0], tallies[1:]
         self.arrangements, self.multiples, self.n_sets = counts[0], counts[1], sets.count
+        self.most: float = counts.item(counts[0].argmax())
         self.unit_sets = self.row_sets = (
             Offsets(self.edges[sets.edges]) if self.offsets else Offsets.of_one(self.count)
         )
@@ -113,7 +114,8 @@ class Design:
         """The first ``pooled`` are the pool: by default as many as now."""
         other, split = object.__new__(Design), pooled or len(self.pool)
         other.__dict__ = self.__dict__.copy()  # nothing has to be surveyed again
-        other.pool, other.fixed = tuple(variables[:split]), tuple(variables[split:])
+        variables = tuple(variables)
+        other.pool, other.fixed = variables[:split], variables[split:]
         return other
 
     @functools.cached_property
@@ -214,7 +216,7 @@ class Design:
         if self.bounds is not None:
             clusters = Offsets(self.bounds)
             rows = [clusters.take(units)[0] for units in rows]
-        return [v.take(r, axis=-1) for r in rows for v in self.pool] + [*self.fixed]
+        return [v.take(r, -1) for r in rows for v in self.pool] + [*self.fixed]
 
     def sources(self) -> list[Source]:
         return [

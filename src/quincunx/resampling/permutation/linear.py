@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.caching import cached_property
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.linear.responses import LANES
 from quincunx.kernels.permutation.linear_nulls import linear_nulls
@@ -44,7 +45,11 @@ class LinearScorer(Scorer):
 
     def prepare(self) -> None:
         design, statistic = self.design, self.statistic
-        origins, centred = zip(*map(self._centred, design.variables))
+        origins, centred = [], []
+        for variable in design.variables:
+            origin, deviations = self._centred(variable)
+            origins.append(origin)
+            centred.append(deviations)
         self.origins = origins
         self.centred, self.features = centred, design.per_unit(centred[0])
         self.partners = self._partners(design, centred)
@@ -67,9 +72,9 @@ class LinearScorer(Scorer):
         self._decide_ties(found[3])
 
     def _decide_ties(self, error: Array) -> None:
-        design, count = self.design, error.size
-        # The mirror image is a fraction over the strata's sizes.
-        resolution = 1 / design.by_column(design.multiples, count) if self.tail == "absolute" else 1
+        resolution = None
+        if self.tail == "absolute":  # the mirror image is a fraction over the strata's sizes
+            resolution = 1 / self.design.by_column(self.design.multiples, error.size)
         self._tolerate_or_resolve(error, resolution, self._score, self._exact_centre)
 
     def _centred(self, variable: Array) -> tuple[Array, Array]:
@@ -101,11 +106,11 @@ class LinearScorer(Scorer):
         totals = strata.sum(design.per_unit(design.pool[0]))
         return (totals * weights / strata.sizes.astype(object)).sum()
 
-    @functools.cached_property
+    @cached_property
     def _total(self) -> Array:
         return self.features.sum(axis=-1, keepdims=True)
 
-    @functools.cached_property
+    @cached_property
     def _squares(self) -> Array:
         return np.square(self.centred[0]).sum(axis=-1, keepdims=True)
 
@@ -147,6 +152,8 @@ class LinearScorer(Scorer):
 
     def _summed(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
         scores = self._sums(arrangements, first_tile, n_tiles)
+        if self.resolver is None:
+            return scores
         return self._ties_resolved(scores, self._under_masks(arrangements, first_tile))
 
     def _sums(self, arrangements: Arrangements, first_tile: int, n_tiles: int) -> Array:
@@ -180,7 +187,7 @@ class FlipScorer(UncentredScorer):
     def shuffles(self, key: Array) -> Arrangements:
         return CoinFlips(self.design, key)
 
-    @functools.cached_property
+    @cached_property
     def _halves(self) -> tuple[Array, Array]:
         first = self.features[:, ::2]
         return 2 * first, self.design.strata_sets.sum(first).reshape(-1, 1)
@@ -199,7 +206,7 @@ class FlipScorer(UncentredScorer):
         sums = _dots(won, _NOTHING_MOVED, self._halves[0], width)
         return np.subtract(sums, self._halves[1], out=sums)
 
-    @functools.cached_property
+    @cached_property
     def _unmoved(self) -> list[Array]:
         """The sums of the other features, which ignore the signs."""
         (variables,) = self.statistic.variables_of(self.design.samples())
@@ -218,11 +225,11 @@ class PairingScorer(LinearScorer):
         return (samples[0] * samples[1]).sum(axis=-1)
 
     def _partners(self, design: Design, variables: Sequence[Array]) -> Array:
-        arranged = np.empty_like(variables[-1])
+        arranged = variables[-1].copy()
         arranged[..., design.places[0]] = variables[-1]
         return arranged
 
-    @functools.cached_property
+    @cached_property
     def _observed(self) -> Moments:
         products = self.statistic.products
         features = features_of(self.design.with_variables(self.centred).samples(), (0, 0), products)
@@ -235,7 +242,7 @@ class PairingScorer(LinearScorer):
         sums[2 + self.statistic.products.index((0, 1))] = scores
         return [replace(self._observed, sums=sums)]
 
-    @functools.cached_property
+    @cached_property
     def _moved(self) -> Array:
         moved = self.features  # one variable against many is shuffled once
         return moved[:1] if moved.shape[0] > 1 and (moved == moved[0]).all() else moved

@@ -21,6 +21,7 @@ from quincunx.results.pvalues import Tally
 from quincunx.results.tails import UNDEFINED, Tails
 from quincunx.runner import Runner, Task, require_memory
 
+_FLOATS = (float, np.floating)
 _MOST_KEPT = 2**25  # values of a named statistic, unless the user asks for more
 ALWAYS_ENUMERATED = 2**20
 _LONGEST_EXACT = 3600e9  # nanoseconds on one thread
@@ -90,14 +91,14 @@ class Run:
                 "stop_at and stop_after are two rules for stopping, so give only one: stop_at to "
                 "learn which side of a level a p-value is on, or stop_after to estimate small ones"
             )
-        is_endless = isinstance(n_resamples, (float, np.floating)) and n_resamples == math.inf
+        is_endless = isinstance(n_resamples, _FLOATS) and n_resamples == math.inf
         return cls(
-            n_resamples=math.inf if is_endless else as_count(n_resamples, "n_resamples"),
-            keep=None if keep is None else as_flag(keep, "keep"),
-            stop_at=None if stop_at is None else as_level(stop_at, "stop_at"),
-            batch=None if batch is None else as_count(batch, "batch"),
-            runner=runner,
-            stop_after=None if stop_after is None else as_count(stop_after, "stop_after"),
+            math.inf if is_endless else as_count(n_resamples, "n_resamples"),
+            None if keep is None else as_flag(keep, "keep"),
+            None if stop_at is None else as_level(stop_at, "stop_at"),
+            None if batch is None else as_count(batch, "batch"),
+            runner,
+            None if stop_after is None else as_count(stop_after, "stop_after"),
         )
 
     @property
@@ -113,8 +114,7 @@ class Run:
     def of(
         self, scorer: Scorer, observed: Array, key: Key, narrowing: Narrowing | None = None
     ) -> Outcome:
-        arrangements = scorer.design.arrangements
-        count = arrangements.item(arrangements.argmax())
+        count = scorer.design.most
         if count > self.n_resamples:
             return self.at_random(scorer, observed, key, narrowing)
         self.choose_adjustment(scorer, key)

@@ -36,6 +36,10 @@ _CONVERTED_AT_ONCE = 2**16
 _ONE = np.ones(1)
 
 
+def _value(statistic: Statistic, samples: Sequence[Array], outcome: int) -> Any:
+    return (statistic.in_decimals if samples[0].dtype == object else statistic)(samples).item()
+
+
 class Scorer:
     """Scores every arrangement by building its samples. Subclasses take shortcuts.
 
@@ -55,20 +59,28 @@ class Scorer:
     def __init__(self, statistic: Statistic, design: Design, tail: str) -> None:
         self.statistic, self.design, self.tail = statistic, design, tail
         variables = design.variables
-        self.size = sum([variable.size for variable in variables])
-        self.rows = variables[0].shape[-1]
+        self.size, self.rows = 0, variables[0].shape[-1]
+        for variable in variables:
+            self.size += variable.size
         self.is_opaque, self._is_unscaled = statistic.opaque, True
         if statistic.has_exact_ties:
-            sets = design.offsets and design.row_sets
-            first, *others = found = [Decimals(variable, sets) for variable in variables]
-            self.design = design.with_variables([variable.scaled for variable in found])
-            self._scales = [variable.scale for variable in found]
-            self.is_decimal, self.is_whole = first.is_decimal, first.is_whole
-            self._is_unscaled = not (others or first.is_scaled)
-            for other in others:
-                self.is_decimal = self.is_decimal & other.is_decimal
-                self.is_whole = self.is_whole & other.is_whole
+            self._scale_to_whole(variables)
         self.prepare()
+
+    def _scale_to_whole(self, variables: Sequence[Array]) -> None:
+        sets, scales = self.design.offsets and self.design.row_sets, []
+        scaled: list[Array] = []
+        for variable in variables:
+            found = Decimals(variable, sets)
+            if scaled:
+                self.is_decimal: Array = self.is_decimal & found.is_decimal
+                self.is_whole: Array = self.is_whole & found.is_whole
+            else:
+                self.is_decimal, self.is_whole = found.is_decimal, found.is_whole
+            scaled.append(found.scaled)
+            scales.append(found.scale)
+        self.design, self._scales = self.design.with_variables(scaled), scales
+        self._is_unscaled = len(scaled) == 1 and not found.is_scaled
 
     @functools.cached_property
     def units(self) -> Any:
@@ -85,7 +97,7 @@ class Scorer:
         known = self._natural_scales(), self._sets_of(self.design.variables[0]).sizes
         bound_errors(observed, *known, self.is_decimal, self._null_value, found)
         self._set_tails(observed, found[2], found[3])
-        self._set_resolver(found[1], found[0], self._score)
+        self._set_resolver(found[1], found[0], functools.partial(_value, self.statistic))
 
     def _on_design(self) -> Array:
         """The statistic of each column of the observed samples."""
@@ -153,11 +165,6 @@ class Scorer:
             take_in_spreads(for_kernels(variable), edges, squares, float(power), at == 0, scales)
         return scales
 
-    def _score(self, samples: Sequence[Array], outcome: int) -> Any:
-        if samples[0].dtype == object:
-            return self.statistic.in_decimals(samples).item()
-        return self.statistic(samples).item()
-
     def _set_tails(
         self, observed: Array, centre: Array, tolerance: Array, scale: Any = None
     ) -> None:
@@ -187,9 +194,10 @@ class Scorer:
     ) -> None:
         """Set the tolerance to ``error``, which decides ties exactly if true scores differ by more.
 
-        ``resolution`` is the least that they can differ by on whole numbers.
+        ``resolution`` is the least that they can differ by on whole numbers, if that is not 1.
         """
-        least, band = np.array(resolution, np.float64, ndmin=1), np.empty(error.size)
+        least = _ONE if resolution is None else np.array(resolution, np.float64, ndmin=1)
+        band = np.empty(error.size)
         if tolerate(error, least, self.is_decimal, self.is_whole, self.tails.tolerance, band):
             self._set_resolver(band, error, score, centre)
 
@@ -295,6 +303,6 @@ class Scorer:
     def _tiled(
         self, compute: Any, arrangements: Arrangements, cost: float, footprint: float
     ) -> Task:
-        masks = self.design.sizes.shape[1] * self.design.count / 8
-        footprint += 0 if isinstance(arrangements, Shuffles) else masks
+        if not isinstance(arrangements, Shuffles):
+            footprint += self.design.sizes.shape[1] * self.design.count / 8  # the masks
         return Task(Tiled(functools.partial(compute, arrangements)), cost, footprint, TILE)

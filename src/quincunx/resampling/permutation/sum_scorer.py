@@ -39,10 +39,11 @@ class SumScorer(Scorer):
         super().prepare()
         if self.resolver and Sum.BETWEEN_SQUARES in self.statistic.rises_with and sizes:
             band, rounding = self.resolver.band, self.resolver.rounding_error
+            score = self.resolver.score
             is_safe = self.is_whole & (4 * band < self._resolution_of_f(sizes))
             self.tails = replace(self.tails, tolerance=np.where(is_safe, band, 0.0))
             self._set_resolver(
-                np.where(is_safe, -1.0, band), np.where(is_safe, band, rounding), self._score
+                np.where(is_safe, -1.0, band), np.where(is_safe, band, rounding), score
             )
 
     def _pilot(self) -> Array:

@@ -49,7 +49,7 @@ class TieResolver:
     ) -> None:
         self.tails, self.band = tails, band
         self.rounding_error, self.is_decimal = rounding_error, is_decimal
-        self.design, self.score, self.centre = design, score, centre or self._given_centre
+        self.design, self.score, self.centre = design, score, centre
         self.folded = tails.tail == "absolute"
         self._decided: dict[tuple[Any, ...], float] = {}
         self._exact_observed: dict[int, Any] = {}
@@ -57,7 +57,9 @@ class TieResolver:
             self._separate_targets()
         self._targets = (tails.observed, tails.mirror) if self.folded else (tails.observed,)
 
-    def _given_centre(self, outcome: int) -> decimal.Decimal:
+    def _exact_centre(self, outcome: int) -> Any:
+        if self.centre is not None:
+            return self.centre(outcome)
         return decimal.Decimal(self.tails.centre[outcome])
 
     def _separate_targets(self) -> None:
@@ -76,7 +78,7 @@ class TieResolver:
     def _exact(self, samples: Sequence[Array], outcome: int) -> Any:
         with decimal.localcontext(_PRECISION):
             value = self.score(as_decimals(samples), outcome)
-            return value - self.centre(outcome) if self.folded else value
+            return value - self._exact_centre(outcome) if self.folded else value
 
     def _exact_lead(self, outcome: int) -> Any:
         if outcome not in self._exact_observed:

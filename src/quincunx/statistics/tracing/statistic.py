@@ -54,7 +54,7 @@ class Traced(Function):
     shuffled : the samples that a test shuffles against the rest, as bits, if the user chose them.
     """
 
-    kernel = "traced"
+    kernel, opaque = "traced", False
     of_scores: ClassVar[Statistic] = moments.SUM  # what it rises with, if it is linear
     formula: Formula = field(compare=False)
     own_shape: tuple[int, ...]

@@ -124,8 +124,11 @@ class Plan:
     def strata(self) -> Strata:
         if self._strata is None:
             weighted = isinstance(self.resampler, Dirichlet)
-            edges = self.units.sets.edges if self.batch_shape else None
-            self._strata = Strata.of(self.units, self.copies, weighted, edges)
+            if self.units.sizes and self.copies is None and not weighted:
+                self._strata = Strata.of_sizes(*self.units.sizes)
+            else:
+                edges = self.units.sets.edges if self.batch_shape else None
+                self._strata = Strata.of(self.units, self.copies, weighted, edges)
         return self._strata
 
     def by_set(self, values: Array) -> Array:
