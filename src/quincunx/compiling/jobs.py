@@ -150,7 +150,7 @@ def _many_outcomes() -> None:
 
 
 def _distances() -> None:
-    for n in 24, 300:
+    for n in 24, 600:
         first, second = abs(_normal(2, n, 1) - _normal(2, n, 1).transpose(0, 2, 1))
         qx.mantel(first, second, **_FEW)
         for groups in 2, n // 2:
