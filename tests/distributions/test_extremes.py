@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import quincunx as qx
+from quincunx.distributions.families import weibull
 from quincunx.distributions.family import family_of
 from tests.distributions.families import assert_follows
 from tests.reference import field
@@ -269,6 +270,21 @@ def test_weibull_sums_agree_with_their_rows_at_any_shape_and_scale(extra, copies
     counts = None if copies is None else np.append(np.arange(99) % 3, copies)
     shapes, scales = [1e-9, 0.3, 1, 2.5, 300, 1e6, 0, -1], [1e-305, 1e-9, 1, 2, 1e31, 1e305, 0]
     assert_sums_row_by_row(qx.Weibull, x, counts, shape=shapes, scale=scales)
+
+
+def test_a_weibull_grid_passes_over_the_rows_once_for_each_shape(monkeypatch):
+    x, passes, total = qx.Weibull(1.5).rvs(300, rng=1), [], weibull._power.total
+
+    def counted(values, *rest):
+        passes.append(values["shape"].size)
+        return total(values, *rest)
+
+    monkeypatch.setattr(weibull._power, "total", counted)
+    shape, scale = np.array([2, 0.7, 1.4]), np.linspace(0.5, 2, 7)
+    found = qx.Likelihood(qx.Weibull, x).grid(shape=shape, scale=scale).loglik
+    expected = stats.weibull_min.logpdf(x, shape[:, None, None], scale=scale[:, None]).sum(-1)
+    assert_allclose(found, expected, 1e-13)
+    assert sum(passes) == shape.size
 
 
 @pytest.mark.parametrize("copies", [1, 300])

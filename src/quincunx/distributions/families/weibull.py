@@ -25,6 +25,7 @@ from quincunx.kernels.random.vector_variates import exponentials
 
 _GUMBEL_SD = math.pi / math.sqrt(6)  # that of log(x), times the shape
 _MANY_ROWS = 64
+_WORTH_SORTING = 256  # rows, from which a pass over them costs more than finding equal shapes
 
 
 @Term
@@ -157,7 +158,12 @@ class Weibull(Continuous):
             return None
         if (found := rows.statistics) is None:
             return None
-        powers = rows.add(_power, {**found, "shape": shape}, ZERO) / rows.sample.size
+        logs = found["logs"]
+        places: Any = ...
+        if logs.ndim == 1 and logs.size >= _WORTH_SORTING and shape.size > 1:
+            distinct, inverse = np.unique(shape.ravel(), return_inverse=True)
+            shape, places = distinct[:, None], inverse.reshape(shape.shape[:-1])
+        powers = rows.add(_power, {"logs": logs, "shape": shape}, ZERO)[places] / rows.sample.size
         return rows.add(_mean_decay, {**values, **found, "powers": powers}, base)
 
     def _moments(self) -> tuple[Any, Any, Any]:
