@@ -47,8 +47,9 @@ def _unwrap(values: Any, name: str) -> Array:
     if is_instance(values, "pandas", "Series", "Index", "DataFrame"):
         dtypes = set(values.dtypes.tolist()) if values.ndim == 2 else [values.dtype]
         if all(dtype.kind in "biuf" for dtype in dtypes):
-            is_plain = values.ndim == 1 and isinstance(values.dtype, np.dtype)  # so no NA
-            return np.asarray(values.to_numpy() if is_plain else values.astype(np.float64))
+            if all(isinstance(dtype, np.dtype) for dtype in dtypes):  # so no NA
+                return np.asarray(values.to_numpy(np.float64 if len(dtypes) > 1 else None))
+            return np.asarray(values.astype(np.float64))
     if is_frame(values):
         return np.column_stack([to_floats(values[c], f"column {c!r}") for c in values.columns])
     if isinstance(values, Mapping | set | frozenset):

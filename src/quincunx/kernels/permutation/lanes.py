@@ -30,6 +30,32 @@ def lane_masks(
 
 
 @kernel
+def unit_products(
+    start: int,
+    stop: int,
+    moved: Array,
+    fixed: Array,
+    bounds: Array,
+    firsts: Array,
+    edges: Array,
+    table: Array,
+) -> None:
+    """For each place, the dot product of its ``fixed`` rows with each unit's ``moved`` ones.
+
+    Its units are those from ``firsts[place]``, and their part of ``table`` lies between ``edges``.
+    """
+    for outcome in range(len(table)):
+        for place in range(start, stop):
+            own = fixed[outcome, bounds[place] : bounds[place + 1]]
+            rows, out = moved[outcome, bounds[firsts[place]] :], table[outcome, edges[place] :]
+            for unit in range(edges[place + 1] - edges[place]):
+                total = 0.0
+                for row in range(own.size):
+                    total += rows[unit * own.size + row] * own[row]
+                out[unit] = total
+
+
+@kernel
 def fixed_totals(
     start: int, stop: int, sets: Array, edges: Array, bases: Array, table: Array, totals: Array
 ) -> None:

@@ -6,9 +6,10 @@ import math
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.data.numbers import for_kernels
 from quincunx.data.offsets import Offsets
 from quincunx.kernels.permutation.designs import FEW_UNITS
-from quincunx.kernels.permutation.lanes import fixed_totals, pair_sums
+from quincunx.kernels.permutation.lanes import fixed_totals, pair_sums, unit_products
 from quincunx.kernels.statistics.weighted_sums import TILE
 from quincunx.resampling.permutation.arrangements import Arrangements, LaneShuffles
 from quincunx.resampling.permutation.design import Design
@@ -67,6 +68,22 @@ class PairScorer(Scorer):
         owners, partners = design.unit_sets.owners(), np.empty_like(design.fixed[0])
         partners[..., units.take(design.places[0])[0]] = design.fixed[0]
         table = np.empty((wanted.size, *partners.shape[:-1], places.edges[-1]))
+        if statistic.variables is None and [statistic.products[at - 2] for at in wanted] == [
+            (0, 1)
+        ]:
+            origins = [*map(design.row_sets.to_rows, self.origins)]
+            centred = features_of([design.pool[0], partners], origins, ())
+            moved, fixed = (for_kernels(v).reshape(-1, v.shape[-1]) for v in centred)
+            arguments = (
+                moved,
+                fixed,
+                units.edges,
+                firsts,
+                places.edges,
+                table.reshape(len(moved), -1),
+            )
+            spread(unit_products, design.count, *arguments, cost=2.0 * table.size / design.count)
+            return table
         slabs = np.cumsum(places.sizes * units.sizes) // _ROWS_AT_ONCE
         for low, high in itertools.pairwise([0, *np.flatnonzero(np.diff(slabs)) + 1, design.count]):
             pairs, sizes = slice(places.edges[low], places.edges[high]), places.sizes[low:high]
