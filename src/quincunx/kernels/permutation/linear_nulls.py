@@ -66,6 +66,12 @@ def linear_nulls(
         j, own = divmod(item, strata.size - 1)
         observed, centre, variance = (0.0, 0.0), (0.0, 0.0), 0.0
         for stratum in range(strata[own], strata[own + 1]):
+            at = edges[stratum]
+            if edges[stratum + 1] == at + 2 and sizes[stratum, 0] == 1 and not partners.size:
+                first, second = features[j, at], features[j, at + 1]  # a pair needs no division
+                observed, centre = _plus(observed, first), _plus(centre, (first + second) / 2)
+                variance += (first - second) * (first - second) / 4
+                continue
             units, chosen = features[j, edges[stratum] : edges[stratum + 1]], sizes[stratum, 0]
             total, squares = _total_and_squares(units)
             weight, spread = float(chosen), chosen * (1 - chosen / units.size)
