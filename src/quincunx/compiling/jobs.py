@@ -126,6 +126,7 @@ def _large_and_exact() -> None:
     qx.bootstrap(x, "mean", **_FEW)
     qx.bootstrap(x.round(), "mean", strata=pd.Series(np.where(y > 0, "a", "b")), **_FEW)
     qx.bootstrap(x, "mean", strata=np.arange(_LONG) % 3, **_FEW)
+    qx.t_test(x, by=np.arange(_LONG) % 5)
     qx.permutation_test((x, y), "t", **_FEW)
     qx.permutation_test(np.split(x[:1200], 40), "f", **_FEW)
     qx.permutation_test((x[:20].round(1), y[:20].round(1)), "mean", n_resamples=np.inf).interval()
