@@ -73,15 +73,8 @@ class PairScorer(Scorer):
         ]:
             origins = [*map(design.row_sets.to_rows, self.origins)]
             centred = features_of([design.pool[0], partners], origins, ())
-            moved, fixed = (for_kernels(v).reshape(-1, v.shape[-1]) for v in centred)
-            arguments = (
-                moved,
-                fixed,
-                units.edges,
-                firsts,
-                places.edges,
-                table.reshape(len(moved), -1),
-            )
+            x, y = (for_kernels(v).reshape(-1, v.shape[-1]) for v in centred)
+            arguments = x, y, units.edges, firsts, places.edges, table.reshape(len(x), -1)
             spread(unit_products, design.count, *arguments, cost=2.0 * table.size / design.count)
             return table
         slabs = np.cumsum(places.sizes * units.sizes) // _ROWS_AT_ONCE
