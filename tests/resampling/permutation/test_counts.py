@@ -44,6 +44,7 @@ def test_a_permutation_test_is_that_of_the_repeated_rows(statistic, data, strata
     np.testing.assert_allclose(counted.pvalue, rows.pvalue, atol=4.5 * error)
 
 
+@pytest.mark.usefixtures("never_repeated")
 @pytest.mark.parametrize("two_sided", ["doubled", "absolute"])
 @pytest.mark.parametrize(
     ("statistic", "data"),
@@ -182,3 +183,18 @@ def test_a_small_table_that_is_listed_has_the_null_of_its_enumeration(statistic)
     assert (listed.pvalue, listed.n_resamples) == (visited.pvalue, 4200)
     nulls = (np.sort(test.null_distribution) for test in (listed, visited))
     np.testing.assert_allclose(*nulls, atol=1e-12)
+
+
+@pytest.mark.usefixtures("never_repeated")
+@pytest.mark.parametrize(
+    ("statistic", "data"),
+    [
+        ("f", {"columns": ["x", "y", "dose", "change", "third"]}),
+        ("f", {"columns": ["x", "y", "dose"], "cluster": "plot"}),
+    ],
+    ids=str,
+)
+def test_a_design_that_no_table_describes_moves_the_repeated_rows(statistic, data):
+    counted, rows = both(qx.permutation_test, statistic, n_resamples=DRAWS, **data)
+    np.testing.assert_allclose(counted.statistic, rows.statistic)
+    assert_same_law(counted.null_distribution, rows.null_distribution)
