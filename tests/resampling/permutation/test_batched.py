@@ -312,7 +312,7 @@ def test_further_groups_cost_no_python(case):
 
 @pytest.mark.parametrize(
     ("statistic", "rows", "most"),
-    [("mean", 15, 380), ("t", 12, 480), ("rank_sum", 15, 400), ("pearson", 15, 395)],
+    [("mean", 15, 380), ("t", 12, 465), ("rank_sum", 15, 400), ("pearson", 15, 395)],
 )
 def test_a_small_test_makes_few_calls(statistic, rows, most):
     x, y = np.random.default_rng(3).normal(size=(2, 15))

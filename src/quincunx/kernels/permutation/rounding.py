@@ -13,17 +13,22 @@ _BAND = 1e-8  # sums that `Moments.cancelled` lets pass keep more digits than th
 
 @pointer_kernel
 def take_in_spreads(
-    variable: Array, edges: Array, squares: Array, power: float, is_first: bool, scales: Array
+    variable: Array, edges: Array, power: float, is_first: bool, scales: Array
 ) -> None:
-    """Bring one more variable, with these sums of squared deviations, into each column's scales.
+    """Bring one more variable's spread into each column's scales.
 
     Those are the size that its dimension gives the statistic, and the data's offset in spreads.
     """
     sets = edges.size - 1
-    for column in range(squares.size):
-        low, high = edges[column % sets], edges[column % sets + 1]
-        spread = math.sqrt(squares[column] / (high - low)) if squares[column] != 0 else 1.0
-        offset = abs(variable[column // sets, low]) / spread
+    for column in range(scales.shape[1]):
+        x = variable[column // sets, edges[column % sets] : edges[column % sets + 1]]
+        # About the first row, the sum of squares is at most n times that about the mean.
+        first, total, squares = x[0], 0.0, 0.0
+        for i in range(x.size):
+            total, squares = total + (x[i] - first), squares + (x[i] - first) ** 2
+        squares = abs(squares - total * (total / x.size)) if squares < math.inf else squares
+        spread = math.sqrt(squares / x.size) if squares != 0 else 1.0
+        offset = abs(first) / spread
         unit, worst = (1.0, 1.0) if is_first else (scales[0, column], scales[1, column])
         scales[0, column] = unit * spread**power
         scales[1, column] = offset if offset > worst else worst

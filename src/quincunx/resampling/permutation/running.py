@@ -51,15 +51,8 @@ class Outcome:
         return cls(observed, tally, None, count, law=laws.__getitem__)
 
     def result(self, **description: Any) -> NullTestResult:
-        return NullTestResult.from_tally(
-            self.observed,
-            self.tally,
-            self.null,
-            n_resamples=self.n_resamples,
-            stopped_early=self.stopped_early,
-            law=self.law,
-            **description,
-        )
+        known = self.observed, self.tally, self.null, self.n_resamples, self.stopped_early, self.law
+        return NullTestResult.from_tally(*known, **description)
 
 
 @dataclass

@@ -28,7 +28,6 @@ from quincunx.results.tails import Tails
 from quincunx.runner import Task
 from quincunx.runner.tiling import Tiled
 from quincunx.statistics.base import Statistic
-from quincunx.statistics.sums import central_sums
 from quincunx.statistics.user import Ragged
 
 PILOT_KEY = np.array([1, 2], np.uint64)
@@ -153,16 +152,12 @@ class Scorer:
     def _sets_of(self, variable: Array) -> Offsets:
         return self.design.row_sets if self.design.offsets else Offsets.of_one(variable.shape[1])
 
-    def _sums_of_squares(self, variable: Array) -> Array:
-        """Those of each column, about its mean."""
-        return central_sums([variable], self._sets_of(variable), ((0, 0),))[-1]
-
     def _natural_scales(self) -> Array:
         """The size that the statistic's dimension gives it, and the data's offset in spreads."""
         scales, dimension = np.empty((2, self.is_decimal.size)), self.statistic.dimension or ()
         for at, (variable, power) in enumerate(zip(self.design.variables, (*dimension, 0, 0))):
-            edges, squares = self._sets_of(variable).edges, self._sums_of_squares(variable)
-            take_in_spreads(for_kernels(variable), edges, squares, float(power), at == 0, scales)
+            edges = self._sets_of(variable).edges
+            take_in_spreads(for_kernels(variable), edges, float(power), at == 0, scales)
         return scales
 
     def _set_tails(

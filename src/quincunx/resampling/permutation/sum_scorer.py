@@ -20,6 +20,7 @@ from quincunx.resampling.tolerance import PILOT
 from quincunx.runner import Task, spread
 from quincunx.statistics.base import Sum
 from quincunx.statistics.smooth import Smooth
+from quincunx.statistics.sums import central_sums
 
 _mix: Any = getattr(mix, "py_func", mix)
 
@@ -72,7 +73,8 @@ class SumScorer(Scorer):
     def _resolution_of_f(self, sizes: list[Any]) -> Array:
         """F rises, at no less than a known rate, with the sum of (group total)² / (group size)."""
         sets = self.design.row_sets
-        squares = self._sums_of_squares(self.design.pool[0]).reshape(-1, sets.count) + 1
+        squares = central_sums(self.design.pool[:1], sets, ((0, 0),))[-1].reshape(-1, sets.count)
+        squares += 1
         rate = (sets.sizes - len(sizes)) / (len(sizes) - 1) / squares
         multiples = np.lcm.reduce(np.array(sizes, object).reshape(len(sizes), -1))
         return (rate / np.minimum(multiples, 10**30).astype(float)).ravel()
@@ -90,8 +92,9 @@ class SumScorer(Scorer):
         groups, width = self.shape[0], n_tiles * TILE
         sums = arrangements.sums(self.features, groups, first_tile, n_tiles)
         scores, cancelled = self.summands.values(sums.reshape(*self.shape, width))
-        weights_of = self._weights_under(arrangements, first_tile)
-        self.summands.recompute_cancelled(scores, cancelled, weights_of)
+        if cancelled is not None:
+            weights_of = self._weights_under(arrangements, first_tile)
+            self.summands.recompute_cancelled(scores, cancelled, weights_of)
 
         def exact_sums(outcomes: Array, replicates: Array) -> tuple[Array, Array]:
             (checksums, observed), found = self._checksums, sums
