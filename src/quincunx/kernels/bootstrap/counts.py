@@ -172,11 +172,6 @@ def _resize(
 
 
 @inline
-def _tally(tallies: Vector, pair: int, pairs: Vector, units: Vector) -> Vector:
-    return tallies + simd.select(pairs == pair, units, 0)
-
-
-@inline
 def _add_nibbles(counts: Array, row: int, rows: int, tallies: Vector) -> None:
     even, odd = pointer(counts, row * TILE), pointer(counts, (row + 1) * TILE)
     if row < rows:
@@ -216,8 +211,9 @@ def _direct_counts(stream: Stream, rows: int, counts: Array, drawn: Array, spare
             a = b = c = simd.splat(np.uint8(0), TILE)
             for offset in range(start, min(start + _NIBBLE * TILE, size), TILE):
                 pairs, units = simd.load(drawn, offset, TILE), simd.load(drawn, size + offset, TILE)
-                a, b = _tally(a, row, pairs, units), _tally(b, row + 2, pairs, units)
-                c = _tally(c, row + 4, pairs, units)
+                a = a + simd.select(pairs == row, units, 0)
+                b = b + simd.select(pairs == row + 2, units, 0)
+                c = c + simd.select(pairs == row + 4, units, 0)
             _add_nibbles(counts, row, rows, a)
             _add_nibbles(counts, row + 2, rows, b)
             _add_nibbles(counts, row + 4, rows, c)
