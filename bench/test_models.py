@@ -135,14 +135,19 @@ def test_fits_by_group(race, name, rows, groups):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_screen_in_which_a_third_of_the_compounds_do_nothing(race):
+@pytest.mark.parametrize(
+    "is_dead", [np.arange(30) % 3 == 0, np.arange(1000) % 10 != 1], ids=["10 of 30", "900 of 1000"]
+)
+def test_a_screen_in_which_many_compounds_do_nothing(race, is_dead):
     """The rival does not say which curves have no maximum."""
     rng, x = np.random.default_rng(1), np.repeat(np.geomspace(0.01, 100, 8), 3)
-    truth = rng.uniform([0, 90, 0.3, 0.8], [10, 110, 3, 1.6], (30, 4))
-    truth[::3, 1] = truth[::3, 0]
+    count = is_dead.size
+    truth = rng.uniform([0, 90, 0.3, 0.8], [10, 110, 3, 1.6], (count, 4))
+    truth[is_dead, 1] = truth[is_dead, 0]
     y, start = rng.normal(dose(x, *truth.T[:, :, None]), 4), {"bottom": 1, "top": 100}
     start |= {"ec50": 1, "slope": 1}
-    data = pd.DataFrame({"compound": np.arange(30).repeat(24), "x": np.tile(x, 30), "y": y.ravel()})
+    compound, some = np.arange(count).repeat(x.size), y[:100]
+    data = pd.DataFrame({"compound": compound, "x": np.tile(x, count), "y": y.ravel()})
 
     def fit_one(row):
         try:
@@ -152,7 +157,7 @@ def test_a_screen_in_which_a_third_of_the_compounds_do_nothing(race):
 
     race(
         lambda: qx.fit(qx.Normal, "y", data, mu=dose, start=start, by="compound"),
-        {"curve_fit": lambda: [fit_one(row) for row in y]},
+        {"curve_fit": Share(len(some) / count, lambda: [fit_one(row) for row in some])},
         agree=lambda ours, theirs: assert_allclose(ours[1].params[:4], theirs[1], 1e-3),
     )
 

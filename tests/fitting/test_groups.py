@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import quincunx as qx
+from quincunx.fitting.batch import Batch
 from tests.fitting.corpus.curves import dose, gaussian, hinge
 from tests.fitting.curves import AB, hill, logistic
 
@@ -136,8 +137,10 @@ def test_missing_rows_and_failures_belong_to_their_groups():
     )
 
 
-def test_groups_have_the_same_bits_however_they_are_run(capsys):
-    data = table(doses, 200)
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+@pytest.mark.parametrize("is_screen", [False, True])
+def test_groups_have_the_same_bits_however_they_are_run(capsys, is_screen):
+    data = compounds(200, 5) if is_screen else table(doses, 200)
     local = qx.fit(qx.Normal, "y", data, by="g", progress=True, **DOSE).summary()
     assert "/200" in capsys.readouterr().err
     for pool in (ThreadPoolExecutor(2), ProcessPoolExecutor(1, get_context("spawn"))):
@@ -190,3 +193,123 @@ def test_a_few_groups_of_any_size_get_their_own_fits_without_pilots(family, resp
     for label, rows in data.groupby("g"):
         alone = qx.fit(family, response, rows, **given).summary()
         pd.testing.assert_frame_equal(summary.loc[label], alone, rtol=1e-5)
+
+
+def assert_each_is_as_alone(fits, data, given, borderline=0):
+    """So many ``borderline`` groups may fail only in the batch, or only alone."""
+    for label, rows in data.groupby("g"):
+        try:
+            alone = qx.fit(qx.Normal, "y", rows, **given)
+        except qx.FitError:
+            borderline -= label in fits
+            continue
+        if label in fits.failures:
+            borderline -= 1
+            continue
+        pd.testing.assert_frame_equal(fits[label].summary(), alone.summary(), rtol=1e-2)
+        assert_allclose(fits[label].loglik, alone.loglik, 1e-8)
+    assert borderline >= 0
+
+
+def compounds(count, seed):
+    """In turn: flat, weak, one-sided, steep and plain."""
+    rng, x = np.random.default_rng(seed), np.repeat(np.geomspace(0.01, 100, 8), 3)
+    truth = rng.uniform([0, 90, 0.3, 0.8], [10, 110, 3, 1.6], (count, 4))
+    flat, weak, one_sided, steep = (truth[kind::5] for kind in range(4))
+    flat[:, 1], weak[:, 1] = flat[:, 0], weak[:, 0] + rng.uniform(4, 25, len(weak))
+    one_sided[:, 2] **= 5
+    steep[:, 3] *= 5
+    y = rng.normal(dose(x, *truth.T[:, :, None]), 4)
+    return pd.DataFrame({"g": np.arange(count).repeat(24), "x": np.tile(x, count), "y": y.ravel()})
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+@pytest.mark.parametrize(
+    ("count", "given"),
+    [(300, {}), (10, {}), (45, {"sigma": 4}), (45, {"bounds": {"slope": (0.2, 8)}})],
+)
+def test_a_screen_gives_each_compound_its_own_fit_or_failure(count, given):
+    data = compounds(count, 3)
+    fits = qx.fit(qx.Normal, "y", data, by="g", **DOSE | given)
+    assert_each_is_as_alone(fits, data, DOSE | given, count // 200)
+    assert given or count / 10 <= len(fits.failures) < count / 2
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+def test_few_compounds_of_a_screen_are_fitted_alone(monkeypatch):
+    alone, fit_alone = [], Batch._alone
+    monkeypatch.setattr(Batch, "_alone", lambda *given: alone.append(1) or fit_alone(*given))
+    fits = qx.fit(qx.Normal, "y", compounds(200, 4), by="g", **DOSE)
+    assert len(alone) < 15 < 40 < len(fits.failures)
+    assert "not identifiable" in fits.failures[0]
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+def test_a_group_whose_curve_has_a_limit_at_infinity_is_no_failure():
+    rng, x = np.random.default_rng(1), np.repeat(np.arange(5.0), 4)
+    y = rng.normal(2 + 9 * (x == 0), 1, (14, x.size))
+    data = pd.DataFrame({"g": np.arange(14).repeat(20), "x": np.tile(x, 14), "y": y.ravel()})
+    given = {"mu": lambda x, a, b, c: a + b * np.exp(-c * x), "start": {"a": 1, "b": 1, "c": 1}}
+    fits = qx.fit(qx.Normal, "y", data, by="g", **given)
+    rates = [qx.fit(qx.Normal, "y", rows, **given).params["c"] for _, rows in data.groupby("g")]
+    assert np.inf in rates
+    assert_allclose([fits[label].params["c"] for label in range(14)], rates, 1e-4)
+
+
+def step(x, a, b, middle, width):
+    return a + b / (1 + np.exp((middle - x) / width))
+
+
+def bump(x, a, b, middle, width):
+    return a + b * np.exp(-0.5 * ((x - middle) / width) ** 2)
+
+
+def two_decays(x, a, b, c, d):
+    return a * np.exp(-b * x) + c * np.exp(-d * x)
+
+
+SHAPES = {
+    "step": (step, np.arange(11.0).repeat(2), [1, 50, 5, 1], [5, 90, 2, 0.3], [5, 90, 9, 2]),
+    "bump": (bump, np.linspace(0, 10, 41), [1, 50, 5, 1], [5, 90, 2, 0.3], [5, 90, 8, 1.5]),
+    "decays": (
+        two_decays,
+        np.geomspace(0.05, 20, 20),
+        [50, 2, 20, 0.2],
+        [10, 1, 30, 0.05],
+        [90, 3, 30, 0.3],
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+@pytest.mark.parametrize("name", SHAPES)
+def test_screens_of_other_shapes_give_each_group_its_own_fit_or_failure(name):
+    """Steps lose their width, noise has bumps of its own, and decays can change places."""
+    (curve, x, start, low, high), rng, count = SHAPES[name], np.random.default_rng(1), 90
+    truth = rng.uniform(low, high, (count, 4))
+    truth[::3, int(curve is not two_decays)] = 0
+    y = rng.normal(curve(x, *truth.T[:, :, None]), 4).ravel()
+    data = pd.DataFrame({"g": np.arange(count).repeat(x.size), "x": np.tile(x, count), "y": y})
+    given = {"mu": curve, "start": dict(zip(curve.__code__.co_varnames[1:], start))}
+    assert_each_is_as_alone(qx.fit(qx.Normal, "y", data, by="g", **given), data, given, 1)
+
+
+@pytest.mark.parametrize(("family", "mean"), [(qx.Normal, "mu"), (qx.Poisson, "rate")])
+def test_a_bump_far_from_those_of_the_other_groups_is_not_taken_for_a_dip(family, mean):
+    rng, x = np.random.default_rng(1), np.linspace(0, 10, 41)
+    truth = rng.uniform([5, 90, 7, 0.5], [5, 90, 8, 1.5], (60, 4))
+    truth[1, 2:] = 2, 1.4
+    y = rng.poisson(bump(x, *truth.T[:, :, None])).ravel()
+    data = pd.DataFrame({"g": np.arange(60).repeat(x.size), "x": np.tile(x, 60), "y": y})
+    start = {"a": 1, "b": 50, "middle": 5, "width": 1}
+    fits = qx.fit(family, "y", data, by="g", start=start, **{mean: bump})
+    assert fits[1].params["middle"] == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.filterwarnings("ignore::quincunx.QuincunxWarning")
+def test_a_group_whose_maximum_lies_beyond_a_pole_is_no_failure():
+    x, y = np.linspace(0, 10, 25), np.random.default_rng(1).normal(10, 4, 60 * 25)
+    data = pd.DataFrame({"g": np.arange(60).repeat(25), "x": np.tile(x, 60), "y": y})
+    given = {"mu": lambda x, a, b, c: a * np.exp(-b * np.exp(-c * x))}
+    given["start"] = {"a": 50, "b": 3, "c": 0.5}
+    assert_each_is_as_alone(qx.fit(qx.Normal, "y", data, by="g", **given), data, given, 2)

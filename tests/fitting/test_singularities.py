@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import quincunx as qx
+from tests.fitting.corpus.curves import dose
 
 X = np.linspace(0.5, 10, 20)
 CUT = stats.chi2.ppf(0.95, 1)
@@ -28,9 +29,10 @@ def test_a_profile_runs_through_the_power_zero(power, unit):
     assert [end["b"] for end in fit.interval()] == pytest.approx(ends, abs=1e-5)
 
 
-def test_a_saturating_curve_finds_its_convex_optimum_beyond_the_rate_zero():
+@pytest.mark.parametrize("unit", np.linspace(1, 1.01, 8))  # each has its own rounding at the pole
+def test_a_saturating_curve_finds_its_convex_optimum_beyond_the_rate_zero(unit):
     x = np.r_[0.41, 1.74, 1.75, 3.02, 3.45, 3.51, 3.63, 4.42, 6.5, 6.56, 7.41, 7.52, 7.93, 8.11]
-    x = np.r_[x, 8.36, 9.64]
+    x = unit * np.r_[x, 8.36, 9.64]
     y = [7, 5, 8, 15, 10, 29, 14, 12, 28, 19, 21, 14, 18, 33, 32, 39]
 
     def curve(x, a, b, c):
@@ -89,3 +91,43 @@ def test_refits_whose_variance_is_exactly_their_mean_reach_the_limit():
     with pytest.warns(qx.QuincunxWarning):
         refits = fit.bootstrap(rng=1)
     assert refits.n_undefined[0] == 0
+
+
+def test_a_step_between_two_rows_has_no_width():
+    x = np.arange(8.0).repeat(2)
+    y = 10 * (x > 3.5) + np.tile([-1, 1], 8) - 1.0 * (x == 3) + 1.0 * (x == 4)
+    with pytest.raises(qx.FitError, match=r"width.* not identifiable"):
+        qx.fit(
+            qx.Normal,
+            y,
+            {"x": x},
+            mu=lambda x, a, b, middle, width: a + b / (1 + np.exp((middle - x) / width)),
+            start={"a": 1, "b": 5, "middle": 3, "width": 1},
+        )
+
+
+def test_an_edge_at_zero_is_no_plateau():
+    x = np.arange(8.0).repeat(2)
+    y = np.sqrt(x) + np.tile([-0.1, 0.1], 8) - 1.0 * (x == 0)
+    given = {"mu": lambda x, a, b, c: a + b * np.sqrt(x - c), "start": {"a": 1, "b": 1, "c": -1}}
+    assert abs(qx.fit(qx.Normal, y, {"x": x}, **given).params["c"]) < 1e-9
+
+
+def test_a_tiny_amplitude_keeps_its_standard_error():
+    """Its error is hundreds of times itself, but only because the years are far from zero."""
+    x = np.arange(2000.0, 2008)
+    y = np.exp(0.1 * (x - 2000)) + np.tile([-0.6, 0.6], 4)
+    given = {"mu": lambda x, a, b: a * np.exp(b * x), "start": {"a": 1e-87, "b": 0.1}}
+    fit = qx.fit(qx.Normal, y, {"x": x}, **given)
+    assert 100 * fit.params["a"] < fit.standard_error["a"] < np.inf
+
+
+def test_a_whole_power_of_a_negative_number_is_no_spike():
+    y = [16.6, 5.9, 2.8, 13.6, 13.7, 6.9, 4.0, 9.7, 2.8, 8.5, 1.1, 8.9, 1.4, 8.9, 15.9, 8.8, 12.9]
+    y += [7.3, 6.2, 3.8, 14.0, 9.6, 16.3, 5.1]
+    x, start = (
+        np.geomspace(0.01, 100, 8).repeat(3),
+        {"bottom": 1, "top": 100, "ec50": 1, "slope": 1},
+    )
+    with pytest.raises(qx.FitError, match="not identifiable"):
+        qx.fit(qx.Normal, y, {"x": x}, mu=dose, start=start)

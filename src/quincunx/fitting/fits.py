@@ -11,10 +11,11 @@ from quincunx.data.groups import Labels
 from quincunx.data.numbers import finite_floats
 from quincunx.data.options import Alternative, as_choice, as_count, as_level
 from quincunx.errors import FitError
+from quincunx.fitting.checking.causes import other_cause
 from quincunx.fitting.checking.cautions import warn_of
 from quincunx.fitting.derived.geometry import normal_quantile
 from quincunx.fitting.estimates import Estimates
-from quincunx.fitting.maxima.search import find_maxima, other_cause
+from quincunx.fitting.maxima.search import find_maxima
 from quincunx.fitting.maxima.tops import Peak
 from quincunx.fitting.profiles import ProfileCurve, profile_curve, profile_ends
 from quincunx.fitting.separation import means_at

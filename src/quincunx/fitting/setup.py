@@ -92,6 +92,11 @@ class Setup:
     def spurious(self) -> Spurious | None:
         return self.model.spurious(self.free, self.high)
 
+    @property
+    def plain_start(self) -> Array:
+        """The start, with a value of no merit wherever it leaves one to the data."""
+        return self.inside(np.array([x if x == x else 1.0 for x in self.start.tolist()]))
+
     def inside(self, points: Array) -> Array:
         """The points, with free parameters on or beyond a bound brought a little way in."""
         low, high = self.low, self.high

@@ -121,7 +121,8 @@ class _Walk:
     def _is_lost_in_noise(self, new: _Station, rise: float) -> bool:
         """Whether a rise or a fall on the way to infinity is only the function's rounding."""
         profile, change = self.profile, new.depth**2 / 2 if new.depth > self.goal else rise
-        is_far = math.isinf(self.end) and abs(new.held) >= 2 * abs(self.origin)
+        times = _FAR if new.held * self.origin < 0 else 2  # past a pole the rounding dies away
+        is_far = math.isinf(self.end) and abs(new.held) >= times * abs(self.origin)
         noise_at = profile.solver.noise_at
         return is_far and SAME_HEIGHT < change < 30 * noise_at(profile.last, profile.free)
 

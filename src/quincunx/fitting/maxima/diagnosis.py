@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.arrays import Array, indices
+from quincunx.arrays import Array, count, indices
 from quincunx.data.options import listed
 from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse
@@ -19,12 +19,13 @@ from quincunx.kernels.solver.differences import wanted_bend
 from quincunx.kernels.solver.newton import NOISE
 from quincunx.models.model import Model
 
-_LEVEL_WITHIN = 1e-3  # a profile that stays this close to the maximum is level
+LEVEL_WITHIN = 1e-3  # a profile that stays this close to the maximum is level
 _ROUNDS = 8
 _WIDE = 5.0  # a ratio of two values that fit equally well, for a ridge that stops short of infinity
 # Rounding moves an exact fit's log-likelihood by several times the root of its number of rows.
 _NEEDLE = 0.1
-_QUIET = 1e-9  # noise below this cannot mislead exact derivatives
+QUIET = 1e-9  # noise below this cannot mislead exact derivatives
+VAGUE = 100.0  # an error of this many times its estimate
 _CERTAIN = 1e-9  # a row's log probability is as good as 0
 
 
@@ -38,16 +39,25 @@ def smooth_peak(solver: Solver, tops: Tops, row: int, rows: int) -> Peak | None:
     peak, noise = tops.peak(row), tops.table.item(row, NOISE)
     if peak.root is None or is_exact_fit(noise, rows):
         return None
-    if (not solver.objective.is_exact or _QUIET < noise < _LEVEL_WITHIN) and peak.root.any():
+    is_doubted = not solver.objective.is_exact or QUIET < noise < LEVEL_WITHIN
+    if (is_doubted and peak.root.any()) or _is_vague(solver.model, peak.point, peak.root):
         # Differences take a kink for a sharp bend and a curved ridge for a slight one, and noise
         # can stop a climb on an asymptote. A true peak falls as its information says.
         length = min(1.0, 5 * wanted_bend(peak.value, noise) ** 0.5)
-        length = min(length, (1e3 * noise) ** 0.5) if solver.objective.is_exact else length
+        if solver.objective.is_exact:
+            length = min(length, (1e3 * noise) ** 0.5) if is_doubted else 0.03
         steps = length * peak.root[peak.root.diagonal() != 0]
         ratios = falls(solver, peak, steps) / (length**2 / 2)
         if ((ratios < 0.6) | (ratios > 5)).any():
             return None
     return peak
+
+
+def _is_vague(model: Any, point: Array, root: Array) -> bool:
+    """Whether a parameter that bends a curve has so large an error as to be on an asymptote."""
+    vague = abs(root) > VAGUE * abs(point)
+    squares = model.squares if count(vague) and model.functions() else None
+    return squares is not None and count(vague & (squares.uses > squares.objective.linear)) > 0
 
 
 def no_maximum(names: Sequence[str], free: Array) -> FitError:
@@ -73,7 +83,7 @@ def examine(solver: Solver, model: Model, top: Tops, free: Array) -> Peak:
             peak = Peak(point, float(top.values[0]), None)
         slack = 30 * min(top.noises[0], 0.1)
         profiles = {i: Profile(solver, free, peak, i) for i in indices(doubtful)}
-        reach = partial(crossing, level=peak.value - _LEVEL_WITHIN - slack, roughly=True)
+        reach = partial(crossing, level=peak.value - LEVEL_WITHIN - slack, roughly=True)
         reaches = {i: (reach(profile, -1), reach(profile, 1)) for i, profile in profiles.items()}
         visits = [(point, peak.value), *(profile.highest for profile in profiles.values())]
         highest, value = max(visits, key=lambda visit: visit[1])
@@ -88,10 +98,15 @@ def examine(solver: Solver, model: Model, top: Tops, free: Array) -> Peak:
                 either = tuple(i for i in flat if reaches[i] == (-np.inf, np.inf))
                 limit = _at_infinity(solver, model, free, peak, profiles, escapes | ways, either)
             if limit is None:
-                raise _level_error(model.names, flat, escapes)
+                raise level_error(model.names, flat, escapes)
             return limit
-        if not is_rising or (turn > 3 and value < peak.value + _LEVEL_WITHIN):
-            return peak if peak.root is not None else with_information(solver, peak, free)
+        if not is_rising or (turn > 3 and value < peak.value + LEVEL_WITHIN):
+            peak = peak if peak.root is not None else with_information(solver, peak, free)
+            if peak.root is None and solver.objective.is_smooth and model.functions():
+                flat = [i for i, p in profiles.items() if _is_a_plateau(p, reaches[i], slack)]
+            if flat:
+                raise level_error(model.names, flat, {})
+            return peak
         top = solver.maximise(highest, free, roots=True)
         if not top.converged[0]:
             top.noises[0] = max(top.noises[0], solver.noise_at(top.points[0], free))
@@ -114,8 +129,20 @@ def _classified(
             escapes[index] = reached[0]
         else:
             flat.append(index)
-    wide = [i for i, (a, b) in reaches.items() if a * b > 0 and _WIDE < max(a / b, b / a) < np.inf]
+    sizes = {i: sorted((abs(a), abs(b))) for i, (a, b) in reaches.items() if a * b >= 0}
+    wide = [i for i, (a, b) in sizes.items() if _WIDE * a < b < np.inf and point[i]]
     return (wide if len(wide) > 1 and not (flat or escapes) else flat), escapes
+
+
+def _is_a_plateau(profile: Profile, reach: tuple[float, float], slack: float) -> bool:
+    """Whether a profile is level on the way to zero, as is the width of a step between two rows.
+
+    A peak or an edge that merely lies at zero has begun to fall a quarter of the way out.
+    """
+    near, far = sorted(reach, key=abs)
+    if min(reach) > 0 or max(reach) < 0:
+        return _WIDE * abs(near) < abs(profile.peak.point.item(profile.index))
+    return profile.at(far / 4) > profile.peak.value - LEVEL_WITHIN / 1000 - slack
 
 
 def _way_out(profile: Profile, slack: float) -> float:
@@ -125,7 +152,7 @@ def _way_out(profile: Profile, slack: float) -> float:
     """
     peak, held = profile.peak, [point[profile.index] for point, _ in profile.visits]
     ends = replaced(peak.point, profile.index, np.array([min(held), max(held)]))
-    down, up = profile.solver.values(ends) > peak.value - _LEVEL_WITHIN - slack
+    down, up = profile.solver.values(ends) > peak.value - LEVEL_WITHIN - slack
     return 0.0 if down == up else np.inf if up else -np.inf
 
 
@@ -147,7 +174,7 @@ def _at_infinity(
     signs[list(escapes)] = np.sign(list(escapes.values()))
     held, profile = signs != 0, profiles[lead]
     way = sorted(profile.visits, key=lambda visit: signs[lead] * visit[0][lead])
-    level = [point for point, value in way if value > peak.value - _LEVEL_WITHIN / 10]
+    level = [point for point, value in way if value > peak.value - LEVEL_WITHIN / 10]
     far = [point for point, value in way if peak.value - _CERTAIN < value][-1]
     top = solver.maximise(far, free & ~held, roots=True)
     for index in list(escapes)[1:]:  # of several that diverge together, the differences are finite
@@ -170,7 +197,7 @@ def _at_infinity(
     return Peak(found_peak.point, found_peak.value, root, Limit(signs, held, way[0][0], either_way))
 
 
-def _level_error(names: Sequence[str], level: list[int], escapes: Mapping[int, float]) -> FitError:
+def level_error(names: Sequence[str], level: list[int], escapes: Mapping[int, float]) -> FitError:
     flat = [names[i] for i in level]
     if escapes:
         ways = listed([f"{names[i]} goes to {end:+g}" for i, end in escapes.items()])

@@ -29,7 +29,7 @@ def _is_in_order(point: list[float], start: list[float], some: list[int]) -> boo
     return True
 
 
-def relabelled(solver: Solver, top: Array, start: Array, free: Array) -> Array:
+def relabelled(solver: Solver, top: Array, start: Array, free: Array, *sets: Array) -> Array:
     """The top after the changes of sign and the swaps that cost nothing, and lead to the start.
 
     A curve's linear parameters are solved for again, so an amplitude follows its rate.
@@ -47,7 +47,8 @@ def relabelled(solver: Solver, top: Array, start: Array, free: Array) -> Array:
         closer = [i for i in distances.argsort().tolist() if distances[i] < distances[0] - 1e-3]
         if not closer:
             break
-        found = solver.climb(solver.clip(variants[[0, *closer]]), linear, steps=int(linear.any()))
+        tried = solver.clip(variants[[0, *closer]])
+        found = solver.climb(tried, linear, *sets, steps=int(linear.any()))
         ties = np.abs(found.values[1:] - found.values[0]) < 10 * (SAME_HEIGHT + found.noises[0])
         if not ties.any():
             break

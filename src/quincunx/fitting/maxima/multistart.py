@@ -17,7 +17,7 @@ from quincunx.kernels.solver.newton import POINT
 from quincunx.kernels.solver.steps import LINEAR
 from quincunx.models.joint import JointModel
 
-_ON_TROUBLE = 4  # times the usual number of starts
+ON_TROUBLE = 4  # times the usual number of starts
 # In standard errors from the least-squares point: a maximum this near is that very point, and one
 # within the second shows that least squares has seen the same hills.
 _SAME_POINT, SAME_HILL = 0.01, 2.0
@@ -32,19 +32,17 @@ class Multistart:
     ----------
     setup : the problem. It gains a `noise` if the user's function turns out to have one.
     own, guessed : the free parameters of the family, and those of functions.
-    plain_start : the start, with a value of no merit wherever it leaves one to the data.
     """
 
     _sample: "Multistart | None" = None
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.solver = setup, setup.solver
-        self.model, self.free, self.plain_start = setup.model, setup.free, setup.start
+        self.model, self.free = setup.model, setup.free
         self.own = self.free & self.model.own
         self.guessed, self._n_own = self.free ^ self.own, count(self.own)
         self._is_complete = not math.isnan(sum(setup.start.tolist()))
-        if not self._is_complete:
-            self.plain_start = setup.inside(np.array([x if x == x else 1.0 for x in setup.start]))
+        self.plain_start = setup.start if self._is_complete else setup.plain_start
 
     def tops(self) -> Tops:
         """Best first, and each once."""
@@ -62,7 +60,7 @@ class Multistart:
         if len(tops) and not self.solver.objective.is_exact:
             tops = self._allowing_for_noise(tops)
         if not tops.first_converged:
-            tops = self.ranked(tops + self.explore(_ON_TROUBLE))
+            tops = self.ranked(tops + self.explore(ON_TROUBLE))
         objective = self.solver.objective
         if not len(tops) or (tops.first_converged and not objective.is_exact):
             return tops
@@ -123,7 +121,7 @@ class Multistart:
             points += [drawn[i] for i in starts.best_few(heights, effort + min(size**2 // 3, 6))]
         tops = self.join(tops, points)
         if size > 2 and effort == 1 and len(tops) > 1:  # of several peaks, some may be unseen
-            return self.ranked(tops + self.explore(_ON_TROUBLE))
+            return self.ranked(tops + self.explore(ON_TROUBLE))
         has_spreads = self._n_own > 1 and not isinstance(model, JointModel) and len(tops)
         if has_spreads and count(spreads := self.own & (model.low >= 0)) > 1:
             centre = self._completed(tops.points[0])[0]
@@ -133,8 +131,8 @@ class Multistart:
         scanned = self.free & ~model.positive
         for _ in range(3 if len(tops) and 0 < count(scanned) <= starts.MOST_GUESSED else 0):
             best = tops.values[0]
-            hills = starts.other_hills(solver, self._pool, tops.points[0], scanned, 4)
-            tops = self.join(tops, hills)
+            hills = starts.other_hills(self._pool, tops.points[0], scanned, 4, scanned & False)
+            tops = self.join(tops, starts.run(solver, hills))
             if tops.values[0] < best + SAME_HEIGHT:
                 break
         return tops
@@ -173,8 +171,8 @@ class Multistart:
         self, squares: Solver, curved: Array, effort: int, has_more: bool
     ) -> tuple[Tops, float]:
         """The tops near the least-squares points, and how far the best is from its own."""
-        fitted = starts.least_squares_tops(squares, self._pool, self.plain_start, curved, effort)
-        fitted = fitted.ranked()
+        search = starts.least_squares(squares, self._pool, self.plain_start, curved, effort)
+        fitted = starts.run(squares, search).ranked()
         points, heights = fitted.points, fitted.values.tolist()
         if self._n_own > 1:
             points, has_more = np.array([s for p in points for s in self._completed(p)]), True

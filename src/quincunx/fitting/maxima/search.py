@@ -14,10 +14,8 @@ from quincunx.fitting.separation import peak_at_infinity
 from quincunx.fitting.setup import Setup
 from quincunx.fitting.steep import steep_starts
 from quincunx.models.joint import JointModel
-from quincunx.models.summands import Summand, negated
 
 CLEARLY_HIGHER = 1e-3
-_LARGEST = 1e140
 
 
 class Maxima(NamedTuple):
@@ -95,29 +93,6 @@ def _proved(setup: Setup, tops: Tops) -> Maxima:
     peaks.sort(key=lambda peak: -min(peak.value, best - 10 * SAME_HEIGHT))
     higher = (p for p in passed_over if solver.values(p)[0] > best + CLEARLY_HIGHER)
     return Maxima(setup, tuple(peaks), next(higher, None))
-
-
-def other_cause(setup: Setup) -> FitError | None:
-    """Why there seemed to be no maximum, if that is the data's units or the function's sign."""
-    for column in setup.model.columns():
-        size = np.abs(column[np.isfinite(column)]).max(initial=0)
-        if size and not 1 / _LARGEST < size < _LARGEST:
-            return FitError(
-                f"the data hold values of size {size:.3g}, whose squares are beyond the range of "
-                "floats; change their units"
-            )
-    if setup.model.is_proper:
-        return None
-    summands = setup.model.summands(np.arange(setup.free.size), None, 0.0)
-    summands = [Summand(negated, (s.rule, *s.options), *s[2:]) for s in summands]
-    solver = setup.solver_for(setup.model.objective_of(summands, setup.free.size))
-    top = solver.climb(Multistart(setup).plain_start, setup.free)
-    if not top.first_converged or solver.on_bound(top.points[0])[setup.free].any():
-        return None
-    return FitError(
-        f"the function has no maximum, but it has a minimum at {setup.shown(top.points[0])}. Is it "
-        "a negative loglik? Return the log-likelihood itself, with its own sign: it is maximised"
-    )
 
 
 @np.errstate(all="ignore")

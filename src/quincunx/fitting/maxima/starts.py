@@ -2,9 +2,10 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,14 @@ _ACROSS_KINKS = np.array([0.3, 1, 2, 4, 8, 16])  # in conditional standard error
 _MOST_UNCHECKED = 12  # pairs of a parameter and a column; more are first looked at for a kink
 _ABOUT_A_KNOT = 1e-4 * np.arange(-3, 8, 2)  # two bends that span it, and two beside it
 _SAME_PLATEAU = 1e-3  # starts whose log-likelihoods are this close are taken to lead the same way
-_FIRST_STEPS = 30  # a climb that needs more goes on only if it is among the highest
+FIRST_STEPS = 30  # a climb that needs more goes on only if it is among the highest
 WORTH_FOLLOWING = 25.0  # a top this far below the best is no rival, however it is refined
 # Random starts for more parameters than this do not land near anything.
 MOST_GUESSED = 10
 _SCREENING_NANOSECONDS = 3e7
+# A search asks for its climbs, so that many searches can share a launch: it yields the points, what
+# may move, and whether to climb or only to solve for what moves. It is sent their tops.
+Search = Generator[tuple[Array, Array, bool], Tops, Any]
 
 
 @functools.lru_cache(maxsize=64)
@@ -141,7 +145,7 @@ def linear_parameters(
     return free & False
 
 
-def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, effort: int) -> Tops:
+def least_squares(solver: Solver, pool: Pool, start: Array, free: Array, effort: int) -> Search:
     """Least-squares points: first from the user's start, then from the best of many others.
 
     Only the parameters in which the curve is not linear need be guessed; the rest are solved for.
@@ -150,25 +154,26 @@ def least_squares_tops(solver: Solver, pool: Pool, start: Array, free: Array, ef
     bent = free ^ linear
     size = count(bent)
     if not size or (size > MOST_GUESSED and effort == 1):
-        return _followed(solver, start, free)
+        return (yield start[None], free, True)
     is_wavy = count(solver.objective.periodic & bent) > 0
     wanted = affordable(solver.objective, min(24 * size * size * (1 + 7 * is_wavy), 600), effort)
-    drawn = pool.sample(start, bent, wanted, effort)
+    off_whole = 1 + 1e-9 * bent  # a whole power of a negative number has no curve on either side
+    drawn = pool.sample(start, bent, wanted, effort) * off_whole
     if size == 1:
         drawn.sort(axis=0)  # along the one parameter that differs
-    screened = solver.climb(drawn, linear, steps=0)
+    screened = yield drawn, linear, False
     heights = screened.values.tolist()
     chosen = best_few(heights, effort * 2 * size + is_wavy, _hills(heights) if size == 1 else None)
     points = screened.table.take([0, *chosen], 0)[:, POINT:]
     points[0] = start
-    tops = _followed(solver, points, free)
+    tops = yield points, free, True
     # A top that few climbs reach is one of many. Moving one parameter at a time finds better ones.
     for _ in range(size + 1 if (size > 1 or is_wavy) else 0):
         best = tops.values.max()
         if 2 * np.count_nonzero(tops.values > best - _SAME_PLATEAU) > len(tops) or best == -np.inf:
             break
-        hills = other_hills(solver, pool, tops.points[tops.values.argmax()], bent, 2 * size, linear)
-        tops += _followed(solver, hills, free)
+        top = tops.points[tops.values.argmax()] * off_whole
+        tops += yield (yield from other_hills(pool, top, bent, 2 * size, linear)), free, True
         if tops.values.max() < best + _SAME_PLATEAU:
             break
     return tops
@@ -181,12 +186,18 @@ def set_sigma(solver: Solver, points: Array, unset: Array, fitted: Tops, rows: A
         np.exp(fitted.values / -rows, out=points[:, index])
 
 
-def _followed(solver: Solver, starts: Array, free: Array) -> Tops:
-    tops = solver.climb(starts, free, steps=_FIRST_STEPS)
-    if not tops.all_converged and UNFINISHED in tops.statuses.tolist():
-        slow = (tops.statuses == UNFINISHED) & (tops.values > tops.values.max() - WORTH_FOLLOWING)
-        tops[slow] = solver.climb(tops.points[slow], free)
-    return tops
+def run(solver: Solver, search: Search) -> Any:
+    """What one search finds."""
+    points, free, climbs = next(search)
+    while True:
+        tops = solver.climb(points, free, steps=FIRST_STEPS * climbs)
+        if climbs and not tops.all_converged and count(slow := tops.statuses == UNFINISHED):
+            slow &= tops.values > tops.values.max() - WORTH_FOLLOWING
+            tops[slow] = solver.climb(tops.points[slow], free)
+        try:
+            points, free, climbs = search.send(tops)
+        except StopIteration as end:
+            return end.value
 
 
 def _hills(heights: list[float]) -> list[int]:
@@ -195,12 +206,10 @@ def _hills(heights: list[float]) -> list[int]:
     return [i for i in range(len(heights)) if rises[i] > rises[i + 1]]
 
 
-def other_hills(
-    solver: Solver, pool: Pool, top: Array, free: Array, wanted: int, linear: Array | None = None
-) -> Array:
+def other_hills(pool: Pool, top: Array, free: Array, wanted: int, linear: Array) -> Search:
     """Points on other hills that show along each parameter's axis through a top."""
     lines = [replaced(top, index, pool.line(index, top.item(index))) for index in indices(free)]
-    found = solver.climb(np.concatenate(lines), free & False if linear is None else linear, steps=0)
+    found = yield np.concatenate(lines), linear, False
     heights, hills, first = found.values.tolist(), [], 0
     for line, index in zip(lines, indices(free)):
         own = line[:, index].searchsorted(top[index])
@@ -245,6 +254,6 @@ def across_kinks(solver: Solver, top: Array, free: Array, kinked: Array) -> Tops
                 values += [near[:-1] + 1e-3 * np.diff(near), near[1:] - 1e-3 * np.diff(near)]
         lines.append(replaced(top, index, np.concatenate(values)))
     others = free & (np.arange(top.size) != np.repeat(some, [len(line) for line in lines])[:, None])
-    held = solver.climb(solver.clip(np.concatenate(lines)), others, steps=_FIRST_STEPS // 2)
+    held = solver.climb(solver.clip(np.concatenate(lines)), others, steps=FIRST_STEPS // 2)
     best = best_few(held.values.tolist(), min(8, 1 + int(budget / 4000)))
     return solver.climb(held.points[best], free)
