@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quincunx.fitting.estimates import Estimates
+from quincunx.results.base import names_index, summary_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +30,9 @@ def summaries(fits: Mapping[int, Estimates], *batches: tuple[Any, ...]) -> "pd.D
     order = numbers.argsort(kind="stable")
     codes, *columns = (values[order] for values in rest)
     index = pd.MultiIndex(
-        [np.arange(numbers.max(initial=0) + 1), list(names)],
+        [pd.RangeIndex(numbers.max(initial=0) + 1), names_index(tuple(names))],
         [numbers[order], codes],
         names=[None, "parameter"],
         verify_integrity=False,
     )
-    return pd.DataFrame(dict(zip(("estimate", "standard_error", "at_bound"), columns)), index)
+    return summary_table(dict(zip(("estimate", "standard_error", "at_bound"), columns)), index)

@@ -1,6 +1,5 @@
 """``by``: the same analysis for each group of a data frame."""
 
-import contextlib
 import html
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -120,13 +119,17 @@ class GroupedResults(Result, Mapping[Any, R]):
         import pandas as pd
 
         results: Mapping[Any, Any] = self._results
-        # A group's own q-values may warn, but those over all the groups replace them.
-        is_test = isinstance(self._first, Discoveries)
-        with gathered_warnings() if is_test else contextlib.nullcontext():
+        with gathered_warnings() as caught:
             if self._tabulate is not None and not options:
-                return self._tabulate()
-            pairs = ((g, at) for g, at in enumerate(self.labels) if at in results)
-            return pd.concat({g: results[at].summary(**options) for g, at in pairs})
+                table = self._tabulate()
+            else:
+                pairs = ((g, at) for g, at in enumerate(self.labels) if at in results)
+                table = pd.concat({g: results[at].summary(**options) for g, at in pairs})
+        # A group's own q-values may warn, but those over all the groups replace them.
+        if caught and not isinstance(self._first, Discoveries):
+            for message, category in caught:
+                warn(message, category)
+        return table
 
     def summary(self, confidence_level: float | None = None) -> "pd.DataFrame":
         """Every group's summary in one table; a failed group has a row of NaN and a reason.
@@ -145,21 +148,35 @@ class GroupedResults(Result, Mapping[Any, R]):
             failed = np.flatnonzero([*map(self.failures.__contains__, self.labels)])
             blank = pd.DataFrame(index=pd.MultiIndex.from_product([failed, [None]]))
             table = pd.concat([table, blank])
-        if not (group := table.index.get_level_values(0)).is_monotonic_increasing:
-            table = table.iloc[np.argsort(group, kind="stable")]
-            group = table.index.get_level_values(0)
-        levels = [
-            pd.Index(values, name=name, tupleize_cols=False)[group]
-            for name, values in zip(self.by, zip(*self.labels) if self.by[1:] else [self.labels])
-        ]
-        if has_inner:
-            levels.append(table.index.get_level_values(1).rename(inner))
+        group = table.index.levels[0].to_numpy(np.int64)[table.index.codes[0]]
+        if (group[1:] < group[:-1]).any():
+            table, group = table.iloc[group.argsort(kind="stable")], np.sort(group)
+        index = self._index(group, table.index if has_inner else None, inner)
         if "pvalue" in table:
             table = _adjusted_over_rows(table)
         if self.failures:
             table["reason"] = reasons[group].tolist()
-        table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+        table.index = index
         return table
+
+    def _index(self, group: Any, by_number: Any, inner: Any) -> "pd.Index":
+        """The labels of these groups, and the inner level of an index by their numbers."""
+        import pandas as pd
+
+        if self.by[1:]:
+            columns = (pd.Index(values, tupleize_cols=False) for values in zip(*self.labels))
+            outer = pd.MultiIndex.from_arrays(list(columns))
+            levels, codes = list(outer.levels), [own[group] for own in outer.codes]
+        else:
+            levels, codes = [pd.Index(self.labels, name=self.by[0], tupleize_cols=False)], [group]
+            if by_number is None:
+                return levels[0][group]
+        names = list(self.by)
+        if by_number is not None:
+            levels.append(by_number.levels[1])
+            codes.append(by_number.codes[1])
+            names.append(inner)
+        return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
 
     @property
     def qvalue(self) -> "pd.Series[float]":
