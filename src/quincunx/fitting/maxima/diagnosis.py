@@ -174,8 +174,8 @@ def _at_infinity(
     signs[list(escapes)] = np.sign(list(escapes.values()))
     held, profile = signs != 0, profiles[lead]
     way = sorted(profile.visits, key=lambda visit: signs[lead] * visit[0][lead])
-    level = [point for point, value in way if value > peak.value - LEVEL_WITHIN / 10]
-    far = [point for point, value in way if peak.value - _CERTAIN < value][-1]
+    level = [point for point, value in way if value >= peak.value - LEVEL_WITHIN / 10]
+    far = [point for point, value in way if peak.value - _CERTAIN <= value][-1]
     top = solver.maximise(far, free & ~held, roots=True)
     for index in list(escapes)[1:]:  # of several that diverge together, the differences are finite
         fewer = held & (np.arange(free.size) != index)
