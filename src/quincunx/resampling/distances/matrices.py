@@ -105,7 +105,7 @@ def reordered(matrix: Array, order: Array) -> Array:
 def read_distances(given: Any, name: str) -> Distances:
     """From a square or condensed array, a data frame, or one of scikit-bio's matrices."""
     labels = None
-    if hasattr(given, "ids") and hasattr(given, "redundant_form"):
+    if hasattr(type(given), "redundant_form") and hasattr(given, "ids"):
         import pandas as pd
 
         given, labels = given.data, pd.Index(given.ids)
@@ -157,8 +157,10 @@ def _with_columns_in_order(matrix: Array, frame: Any, name: str) -> tuple[Array,
     """A frame's values with the columns in the order of the rows, and the labels of both."""
     import pandas as pd
 
-    columns = frame.columns if hasattr(frame, "iloc") else pd.Index(column_names(frame))
-    index = getattr(frame, "index", pd.RangeIndex(len(matrix)))
+    if isinstance(frame, pd.DataFrame):
+        index, columns = frame.index, frame.columns
+    else:
+        index, columns = pd.RangeIndex(len(matrix)), pd.Index(column_names(frame))
     if _is_default(index) or _is_default(columns):
         return matrix, index if _is_default(columns) else columns
     rows = Distances(f"the index of {name}", matrix, 0.0, index)
