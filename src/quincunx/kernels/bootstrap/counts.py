@@ -20,6 +20,7 @@ from quincunx.arrays import Array
 from quincunx.jit import simd
 from quincunx.jit.compile import has_avx512, inline, kernel
 from quincunx.jit.pointers import keep_small, pointer, pointer_routine
+from quincunx.jit.prefetch import prefetch
 from quincunx.jit.user_curves import call_handle, compiled_handle
 from quincunx.jit.vector_type import Vector
 from quincunx.kernels.random.bounded import fill_below, lowest_lane
@@ -291,6 +292,8 @@ def count_sums(
     n_tiles = sums.shape[2] // TILE // (sets.size - 1)
     for item in range(start, stop):
         own, tile = item // n_tiles, item % n_tiles
+        for lane in range(0, TILE, 8):  # the zeros lie in the cache of the core that wrote them
+            prefetch(sums, item * TILE + lane)
         seed(stream, keys[2 * own :], first_tile + tile)
         for segment in range(sets[own], sets[own + 1]):
             low, high = segments[segment, 0], segments[segment, 1]
