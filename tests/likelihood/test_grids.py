@@ -155,8 +155,8 @@ def test_the_users_own_exception_reaches_them():
 @pytest.mark.parametrize(
     ("family", "given", "axes", "most"),
     [
-        (qx.Normal, {}, ["mu", "sigma"], 200),
-        (qx.StudentT, {"df": 4}, ["mu", "sigma"], 205),
+        (qx.Normal, {}, ["mu", "sigma"], 190),
+        (qx.StudentT, {"df": 4}, ["mu", "sigma"], 195),
         (qx.Poisson, {}, ["rate"], 205),
         (qx.Binomial, {"n": 20}, ["p"], 235),
     ],

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
         )
     if not family._has_likelihood:
         raise TypeError(f"{family.__name__} has too many parameters to be given a likelihood")
-    domains = _domains_of(cast(Any, family))
+    domains = _domains_of(family)  # type: ignore[arg-type]
     for name in given:
         if name not in domains:
             if name in _INSTEAD:
@@ -233,7 +233,8 @@ class Statement:
         if self.is_censored:
             family, x, limited, note = censor(family, x, known, rows, self.descriptions["x"])
             known |= limited
-        self._require_support(family, x, known, rows)
+        if not family._gives_any_number:
+            self._require_support(family, x, known, rows)
         sources = self.sources.copy()
         sources.pop("x", None)
         if self.formulas:
