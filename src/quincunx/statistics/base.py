@@ -149,10 +149,6 @@ class Statistic:
         """Its values, along the last axis, on (outcomes, replicates, rows) blocks."""
         return self(blocks)
 
-    def in_decimals(self, samples: Sequence[Array]) -> Any:
-        """Its value on samples of Decimals, without rounding. See `has_exact_ties`."""
-        return self(samples)
-
     def checked_on(self, samples: Samples) -> "Statistic":
         """The statistic as it applies to the classes that these samples hold, or an error."""
         return self

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -35,10 +34,6 @@ class Ranked(Reweighted):
     of_ranks: Smooth
     rows: Callable[[Sequence[Array], Sequence[Array]], Prepared] = field(compare=False)
 
-    @property
-    def has_exact_ties(self) -> bool:
-        return True
-
     def prepare(self, samples: Sequence[Array], units: Sequence[Array]) -> Prepared:
         return self.rows(samples, units)
 
@@ -66,10 +61,6 @@ class Ranked(Reweighted):
 
     def __call__(self, samples: Sequence[Array]) -> Array:
         return self.of_ranks(self.ranks(samples))
-
-    def in_decimals(self, samples: Sequence[Array]) -> Any:
-        ranks = self.ranks([sample.astype(np.float64) for sample in samples])
-        return self.of_ranks([np.array(list(map(Decimal, row))) for row in ranks])
 
     def ranked_once(
         self, samples: Sequence[Array], design: PermutationType, sets: Sequence[Offsets] = ()

@@ -36,7 +36,7 @@ _ONE = np.ones(1)
 
 
 def _value(statistic: Statistic, samples: Sequence[Array], outcome: int) -> Any:
-    return (statistic.in_decimals if samples[0].dtype == object else statistic)(samples).item()
+    return statistic(samples).item()
 
 
 class Scorer:
