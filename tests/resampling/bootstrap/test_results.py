@@ -252,3 +252,19 @@ def test_a_summary_is_the_users_own_to_change():
     after = result.summary()
     assert (after.index.name, after.columns.name) == (None, None)
     assert after.loc["mean", ["method", "estimate"]].tolist() == ["corrected", 9.5]
+
+
+def test_the_monte_carlo_error_of_a_distance_is_its_spread_over_seeds():
+    x, y = np.random.default_rng(1).normal([[0], [1]], size=(2, 40))
+    results = [qx.bootstrap((x, y), "ks", n_resamples=999, rng=seed) for seed in range(40)]
+    spread = np.std([result.confidence_interval for result in results], axis=0, ddof=1)
+    ratios = np.mean([result.monte_carlo_error for result in results], axis=0) / spread
+    assert (abs(np.log(ratios)) < np.log(2)).all(), ratios
+
+
+def test_accuracies_of_two_groups_differ_as_two_proportions_do():
+    truth, guess, site = np.random.default_rng(1).random((3, 60)) < 0.5
+    data = {"truth": truth, "guess": guess, "site": site, "right": truth == guess}
+    accuracy = qx.bootstrap(data, "accuracy", columns=["truth", "guess"], group="site", rng=1)
+    mean = qx.bootstrap(data, "mean", columns="right", group="site", rng=1)
+    np.testing.assert_allclose(accuracy.confidence_interval, mean.confidence_interval)
