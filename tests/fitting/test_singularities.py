@@ -1,8 +1,10 @@
 """Models that tend to another kind of model as a parameter goes to zero or infinity."""
 
+import contextlib
+
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import quincunx as qx
 from tests.fitting.corpus.curves import dose
@@ -131,3 +133,19 @@ def test_a_whole_power_of_a_negative_number_is_no_spike():
     )
     with pytest.raises(qx.FitError, match="not identifiable"):
         qx.fit(qx.Normal, y, {"x": x}, mu=dose, start=start)
+
+
+@pytest.mark.filterwarnings("ignore:the likelihood is highest in the limit")
+def test_a_curve_of_noise_is_not_fitted_to_its_own_rounding():
+    """With lo near 1e15, the curve moves in stairs of an eighth, on which no profile rises."""
+
+    def sigmoid(x, lo, hi, c, s):
+        return lo + (hi - lo) * special.expit(s * (np.log(x) - c))
+
+    rng, start, sizes = np.random.default_rng(21), {"lo": 0, "hi": 5, "c": 1, "s": 1}, []
+    for _ in range(150):
+        x, y = rng.choice([0.1, 0.3, 1, 3, 5, 10], 12), rng.normal(0, 0.5, 12)
+        with contextlib.suppress(qx.FitError):
+            sizes += qx.fit(qx.Normal, y, {"x": x}, mu=sigmoid, start=start).params.abs().tolist()
+    assert sizes
+    assert not any(1e12 < size < np.inf for size in sizes)

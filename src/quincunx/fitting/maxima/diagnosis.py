@@ -11,7 +11,7 @@ from quincunx.data.options import listed
 from quincunx.errors import FitError
 from quincunx.fitting.maxima.collapse import find_collapse
 from quincunx.fitting.maxima.crossing import crossing
-from quincunx.fitting.maxima.information import falls, with_information
+from quincunx.fitting.maxima.information import falls, is_on_a_stair, with_information
 from quincunx.fitting.maxima.profile import Profile
 from quincunx.fitting.maxima.solver import Solver, replaced
 from quincunx.fitting.maxima.tops import SAME_HEIGHT, Limit, Peak, Tops
@@ -104,6 +104,8 @@ def examine(solver: Solver, model: Model, top: Tops, free: Array) -> Peak:
             peak = peak if peak.root is not None else with_information(solver, peak, free)
             if peak.root is None and solver.objective.is_smooth and model.functions():
                 flat = [i for i, p in profiles.items() if _is_a_plateau(p, reaches[i], slack)]
+                if not flat and solver.objective.is_exact and is_on_a_stair(solver, peak, free):
+                    break
             if flat:
                 raise level_error(model.names, flat, {})
             return peak

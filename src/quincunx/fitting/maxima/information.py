@@ -6,7 +6,7 @@ from quincunx.arrays import Array, indices
 from quincunx.fitting.maxima.solver import Solver
 from quincunx.fitting.maxima.tops import Peak
 
-_MOST_TURNS = 8
+_MOST_TURNS, _SLIGHT_FALL = 8, 1e-6
 _AGREES = 0.1  # two measures of the information, relative to it
 _FAR_FROM_QUADRATIC = 2.5  # times the half that the fall over one standard error should be
 
@@ -29,12 +29,20 @@ def with_information(solver: Solver, peak: Peak, free: Array) -> Peak:
     return Peak(peak.point, peak.value, whole)
 
 
+def is_on_a_stair(solver: Solver, peak: Peak, free: Array) -> bool:
+    """Whether rounding hides a slope, as in lo + (hi - lo) * share when lo has run off to 1e15."""
+    score = solver.derivatives(peak.point)[0]
+    moving = indices(free & ~solver.on_bound(peak.point) & (score != 0))
+    steps = np.eye(free.size)[moving] * (_SLIGHT_FALL / score[moving, None])
+    return bool((falls(solver, peak, steps) == 0).any())
+
+
 def _beside_a_kink(solver: Solver, peak: Peak, moving: list[int]) -> Array | None:
     """A root from the information on one side, if the kink is slight beside a standard error.
 
     A hinge's knot often lands on a row. A median has no such information; an edge is not slight.
     """
-    information = solver.information(peak.point)[np.ix_(moving, moving)]
+    information = solver.derivatives(peak.point)[1][np.ix_(moving, moving)]
     try:
         root = np.linalg.inv(np.linalg.cholesky(information)) @ np.eye(peak.point.size)[moving]
     except np.linalg.LinAlgError:

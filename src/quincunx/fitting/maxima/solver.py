@@ -191,11 +191,11 @@ class Solver:
         spread(profile_ends, 2 * held.size, *model, *top, drop, held, ends, cost=2 * self._cost)
         return ends
 
-    def information(self, point: Array) -> Array:
-        """The lower triangle of an exact objective's information."""
+    def derivatives(self, point: Array) -> tuple[Array, Array]:
+        """An exact objective's score, and the lower triangle of its information."""
         out = np.empty((1, 1 + point.size + point.size**2))
         tabulate(0, 1, *self.objective.arguments(True), DERIVATIVES, point[None].copy(), out)
-        return out[0, 1 + point.size :].reshape(point.size, point.size)
+        return out[0, 1 : 1 + point.size], out[0, 1 + point.size :].reshape(point.size, -1)
 
     def conditional_scales(self, point: Array, some: list[int], side: int) -> list[float]:
         """About how far each parameter can move alone before the height falls by a half."""
