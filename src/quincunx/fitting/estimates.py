@@ -116,14 +116,19 @@ class Estimates(Result):
             else {}
         )
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def _ends_of_support(self) -> list[int]:
+        """The parameters that an observation stops, as it does the end of a uniform."""
+        model, point = self._setup.model, self._peaks[0].point
+        return [i for i, far in self._beyond_edges.items() if model.stopped_by_a_row(point, far, i)]
+
     def _drops(self, level: float) -> Array:
         """How far each parameter's profile falls to the ends of its interval."""
         drops = np.array([normal_quantile(level) ** 2 / 2] * self._setup.free.size)
-        # The deviance of the end of a support, such as a uniform's, has 2 degrees of freedom.
-        for index, beyond in self._beyond_edges.items() if self._peaks[0].root is None else ():
-            with np.errstate(all="ignore"):
-                if self._setup.model.stopped_by_a_row(self._peaks[0].point, beyond, index):
-                    drops[index] = -np.log1p(-level)
+        # The deviance of the end of a support has 2 degrees of freedom.
+        for index in self._ends_of_support if self._peaks[0].root is None else ():
+            drops[index] = -np.log1p(-level)
         return drops
 
     def _columns(self) -> tuple[Array, Array, Array]:

@@ -142,3 +142,34 @@ def test_a_joint_fit_takes_labels_for_each_data_set_or_for_all():
     assert "16 clusters" in whole.description[0]
     assert_allclose(whole.bootstrap_distribution, apart.bootstrap_distribution)
     assert not np.allclose(whole.bootstrap_distribution, rows.bootstrap_distribution)
+
+
+def test_parametric_refits_cover_the_ends_of_a_uniform():
+    """Every refit lies inside the estimates, so an interval of their own quantiles never would."""
+    runs, covered = 200, np.zeros(3)
+    for seed, sample in enumerate(np.random.default_rng(1).uniform(2, 5, (runs, 100))):
+        refits = qx.fit(qx.Uniform, sample).bootstrap(999, rng=seed)
+        width = refits.derive(lambda p: p["high"] - p["low"]).confidence_interval
+        covered += [*refits.confidence_interval.contains([2, 5]), 3 in width]
+    for hits in covered:
+        assert_rate(hits, runs, 0.95)
+
+
+@pytest.mark.parametrize(
+    "options", [{"scheme": "rows"}, {"cluster": np.arange(60) // 3}, {"method": "corrected"}]
+)
+def test_only_what_rests_on_the_end_of_a_support_lacks_an_interval(options):
+    def shifted(y, onset, scale):
+        return np.where(y >= onset, (onset - y) / scale - np.log(scale), -np.inf)
+
+    y = 4 + np.random.default_rng(1).exponential(2, 60)
+    if "method" in options:
+        fit, void = qx.fit(qx.Uniform, y), [True, True]
+    else:
+        likelihood = qx.Likelihood.from_function(shifted, data={"y": y})
+        fit, void = likelihood.fit(start={"onset": 3, "scale": 1}), [True, False]
+    with pytest.warns(qx.DegenerateDataWarning, match="an observation stops"):  # noqa: PT031
+        refits = fit.bootstrap(199, rng=1, **options)
+        assert refits.confidence_interval.low.isna().tolist() == void
+        derived = refits.derive(lambda p: [p[0] + p[1], 2 * p[1]])
+        assert np.isnan(derived.confidence_interval.low).tolist() == void

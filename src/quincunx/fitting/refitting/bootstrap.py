@@ -27,6 +27,11 @@ _MOST_LEFT_OUT = 1000  # with more units than this, their scores are as good as 
 # The weight of a unit that is absent, where some parameter would have no estimate without it. Such
 # a parameter's error then grows a thousandfold, and the others' estimates change by a millionth.
 _TRACE_WEIGHT, _RESTS_ON_ONE = 1e-6, 100.0
+_NUDGE = 1e-6
+_NO_REFIT_BEYOND = (
+    "no refit can lie beyond an estimate that an observation stops, such as a uniform's end, so it "
+    "and its functions have no such interval; use the fit's own interval(), or parametric refits"
+)
 
 
 def bootstrap_fit(
@@ -47,8 +52,10 @@ def bootstrap_fit(
     require_memory(32 * count * fit.n_parameters, f"{count:,} refits", "lower n_resamples")
     draws = None if is_parametric else RowDraws.of(setup.model, strata, cluster, key)
     refitter = fit._refitter if is_parametric else Refitter(setup, fit._distinct_peaks)
-    refits = Refits(refitter, draws, fit.method == "moments", key, names)
+    refits = Refits(refitter, draws, fit.method == "moments", key, names, fit._ends_of_support)
     refits.resamples(0, 1)  # a model that cannot be resampled says so before any work
+    if method is None and is_parametric and refits.ends_of_support:
+        method = "basic"  # refits lie all on one side of the estimate, and the truth on the other
     method = choose_method(method, refits.refinements_of(None).methods)
     description = [
         draws.words(fit.n or 0) if draws else "responses simulated from the fitted model"
@@ -87,6 +94,7 @@ class Refits(Deriving):
 
     Attributes
     ----------
+    ends_of_support : the parameters that an observation stops.
     jackknife : with clusters or strata, the estimates without each unit, if they can be had.
     alone : which parameters rest on a single unit, as a cluster's own intercept does; or None.
     """
@@ -96,6 +104,7 @@ class Refits(Deriving):
     by_moments: bool
     key: Key
     names: Any
+    ends_of_support: list[int]
     jackknife: Array | None = None
     alone: Array | None = None
 
@@ -212,6 +221,23 @@ class Refits(Deriving):
         return Derivation(function, centre, self.names, free)
 
     def refinements_of(self, derivation: Derivation | None) -> Refinements:
+        refinements = self._refinements_of(derivation)
+        if not self.ends_of_support:
+            return refinements
+        point, free = self.refitter.peaks[0].point, self.refitter.setup.free
+        is_void = is_end = np.isin(np.arange(point.size), self.ends_of_support)[free]
+        if derivation is not None:
+            nudges = np.diag(_NUDGE * (1 + abs(point[free])))[:, is_end]
+            values = derivation.on(point[free, None] + np.pad(nudges, ((0, 0), (1, 0))))
+            is_void = (values != values[..., :1]).any(axis=-1)
+
+        def correction(runner: Runner) -> Correction:
+            known = refinements.get("correction", runner)
+            return replace(known, df=np.where(is_void, np.nan, known.df), reason=_NO_REFIT_BEYOND)
+
+        return Refinements(None, None, correction)
+
+    def _refinements_of(self, derivation: Derivation | None) -> Refinements:
         scores = replace(self._scores, derivation=derivation) if derivation else self._scores
         if self.draws is None or not self.has_design:
             return scores.refinements()
