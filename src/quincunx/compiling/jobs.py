@@ -13,7 +13,6 @@ from typing import Any, get_args
 
 import numba
 import numpy as np
-import pandas as pd
 
 import quincunx as qx
 from quincunx.arrays import Array
@@ -23,6 +22,9 @@ from quincunx.expressions import operations
 from quincunx.jit.cache import is_own
 from quincunx.jit.compile import Compiled
 from quincunx.jit.inventory import instances_of
+from quincunx.kernels.statistics.text import LONGEST, match_labels
+from quincunx.results.base import read_only
+from quincunx.runner import spread
 from quincunx.statistics.base import Kernel, Statistic
 from quincunx.statistics.registry import NAMED
 
@@ -124,7 +126,7 @@ def _own_statistics() -> None:
 def _large_and_exact() -> None:
     x, y = _normal(2, _LONG)
     qx.bootstrap(x, "mean", **_FEW)
-    qx.bootstrap(x.round(), "mean", strata=pd.Series(np.where(y > 0, "a", "b")), **_FEW)
+    qx.bootstrap(x.round(), "mean", **_FEW)
     qx.bootstrap(x, "mean", strata=np.arange(_LONG) % 3, **_FEW)
     qx.t_test(x, by=np.arange(_LONG) % 5)
     qx.permutation_test((x, y), "t", **_FEW)
@@ -137,6 +139,13 @@ def _large_and_exact() -> None:
     )
     for rows in x[:60], x[:200]:
         qx.permutation_test({"x": rows, "y": y[: rows.size]}, _first, shuffle="x", **_FEW)
+
+
+def _text() -> None:
+    """Directly, since only PyArrow's columns lead here, and it may be installed later."""
+    letters, numbers = np.zeros(LONGEST, np.uint8), np.zeros(1, np.int64)
+    edges = read_only(np.zeros(2, np.int64))
+    spread(match_labels, 1, letters, edges, letters, numbers, numbers.copy(), cost=1)
 
 
 def _first(table: Any) -> Any:
@@ -285,6 +294,7 @@ JOBS: list[Callable[[], None]] = [
     _regressions,
     _own_statistics,
     _large_and_exact,
+    _text,
     _many_outcomes,
     _simulations,
     _compiled_by_users,
