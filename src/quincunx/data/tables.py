@@ -1,7 +1,7 @@
 """Samples from the columns of a data frame."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -108,15 +108,18 @@ def _rows_of_groups(columns: dict[Any, Column], request: Request) -> tuple[Rows,
 def _split_by_group(whole: Dataset, order: list[Any], request: Request) -> Dataset:
     """A panel for each group. For a one-sample statistic, several columns become outcomes."""
     (rows,), about = whole.panels, whole.about
-    columns, width = dict(rows.columns), len(about.names)
-    group, variable = columns.pop("group"), ", ".join(map(str, about.names))
+    missing, levels = rows.columns["group"].missing, rows.columns["group"].levels
+    unassigned = () if missing is None else (rows.take(np.flatnonzero(missing)),)
+    # The codes are freed before the other columns are copied, which is when most is held.
+    columns, width = cast(dict[Any, Column], rows.columns), len(about.names)
+    layout = Groups.of(("group",), [columns.pop("group")])
+    variable = ", ".join(map(str, about.names))
     if request.arity == 1 and width > 1:
         stacked = np.stack([columns.pop(index).values for index in range(width)])
         columns[0], variable = of_floats(stacked, "data"), f"{width} columns"
         about = replace(about, outcomes=about.names, dtypes=(np.float64,), levels=(None,))
     panels = []
-    codes = {label: code for code, label in enumerate(group.levels)}
-    layout = Groups.of(("group",), [group])
+    codes = {label: code for code, label in enumerate(levels)}
     for label in order:
         named = columns | {0: columns[0]._replace(name=f"data ({variable}, group {label!r})")}
         panels.append(Rows(named, rows.size).take(layout.rows(codes[label])[0]))
@@ -128,5 +131,4 @@ def _split_by_group(whole: Dataset, order: list[Any], request: Request) -> Datas
         sources=about.sources * len(order),
         variable=variable,
     )
-    unassigned = () if group.missing is None else (rows.take(np.flatnonzero(group.missing)),)
     return replace(whole, panels=tuple(panels), about=about, unassigned=unassigned)

@@ -321,6 +321,19 @@ def test_a_small_test_makes_few_calls(statistic, rows, most):
     )
 
 
+def test_reading_groups_holds_five_numbers_a_row():
+    rows = 3 * 10**6
+    frame = pd.DataFrame({"x": np.random.default_rng(4).normal(size=rows)})
+    frame["site"], frame["arm"] = frame.index // 300, frame.index % 2
+    options = ARMS | {"by": "site", "n_resamples": 9, "rng": 1}
+    qx.permutation_test(frame[:90_000], "mean", **options)
+    tracemalloc.start()
+    qx.permutation_test(frame, "mean", **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 45 * rows
+
+
 def test_nulls_are_not_kept():
     frame = pd.DataFrame({"x": np.random.default_rng(4).normal(size=40_000)})
     frame["site"], frame["arm"] = frame.index // 20, frame.index % 2
