@@ -57,3 +57,14 @@ def test_a_long_screen_prints_how_many_were_found():
     for test in qx.t_test(first, second), qx.permutation_test((first, second), "t", rng=1):
         assert (found := np.sum(test.qvalue <= 0.05)) >= 7
         assert repr(test).endswith(f"q-values of 0.05 or less: {found} of 100")
+
+
+def test_a_summary_is_the_users_own_to_change():
+    x = genes()["a"].to_numpy()
+    grid = qx.Likelihood(qx.Normal, x).grid(mu=[0, 1, 2], sigma=[1, 2])
+    for result in qx.bootstrap(x, "mean", rng=1), qx.permutation_test(x, "t", rng=1), grid:
+        table, kept = result.summary(), result.summary().copy()
+        for place, value in enumerate(table.iloc[0]):
+            table.iloc[0, place] = "other" if isinstance(value, str) else type(value)(not value)
+        table.columns.name = "changed"
+        pd.testing.assert_frame_equal(result.summary(), kept)

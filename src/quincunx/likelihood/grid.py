@@ -13,7 +13,7 @@ from quincunx.fitting.grids import evaluate_grid
 from quincunx.fitting.profiles import ProfileCurve
 from quincunx.models.model import Model
 from quincunx.models.parameters import index_of
-from quincunx.results.base import Result, read_only
+from quincunx.results.base import Result, names_index, read_only
 from quincunx.results.plots import curves
 from quincunx.results.plots.canvas import Axes, one_or_two
 from quincunx.runner import Runner, require_memory
@@ -86,9 +86,13 @@ class Grid(Result):
 
         cells = self.loglik.size
         require_memory(24 * cells * (2 + len(self.axes)), f"{cells:,} rows", "use .profile")
-        mesh = np.meshgrid(*self.axes.values(), indexing="ij")
-        columns = dict(zip(self.axes, mesh)) | {"loglik": self.loglik, "support": self.support}
-        return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+        columns = dict(zip(self.axes, np.ix_(*self.axes.values())))
+        columns |= {"loglik": self.loglik, "support": self.support}
+        table = np.empty((len(columns), *self.loglik.shape))
+        for row, values in zip(table, columns.values()):
+            row[...] = values
+        names = names_index(tuple(columns)).view()
+        return pd.DataFrame(table.reshape(-1, cells).T, columns=names, copy=False)
 
     def plot(self, ax: Axes | None = None, *, parameters: Any = None) -> Axes:
         """A curve for one parameter, or likelihood-ratio contours for two.

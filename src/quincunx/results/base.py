@@ -134,16 +134,18 @@ def summary_table(numbers: dict[str, Any], index: "pd.Index", **shared: Any) -> 
     """From values shaped as the quantities, and then numbers or words that all the rows share."""
     import pandas as pd
 
-    values = [*map(np.ravel, numbers.values())]
-    values += [_repeated(v, len(index)) if isinstance(v, str) else v for v in shared.values()]
-    table = pd.DataFrame(dict(enumerate(values)), index)
+    values = [np.asarray(own).flatten() for own in numbers.values()]
+    values += [_repeated(value, len(index)) for value in shared.values()]
+    table = pd.DataFrame(dict(enumerate(values)), index, copy=False)
     table.columns = names_index((*numbers, *shared)).view()
     return table
 
 
-def _repeated(word: str, size: int) -> Any:
+def _repeated(value: Any, size: int) -> Any:
     """To make a column of text is much of the time that pandas takes for a table of one row."""
-    return names_index((word,)).array if size == 1 else word
+    if isinstance(value, str):
+        return names_index((value,)).array.copy() if size == 1 else value
+    return np.full(size, value)
 
 
 def read_only(array: Array) -> Array:
