@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,3 +101,11 @@ def count(name: str, *, least: float = 0.0) -> Parameter:
 def trials(name: str, *, given: bool = True) -> Parameter:
     """A count up to 2**53, beyond which floats skip whole numbers."""
     return Parameter(name, 0.0, 2.0**53, True, True, whole=True, given=given)
+
+
+def _by_name(family: Any) -> dict[str, Parameter]:
+    return {parameter.name: parameter for parameter in family.parameters}
+
+
+# Typed by hand, since mypy takes a family's class to be unhashable.
+domains_of: Callable[[Any], dict[str, Parameter]] = functools.cache(_by_name)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.arrays import Array
+from quincunx.distributions.parameters import domains_of
 from quincunx.fitting.fits import Fit
 from quincunx.fitting.maxima.solver import replaced
 from quincunx.fitting.protocol import FittedModel
@@ -14,7 +15,7 @@ from quincunx.models.curve import python_function
 from quincunx.models.family import FamilyModel
 from quincunx.models.model import Model
 from quincunx.models.objective import Objective
-from quincunx.models.regression.links import domain_of, quantity_of
+from quincunx.models.regression.links import quantity_of
 from quincunx.models.summands import Operand, Summand, own_function
 
 _SAME_HEIGHT = 1e-5
@@ -60,7 +61,7 @@ def _ends(setup: Setup, index: int) -> Array:
 
 def _holds_at_an_end(null: FittedModel, model: Any, name: str) -> bool:
     """Whether the null does without a parameter that has a formula, as a Poisson lacks ``zero``."""
-    domain = domain_of(model.family, name)
+    domain = domains_of(model.family)[name]
     ends = [domain.low] * domain.low_closed + [domain.high] * domain.high_closed
     if name == quantity_of(model.family) or not ends or null.response is None:
         return False

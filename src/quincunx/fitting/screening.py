@@ -15,7 +15,7 @@ from quincunx.arrays import Array, count, indices
 from quincunx.distributions.families.normal import Normal
 from quincunx.errors import FitError
 from quincunx.fitting.maxima import starts
-from quincunx.fitting.maxima.diagnosis import LEVEL_WITHIN, is_exact_fit, level_error
+from quincunx.fitting.maxima.diagnosis import LEVEL_WITHIN, is_exact_fit, level_error, slack_for
 from quincunx.fitting.maxima.labelling import unlikeness
 from quincunx.fitting.maxima.multistart import ON_TROUBLE
 from quincunx.fitting.maxima.solver import Solver
@@ -172,7 +172,7 @@ class Screen:
         owners, factors = np.arange(len(tops)).repeat(len(ways)), np.tile(ways, (len(tops), 1))
         beside = self._beside(tops.points, sets)
         noises = np.nan_to_num(np.abs(np.diff(beside, 4)).max(axis=1) / 6, posinf=0)
-        heights, slack = tops.values[owners], LEVEL_WITHIN + 30 * np.minimum(noises, 0.1)[owners]
+        heights, slack = tops.values[owners], LEVEL_WITHIN + slack_for(noises)[owners]
         held = self._held(tops.points[owners], factors, sets[owners])
         is_level, is_unsure = held.values > heights - slack, held.values > heights + slack
         rows = np.flatnonzero(is_level & held.converged)

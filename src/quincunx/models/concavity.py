@@ -5,11 +5,12 @@ import functools
 import numpy as np
 
 from quincunx import distributions as families
+from quincunx.distributions.parameters import domains_of
 from quincunx.expressions import operations as op
 from quincunx.expressions.derivatives import Derivatives
 from quincunx.expressions.graph import Formula, Graph
 from quincunx.expressions.tracing import Trace
-from quincunx.models.regression.links import LINKS, Link, default_link, domain_of, quantity_of
+from quincunx.models.regression.links import LINKS, Link, default_link, quantity_of
 
 # Under their usual links these likelihoods are concave in the coefficients, or in a transform of
 # them and the other parameter. A count's dispersion has one peak unless rows are very few.
@@ -25,7 +26,7 @@ def has_one_peak(family: type, name: str, link: Link) -> bool:
     """If the only parameter that varies by row is this one, as the inverse link of a linear sum."""
     if not issubclass(family, _ONE_PEAK) or name != quantity_of(family):
         return False
-    domain = domain_of(family, name)
+    domain = domains_of(family)[name]
     return link.rarer is not None if domain.high == 1 else link is default_link(domain)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.distributions.censored.family import LOWER, UPPER
 from quincunx.distributions.definition import Definition
+from quincunx.distributions.parameters import domains_of
 from quincunx.distributions.summed import SummedDensity, by_row
 from quincunx.distributions.terms import Term
 from quincunx.distributions.traced import traced_terms
 from quincunx.expressions import operations as op
 from quincunx.expressions.symbols import Symbol
-from quincunx.models.regression.links import domain_of
 from quincunx.models.summands import Operand, Summand, Symbols, Total
 
 _WORTH_REDUCING = 1000  # rows, beyond which statistics or tallies of them save time
@@ -23,7 +23,7 @@ _ZERO = Operand.data(0.0)
 
 def _margins(family: type[Definition], name: str, value: Symbol) -> list[tuple[Any, Any]]:
     """The pairs (lower, upper) that are in order while a value is inside its domain."""
-    domain = domain_of(family, name)
+    domain = domains_of(family)[name]
     low, high, _ = domain.limits
     low = max(low, domain.fitted_from)
     return [(low, value)] * (domain.least_fitted > -np.inf) + [(value, high)] * (

@@ -19,7 +19,7 @@ from quincunx.data.rows import Rows
 from quincunx.distributions.base import Distribution
 from quincunx.distributions.families.binomial import Binomial
 from quincunx.distributions.family import family_of
-from quincunx.distributions.parameters import Parameter
+from quincunx.distributions.parameters import domains_of
 from quincunx.models.censoring import censor, read_censoring, require_both_limits
 from quincunx.models.counted import counted_rows
 from quincunx.models.curve import Curve, split_arguments
@@ -57,7 +57,7 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
         )
     if not family._has_likelihood:
         raise TypeError(f"{family.__name__} has too many parameters to be given a likelihood")
-    domains = _domains_of(family)  # type: ignore[arg-type]
+    domains = domains_of(family)
     for name in given:
         if name not in domains:
             if name in _INSTEAD:
@@ -69,11 +69,6 @@ def _check_family(family: Any, given: Mapping[str, Any]) -> None:
     for parameter in family.parameters:
         if parameter.given and given.get(parameter.name) is None and family is not Binomial:
             _refuse_without(family, parameter.name)
-
-
-@functools.cache
-def _domains_of(family: Any) -> dict[str, Parameter]:
-    return {parameter.name: parameter for parameter in family.parameters}
 
 
 def _refuse_without(family: Any, name: str) -> NoReturn:
@@ -179,7 +174,7 @@ class Statement:
                 self.sources[name], text = value, f"{name} (column {value!r})"
                 value = column(data, value, name)
             elif name != "x" and (isinstance(value, int | float) or not np.ndim(value)):
-                self.constants[name] = _domains_of(self.family)[name].check(value)
+                self.constants[name] = domains_of(self.family)[name].check(value)
                 continue
             self.descriptions[name] = text
             try:
@@ -222,8 +217,8 @@ class Statement:
         family, known, note = self.family, self.constants.copy(), ""
         for name, text in self.descriptions.items():
             known[name] = rows[text]
-            if name != "x" and not (inside := _domains_of(family)[name].contains(rows[text])).all():
-                requirement = _domains_of(family)[name].requirement
+            if name != "x" and not (inside := domains_of(family)[name].contains(rows[text])).all():
+                requirement = domains_of(family)[name].requirement
                 raise ValueError(f"{self._shown(rows, name, ~inside)} but must be {requirement}")
         x = known.pop("x")
         if family is Binomial and not ("n" in known or "n" in self.functions):
@@ -294,7 +289,7 @@ def _title(
     note: str,
 ) -> str:
     said = {}
-    for name in _domains_of(family):
+    for name in domains_of(family):
         if name in functions:
             _, labels, free = functions[name]
             said[name] = f"{name}=f({', '.join(labels + free)})"

@@ -10,6 +10,7 @@ import numpy as np
 from quincunx.arrays import Array
 from quincunx.caching import cached_property
 from quincunx.distributions.family import family_of
+from quincunx.distributions.parameters import domains_of
 from quincunx.expressions.graph import Formula
 from quincunx.expressions.symbols import Symbol, Tracer
 from quincunx.fitting.derived.geometry import Geometry
@@ -17,7 +18,7 @@ from quincunx.fitting.derived.penalty import Quantity
 from quincunx.fitting.derived.ranges import Piece, Range
 from quincunx.fitting.derived.scales import InRange, OnLink, Scaled
 from quincunx.models.family import FamilyModel
-from quincunx.models.regression.links import Link, domain_of, models_the_mean
+from quincunx.models.regression.links import Link, models_the_mean
 from quincunx.models.regression.objective import sum_of_products
 from quincunx.models.summands import Operand
 
@@ -80,7 +81,7 @@ class NewRows:
             name == model.quantity and models_the_mean(model.family)
         ):
             return self._on_link(name, model.predictors[name].link.inverse)
-        domain = domain_of(model.family, name)
+        domain = domains_of(model.family)[name]
         return InRange(partial(self.value_of, name), domain.low, domain.high)
 
     def profiled(self, row: int, geometry: Geometry, drop: float, estimate: float) -> Piece:

@@ -34,6 +34,11 @@ def is_exact_fit(noise: Any, rows: Any) -> Any:
     return noise > _NEEDLE * rows**0.5
 
 
+def slack_for(noise: Any) -> Any:
+    """How far apart rounding may put two heights on a level profile."""
+    return 30 * np.minimum(noise, 0.1)
+
+
 def smooth_peak(solver: Solver, tops: Tops, row: int, rows: int) -> Peak | None:
     """The peak that a climb converged to, if its information is to be believed."""
     peak, noise = tops.peak(row), tops.table.item(row, NOISE)
@@ -81,7 +86,7 @@ def examine(solver: Solver, model: Model, top: Tops, free: Array) -> Peak:
             if collapse := find_collapse(solver, point, free):
                 raise collapse.error(model.names)
             peak = Peak(point, float(top.values[0]), None)
-        slack = 30 * min(top.noises[0], 0.1)
+        slack = slack_for(top.noises[0])
         profiles = {i: Profile(solver, free, peak, i) for i in indices(doubtful)}
         reach = partial(crossing, level=peak.value - LEVEL_WITHIN - slack, roughly=True)
         reaches = {i: (reach(profile, -1), reach(profile, 1)) for i, profile in profiles.items()}

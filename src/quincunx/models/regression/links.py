@@ -103,10 +103,6 @@ _IN_PLACE_OF: dict[type, str] = {
 }
 
 
-def domain_of(family: Any, name: str) -> Parameter:
-    return next(p for p in family.parameters if p.name == name)
-
-
 def quantity_of(family: type) -> str:
     """Of a family, or of its censored version."""
     return next(filter(None, map(_QUANTITIES.get, family.__mro__)), "") or _refuse(family)
